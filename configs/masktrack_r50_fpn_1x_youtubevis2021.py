@@ -1,0 +1,15 @@
+# The default config on YouTube-VIS 2021, unpacked into data/ytvis_2021.
+
+_base_ = "masktrack_r50_fpn_1x_youtubevos.py"
+
+data_root = "data/ytvis_2021/"
+validation = dict(
+    ann_file=data_root + "valid/instances.json", img_prefix=data_root + "valid/JPEGImages"
+)
+data = dict(
+    train=dict(
+        ann_file=data_root + "train/instances.json", img_prefix=data_root + "train/JPEGImages"
+    ),
+    val=validation,
+    test=validation,
+)

@@ -1,0 +1,181 @@
+// RoIAlign over all levels of a feature pyramid in one launch, forward and backward.
+//
+// Maps are [images, height, width, channels] and pooled features [images, rois, bins, bins,
+// channels]. A box is in the cells of its own level, where cell i has its value at coordinate i.
+// A box whose level is negative is padding: it pools zeros and passes no gradient.
+//
+// The backward pass gathers: each cell sums over the boxes that touch it. So it needs no atomics,
+// no zeroed fp32 copy of the pyramid, and gives the same bits on every run.
+
+#include "numbers.cuh"
+
+constexpr int kLevels = 4;
+constexpr int kWarp = 32;
+constexpr unsigned kWholeWarp = 0xffffffffu;
+
+struct Level {
+  void* map;
+  int height, width;
+};
+
+struct Problem {
+  Level levels[kLevels];
+  const float4* boxes;    // [images, rois], (x1, y1, x2, y2) in the fields (x, y, z, w)
+  const int* box_levels;  // [images, rois]
+  int images, rois, packs;
+  int bins;     // at most kWarp
+  int samples;  // per bin and axis; 0 for one per cell
+};
+
+// The two cells that a sample interpolates, and their weights.
+template <typename Real>
+struct Taps {
+  int low, high;
+  Real low_weight, high_weight;
+};
+
+// The sample positions of a box along one axis of a map.
+template <typename Real>
+struct Axis {
+  Real start, step;
+  int samples, cells;
+
+  __device__ Axis(Real from, Real to, int cells, const Problem& p) : start(from), cells(cells) {
+    const Real bin = (to > from ? to - from : Real(0)) / p.bins;
+    // No box inside its map needs more samples than the map has cells.
+    samples = p.samples > 0 ? p.samples : min(int(ceil(bin)), 4 * cells);
+    step = bin / max(samples, 1);
+  }
+
+  // The weights include the mean over the bin's samples.
+  __device__ Taps<Real> taps(int bin, int sample) const {
+    const Real at = start + (bin * samples + sample + Real(0.5)) * step;
+    if (!(at >= -1 && at <= cells)) return {0, 0, 0, 0};
+    const Real inside = min(max(at, Real(0)), Real(cells - 1));
+    const int low = int(inside);
+    const Real fraction = inside - low;
+    return {low, min(low + 1, cells - 1), (1 - fraction) / samples, fraction / samples};
+  }
+
+  // How much `cell` contributes to `bin`.
+  __device__ Real weight(int bin, int cell) const {
+    Real total = 0;
+    for (int sample = 0; sample < samples; ++sample) {
+      const Taps<Real> t = taps(bin, sample);
+      total += (t.low == cell ? t.low_weight : 0) + (t.high == cell ? t.high_weight : 0);
+    }
+    return total;
+  }
+};
+
+// Indexing the argument with a variable would copy it to local memory.
+__device__ Level level_at(const Problem& p, int index) {
+  Level level = p.levels[0];
+#pragma unroll
+  for (int i = 1; i < kLevels; ++i) {
+    if (i == index) level = p.levels[i];
+  }
+  return level;
+}
+
+// A thread makes one pack of one bin.
+template <typename T, typename Real>
+__device__ void forward(const Problem& p, Pack<T>* pooled) {
+  const long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+  const int per_roi = p.bins * p.bins * p.packs;
+  if (thread >= (long long)p.images * p.rois * per_roi) return;
+  const int roi = thread / per_roi, within = thread % per_roi;
+  const int pack = within % p.packs, bin = within / p.packs;
+
+  PackSum<T, Real> sum;
+  if (p.box_levels[roi] >= 0) {
+    const Level level = level_at(p, p.box_levels[roi]);
+    const float4 box = p.boxes[roi];
+    const Axis<Real> xs(box.x, box.z, level.width, p), ys(box.y, box.w, level.height, p);
+    const int pitch = level.width * p.packs;
+    const Pack<T>* map =
+        (const Pack<T>*)level.map + (long long)(roi / p.rois) * level.height * pitch + pack;
+    for (int i = 0; i < ys.samples; ++i) {
+      const Taps<Real> y = ys.taps(bin / p.bins, i);
+      for (int j = 0; j < xs.samples; ++j) {
+        const Taps<Real> x = xs.taps(bin % p.bins, j);
+        sum.add(y.low_weight * x.low_weight, map[y.low * pitch + x.low * p.packs]);
+        sum.add(y.low_weight * x.high_weight, map[y.low * pitch + x.high * p.packs]);
+        sum.add(y.high_weight * x.low_weight, map[y.high * pitch + x.low * p.packs]);
+        sum.add(y.high_weight * x.high_weight, map[y.high * pitch + x.high * p.packs]);
+      }
+    }
+  }
+  pooled[thread] = sum.rounded();
+}
+
+// Whether any sample between `from` and `to` can reach `cell`.
+__device__ bool reaches(float from, float to, int cell) {
+  return from <= cell + 1 && fmaxf(from, to) >= cell - 1;
+}
+
+// A warp makes the gradient of one cell; blockIdx.y is the image. The lanes work as three things
+// in turn: as 32 boxes to test, as the bins of a box that passed, and as 32 packs of channels.
+template <typename T, typename Real>
+__device__ void backward(const Problem& p, const Pack<T>* pooled) {
+  const int lane = threadIdx.x % kWarp, image = blockIdx.y;
+  int cell = (blockIdx.x * blockDim.x + threadIdx.x) / kWarp;
+  int index = kLevels - 1;  // The coarse levels go first: their cells have the most work.
+  Level level = level_at(p, index);
+  while (cell >= level.height * level.width) {
+    cell -= level.height * level.width;
+    if (--index < 0) return;
+    level = level_at(p, index);
+  }
+  const int row = cell / level.width, column = cell % level.width;
+  const float4* boxes = p.boxes + image * p.rois;
+  const int* box_levels = p.box_levels + image * p.rois;
+  const int per_roi = p.bins * p.bins * p.packs;
+  pooled += (long long)image * p.rois * per_roi;
+  Pack<T>* out =
+      (Pack<T>*)level.map + ((long long)image * level.height * level.width + cell) * p.packs;
+
+  for (int pack = lane; pack - lane < p.packs; pack += kWarp) {
+    PackSum<T, Real> sum;
+    for (int first = 0; first < p.rois; first += kWarp) {
+      bool near = first + lane < p.rois && box_levels[first + lane] == index;
+      if (near) {
+        const float4 box = boxes[first + lane];
+        near = reaches(box.x, box.z, column) && reaches(box.y, box.w, row);
+      }
+      for (unsigned rois = __ballot_sync(kWholeWarp, near); rois; rois &= rois - 1) {
+        const int roi = first + __ffs(rois) - 1;
+        const float4 box = boxes[roi];
+        const Axis<Real> xs(box.x, box.z, level.width, p), ys(box.y, box.w, level.height, p);
+        const Real x_weight = lane < p.bins ? xs.weight(lane, column) : 0;
+        const Real y_weight = lane < p.bins ? ys.weight(lane, row) : 0;
+        const unsigned x_bins = __ballot_sync(kWholeWarp, x_weight != 0);
+        for (unsigned y = __ballot_sync(kWholeWarp, y_weight != 0); y; y &= y - 1) {
+          const int i = __ffs(y) - 1;
+          const Real weight = __shfl_sync(kWholeWarp, y_weight, i);
+          for (unsigned x = x_bins; x; x &= x - 1) {
+            const int j = __ffs(x) - 1;
+            const Real both = weight * __shfl_sync(kWholeWarp, x_weight, j);
+            if (pack < p.packs) {
+              sum.add(both, pooled[(long long)roi * per_roi + (i * p.bins + j) * p.packs + pack]);
+            }
+          }
+        }
+      }
+    }
+    if (pack < p.packs) out[pack] = sum.rounded();
+  }
+}
+
+#define KERNELS(name, T, Real)                                                            \
+  extern "C" __global__ void roi_align_forward_##name(Problem p, Pack<T>* pooled) {       \
+    forward<T, Real>(p, pooled);                                                          \
+  }                                                                                       \
+  extern "C" __global__ void roi_align_backward_##name(Problem p, const Pack<T>* pooled) { \
+    backward<T, Real>(p, pooled);                                                         \
+  }
+
+KERNELS(float16, Half, float)
+KERNELS(bfloat16, BFloat16, float)
+KERNELS(float32, float, float)
+KERNELS(float64, double, double)

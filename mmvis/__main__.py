@@ -1,0 +1,3 @@
+from mmvis.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,118 @@
+"""Training pairs, and the fixed-shape batch that they are packed into.
+
+B pairs, G objects a frame (a capacity), E mask edges (a capacity). Sizes are (width, height).
+Boxes are continuous (x1, y1, x2, y2) in the pixels of the resized and mirrored frame.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mmvis import rle
+from mmvis.data.frames import Frame, Size
+
+# Every new shape costs a graph capture, so shapes move in coarse steps.
+CANVAS_STEP = 64
+LEAST_OBJECTS = 8
+LEAST_EDGES = 2**17
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A key frame with its objects, and a reference frame of the same video with its boxes."""
+
+    video: str
+    key: Frame
+    reference: Frame
+    frame_size: Size  # before resizing
+    mirrored: bool
+    boxes: NDArray[np.float64]
+    labels: list[int]
+    masks: list[rle.Edges]  # of the frame as stored: neither resized nor mirrored
+    matches: list[int]
+    reference_boxes: NDArray[np.float64]
+    seed: int
+
+
+class Batch(NamedTuple):
+    images: Tensor  # [2B, H, W, 3] uint8 BGR: the key frames, then the reference frames
+    sizes: Tensor  # [B, 2], the part of the canvas that a pair fills; the rest is undefined
+    frame_sizes: Tensor  # [B, 2]
+    mirrored: Tensor  # [B]
+    seeds: Tensor  # [B], all the randomness of the sampling of anchors and RoIs
+    boxes: Tensor  # [B, G, 4]
+    labels: Tensor  # [B, G], from 0; -1 is padding
+    matches: Tensor  # [B, G], 1 + the object's row in reference_boxes, or 0 if it is not there
+    mask_edges: Tensor  # [E], the edges of all masks, as if their frames were laid end to end
+    mask_starts: Tensor  # [B, G], where each object's frame starts in that line
+    reference_boxes: Tensor  # [B, G, 4]
+    has_reference: Tensor  # [B, G], false for padding
+
+
+def collate(pairs: Sequence[Pair], size_divisor: int, pin: bool = False) -> Batch:
+    count = len(pairs)
+    sizes = np.array([pair.key.shape[1::-1] for pair in pairs])
+    width, height = round_up(round_up(sizes.max(0), size_divisor), CANVAS_STEP)
+    frames = [pair.key for pair in pairs] + [pair.reference for pair in pairs]
+
+    most = max(max(len(pair.boxes), len(pair.reference_boxes)) for pair in pairs)
+    shape = (count, _capacity(most, LEAST_OBJECTS, 2))
+    boxes, reference_boxes = np.zeros((2, *shape, 4), np.float32)
+    labels = np.full(shape, -1)
+    matches, starts = np.zeros((2, *shape), np.int64)
+    has_reference = np.zeros(shape, bool)
+    lines, start = [], 0
+    for row, pair in enumerate(pairs):
+        objects, references = len(pair.boxes), len(pair.reference_boxes)
+        boxes[row, :objects], labels[row, :objects] = pair.boxes, pair.labels
+        matches[row, :objects] = pair.matches
+        reference_boxes[row, :references] = pair.reference_boxes
+        has_reference[row, :references] = True
+        for column, mask in enumerate(pair.masks):
+            starts[row, column] = start
+            lines.append(mask + start)
+            start += pair.frame_size[0] * pair.frame_size[1]
+    used = sum(map(len, lines))
+    edges = np.concatenate([*lines, np.full(_capacity(used, LEAST_EDGES, 4) - used, start)])
+
+    def tensor(values: object) -> Tensor:
+        array = np.asarray(values)
+        result = torch.empty_like(torch.from_numpy(array), pin_memory=pin)
+        result.numpy()[...] = array  # torch's own copy would start a thread pool in each loader
+        return result
+
+    return Batch(
+        images=stack_frames(frames, len(frames), (width, height), pin),
+        sizes=tensor(sizes),
+        frame_sizes=tensor([pair.frame_size for pair in pairs]),
+        mirrored=tensor([pair.mirrored for pair in pairs]),
+        seeds=tensor([pair.seed for pair in pairs]),
+        boxes=tensor(boxes),
+        labels=tensor(labels),
+        matches=tensor(matches),
+        mask_edges=tensor(edges),
+        mask_starts=tensor(starts),
+        reference_boxes=tensor(reference_boxes),
+        has_reference=tensor(has_reference),
+    )
+
+
+def stack_frames(frames: Sequence[Frame], count: int, canvas: Size, pin: bool) -> Tensor:
+    """[count, H, W, 3] with the frames at the top left. The model masks the rest."""
+    images = torch.empty(count, canvas[1], canvas[0], 3, dtype=torch.uint8, pin_memory=pin)
+    for image, frame in zip(images.numpy(), frames, strict=False):
+        image[: frame.shape[0], : frame.shape[1]] = frame
+    return images
+
+
+def round_up(size: Sequence[int] | NDArray[np.int64], step: int) -> Size:
+    return -(-int(size[0]) // step) * step, -(-int(size[1]) // step) * step
+
+
+def _capacity(needed: int, least: int, growth: int) -> int:
+    return least if needed <= least else _capacity(needed, least * growth, growth)

@@ -1,0 +1,171 @@
+"""Draws training pairs. A batch is a function of (seed, epoch, index) and of nothing else."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.random import Generator, default_rng
+from numpy.typing import NDArray
+
+from mmvis.config.schema import DataConfig
+from mmvis.data import frames
+from mmvis.data.annotations import Track, Video
+from mmvis.data.batch import Pair
+from mmvis.data.dataset import Dataset
+from mmvis.errors import MmvisError
+
+_DRAWS = 1000  # of a stand-in for an unreadable pair
+
+
+@dataclass(frozen=True)
+class _Clip:
+    """The part of a video that trains: its non-crowd tracks, and the frames that show any."""
+
+    video: Video
+    image_root: Path
+    tracks: list[Track]
+    labels: list[int]
+    visible: NDArray[np.bool_]  # [tracks, T]
+    usable: NDArray[np.int64]
+
+
+class Pairs:
+    """Every frame with an object is a key frame once an epoch, with a random reference frame.
+
+    `inclusive` is the geometry's rule for scaling boxes. Several data sets share classes by name.
+    """
+
+    def __init__(
+        self, datasets: Sequence[Dataset], config: DataConfig, seed: int, inclusive: bool
+    ) -> None:
+        self.split, self.batch_size = config.train, config.imgs_per_gpu
+        self.seed, self.inclusive = seed, inclusive
+        self.bad_frames = frames.BadFrames(config.max_bad_frames)
+        self.classes = class_names(datasets)
+        clips = [clip for dataset in datasets for clip in _clips(dataset, self.classes)]
+        self.keys = [(clip, int(frame)) for clip in clips for frame in clip.usable]
+        # Upright frames go in batches of their own, which saves padding.
+        wide = np.array([clip.video.width > clip.video.height for clip, _ in self.keys])
+        self.groups = [np.flatnonzero(wide), np.flatnonzero(~wide)]
+        self.plan = lru_cache(maxsize=2)(self._plan)
+
+    def __len__(self) -> int:
+        """Batches in an epoch."""
+        return len(self.plan(0))
+
+    def load(self, epoch: int, index: int) -> list[Pair]:
+        keys = self.plan(epoch)[index]
+        generators = default_rng([self.seed, epoch, index + 1]).spawn(len(keys))
+        return [self._draw(key, rng) for key, rng in zip(keys, generators, strict=True)]
+
+    def _plan(self, epoch: int) -> NDArray[np.int64]:
+        """[batches, batch size] of key frames. Repeats fill each group's last batch."""
+        rng = default_rng([self.seed, epoch, 0])
+        batches = [
+            np.resize(rng.permutation(group), (-(-len(group) // self.batch_size), self.batch_size))
+            for group in self.groups
+        ]
+        return rng.permutation(np.concatenate(batches))
+
+    def _draw(self, key: int, rng: Generator) -> Pair:
+        """The key frame's pair or, if a frame of that is unreadable, a random other one."""
+        for _ in range(_DRAWS):
+            if pair := self._pair(*self.keys[key], rng):
+                return pair
+            key = int(rng.integers(len(self.keys)))
+        raise MmvisError("No pair of training frames can be decoded. Replace the frames.")
+
+    def _pair(self, clip: _Clip, key: int, rng: Generator) -> Pair | None:
+        video = clip.video
+        others = clip.usable[clip.usable != key]
+        reference = int(rng.choice(others)) if len(others) else key
+        mirrored = bool(rng.random() < self.split.flip_ratio)
+        limits = np.array(self.split.scales)
+        long, short = rng.integers(limits.min(0), limits.max(0), endpoint=True).tolist()
+        frame_size = (video.width, video.height)
+        size, factor = frames.fit(frame_size, (long, short))
+
+        def image(frame: int) -> frames.Frame | None:
+            pixels = self.bad_frames.read(clip.image_root / video.file_names[frame], frame_size)
+            if pixels is None:
+                return None
+            pixels = frames.resize(pixels, size)
+            return np.asarray(cv2.flip(pixels, 1), np.uint8) if mirrored else pixels
+
+        def boxes(tracks: list[int], frame: int) -> NDArray[np.float64]:
+            xywh = np.array([clip.tracks[track].boxes[frame] for track in tracks])
+            scale = factor if self.inclusive else np.divide(size, frame_size)
+            return place_boxes(xywh, scale, size, mirrored, self.inclusive)
+
+        key_image, reference_image = image(key), image(reference)
+        if key_image is None or reference_image is None:
+            return None
+        objects, references = (np.flatnonzero(clip.visible[:, t]).tolist() for t in (key, reference))
+        reference_boxes = boxes(references, reference)
+        if self.split.aug_ref_bbox_param:
+            reference_boxes = _jitter(reference_boxes, *self.split.aug_ref_bbox_param, size, rng)
+        return Pair(
+            video=video.name,
+            key=key_image,
+            reference=reference_image,
+            frame_size=frame_size,
+            mirrored=mirrored,
+            boxes=boxes(objects, key),
+            labels=[clip.labels[track] for track in objects],
+            masks=[video.edges(clip.tracks[track].masks[key]) for track in objects],
+            matches=[references.index(t) + 1 if t in references else 0 for t in objects],
+            reference_boxes=reference_boxes,
+            seed=int(rng.integers(2**29)),
+        )
+
+
+def class_names(datasets: Sequence[Dataset]) -> list[str]:
+    names = (name for dataset in datasets for name in dataset.annotations.categories.values())
+    return list(dict.fromkeys(names))
+
+
+def place_boxes(
+    xywh: NDArray[np.float64],
+    scale: float | NDArray[np.float64],
+    size: frames.Size,
+    mirrored: bool,
+    inclusive: bool,
+) -> NDArray[np.float64]:
+    """Annotated boxes as corners in the resized, and perhaps mirrored, frame."""
+    starts = xywh[:, :2] * scale
+    ends = (xywh[:, :2] + xywh[:, 2:] - inclusive) * scale + inclusive
+    if mirrored:
+        starts[:, 0], ends[:, 0] = size[0] - ends[:, 0], size[0] - starts[:, 0]
+    return np.hstack([starts.clip(0, size), (ends - inclusive).clip(0, size) + inclusive])
+
+
+def _jitter(
+    boxes: NDArray[np.float64], shift: float, stretch: float, size: frames.Size, rng: Generator
+) -> NDArray[np.float64]:
+    sides = boxes[:, 2:] - boxes[:, :2]
+    centres = boxes[:, :2] + sides * (0.5 + rng.uniform(-shift, shift, sides.shape))
+    half = sides * rng.uniform(1 - stretch, 1 + stretch, sides.shape) / 2
+    return np.hstack([(centres - half).clip(0, size), (centres + half).clip(0, size)])
+
+
+def _clips(dataset: Dataset, classes: list[str]) -> list[_Clip]:
+    annotations = dataset.annotations
+    label_of = {id_: classes.index(name) for id_, name in annotations.categories.items()}
+    clips = []
+    for video in annotations.videos:
+        if tracks := [track for track in video.tracks if not track.crowd and track.visible.any()]:
+            labels = [label_of[track.category_id] for track in tracks]
+            visible = np.stack([track.visible for track in tracks])
+            usable = np.flatnonzero(visible.any(0))
+            clips.append(_Clip(video, dataset.image_root, tracks, labels, visible, usable))
+    if clips:
+        return clips
+    if any(track.crowd for video in annotations.videos for track in video.tracks):
+        raise MmvisError(
+            f"{annotations.path}: every object has iscrowd = 1, and crowds are not trained on. "
+            "Some labelling tools mark all RLE masks so: set iscrowd to 0."
+        )
+    raise MmvisError(f"{annotations.path} has no labelled object. Train on a file with labels.")

@@ -1,0 +1,39 @@
+"""Loading ahead of the network.
+
+The loaders are threads. OpenCV releases the interpreter lock while it decodes, and threads share
+one copy of the annotations, start at once and need no shared memory.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 16  # More would only queue for the interpreter lock.
+
+
+def loader_threads(minimum: int, on_gpu: bool) -> int:
+    """A GPU needs all the job's cores to feed it. On a CPU, the network needs them."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(minimum, min((cores or 1) - 1, _MOST_THREADS) if on_gpu else 0, 1)
+
+
+def prefetch(
+    load: Callable[[Job], Result], jobs: Iterable[Job], threads: int
+) -> Generator[Result, None, None]:
+    """`map(load, jobs)`, in order, with a bounded number of results made ahead."""
+    pool = ThreadPoolExecutor(threads, "mmvis-loader")
+    pending: deque[Future[Result]] = deque()
+    try:
+        for job in jobs:
+            pending.append(pool.submit(load, job))
+            if len(pending) > threads + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

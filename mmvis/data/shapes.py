@@ -1,0 +1,85 @@
+"""Generated videos of coloured shapes that cross, as a YouTube-VIS data set.
+
+Each video has two objects of one class that swap sides, so that only their colours tell them
+apart, and sometimes a third object of any class.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+import msgspec
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from mmvis import rle
+from mmvis.files import write_bytes
+
+WIDTH, HEIGHT, LENGTH = 128, 128, 8
+CORNERS = {"disc": 32, "square": 4, "triangle": 3}
+
+
+def generate(root: Path, train: int = 120, valid: int = 30, seed: int = 0) -> None:
+    """Write that many videos of each split under `root`, in YouTube-VIS 2019's layout."""
+    categories = [{"id": id_, "name": name} for id_, name in enumerate(CORNERS, 1)]
+    for number, (split, count) in enumerate((("train", train), ("valid", valid))):
+        videos: list[dict[str, Any]] = []
+        tracks: list[dict[str, Any]] = []
+        for id_ in range(1, count + 1):
+            images, labels, owners = _video(np.random.default_rng([seed, number, id_]))
+            names = [f"{id_:04d}/{frame:05d}.jpg" for frame in range(LENGTH)]
+            for name, image in zip(names, images, strict=True):
+                path = root / split / "JPEGImages" / name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(cv2.imencode(".jpg", image)[1].tobytes())
+            videos.append({"id": id_, "width": WIDTH, "height": HEIGHT, "file_names": names})
+            for index, label in enumerate(labels):
+                ids = {"id": len(tracks) + 1, "video_id": id_, "category_id": label + 1}
+                tracks.append(ids | _track(owners == index))
+        content = {"videos": videos, "categories": categories, "annotations": tracks}
+        write_bytes(root / f"{split}.json", msgspec.json.encode(content))
+
+
+def _video(rng: Generator) -> tuple[NDArray[np.uint8], list[int], NDArray[np.int64]]:
+    """The frames, each object's label, and the object that each pixel shows (-1 for none)."""
+    twin, other = rng.integers(len(CORNERS), size=2).tolist()
+    labels = [twin, twin, other][: rng.integers(2, 4)]
+    hues = (rng.uniform(0, 180) + 60 * rng.permutation(3)) % 180
+    hsv = np.array([[(hue, 220, 230) for hue in hues]], np.uint8)
+    colours = cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR)[0]
+
+    centre, angle = np.array([WIDTH, HEIGHT]) / 2, rng.uniform(0, 2 * np.pi)
+    along = np.array([np.cos(angle), np.sin(angle)])
+    across = np.array([-along[1], along[0]])
+    gap = rng.uniform(9, 13)
+    paths = [
+        (centre - 42 * along + gap * across, centre + 42 * along + gap * across),
+        (centre + 42 * along - gap * across, centre - 42 * along - gap * across),
+        (centre + 44 * across - 15 * along, centre + 44 * across + 15 * along),
+    ]
+    owners = np.full((LENGTH, HEIGHT, WIDTH), -1)
+    for index, (label, path) in enumerate(zip(labels, paths, strict=False)):
+        corners = list(CORNERS.values())[label]
+        radius = rng.uniform(14, 18) * (1 + 3 / corners**2)  # similar areas for all classes
+        turn = 2 * np.pi * (np.arange(corners) + 0.5) / corners + rng.uniform(-0.2, 0.2)
+        outline = radius * np.stack([np.sin(turn), np.cos(turn)], 1)
+        for owner, position in zip(owners, np.linspace(*path, LENGTH), strict=True):
+            mask = np.zeros((HEIGHT, WIDTH), np.uint8)
+            cv2.fillConvexPoly(mask, (outline + position).round().astype(np.int32), (1,))
+            owner[mask > 0] = index
+
+    ground = cv2.resize(rng.uniform(40, 110, (5, 5, 3)), (WIDTH, HEIGHT))
+    images = np.where(owners[..., None] < 0, ground, colours[owners])
+    images += rng.normal(0, 5, images.shape)
+    return images.clip(0, 255).astype(np.uint8), labels, owners
+
+
+def _track(bitmaps: NDArray[np.bool_]) -> dict[str, Any]:
+    masks = [rle.from_bitmap(bitmap) for bitmap in bitmaps]
+    return {
+        "iscrowd": 0,
+        "segmentations": [rle.encode(m, HEIGHT, WIDTH) if len(m) else None for m in masks],
+        "bboxes": [rle.bounding_box(m, HEIGHT) if len(m) else None for m in masks],
+        "areas": [rle.area(m) or None for m in masks],
+    }

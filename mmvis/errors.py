@@ -1,0 +1,26 @@
+"""The error that users see, and help in wording it."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class MmvisError(Exception):
+    """A fault that the user can mend. The message gives the place, the cause and the remedy."""
+
+
+class Unfinished(MmvisError):
+    """A run stopped on request, with its work saved. The same command continues it."""
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """A sentence that names the nearest valid name, or all of them if none is near."""
+    names = sorted(valid)
+    near = difflib.get_close_matches(name, names, n=1)
+    return f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(names)}."
+
+
+def listing(items: Iterable[object], limit: int = 6) -> str:
+    """The first few items, and how many follow."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - limit} more" if len(words) > limit else ""
+    return ", ".join(words[:limit]) + rest

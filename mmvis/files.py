@@ -1,0 +1,111 @@
+"""Reading files as people save them, and writing files whole or not at all."""
+
+import errno
+import json
+import os
+import pickle
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import msgspec
+
+from mmvis.errors import MmvisError
+
+T = TypeVar("T")
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def read_utf8(path: Path) -> bytes:
+    """A text file's content in UTF-8, whichever Unicode encoding it was saved in."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise MmvisError(f"Cannot read {path}: {error.strerror}.") from None
+    encoding = json.detect_encoding(content)
+    try:
+        return content if encoding == "utf-8" else content.decode(encoding).encode()
+    except UnicodeError:
+        raise MmvisError(f"{path} is not a text file. Save it as UTF-8.") from None
+
+
+def parse_json(content: bytes | msgspec.Raw, kind: type[T], where: object) -> T:
+    """Parse JSON into `kind`. Numbers may be written as strings, and integers as floats."""
+    try:
+        return msgspec.json.decode(content, type=kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise MmvisError(f"{where}: {error}. docs/data.md describes the format.") from None
+    except UnicodeError:
+        raise MmvisError(f"{where}: the text is not UTF-8. Save the file as UTF-8.") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise MmvisError(f"{where}: not valid JSON, or cut off ({error}).") from None
+
+
+def write_error(path: Path, error: OSError) -> MmvisError:
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    remedy = "Free some space and run the command again" if full else "Choose another place"
+    return MmvisError(f"Cannot write {path}: {error.strerror}. {remedy}.")
+
+
+def require_writable(folder: Path) -> None:
+    """Create the folder and prove that it takes files, before any long work depends on it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise write_error(folder, error) from None
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """A file that appears at `path` only once it is complete and on the disk."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise write_error(path, error) from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+    with suppress(OSError):  # Some file systems cannot sync a folder.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+class PlainUnpickler(pickle.Unpickler):
+    """Opens pickles of containers and NumPy values, and refuses any that would run other code."""
+
+    ALLOWED = frozenset(
+        {
+            "_codecs.encode",
+            "collections.OrderedDict",
+            "numpy._core.multiarray._reconstruct",
+            "numpy._core.multiarray.scalar",
+            "numpy._core.numeric._frombuffer",
+            "numpy.dtype",
+            "numpy.ndarray",
+        }
+    )
+
+    def find_class(self, module: str, name: str) -> Any:
+        module = module.replace("numpy.core.", "numpy._core.")  # as NumPy 1 wrote it
+        if f"{module}.{name}" not in self.ALLOWED:
+            raise pickle.UnpicklingError(f"it would run {module}.{name}")
+        return super().find_class(module, name)

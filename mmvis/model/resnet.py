@@ -1,0 +1,74 @@
+"""ResNet (He et al., CVPR 2016) and ResNeXt (Xie et al., CVPR 2017)."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mmvis.config.schema import BackboneConfig
+from mmvis.model.layers import ConvNorm, FixedNorm
+
+BLOCKS = {
+    18: (2, 2, 2, 2),
+    34: (3, 4, 6, 3),
+    50: (3, 4, 6, 3),
+    101: (3, 4, 23, 3),
+    152: (3, 8, 36, 3),
+}
+
+
+class Block(nn.Module):
+    def __init__(self, convs: list[ConvNorm], shortcut: nn.Module) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(convs)
+        self.shortcut = shortcut
+        nn.init.zeros_(convs[-1].norm.weight)  # A fresh block starts as its shortcut.
+
+    def forward(self, x: Tensor) -> Tensor:
+        *inner, last = self.convs
+        branch = x
+        for conv in inner:
+            branch = conv(branch).relu_()
+        return last(branch).add_(self.shortcut(x)).relu_()
+
+
+class ResNet(nn.Module):
+    """From images to C2..C5, at strides 4, 8, 16 and 32."""
+
+    def __init__(self, config: BackboneConfig, eps: float) -> None:
+        super().__init__()
+        self.stem = ConvNorm(3, config.base_channels, 7, eps, stride=2)
+        self.stages = nn.ModuleList()
+        inputs = config.base_channels
+        for stage, outputs in enumerate(config.out_channels):
+            first = _block(config, inputs, outputs, 2 if stage else 1, eps)
+            rest = range(BLOCKS[config.depth][stage] - 1)
+            self.stages.append(
+                nn.Sequential(first, *(_block(config, outputs, outputs, 1, eps) for _ in rest))
+            )
+            inputs = outputs
+
+        frozen = [self.stem, *self.stages][: config.frozen_stages + 1]
+        if config.normalize.frozen:
+            frozen += [module for module in self.modules() if isinstance(module, FixedNorm)]
+        for module in frozen:
+            module.requires_grad_(False)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        x = F.max_pool2d(self.stem(images).relu_(), 3, stride=2, padding=1)
+        return [x := stage(x) for stage in self.stages]
+
+
+def _block(config: BackboneConfig, inputs: int, outputs: int, stride: int, eps: float) -> Block:
+    if config.depth < 50:
+        convs = [ConvNorm(inputs, outputs, 3, eps, stride), ConvNorm(outputs, outputs, 3, eps)]
+    else:
+        width = outputs // 4
+        if config.groups > 1:
+            width = width * config.base_width // config.base_channels * config.groups
+        first, second = (stride, 1) if config.style == "caffe" else (1, stride)
+        convs = [
+            ConvNorm(inputs, width, 1, eps, first),
+            ConvNorm(width, width, 3, eps, second, config.groups),
+            ConvNorm(width, outputs, 1, eps),
+        ]
+    same = inputs == outputs and stride == 1
+    return Block(convs, nn.Identity() if same else ConvNorm(inputs, outputs, 1, eps, stride))

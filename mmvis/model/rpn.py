@@ -1,0 +1,98 @@
+"""Region proposal network (Ren et al., NeurIPS 2015)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mmvis.config.geometry import Geometry
+from mmvis.config.schema import ProposalConfig, RpnHeadConfig, RpnTrainConfig
+from mmvis.data.batch import Batch
+from mmvis.model.anchors import Anchors
+from mmvis.model.boxes import BoxCoder, sides
+from mmvis.model.layers import initialise, masked_sum, take
+from mmvis.model.sampling import assign, sample
+from mmvis.ops.nms import nms
+
+
+class RpnOutput(NamedTuple):
+    logits: Tensor  # [B, A]
+    deltas: Tensor  # [B, A, 4]
+    anchors: Tensor  # [A, 4]
+    cells: Tensor  # [A, 2]
+    counts: list[int]  # anchors of each level
+
+
+class Proposals(NamedTuple):
+    boxes: Tensor  # [B, R, 4], by falling score
+    valid: Tensor  # [B, R]
+
+
+class RPN(nn.Module):
+    def __init__(self, config: RpnHeadConfig, channels: int, geometry: Geometry) -> None:
+        super().__init__()
+        self.anchors = Anchors(config, geometry)
+        self.coder = BoxCoder(config.target_means, config.target_stds, geometry)
+        self.conv = nn.Conv2d(channels, config.feat_channels, 3, padding=1)
+        self.classifier = nn.Conv2d(config.feat_channels, self.anchors.per_cell, 1)
+        self.regressor = nn.Conv2d(config.feat_channels, 4 * self.anchors.per_cell, 1)
+        initialise(self, 0.01)
+
+    def forward(self, pyramid: Sequence[Tensor]) -> RpnOutput:
+        maps = [*pyramid, pyramid[-1][..., ::2, ::2]]
+        hidden = [self.conv(level).relu_() for level in maps]
+        logits = [self.classifier(x).permute(0, 2, 3, 1).flatten(1) for x in hidden]
+        deltas = [self.regressor(x).permute(0, 2, 3, 1).reshape(len(x), -1, 4) for x in hidden]
+        anchors, cells = self.anchors(maps)
+        counts = [level.shape[1] for level in logits]
+        return RpnOutput(torch.cat(logits, 1).float(), torch.cat(deltas, 1), anchors, cells, counts)
+
+    @torch.no_grad()
+    def propose(self, output: RpnOutput, sizes: Tensor, config: ProposalConfig) -> Proposals:
+        """The best anchors of each level, decoded and thinned by NMS; then the best of all."""
+        width = min(config.nms_pre, max(output.counts))
+        level_scores, level_rows, start = [], [], 0
+        for logits in output.logits.split(output.counts, 1):
+            best, rows = logits.topk(min(width, logits.shape[1]))
+            padding = (0, width - best.shape[1])
+            level_scores.append(F.pad(best, padding, value=-torch.inf))
+            level_rows.append(F.pad(rows + start, padding))
+            start += logits.shape[1]
+        scores, rows = torch.stack(level_scores, 1), torch.cat(level_rows, 1)
+
+        boxes = self.coder.decode(take(output.deltas, rows), output.anchors[rows], sizes[:, None])
+        by_level = boxes.view(*scores.shape, 4)
+        large = sides(by_level).amin(-1) >= max(config.min_bbox_size, 1e-3)
+        keep = nms(by_level, large & (scores > -torch.inf), config.nms_thr)
+        keep &= keep.cumsum(2) <= config.nms_post
+
+        scores = scores.where(keep, -torch.inf).flatten(1)
+        best, rows = scores.topk(min(config.max_num, scores.shape[1]))
+        valid = best > -torch.inf
+        return Proposals(take(boxes, rows).where(valid[..., None], 0), valid)
+
+    def losses(
+        self, output: RpnOutput, batch: Batch, config: RpnTrainConfig, size_divisor: int
+    ) -> dict[str, Tensor]:
+        anchors, sizes = output.anchors, batch.sizes[:, None]
+        padded_sizes = -(-sizes // size_divisor) * size_divisor
+        eligible = (output.cells < padded_sizes).all(2)
+        if (border := config.allowed_border) >= 0:
+            inside = (anchors[:, :2] >= -border) & (anchors[:, 2:] <= sizes + border)
+            eligible &= inside.all(2)
+        assignment = assign(anchors[None], eligible, batch.boxes, batch.labels >= 0, config.assigner)
+        rows, drawn = sample(assignment, batch.seeds, config.sampler)
+
+        targets = self.coder.encode(take(batch.boxes, drawn.objects), anchors[rows])
+        deltas = take(output.deltas, rows).float()
+        errors = F.smooth_l1_loss(deltas, targets, reduction="none", beta=config.smoothl1_beta)
+        entropy = F.binary_cross_entropy_with_logits(
+            take(output.logits, rows), drawn.positive.float(), reduction="none"
+        )
+        count = (drawn.positive.sum(1).clamp(min=1) + drawn.negative.sum(1).clamp(min=1)).sum()
+        return {
+            "loss_rpn_cls": (entropy * drawn.weights(config.pos_weight)).sum() / count,
+            "loss_rpn_reg": masked_sum(errors.sum(2), drawn.positive) / count,
+        }

@@ -1,0 +1,1 @@
+"""Tensor operations. Those in csrc/ have a CUDA kernel and a CPU version behind one function."""

@@ -1,0 +1,86 @@
+"""Compiles csrc/ with NVRTC, which torch's CUDA wheels bring, and caches the binaries."""
+
+import hashlib
+import logging
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mmvis.errors import MmvisError
+from mmvis.files import write_bytes
+from mmvis.paths import CSRC, cache_dir
+
+log = logging.getLogger(__name__)
+
+_DIGEST_BYTES = 32
+
+
+def sources() -> list[str]:
+    return sorted(path.stem for path in CSRC.glob("*.cu"))
+
+
+def binary(source: str, target: str) -> bytes:
+    """csrc/<source>.cu as machine code for a target like sm_90, or as PTX for compute_90."""
+    path = cache_path(source, target)
+    with suppress(OSError):
+        stored = path.read_bytes()
+        digest, code = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+        if hashlib.sha256(code).digest() == digest:
+            return code
+    code = _compile(source, target)
+    try:
+        write_bytes(path, hashlib.sha256(code).digest() + code)
+    except MmvisError as error:
+        log.warning("%s Set MMVIS_CACHE to keep compiled kernels between runs.", error)
+    return code
+
+
+def cache_path(source: str, target: str) -> Path:
+    files = [CSRC / f"{source}.cu", *sorted(CSRC.glob("*.cuh"))]
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+    _, major, minor = _nvrtc().nvrtcVersion()
+    return cache_dir() / "kernels" / f"{source}-{digest}-{target}-nvrtc{major}.{minor}.bin"
+
+
+def _nvrtc() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError, OSError) as error:
+        raise MmvisError(
+            f"Cannot load NVRTC, which compiles the GPU kernels ({error}). It comes with the "
+            "CUDA wheels of torch 2.11 and later: install one of those with pip."
+        ) from None
+    return nvrtc
+
+
+def _compile(source: str, target: str) -> bytes:
+    nvrtc = _nvrtc()
+    path, headers = CSRC / f"{source}.cu", list(CSRC.glob("*.cuh"))
+    _, program = nvrtc.nvrtcCreateProgram(
+        path.read_bytes(),
+        path.name.encode(),
+        len(headers),
+        [header.read_bytes() for header in headers],
+        [header.name.encode() for header in headers],
+    )
+
+    def fetch(part: str) -> bytes:
+        _, size = getattr(nvrtc, f"nvrtcGet{part}Size")(program)
+        buffer = bytearray(size)
+        getattr(nvrtc, f"nvrtcGet{part}")(program, buffer)
+        return bytes(buffer)
+
+    try:
+        options = [f"--gpu-architecture={target}".encode(), b"--std=c++17"]
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        if status:
+            report = fetch("ProgramLog").decode().strip("\0\n ")
+            raise MmvisError(
+                f"NVRTC cannot compile {path.name} for {target}: {report}\n"
+                "GPUs older than sm_75, such as the V100, need torch's CUDA 12.6 wheels."
+            )
+        return fetch("PTX" if target.startswith("compute") else "CUBIN")
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

@@ -1,0 +1,56 @@
+"""The device that a run uses, and the arithmetic on it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from mmvis.config.schema import Precision
+from mmvis.errors import MmvisError
+
+_DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+@dataclass(frozen=True)
+class Compute:
+    device: torch.device
+    dtype: torch.dtype
+    tune_convolutions: bool = False
+
+    @classmethod
+    def choose(
+        cls, precision: Precision, tune_convolutions: bool = False, device: str | None = None
+    ) -> "Compute":
+        """Use the GPU if there is one. `auto` is bf16 where that is native, and fp32 on a CPU."""
+        if device == "cpu" or not torch.cuda.is_available():
+            return cls(torch.device("cpu"), _DTYPES.get(precision, torch.float32))
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        if precision == "bf16" and not native:
+            raise MmvisError(f"{torch.cuda.get_device_name()} has no bf16. Set precision=fp16.")
+        dtype = _DTYPES.get(precision, torch.bfloat16 if native else torch.float16)
+        return cls(torch.device("cuda", torch.cuda.current_device()), dtype, tune_convolutions)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def autocast(self) -> torch.autocast:
+        mixed = self.dtype != torch.float32
+        dtype = self.dtype if mixed else None
+        return torch.autocast(self.device.type, dtype, enabled=mixed, cache_enabled=False)
+
+    @contextmanager
+    def backends(self) -> Iterator[None]:
+        """Turn TF32 off, so that fp32 means fp32. Hold this over the backward pass too."""
+        cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+        before = cudnn.allow_tf32, matmul.allow_tf32, cudnn.benchmark
+        cudnn.allow_tf32, matmul.allow_tf32, cudnn.benchmark = False, False, self.tune_convolutions
+        try:
+            yield
+        finally:
+            cudnn.allow_tf32, matmul.allow_tf32, cudnn.benchmark = before
+
+    def __str__(self) -> str:
+        name = torch.cuda.get_device_name(self.device) if self.on_gpu else "the CPU"
+        return f"{name} in {next(key for key in _DTYPES if _DTYPES[key] == self.dtype)}"

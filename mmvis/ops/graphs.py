@@ -1,0 +1,60 @@
+"""Runs a function of fixed-shape tensors as CUDA graphs, one for each set of shapes."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class _Recording(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    inputs: list[Tensor]
+    outputs: Sequence[Tensor]
+
+
+class Graphed:
+    """Calls `function` on `device`, replaying a graph wherever the input shapes were seen before.
+
+    The first call with new shapes runs eagerly, which also warms up the libraries, and is then
+    recorded. Recording executes nothing, so side effects happen exactly once per call. On a CPU,
+    or if not `enabled`, every call is eager.
+
+    The function must not wait for the host, and may depend on nothing but tensors that keep their
+    address. Inputs may lie on the host; pinned ones are copied without waiting. All graphs share
+    one memory pool, so the outputs are valid only until the next call.
+    """
+
+    def __init__(
+        self, function: Callable[..., Sequence[Tensor]], device: torch.device, enabled: bool = True
+    ) -> None:
+        self.function = function
+        self.device = device
+        self.enabled = enabled and device.type == "cuda"
+        self.recordings: dict[tuple[torch.Size, ...], _Recording] = {}
+        if self.enabled:
+            self.pool = torch.cuda.graph_pool_handle()
+            self.stream = torch.cuda.Stream(device)
+
+    def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
+        if not self.enabled:
+            return self.function(*(tensor.to(self.device, non_blocking=True) for tensor in inputs))
+        recording = self.recordings.get(tuple(tensor.shape for tensor in inputs))
+        if recording is None:
+            return self._run_and_record([tensor.to(self.device, copy=True) for tensor in inputs])
+        for slot, tensor in zip(recording.inputs, inputs, strict=True):
+            slot.copy_(tensor, non_blocking=True)
+        recording.graph.replay()
+        return recording.outputs
+
+    def _run_and_record(self, inputs: list[Tensor]) -> Sequence[Tensor]:
+        torch.cuda.synchronize(self.device)
+        with torch.cuda.stream(self.stream):
+            result = self.function(*inputs)
+        torch.cuda.synchronize(self.device)
+        graph = torch.cuda.CUDAGraph()
+        # The loader's threads go on pinning memory meanwhile, which only thread_local allows.
+        with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):
+            outputs = self.function(*inputs)
+        self.recordings[tuple(t.shape for t in inputs)] = _Recording(graph, inputs, outputs)
+        return result

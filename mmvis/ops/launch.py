@@ -1,0 +1,90 @@
+"""Launches the kernels of csrc/ on torch's current stream, also during graph capture."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mmvis.ops import compiler
+
+Argument = Tensor | int | float | ctypes.Structure | None
+
+THREADS = 256
+
+
+def launch(
+    source: str, kernel: str, device: torch.device, grid: tuple[int, int], *arguments: Argument
+) -> None:
+    """Run a kernel of csrc/<source>.cu on a grid of blocks of THREADS threads.
+
+    Tensors and None are passed as pointers, ints as `int` and floats as `float`.
+    """
+    if 0 in grid:
+        return
+    values = [_to_c(argument) for argument in arguments]
+    pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+    function = _function(source, kernel, device.index)
+    stream = torch.cuda.current_stream(device).cuda_stream
+    shape = (*grid, 1, THREADS, 1, 1)
+    with _context(device.index):
+        _call("cuLaunchKernel", function, *shape, 0, stream, ctypes.addressof(pointers), 0)
+
+
+def blocks(threads: int) -> int:
+    return -(-threads // THREADS)
+
+
+def aligned(tensor: Tensor) -> Tensor:
+    """The tensor, dense and at an address fit for 16-byte accesses."""
+    tensor = tensor.contiguous()
+    return tensor.clone() if tensor.data_ptr() % 16 else tensor
+
+
+def _to_c(argument: Argument) -> Any:
+    if isinstance(argument, Tensor):
+        return ctypes.c_void_p(argument.data_ptr())
+    if isinstance(argument, int):
+        return ctypes.c_int(argument)
+    if isinstance(argument, float):
+        return ctypes.c_float(argument)
+    return ctypes.c_void_p() if argument is None else argument
+
+
+@cache
+def _function(source: str, kernel: str, device: int) -> Any:
+    with _context(device):
+        return _call("cuModuleGetFunction", _module(source, device), kernel.encode())
+
+
+@cache
+def _module(source: str, device: int) -> Any:
+    major, minor = torch.cuda.get_device_capability(device)
+    return _call("cuModuleLoadData", compiler.binary(source, f"sm_{major}{minor}"))
+
+
+@cache
+def _primary_context(device: int) -> Any:
+    return _call("cuDevicePrimaryCtxRetain", _call("cuDeviceGet", device))
+
+
+@contextmanager
+def _context(device: int) -> Iterator[None]:
+    """Make torch's context current, which on autograd's threads it may not be yet."""
+    _call("cuCtxPushCurrent", _primary_context(device))
+    try:
+        yield
+    finally:
+        _call("cuCtxPopCurrent")
+
+
+def _call(name: str, *arguments: object) -> Any:
+    from cuda.bindings import driver
+
+    status, *results = getattr(driver, name)(*arguments)
+    if status:
+        raise RuntimeError(f"{name} failed with {status!r}")
+    return results[0] if results else None
