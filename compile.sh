@@ -4,4 +4,4 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 [ -x .venv/bin/python ] && default=.venv/bin/python || default=python3
-exec "${PYTHON:-$default}" -m mmvis.cli.compile
+exec "${PYTHON:-$default}" -m mmvis compile

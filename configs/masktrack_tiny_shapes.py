@@ -21,7 +21,7 @@ data_root = "data/shapes/"
 frames = dict(img_scale=(128, 128))
 data = dict(imgs_per_gpu=4, train=frames, val=frames, test=frames)
 
-optimizer = dict(_delete_=True, type="AdamW", lr=0.002, weight_decay=0.01)
-lr_config = dict(step=[3], warmup_iters=50, warmup_ratio=0.1)
-total_epochs = 4
+optimizer = dict(_delete_=True, type="AdamW", lr=0.001, weight_decay=0.01)
+lr_config = dict(step=[2], warmup_iters=50, warmup_ratio=0.1)
+total_epochs = 3
 load_from = None

@@ -36,6 +36,11 @@ class Geometry(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     # The track head ends in a ReLU.
     rectify_embeddings: bool
 
+    @property
+    def name(self) -> str:
+        same = (k for k, preset in PRESETS.items() if replace(preset, bn_eps=self.bn_eps) == self)
+        return next(same, "custom")
+
 
 ORIGINAL = Geometry(
     inclusive=True,

@@ -103,7 +103,9 @@ class Pairs:
         key_image, reference_image = image(key), image(reference)
         if key_image is None or reference_image is None:
             return None
-        objects, references = (np.flatnonzero(clip.visible[:, t]).tolist() for t in (key, reference))
+        objects, references = (
+            np.flatnonzero(clip.visible[:, t]).tolist() for t in (key, reference)
+        )
         reference_boxes = boxes(references, reference)
         if self.split.aug_ref_bbox_param:
             reference_boxes = _jitter(reference_boxes, *self.split.aug_ref_bbox_param, size, rng)

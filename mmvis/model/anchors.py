@@ -33,7 +33,8 @@ class Anchors(nn.Module):
         anchors, cells = [], []
         for level, shapes, stride in zip(maps, self.shapes, STRIDES, strict=True):
             rows, columns = (
-                torch.arange(count, device=level.device) * (side // count if self.fit_step else stride)
+                torch.arange(count, device=level.device)
+                * (side // count if self.fit_step else stride)
                 for count, side in zip(level.shape[2:], canvas, strict=True)
             )
             x, y = torch.meshgrid(columns, rows, indexing="xy")

@@ -37,7 +37,7 @@ class MaskHead(nn.Module):
         x = self.upsample(x).relu_()
         assert self.predictor.bias is not None
         weight = self.predictor.weight.flatten(1).index_select(0, own)
-        logits = torch.bmm(weight[:, None], x.flatten(2)).float()
+        logits = torch.bmm(x.permute(0, 2, 3, 1).flatten(1, 2), weight[..., None]).float()
         logits = logits + self.predictor.bias.index_select(0, own).view(-1, 1, 1)
         return logits.view(*labels.shape, *x.shape[2:])
 

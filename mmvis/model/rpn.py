@@ -82,7 +82,9 @@ class RPN(nn.Module):
         if (border := config.allowed_border) >= 0:
             inside = (anchors[:, :2] >= -border) & (anchors[:, 2:] <= sizes + border)
             eligible &= inside.all(2)
-        assignment = assign(anchors[None], eligible, batch.boxes, batch.labels >= 0, config.assigner)
+        assignment = assign(
+            anchors[None], eligible, batch.boxes, batch.labels >= 0, config.assigner
+        )
         rows, drawn = sample(assignment, batch.seeds, config.sampler)
 
         targets = self.coder.encode(take(batch.boxes, drawn.objects), anchors[rows])

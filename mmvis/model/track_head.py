@@ -36,7 +36,9 @@ class TrackHead(nn.Module):
         logits = F.pad(products.where(batch.has_reference[:, None], -torch.inf), (1, 0))
         targets, positive = rois.lookup(batch.matches), rois.assignment.positive
         entropy = F.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
-        per_image = entropy.view_as(targets).where(positive, 0).sum(1) / positive.sum(1).clamp(min=1)
+        per_image = entropy.view_as(targets).where(positive, 0).sum(1) / positive.sum(1).clamp(
+            min=1
+        )
         return {
             "loss_match": per_image.mean(),
             "match_acc": masked_mean(100.0 * (logits.argmax(2) == targets), positive),

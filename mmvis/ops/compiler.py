@@ -2,12 +2,14 @@
 
 import hashlib
 import logging
+import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mmvis.errors import MmvisError
-from mmvis.files import write_bytes
+from mmvis.files import require_writable, write_bytes
 from mmvis.paths import CSRC, cache_dir
 
 log = logging.getLogger(__name__)
@@ -17,6 +19,21 @@ _DIGEST_BYTES = 32
 
 def sources() -> list[str]:
     return sorted(path.stem for path in CSRC.glob("*.cu"))
+
+
+def compile_ahead() -> list[Path]:
+    """Fill the cache for TORCH_CUDA_ARCH_LIST, or else for every GPU that NVRTC knows."""
+    if listed := os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").split():
+        if wrong := [name for name in listed if not re.fullmatch(r"\d+\.\da?(\+PTX)?", name)]:
+            raise MmvisError(f'TORCH_CUDA_ARCH_LIST has {wrong[0]!r}. Write it as in "7.0;9.0".')
+        numbers = [re.sub(r"\D", "", name) for name in listed]
+    else:
+        numbers = _nvrtc().nvrtcGetSupportedArchs()[1]
+    require_writable(cache_dir() / "kernels")
+    jobs = [(source, f"sm_{number}") for number in numbers for source in sources()]
+    for job in jobs:
+        binary(*job)
+    return [cache_path(*job) for job in jobs]
 
 
 def binary(source: str, target: str) -> bytes:

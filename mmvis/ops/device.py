@@ -19,11 +19,9 @@ class Compute:
     tune_convolutions: bool = False
 
     @classmethod
-    def choose(
-        cls, precision: Precision, tune_convolutions: bool = False, device: str | None = None
-    ) -> "Compute":
+    def choose(cls, precision: Precision, tune_convolutions: bool = False) -> "Compute":
         """Use the GPU if there is one. `auto` is bf16 where that is native, and fp32 on a CPU."""
-        if device == "cpu" or not torch.cuda.is_available():
+        if not torch.cuda.is_available():
             return cls(torch.device("cpu"), _DTYPES.get(precision, torch.float32))
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         if precision == "bf16" and not native:

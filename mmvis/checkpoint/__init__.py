@@ -1,0 +1,1 @@
+"""Weights on disk: fetching them, our format, other projects' dialects, and class transfer."""

@@ -1,0 +1,122 @@
+"""Reads and writes .pth and safetensors files, and never runs code from one."""
+
+import pickle
+import tarfile
+import warnings
+import zipfile
+from collections import OrderedDict
+from pathlib import Path
+from types import ModuleType
+from typing import Any, BinaryIO
+
+import msgspec
+import safetensors.torch
+import torch
+
+from mmvis.errors import MmvisError
+from mmvis.files import atomic_write, write_bytes
+
+_HEADER_KEY = "mmvis"  # In a safetensors file: all but the state_dict, as JSON.
+
+
+class DamagedFile(MmvisError):
+    pass
+
+
+def read_container(path: Path) -> dict[str, Any]:
+    """The file's dict, with its tensors on the CPU."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(9)
+    except OSError as error:
+        raise MmvisError(f"Cannot read {path}: {error.strerror}.") from None
+    try:
+        content = _read_safetensors(path) if start[8:] == b"{" else _read_pickle(path, start)
+    except (MmvisError, MemoryError):
+        raise
+    except Exception:  # Which error a damaged file causes depends on where the damage is.
+        content = None
+    if not isinstance(content, dict):
+        raise DamagedFile(
+            f"{path} is cut off, damaged, or not a dict of weights. Copy or download it again."
+        )
+    return content
+
+
+def write_container(path: Path, content: dict[str, Any], legacy: bool = False) -> None:
+    """Write as the suffix says. A `legacy` .pth file opens in PyTorch before 1.6."""
+    if path.suffix == ".safetensors":
+        tensors = {name: tensor.contiguous() for name, tensor in content["state_dict"].items()}
+        header = msgspec.json.encode({k: v for k, v in content.items() if k != "state_dict"})
+        write_bytes(path, safetensors.torch.save(tensors, {_HEADER_KEY: header.decode()}))
+        return
+    with atomic_write(path) as file:
+        try:
+            torch.save(content, file, _use_new_zipfile_serialization=not legacy)
+        except RuntimeError as error:  # torch hides the error of a failed write behind its own.
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+
+
+def _read_safetensors(path: Path) -> dict[str, Any]:
+    with safetensors.safe_open(path, "pt") as file:
+        header = (file.metadata() or {}).get(_HEADER_KEY, "{}")
+    return {**msgspec.json.decode(header), "state_dict": safetensors.torch.load_file(path)}
+
+
+def _read_pickle(path: Path, start: bytes) -> object:
+    if start.startswith(b"PK"):
+        with zipfile.ZipFile(path) as archive:
+            if any(name.endswith("constants.pkl") for name in archive.namelist()):
+                raise MmvisError(f"{path} is a TorchScript program. Save its state_dict instead.")
+            # torch.load does not look at the checksums, so it would pass flipped bits.
+            if any(entry.CRC for entry in archive.infolist()) and archive.testzip():
+                return None
+    elif tarfile.is_tarfile(path) and any(start):
+        raise MmvisError(
+            f"{path} is in the tar format of PyTorch 0.1, which cannot be opened safely. "
+            "For ImageNet ResNets, use a name such as modelzoo://resnet50."
+        )
+    with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+        try:
+            return torch.load(file, "cpu", weights_only=True)
+        except pickle.UnpicklingError:
+            file.seek(0)
+            return torch.load(file, "cpu", pickle_module=_inert_pickle, weights_only=False)
+
+
+class _Inert(dict[object, object]):
+    """Stands in for any class or function that a pickle names. It keeps dict items, and no more."""
+
+    def __init__(self, *arguments: object, **keywords: object) -> None:
+        super().__init__()
+
+    def __call__(self, *arguments: object) -> "_Inert":
+        return _Inert()
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+    def extend(self, items: object) -> None:
+        pass
+
+    append = extend
+
+
+class _InertUnpickler(pickle.Unpickler):
+    """Builds tensors and containers. Metadata from NumPy, mmcv or mmengine comes out empty."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("collections", "OrderedDict"):
+            return OrderedDict
+        if module == "torch._utils" and name in ("_rebuild_tensor_v2", "_rebuild_parameter"):
+            rebuild = getattr(torch._utils, name)
+            return lambda *arguments: rebuild(*arguments)  # A pickle can alter what it is given.
+        return type("Inert", (_Inert,), {})
+
+
+def _inert_load(file: BinaryIO, **options: Any) -> object:
+    return _InertUnpickler(file, **options).load()
+
+
+_inert_pickle = ModuleType("inert_pickle")
+vars(_inert_pickle).update(Unpickler=_InertUnpickler, load=_inert_load)

@@ -1,0 +1,54 @@
+"""The mmvis checkpoint: a dict of tensors and plain values. docs/weights.md describes it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from torch import Tensor
+
+from mmvis import __version__
+from mmvis.config.geometry import Geometry
+from mmvis.errors import MmvisError
+
+FORMAT = "mmvis"
+VERSION = 1
+
+
+class Progress(msgspec.Struct, frozen=True, order=True):
+    epoch: int = 0  # epochs finished
+    batch: int = 0  # batches finished in the next one
+    iter: int = 0  # steps finished in all
+
+
+class Meta(msgspec.Struct):
+    classes: list[str]
+    geometry: Geometry
+    config: dict[str, Any]
+    progress: Progress
+    data_checksums: list[int]  # of the training annotation files
+    mmvis_version: str = __version__
+
+
+def pack(
+    meta: Meta, tensors: Mapping[str, Tensor], optimizer: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    content = {"format": FORMAT, "version": VERSION, "meta": msgspec.to_builtins(meta)}
+    return content | {"state_dict": dict(tensors)} | ({"optimizer": optimizer} if optimizer else {})
+
+
+def unpack_meta(content: Mapping[str, Any], path: Path) -> Meta | None:
+    """None for another project's file."""
+    if not isinstance(content.get("format"), str) or content["format"] != FORMAT:
+        return None
+    if content.get("version") != VERSION:
+        raise MmvisError(
+            f"{path} has format version {content.get('version')}, and mmvis {__version__} reads "
+            f"version {VERSION}. Upgrade mmvis."
+        )
+    try:
+        return msgspec.convert(content.get("meta"), Meta)
+    except msgspec.ValidationError as error:
+        raise MmvisError(
+            f"{path}: its meta was altered ({error}). Use the file as saved."
+        ) from None

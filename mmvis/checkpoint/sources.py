@@ -1,0 +1,138 @@
+"""From a path, URL, modelzoo:// or hf:// name to a local file. Downloads are cached."""
+
+import hashlib
+import http.client
+import logging
+import re
+import urllib.request
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
+
+from mmvis.errors import MmvisError, suggestion
+from mmvis.files import atomic_write
+from mmvis.logs import progress_bar
+from mmvis.paths import cache_dir
+
+log = logging.getLogger(__name__)
+
+# The names of the files here end in the start of their SHA-256.
+PYTORCH_MODELS = "https://download.pytorch.org/models/"
+COCO_URL = PYTORCH_MODELS + "maskrcnn_resnet50_fpn_coco-bf2d0c1e.pth"
+DEAD_COCO_URL = (
+    "https://s3.ap-northeast-2.amazonaws.com/open-mmlab/mmdetection/models/"
+    "mask_rcnn_r50_fpn_1x_20181010-069fa190.pth"
+)
+_ZOO = (
+    "resnet18",
+    "resnet34",
+    "resnet50",
+    "resnet101",
+    "resnet152",
+    "resnext50_32x4d",
+    "resnext101_32x8d",
+    "resnext101_64x4d",
+)
+_HUB_FILES = ("model.safetensors", "pytorch_model.bin")
+_TIMEOUT = 30
+
+
+class DownloadError(MmvisError):
+    pass
+
+
+def fetch(source: str, otherwise: str = "") -> Path:
+    """The local file for `source`. `otherwise` says how to go on if a download fails."""
+    scheme, _, name = source.partition("://")
+    if source == DEAD_COCO_URL:
+        log.warning("%s is no longer served. Using %s in its place.", source, COCO_URL)
+        source = COCO_URL
+    try:
+        if scheme in ("http", "https"):
+            return _download(source)
+        if scheme in ("modelzoo", "torchvision"):
+            return _download(_zoo_url(name))
+        if scheme == "hf":
+            return _from_hub(name)
+    except DownloadError as error:
+        raise MmvisError(f"{error} {otherwise}".strip()) from None
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise MmvisError(
+            f"There is no file {path}. Give weights as a file, a URL, modelzoo://NAME or "
+            "hf://OWNER/REPOSITORY."
+        )
+    return path
+
+
+def _zoo_url(name: str) -> str:
+    from torchvision.models import get_model_weights
+
+    if name not in _ZOO:
+        raise MmvisError(f"There is no modelzoo://{name}. {suggestion(name, _ZOO)}")
+    return str(get_model_weights(name)["IMAGENET1K_V1"].url)
+
+
+def _download(url: str) -> Path:
+    name = PurePosixPath(urlsplit(url).path).name
+    path = cache_dir() / "weights" / f"{hashlib.sha256(url.encode()).hexdigest()[:8]}-{name}"
+    hashed = re.search(r"-([0-9a-f]{8,})\.", name) if url.startswith(PYTORCH_MODELS) else None
+    expected = hashed[1] if hashed else ""
+    if path.is_file():
+        with path.open("rb") as file:
+            if not expected or hashlib.file_digest(file, "sha256").hexdigest().startswith(expected):
+                return path
+        log.warning("%s does not have its hash %s. Downloading it again.", path, expected)
+
+    log.info("Downloading %s", url)
+    try:
+        with atomic_write(path) as out:
+            out.writelines(_stream(url, name, expected))
+    except DownloadError as error:
+        raise DownloadError(
+            f"Cannot download {url}: {error}. Fetch it by hand and save it as {path}, or run "
+            "`mmvis fetch CONFIG` on a node that has a network."
+        ) from None
+    return path
+
+
+def _stream(url: str, title: str, expected_hash: str) -> Iterator[bytes]:
+    digest = hashlib.sha256()
+    try:
+        with urllib.request.urlopen(url, timeout=_TIMEOUT) as response:
+            if response.headers.get_content_type() == "text/html":
+                raise DownloadError("it leads to a web page, not to a file")
+            with progress_bar(title, response.length, "B") as bar:
+                while chunk := response.read(2**20):
+                    digest.update(chunk)
+                    bar.update(len(chunk))
+                    yield chunk
+            if response.length:
+                raise DownloadError("the connection broke off")
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise DownloadError(getattr(error, "reason", error)) from None
+    if not digest.hexdigest().startswith(expected_hash):
+        raise DownloadError(f"what came does not have the hash {expected_hash}")
+
+
+def _from_hub(name: str) -> Path:
+    """`name` is OWNER/REPOSITORY, with /FILE if that is not the repository's main weights."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    parts = name.split("/", 2)
+    repository, files = "/".join(parts[:2]), parts[2:] or _HUB_FILES
+    causes = []
+    with suppress(ValueError):  # a malformed name, which the download below reports
+        for file in files:
+            if isinstance(cached := try_to_load_from_cache(repository, file), str):
+                return Path(cached)
+    for file in files:
+        try:
+            return Path(hf_hub_download(repository, file))
+        except Exception as error:  # The client raises its own, its HTTP library's and OS errors.
+            causes.append(str(error).strip().partition("\n")[0].rstrip("."))
+    raise DownloadError(
+        f"Cannot download hf://{name}: {causes[0]}. Fetch "
+        f"https://huggingface.co/{repository}/resolve/main/{files[0]} by hand and give its path."
+    )

@@ -1,0 +1,57 @@
+"""A checkpoint in a few lines."""
+
+import textwrap
+from collections import Counter
+
+import msgspec
+
+from mmvis.checkpoint.loading import start_model
+from mmvis.checkpoint.sources import fetch
+from mmvis.checkpoint.weights import Weights, read_weights
+from mmvis.config import Config, load_config
+from mmvis.errors import MmvisError
+from mmvis.logs import quiet
+
+DEFAULT_CONFIG = "masktrack_r50_fpn_1x_youtubevos"
+
+
+def summarise(source: str, config: Config | None = None) -> str:
+    weights = read_weights(fetch(source))
+    if config is None:
+        own = weights.meta and msgspec.convert(weights.meta.config, Config)
+        config = own or load_config(DEFAULT_CONFIG)
+    names = ", ".join(weights.classes) if weights.classes else "the file does not name them"
+    progress = weights.progress
+    rows = {
+        "File": str(weights.path),
+        "Dialect": weights.dialect,
+        "Geometry": weights.geometry.name if weights.geometry else "that of the config",
+        "Classes": f"{weights.class_count}: {names}" if weights.class_count else "none",
+        "Step": f"{progress.iter}, with {progress.epoch} epochs finished"
+        if progress
+        else "not stored",
+        "Resumable": "yes" if progress and weights.optimizer else "no",
+    }
+    lines = [
+        textwrap.fill(f"{title:<11}{text}", 100, subsequent_indent=" " * 11, break_long_words=False)
+        for title, text in rows.items()
+    ]
+    return "\n".join([*lines, _trial(weights, msgspec.structs.replace(config, load_from=source))])
+
+
+def _trial(weights: Weights, config: Config) -> str:
+    """Load the weights as a run would, and say how that went."""
+    classes = weights.classes or [f"class {n}" for n in range(max(weights.class_count, 1))]
+    try:
+        with quiet():
+            model = start_model(config, classes, weights)
+    except MmvisError as error:
+        return f"Would not load: {error}"
+    counts = Counter(
+        name.partition(".")[0] for name in model.state_dict() if name in weights.tensors
+    )
+    fresh = [
+        name for name, part in model.named_children() if part.state_dict() and name not in counts
+    ]
+    loaded = ", ".join(f"{part} ({count})" for part, count in counts.items())
+    return f"Loads      {loaded} tensors\nFresh      {', '.join(fresh) or 'nothing'}"

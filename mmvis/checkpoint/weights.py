@@ -1,0 +1,129 @@
+"""Any checkpoint that mmvis can open, in one form."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+from torch import Tensor
+
+from mmvis.checkpoint import dialects, native
+from mmvis.checkpoint.classes import KNOWN
+from mmvis.checkpoint.containers import read_container
+from mmvis.checkpoint.dialects import Dialect, Tensors
+from mmvis.config.geometry import Geometry
+
+_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
+
+
+@dataclass(frozen=True)
+class Weights:
+    path: Path
+    dialect: str
+    tensors: Tensors  # under our names, with our order of class rows
+    geometry: Geometry | None  # None for a backbone alone
+    classes: list[str] | None  # None if the file does not tell
+    progress: native.Progress | None
+    optimizer: dict[str, Any] | None  # as TrainStep.state() gives it
+    style: str | None  # of the ResNet, if the file tells
+    meta: native.Meta | None = None  # for our own files
+
+    @property
+    def class_count(self) -> int:
+        bias = self.tensors.get(f"{dialects.CLASSIFIER}.bias")
+        return 0 if bias is None else bias.numel() - 1
+
+    @property
+    def is_backbone(self) -> bool:
+        return self.geometry is None
+
+    @property
+    def expects_match_head(self) -> bool:
+        """Whether a match head belongs in the file, as it does not in a plain Mask R-CNN."""
+        plain = self.dialect in (dialects.TORCHVISION.name, dialects.MMDETECTION.name)
+        # mmdetection 1.x shares the original's names, and only its COCO classes give it away.
+        coco = self.dialect == dialects.ORIGINAL.name and self.class_count == len(KNOWN["coco"])
+        return not (plain or coco)
+
+
+def read_weights(path: Path) -> Weights:
+    content = read_container(path)
+    if meta := native.unpack_meta(content, path):
+        return Weights(
+            path=path,
+            dialect=f"mmvis, format {content['version']}",
+            tensors=_tensors(content),
+            geometry=meta.geometry,
+            classes=meta.classes,
+            progress=meta.progress,
+            optimizer=content.get("optimizer"),
+            style=meta.config["model"]["backbone"]["style"],
+            meta=meta,
+        )
+
+    foreign = _tensors(content)
+    dialect = dialects.recognise(foreign, path)
+    tensors = dialect.translate(foreign)
+    geometry = dialect.geometry
+    # torchvision runs its COCO weights with eps = 0. Their frozen norms count no batches.
+    counts_batches = any(name.endswith("num_batches_tracked") for name in foreign)
+    if geometry and dialect is dialects.TORCHVISION and not counts_batches:
+        geometry = replace(geometry, bn_eps=0.0)
+
+    epoch, step = (_lookup(content, "meta", name) for name in ("epoch", "iter"))
+    counted = isinstance(epoch, int) and isinstance(step, int)
+    config_text = _lookup(content, "meta", "config") or _lookup(content, "meta", "cfg")
+    style = re.search(r"style=['\"](caffe|pytorch)", str(config_text))
+    return Weights(
+        path=path,
+        dialect=dialect.name,
+        tensors=tensors,
+        geometry=geometry,
+        classes=_class_names(content, tensors),
+        progress=native.Progress(epoch, 0, step) if counted else None,
+        optimizer=_momenta(content, foreign, dialect),
+        style=style[1] if style else None,
+    )
+
+
+def _lookup(content: Any, *keys: object) -> Any:
+    for key in keys:
+        content = content.get(key) if isinstance(content, dict) else None
+    return content
+
+
+def _tensors(content: dict[str, Any]) -> Tensors:
+    inner = (content.get(key) for key in ("state_dict", "model"))
+    state = next((value for value in inner if isinstance(value, dict)), content)
+    return {
+        name.removeprefix("module."): value.detach()
+        for name, value in state.items()
+        if isinstance(name, str) and isinstance(value, Tensor)
+    }
+
+
+def _class_names(content: dict[str, Any], tensors: Tensors) -> list[str] | None:
+    bias = tensors.get(f"{dialects.CLASSIFIER}.bias")
+    count = -1 if bias is None else bias.numel() - 1
+    for keys in (("CLASSES",), ("dataset_meta", "classes"), ("dataset_meta", "CLASSES")):
+        names = _lookup(content, "meta", *keys)
+        listed = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+        if listed and len(names) == count:
+            return list(names)
+    return KNOWN["coco"] if count == len(KNOWN["coco"]) else None
+
+
+def _momenta(content: dict[str, Any], foreign: Tensors, dialect: Dialect) -> dict[str, Any] | None:
+    """The state of an SGD whose one group lists all parameters, in the state dict's order."""
+    groups = _lookup(content, "optimizer", "param_groups")
+    keys = _lookup(groups[0], "params") if isinstance(groups, list) and len(groups) == 1 else None
+    names = [name for name in foreign if not name.endswith(_STATISTICS)]
+    if not isinstance(keys, list) or len(keys) != len(names):
+        return None
+    found = {
+        name: _lookup(content, "optimizer", "state", key, "momentum_buffer")
+        for name, key in zip(names, keys, strict=True)
+    }
+    buffers = {name: buffer for name, buffer in found.items() if isinstance(buffer, Tensor)}
+    return {"momentum_buffer": dialect.translate(buffers)}

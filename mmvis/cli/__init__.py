@@ -1,0 +1,44 @@
+"""The `mmvis` command. Each subcommand is a module with `configure(parser)` and `run(args)`.
+
+Those modules import the heavy parts inside `run`, so that `--help` and `eval` start at once.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from mmvis import __version__
+from mmvis.cli import compile, eval, export, fetch, inspect, test, train
+from mmvis.errors import MmvisError, Unfinished
+from mmvis.logs import log_to_console
+
+FAILED = 1
+UNFINISHED = 75  # EX_TEMPFAIL: run it again
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="mmvis", description="Train, run and score MaskTrack R-CNN."
+    )
+    parser.add_argument("--version", action="version", version=f"mmvis {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (train, test, eval, fetch, inspect, export, compile):
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(run=module.run)
+        module.configure(command)
+    args = parser.parse_args(argv)
+    try:
+        with log_to_console():
+            args.run(args)
+    except Unfinished as stop:
+        print(stop, file=sys.stderr)
+        return UNFINISHED
+    except (MmvisError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return FAILED
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    return 0

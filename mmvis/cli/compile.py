@@ -1,0 +1,14 @@
+"""Compile the CUDA kernels ahead of time, for the architectures of TORCH_CUDA_ARCH_LIST."""
+
+from argparse import ArgumentParser, Namespace
+
+
+def configure(parser: ArgumentParser) -> None:
+    pass
+
+
+def run(args: Namespace) -> None:
+    from mmvis.ops.compiler import compile_ahead
+
+    for path in compile_ahead():
+        print(path)

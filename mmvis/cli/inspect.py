@@ -1,0 +1,23 @@
+"""Tell a checkpoint's dialect, classes and step, and what a config would load from it."""
+
+from argparse import ArgumentParser, Namespace
+
+from mmvis.cli.options import add_flag, add_options, read_config
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("checkpoint", help="a file, a URL or hf://OWNER/REPOSITORY")
+    add_flag(
+        parser,
+        "config",
+        help="the model to try it in (default: the checkpoint's own, else the default config)",
+    )
+    add_options(parser)
+
+
+def run(args: Namespace) -> None:
+    from mmvis.checkpoint.summary import DEFAULT_CONFIG, summarise
+
+    chosen = args.config or args.cfg_options
+    args.config = args.config or DEFAULT_CONFIG
+    print(summarise(args.checkpoint, read_config(args) if chosen else None))

@@ -1,0 +1,35 @@
+"""Track the test videos, write the results, and score them if there are labels."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from pathlib import Path
+
+from mmvis.cli.options import add_config, add_flag, read_config, require_one_process
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument("checkpoint", help="a file, a URL or hf://OWNER/REPOSITORY")
+    add_flag(
+        parser,
+        "out",
+        type=Path,
+        metavar="FILE",
+        help="FILE.json, or FILE.pkl, which gets a .json too (default: WORK_DIR/results.json)",
+    )
+    add_flag(parser, "eval", nargs="+", choices=["segm"], help="implied wherever there are labels")
+    add_flag(parser, "load_result", action="store_true", help="read --out and skip the network")
+    add_flag(parser, "show", action="store_true", help="draw the tracks, in show/ beside --out")
+    add_flag(parser, "save_path", type=Path, metavar="DIR", help="draw the tracks, in DIR")
+    add_flag(parser, "gpus", type=int, default=1, help="must be 1")
+    add_flag(parser, "proc_per_gpu", type=int, default=1, help=SUPPRESS)
+
+
+def run(args: Namespace) -> None:
+    require_one_process(args, gpus=1, proc_per_gpu=1)
+    config = read_config(args)
+    out = args.out or Path(config.work_dir, "results.json").expanduser()
+    pictures = args.save_path or (out.parent / "show" if args.show else None)
+    from mmvis.inference.testing import run_test
+
+    if scores := run_test(config, args.checkpoint, out, pictures, args.load_result):
+        print(scores)

@@ -1,0 +1,27 @@
+"""Differences between the config stored with a run and the one at hand."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from mmvis.config.schema import Config
+
+
+def differences(stored: dict[str, Any], config: Config) -> dict[str, str]:
+    """For each dotted key whose value differs, a line that shows both values."""
+    before = dict(_leaves(msgspec.to_builtins(msgspec.convert(stored, Config))))
+    after = dict(_leaves(msgspec.to_builtins(config)))
+    return {
+        key: f"{key}: was {before.get(key)!r}, is now {after.get(key)!r}"
+        for key in before | after
+        if before.get(key) != after.get(key)
+    }
+
+
+def _leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

@@ -1,0 +1,1 @@
+"""What a process has to agree on with the world around it."""

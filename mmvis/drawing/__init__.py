@@ -1,0 +1,1 @@
+"""Overlays and plots. Nothing here needs torch."""

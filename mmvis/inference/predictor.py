@@ -1,0 +1,95 @@
+"""Runs the network on batches of frames. Detection has no state, so any frames can share one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mmvis import rle
+from mmvis.config.schema import SplitConfig
+from mmvis.data import frames
+from mmvis.data.batch import round_up, stack_frames
+from mmvis.model.masktrack import Detections, MaskTrackRCNN
+from mmvis.ops.device import Compute
+from mmvis.ops.graphs import Graphed
+from mmvis.ops.paste import paste_masks
+
+_MOST_FRAMES_ON_CPU = 4  # Larger batches only cost memory there.
+
+
+class FrameBatch(NamedTuple):
+    """Frames of one size, resized and padded."""
+
+    frame_size: frames.Size
+    count: int
+    inputs: tuple[Tensor, Tensor, Tensor]  # for MaskTrackRCNN.detect
+
+
+class FrameDetections(NamedTuple):
+    """The N objects of one frame, on the host and in the frame's own pixels."""
+
+    boxes: NDArray[np.float32]  # [N, 4]
+    scores: NDArray[np.float32]  # [N]
+    labels: NDArray[np.int64]  # [N]
+    embeddings: NDArray[np.float32]  # [N, width]
+    masks: list[rle.Edges]
+
+    def select(self, rows: NDArray[np.int64]) -> "FrameDetections":
+        boxes, scores, labels, embeddings, masks = self
+        return FrameDetections(
+            boxes[rows], scores[rows], labels[rows], embeddings[rows], [masks[row] for row in rows]
+        )
+
+
+class Predictor:
+    """It reads the model's weights on each call, so one predictor can follow a training run."""
+
+    def __init__(self, model: MaskTrackRCNN, split: SplitConfig, compute: Compute) -> None:
+        self.model, self.split, self.compute = model.to(compute.device), split, compute
+        most = model.config.data.frames_per_gpu
+        self.batch_size = most if compute.on_gpu else min(most, _MOST_FRAMES_ON_CPU)
+        self.network = Graphed(self._forward, compute.device)
+
+    def prepare(self, images: Iterable[frames.Frame], frame_size: frames.Size) -> FrameBatch:
+        """Pack up to `batch_size` frames. Loader threads may call this at any time."""
+        size, factor = frames.fit(frame_size, self.split.scales[0])
+        scale = (factor, factor) if self.model.geometry.inclusive else np.divide(size, frame_size)
+        resized = [frames.resize(image, size) for image in images]
+        pin = self.compute.on_gpu
+        rows = self.batch_size if pin else len(resized)  # One graph serves short batches too.
+        # The canvas is the frame's own: any further padding would change the result.
+        canvas = stack_frames(resized, rows, round_up(size, self.split.size_divisor), pin)
+        sizes = torch.tensor([size] * rows, pin_memory=pin)
+        scales = torch.tensor([tuple(scale)] * rows, dtype=torch.float32, pin_memory=pin)
+        return FrameBatch(frame_size, len(resized), (canvas, sizes, scales))
+
+    def detect(self, batches: Iterable[FrameBatch]) -> Iterator[FrameDetections]:
+        """Each frame's objects. The GPU runs the next batch while the caller handles these."""
+        ready: list[FrameDetections] = []
+        for batch in batches:
+            found = Detections(*self.network(*batch.inputs))
+            yield from ready
+            ready = self._collect(found, batch)
+        yield from ready
+
+    def _forward(self, images: Tensor, sizes: Tensor, scales: Tensor) -> Sequence[Tensor]:
+        with self.compute.backends(), self.compute.autocast():
+            return self.model.detect(images, sizes, scales)
+
+    def _collect(self, found: Detections, batch: FrameBatch) -> list[FrameDetections]:
+        found = Detections(*(tensor[: batch.count] for tensor in found))
+        width, height = batch.frame_size
+        threshold = self.model.config.test_cfg.rcnn.mask_thr_binary
+        mask_boxes = found.mask_boxes.where(found.scores[..., None] > 0, 0).flatten(0, 1)
+        masks = paste_masks(found.masks.flatten(0, 1), mask_boxes, height, width, threshold)
+        boxes, scores, labels, embeddings = (tensor.cpu().numpy() for tensor in found[:4])
+        slots = scores.shape[1]
+        return [
+            FrameDetections(
+                boxes[i], scores[i], labels[i], embeddings[i], masks[i * slots : (i + 1) * slots]
+            ).select(np.flatnonzero(scores[i] > 0))
+            for i in range(batch.count)
+        ]

@@ -1,0 +1,71 @@
+"""A test run: track the test split, write the results, and score them if there are labels."""
+
+import logging
+import time
+from pathlib import Path
+
+from mmvis.checkpoint.loading import restore_model
+from mmvis.checkpoint.sources import fetch
+from mmvis.checkpoint.weights import read_weights
+from mmvis.config import Config
+from mmvis.data.dataset import Dataset, open_dataset
+from mmvis.errors import MmvisError
+from mmvis.evaluation import NO_LABELS
+from mmvis.evaluation.ap import Scores, score
+from mmvis.evaluation.results import read_results
+from mmvis.files import require_writable
+from mmvis.inference import writers
+from mmvis.inference.predictor import Predictor
+from mmvis.inference.tracks import TrackedVideo, to_results
+from mmvis.inference.videos import check_classes, track_videos
+from mmvis.ops.device import Compute
+
+log = logging.getLogger(__name__)
+
+
+def run_test(
+    config: Config, checkpoint: str, out: Path, pictures: Path | None = None, reuse: bool = False
+) -> Scores | None:
+    """`out` is a .json file, or a pickle that gets one beside it. `reuse` reads `out` instead."""
+    if out.suffix not in (".json", ".pkl", ".pickle") or out.is_dir():
+        raise MmvisError(f"Cannot write results to {out}: name a file that ends in .json or .pkl.")
+    is_pickle = out.suffix != ".json"
+    json_path = out.with_name(f"{out.name}.json") if is_pickle else out
+    dataset = open_dataset(*config.data.test.sources[0])
+    annotations = dataset.annotations
+    if json_path.exists() and json_path.samefile(annotations.path):
+        raise MmvisError(f"{json_path} is the annotation file. Choose another --out.")
+    for folder in filter(None, (out.parent, pictures)):
+        require_writable(folder)
+
+    if reuse and not is_pickle:
+        results = read_results(out, annotations)
+        tracked = writers.from_results(results, annotations) if pictures else []
+    else:
+        tracked = (
+            writers.read_pickle(out, annotations) if reuse else _run(config, checkpoint, dataset)
+        )
+        if is_pickle and not reuse:
+            writers.write_pickle(out, tracked, len(annotations.categories))
+        results = to_results(tracked, annotations)
+        submission = writers.write_results(json_path, results)
+        log.info("Wrote %d tracks to %s and %s", len(results), json_path, submission)
+    if pictures:
+        writers.write_pictures(pictures, tracked, dataset)
+        log.info("Drew the tracks in %s; %s is an overview", pictures, pictures / "tracks.jpg")
+    if not annotations.labelled:
+        log.warning(NO_LABELS.format(annotations.path))
+        return None
+    return score(annotations, results)
+
+
+def _run(config: Config, checkpoint: str, dataset: Dataset) -> list[TrackedVideo]:
+    compute = Compute.choose(config.precision, config.cudnn_benchmark)
+    names = list(dataset.annotations.categories.values())
+    model = restore_model(config, read_weights(fetch(checkpoint)), names)
+    check_classes(model.classes, dataset.annotations)
+    start = time.perf_counter()
+    tracked = list(track_videos(Predictor(model, config.data.test, compute), dataset))
+    frames = sum(len(video.frames) for video in tracked)
+    log.info("Tracked %d frames in %.1f s on %s", frames, time.perf_counter() - start, compute)
+    return tracked

@@ -1,0 +1,90 @@
+"""Tracks every video of a data set."""
+
+import logging
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import groupby
+
+import numpy as np
+
+from mmvis import rle
+from mmvis.checkpoint.classes import map_classes
+from mmvis.data.annotations import Annotations, Video
+from mmvis.data.dataset import Dataset
+from mmvis.data.frames import BadFrames, Size
+from mmvis.data.prefetch import loader_threads, prefetch
+from mmvis.errors import MmvisError, listing
+from mmvis.inference.predictor import FrameBatch, FrameDetections, Predictor
+from mmvis.inference.tracker import DROPPED, Tracker
+from mmvis.inference.tracks import Sighting, TrackedVideo
+from mmvis.logs import progress_bar
+
+log = logging.getLogger(__name__)
+
+
+def check_classes(classes: Sequence[str], annotations: Annotations) -> None:
+    """Report the classes that the model and the file do not share; refuse if they share none."""
+    names = list(annotations.categories.values())
+    labels = map_classes(classes, names)
+    if max(labels) < 0:
+        raise MmvisError(
+            f"The model's classes ({listing(classes)}) include none of {annotations.path} "
+            f"({listing(names)}). Classes are matched by name: rename the categories, or use "
+            "other weights."
+        )
+    if unknown := [name for label, name in enumerate(names) if label not in labels]:
+        log.warning("The model cannot find these classes of the file: %s", listing(unknown))
+    if extra := [name for name, label in zip(classes, labels, strict=True) if label < 0]:
+        log.info("The file lacks these classes, so they are left out: %s", listing(extra))
+
+
+def track_videos(predictor: Predictor, dataset: Dataset) -> Generator[TrackedVideo, None, None]:
+    """Videos come in the file's order. Decoding, the network and tracking overlap."""
+    config, videos = predictor.model.config, dataset.annotations.videos
+    names = list(dataset.annotations.categories.values())
+    file_labels = np.array(map_classes(predictor.model.classes, names))
+    bad_frames = BadFrames(config.data.max_bad_frames)
+
+    def load(job: tuple[Size, list[str]]) -> FrameBatch:
+        size, file_names = job
+        blank = np.zeros((size[1], size[0], 3), np.uint8)
+        images = (bad_frames.read(dataset.image_root / name, size) for name in file_names)
+        return predictor.prepare((blank if image is None else image for image in images), size)
+
+    threads = loader_threads(config.data.workers_per_gpu, predictor.compute.on_gpu)
+    total = sum(len(video.file_names) for video in videos)
+    with (
+        closing(prefetch(load, _jobs(videos, predictor.batch_size), threads)) as batches,
+        progress_bar("Tracking", total, "frame") as bar,
+    ):
+        detections = predictor.detect(batches)
+        for video in videos:
+            tracker, frames = Tracker(config.model.track_head), []
+            for name in video.file_names:
+                found = next(detections)
+                labels = file_labels[found.labels]
+                decoded = not bad_frames.paths or dataset.image_root / name not in bad_frames.paths
+                found = found._replace(labels=labels).select(
+                    np.flatnonzero((labels >= 0) & decoded)
+                )
+                frames.append(_link(tracker, found, video))
+                bar.update()
+            yield TrackedVideo(video, frames)
+
+
+def _jobs(videos: Sequence[Video], batch_size: int) -> Iterator[tuple[Size, list[str]]]:
+    """Batches of file names. Neighbouring videos of one size share batches."""
+    for size, run in groupby(videos, lambda video: (video.width, video.height)):
+        names = [name for video in run for name in video.file_names]
+        for start in range(0, len(names), batch_size):
+            yield size, names[start : start + batch_size]
+
+
+def _link(tracker: Tracker, found: FrameDetections, video: Video) -> list[Sighting]:
+    tracks = tracker.update(found.boxes, found.scores, found.labels, found.embeddings)
+    columns = (tracks.tolist(), found.labels.tolist(), found.scores.tolist(), found.boxes.tolist())
+    return [
+        Sighting(track, label, score, box, rle.encode(mask, video.height, video.width))
+        for track, label, score, box, mask in zip(*columns, found.masks, strict=True)
+        if track != DROPPED
+    ]

@@ -1,0 +1,142 @@
+"""The files of a test run: results, the submission zip, the original's pickle, and pictures."""
+
+import pickle
+import zipfile
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from mmvis import rle
+from mmvis.data.annotations import Annotations, video_key
+from mmvis.data.dataset import Dataset
+from mmvis.data.frames import BadFrames
+from mmvis.drawing.overlay import Mark, contact_sheet, draw, save_image
+from mmvis.errors import MmvisError
+from mmvis.evaluation.results import Result
+from mmvis.files import PlainUnpickler, atomic_write, write_bytes
+from mmvis.inference.tracks import Sighting, TrackedVideo
+
+_LEAST_SCORE_SHOWN = 0.1
+_SHEET_VIDEOS, _SHEET_FRAMES = 6, 8
+_LAST_PIXEL = np.array(
+    [0, 0, 1, 1]
+)  # The pickle's boxes end at their last pixel, as the original's.
+
+
+def write_results(path: Path, results: Sequence[Result]) -> Path:
+    """Write the JSON file, and beside it the zip that a scoring server takes; return the zip."""
+    content = msgspec.json.encode(results)
+    write_bytes(path, content)
+    submission = path.with_suffix(".zip")
+    with (
+        atomic_write(submission) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        archive.writestr("results.json", content)
+    return submission
+
+
+def write_pickle(path: Path, tracked: Sequence[TrackedVideo], classes: int) -> None:
+    """A pair for each frame: boxes and labels by track, and masks by track."""
+
+    def pair(sightings: list[Sighting]) -> tuple[object, object]:
+        boxes = {
+            s.track: {
+                "bbox": np.append(s.box - _LAST_PIXEL, s.score).astype("f4"),
+                "label": s.label,
+            }
+            for s in sightings
+        }
+        masks = {
+            s.track: {"size": list(s.mask["size"]), "counts": s.mask["counts"].encode()}
+            for s in sightings
+        }
+        return boxes, masks or [[] for _ in range(classes)]
+
+    with atomic_write(path) as file:
+        pickle.dump([pair(frame) for video in tracked for frame in video.frames], file, protocol=4)
+
+
+def read_pickle(path: Path, annotations: Annotations) -> list[TrackedVideo]:
+    def sighting(track: int, box: Any, mask: Any, size: tuple[int, int]) -> Sighting:
+        if tuple(mask["size"]) != size or not 0 <= box["label"] < len(annotations.categories):
+            raise ValueError("its masks or labels are not those of the annotation file")
+        stored: rle.Rle = {"size": size, "counts": mask["counts"].decode()}
+        rle.decode(stored)
+        corners = (box["bbox"][:4] + _LAST_PIXEL).tolist()
+        return Sighting(int(track), int(box["label"]), float(box["bbox"][4]), corners, stored)
+
+    try:
+        with path.open("rb") as file:
+            pairs = PlainUnpickler(file).load()
+        expected = sum(len(video.file_names) for video in annotations.videos)
+        if len(pairs) != expected:
+            raise ValueError(f"it has {len(pairs)} frames, not {expected}")
+        remaining, tracked = iter(pairs), []
+        for video in annotations.videos:
+            size = (video.height, video.width)
+            frames = [
+                [sighting(track, box, masks[track], size) for track, box in boxes.items()]
+                for boxes, masks in islice(remaining, len(video.file_names))
+            ]
+            tracked.append(TrackedVideo(video, frames))
+    except Exception as error:  # A pickle can hold anything.
+        raise MmvisError(
+            f"Cannot use {path} as results for {annotations.path}: "
+            f"{getattr(error, 'strerror', None) or error}. Run again without --load_result."
+        ) from None
+    return tracked
+
+
+def from_results(results: Sequence[Result], annotations: Annotations) -> list[TrackedVideo]:
+    """A results file as sightings, for drawing. Each has its track's score and class."""
+    labels = {category: label for label, category in enumerate(annotations.categories)}
+    tracked = {
+        video_key(video.id): TrackedVideo(video, [[] for _ in video.file_names])
+        for video in annotations.videos
+    }
+    for track, result in enumerate(results):
+        video, frames = tracked[video_key(result.video_id)]
+        for sightings, stored in zip(frames, result.segmentations, strict=True):
+            if len(edges := video.edges(stored)) and result.category_id in labels:
+                x, y, w, h = rle.bounding_box(edges, video.height)
+                mask = rle.encode(edges, video.height, video.width)
+                label = labels[result.category_id]
+                sightings.append(Sighting(track, label, result.score, (x, y, x + w, y + h), mask))
+    return list(tracked.values())
+
+
+def write_pictures(folder: Path, tracked: Sequence[TrackedVideo], dataset: Dataset) -> None:
+    """<video position>/<frame position>.png for each frame with an object, and tracks.jpg."""
+    names = list(dataset.annotations.categories.values())
+    bad_frames, rows = BadFrames(limit=sum(len(video.frames) for video in tracked)), []
+    for position, (video, frames) in enumerate(tracked):
+        on_sheet = np.linspace(0, len(frames) - 1, _SHEET_FRAMES).round()
+        row = []
+        for index, (name, sightings) in enumerate(zip(video.file_names, frames, strict=True)):
+            frame = bad_frames.read(dataset.image_root / name, (video.width, video.height))
+            if frame is None:
+                continue
+            marks = [
+                Mark(
+                    s.track,
+                    f"{names[s.label]} {s.track}",
+                    s.box,
+                    rle.to_bitmap(rle.decode(s.mask), video.height, video.width),
+                )
+                for s in sightings
+                if s.score > _LEAST_SCORE_SHOWN
+            ]
+            picture = draw(frame, marks)
+            if sightings:
+                save_image(folder / str(position) / f"{index}.png", picture)
+            if len(rows) < _SHEET_VIDEOS and index in on_sheet:
+                row.append(picture)
+        if row:
+            rows.append(row)
+    if rows:
+        save_image(folder / "tracks.jpg", contact_sheet(rows))

@@ -1,0 +1,33 @@
+"""A model's trainable tensors as views of one buffer."""
+
+from itertools import accumulate
+
+import torch
+from torch import Tensor, nn
+
+ALIGNMENT = 64  # elements; cuDNN and cuBLAS want aligned weights
+
+
+class FlatParameters:
+    """Moves the parameters into `values`, and their gradients into `gradients`.
+
+    An update is then a few launches, and the gradient is one tensor to clip or to exchange.
+    """
+
+    def __init__(self, model: nn.Module) -> None:
+        self.parameters = {k: p for k, p in model.named_parameters() if p.requires_grad}
+        sizes = (-(-p.numel() // ALIGNMENT) * ALIGNMENT for p in self.parameters.values())
+        *self.offsets, total = accumulate(sizes, initial=0)
+        self.values = next(model.parameters()).new_zeros(total)
+        self.gradients = self.values.grad = torch.zeros_like(self.values)
+        values, gradients = self.views(self.values), self.views(self.gradients)
+        for name, parameter in self.parameters.items():
+            parameter.data = values[name].copy_(parameter.data)
+            parameter.grad = gradients[name]
+
+    def views(self, flat: Tensor) -> dict[str, Tensor]:
+        """Each parameter's part of a buffer that is laid out like `values`."""
+        return {
+            name: flat.detach().as_strided(parameter.shape, parameter.stride(), offset)
+            for (name, parameter), offset in zip(self.parameters.items(), self.offsets, strict=True)
+        }

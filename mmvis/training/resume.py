@@ -1,0 +1,121 @@
+"""Decides what a run continues from, and whether it may."""
+
+import logging
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from mmvis.checkpoint.containers import DamagedFile
+from mmvis.checkpoint.sources import fetch
+from mmvis.checkpoint.weights import Weights, read_weights
+from mmvis.config import Config
+from mmvis.config.compare import differences
+from mmvis.errors import MmvisError
+from mmvis.training.workdir import WorkDir
+
+log = logging.getLogger(__name__)
+
+# Settings that have no bearing on the trained weights. The annotations are compared by content,
+# so that the data can move.
+_FREE = (
+    "checkpoint_config.", "cudnn_benchmark", "dist_params.", "log_", "resume_from", "work_dir",
+    "data.frames_per_gpu", "data.max_bad_frames", "data.workers_per_gpu", "data.test.", "data.val.",
+    "data.train.ann_file", "data.train.img_prefix", "test_cfg.rcnn.",
+    "model.track_head.match_coeff", "model.track_head.bbox_dummy_iou",
+)  # fmt: skip
+_WAYS_OUT = (
+    "Add --restart to move that run aside and start anew, or continue it under the new settings "
+    "with --resume_from {} and another --work_dir."
+)
+
+
+def find_resumed(config: Config, work_dir: WorkDir, restart: bool) -> tuple[Weights | None, bool]:
+    """The checkpoint to continue from, if any, and whether it is the work directory's own."""
+    own = None if restart else _newest(work_dir)
+    if own is None:
+        return (_foreign_start(config) if config.resume_from else None), False
+    if own.meta is None:
+        raise MmvisError(
+            f"{work_dir.path} holds another program's run. Add --restart to move it aside, or "
+            f"continue it with --resume_from {own.path} and another --work_dir."
+        )
+    named = config.resume_from
+    if named not in (None, own.meta.config["resume_from"]):
+        newest = (work_dir.latest, own.path)
+        if not any(Path(str(named)).resolve() == path.resolve() for path in newest):
+            raise MmvisError(
+                f"{work_dir.path} has a run of its own, now at {own.path.name}. Drop --resume_from "
+                "to continue it, add --restart to move it aside, or choose another --work_dir."
+            )
+    return own, True
+
+
+def choose_seed(config: Config, work_dir: WorkDir, resumed: Weights | None, restart: bool) -> int:
+    """The config's seed, else the one that this run was given at its first start."""
+    if config.seed is not None:
+        return config.seed
+    if resumed and resumed.meta:
+        return int(resumed.meta.config["seed"])
+    if not restart:
+        with suppress(OSError, msgspec.DecodeError, KeyError, TypeError):
+            return int(msgspec.json.decode(work_dir.description.read_bytes())["config"]["seed"])
+    return secrets.randbelow(2**32)
+
+
+def check_settings(config: Config, resumed: Weights, strict: bool) -> None:
+    """Show how the settings differ from the run's. If `strict`, refuse what alters the result."""
+    if resumed.meta is None:
+        return
+    free = (*_FREE, "test_cfg.rpn.") if config.train_cfg.rpn_proposal else _FREE
+    changed = differences(resumed.meta.config, config)
+    if config.total_epochs > resumed.meta.config["total_epochs"]:
+        log.info("%s. The run goes on under the same lr_config.", changed.pop("total_epochs"))
+    if lines := "".join(f"\n  {line}" for key, line in changed.items() if not key.startswith(free)):
+        message = f"The settings differ from those of {resumed.path}:{lines}"
+        if strict:
+            raise MmvisError(f"{message}\n{_WAYS_OUT.format(resumed.path)}")
+        log.warning(message)
+
+
+def check_data(checksums: list[int], same_classes: bool, resumed: Weights, strict: bool) -> None:
+    if not same_classes:
+        raise MmvisError(
+            f"{resumed.path} has other classes than the training data. To fine-tune it, give it as "
+            "--load_from, with another --work_dir."
+        )
+    if strict and resumed.meta and resumed.meta.data_checksums != checksums:
+        raise MmvisError(
+            f"The training annotations have changed since {resumed.path} was saved.\n"
+            + _WAYS_OUT.format(resumed.path)
+        )
+
+
+def _newest(work_dir: WorkDir) -> Weights | None:
+    damaged: list[Path] = []
+    for path in work_dir.checkpoints():
+        try:
+            weights = read_weights(path)
+        except DamagedFile:
+            damaged.append(path)
+            continue
+        for bad in damaged if weights.meta else []:
+            log.warning("%s is cut off or damaged. Going back to %s.", bad, path.name)
+            bad.rename(bad.with_name(f"{bad.name}.damaged"))
+        return weights
+    if damaged:
+        raise MmvisError(
+            f"Every checkpoint in {work_dir.path} is cut off or damaged. Restore one, or add "
+            "--restart to move them aside and start anew."
+        )
+    return None
+
+
+def _foreign_start(config: Config) -> Weights:
+    weights = read_weights(fetch(str(config.resume_from)))
+    if weights.progress is None or weights.optimizer is None:
+        raise MmvisError(
+            f"{weights.path} holds weights but no training state. Start from it with --load_from."
+        )
+    return weights

@@ -1,0 +1,7 @@
+"""The same as `mmvis train`."""
+
+import sys
+
+from mmvis.cli import main
+
+sys.exit(main(["train", *sys.argv[1:]]))
