@@ -82,7 +82,7 @@ def collate(pairs: Sequence[Pair], size_divisor: int, pin: bool = False) -> Batc
 
     def tensor(values: object) -> Tensor:
         array = np.asarray(values)
-        result = torch.empty_like(torch.from_numpy(array), pin_memory=pin)
+        result = torch.empty(array.shape, dtype=torch.from_numpy(array).dtype, pin_memory=pin)
         result.numpy()[...] = array  # torch's own copy would start a thread pool in each loader
         return result
 

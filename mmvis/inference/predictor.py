@@ -24,7 +24,7 @@ class FrameBatch(NamedTuple):
     """Frames of one size, resized and padded."""
 
     frame_size: frames.Size
-    count: int
+    filled: int  # rows that hold a frame
     inputs: tuple[Tensor, Tensor, Tensor]  # for MaskTrackRCNN.detect
 
 
@@ -80,7 +80,7 @@ class Predictor:
             return self.model.detect(images, sizes, scales)
 
     def _collect(self, found: Detections, batch: FrameBatch) -> list[FrameDetections]:
-        found = Detections(*(tensor[: batch.count] for tensor in found))
+        found = Detections(*(tensor[: batch.filled] for tensor in found))
         width, height = batch.frame_size
         threshold = self.model.config.test_cfg.rcnn.mask_thr_binary
         mask_boxes = found.mask_boxes.where(found.scores[..., None] > 0, 0).flatten(0, 1)
@@ -91,5 +91,5 @@ class Predictor:
             FrameDetections(
                 boxes[i], scores[i], labels[i], embeddings[i], masks[i * slots : (i + 1) * slots]
             ).select(np.flatnonzero(scores[i] > 0))
-            for i in range(batch.count)
+            for i in range(batch.filled)
         ]

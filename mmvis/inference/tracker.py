@@ -15,7 +15,8 @@ class Tracker:
     """Remembers each track's latest embedding and box, and its first label. Tracks never expire."""
 
     def __init__(self, config: TrackHeadConfig) -> None:
-        self.score_weight, self.iou_weight, self.label_weight = config.match_coeff or (0, 0, 0)
+        weights = config.match_coeff or (0.0, 0.0, 0.0)
+        self.score_weight, self.iou_weight, self.label_weight = weights
         self.new_iou = config.bbox_dummy_iou
         self.embeddings: Floats = np.empty((0, config.fc_out_channels), np.float32)
         self.boxes: Floats = np.empty((0, 4), np.float32)

@@ -14,7 +14,7 @@ from mmvis import rle
 from mmvis.data.annotations import Annotations, video_key
 from mmvis.data.dataset import Dataset
 from mmvis.data.frames import BadFrames
-from mmvis.drawing.overlay import Mark, contact_sheet, draw, save_image
+from mmvis.drawing.overlay import Image, Mark, contact_sheet, draw, save_image
 from mmvis.errors import MmvisError
 from mmvis.evaluation.results import Result
 from mmvis.files import PlainUnpickler, atomic_write, write_bytes
@@ -113,7 +113,8 @@ def from_results(results: Sequence[Result], annotations: Annotations) -> list[Tr
 def write_pictures(folder: Path, tracked: Sequence[TrackedVideo], dataset: Dataset) -> None:
     """<video position>/<frame position>.png for each frame with an object, and tracks.jpg."""
     names = list(dataset.annotations.categories.values())
-    bad_frames, rows = BadFrames(limit=sum(len(video.frames) for video in tracked)), []
+    bad_frames = BadFrames(limit=sum(len(video.frames) for video in tracked))
+    rows: list[list[Image]] = []
     for position, (video, frames) in enumerate(tracked):
         on_sheet = np.linspace(0, len(frames) - 1, _SHEET_FRAMES).round()
         row = []

@@ -1,5 +1,6 @@
 """Runs a function of fixed-shape tensors as CUDA graphs, one for each set of shapes."""
 
+import gc
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -52,6 +53,7 @@ class Graphed:
         with torch.cuda.stream(self.stream):
             result = self.function(*inputs)
         torch.cuda.synchronize(self.device)
+        gc.collect()  # A dead graph that was collected during the recording would spoil it.
         graph = torch.cuda.CUDAGraph()
         # The loader's threads go on pinning memory meanwhile, which only thread_local allows.
         with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):

@@ -141,8 +141,9 @@ class RunLog:
         return fmean([record[name] for record in applied] or [float("nan")])
 
     def _chart(self, mode: str, values: dict[str, float], step: int) -> None:
-        for name, value in values.items() if self.board else ():
-            self.board.add_scalar(f"{mode}/{name}", value, step)
+        if self.board:
+            for name, value in values.items():
+                self.board.add_scalar(f"{mode}/{name}", value, step)
 
     def _write(self, record: Record) -> None:
         self.records.append(record)

@@ -1,0 +1,64 @@
+"""Trains a config under several seeds with the real commands, and scores both splits."""
+
+import argparse
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import fmean
+
+from mmvis import load_config
+from mmvis.config.loader import parse_option
+from mmvis.data.layouts import find_annotations
+from mmvis.evaluation import evaluate
+from mmvis.training.log import read_metrics
+from mmvis.training.workdir import WorkDir
+
+
+def run_seed(name: str, options: list[str], seed: int, root: Path) -> dict[str, float]:
+    config, work_dir = (
+        load_config(name, dict(map(parse_option, options))),
+        WorkDir(root / str(seed)),
+    )
+
+    def mmvis(*arguments: object) -> None:
+        command = [sys.executable, "-m", "mmvis", *map(str, arguments), *options]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            raise SystemExit(done.stderr)
+
+    start = time.perf_counter()
+    mmvis("train", name, "--work_dir", work_dir.path, "--cfg-options", f"seed={seed}")
+    records = [record for record in read_metrics(work_dir) if record["mode"] == "train"]
+    last = [r["loss"] for r in records if r["epoch"] == config.total_epochs and not r["skipped"]]
+    figures = {"train (s)": time.perf_counter() - start, "last loss": fmean(last)}
+    figures["skipped"] = sum(record["skipped"] for record in records)
+    for title, split in (("train", config.data.train), ("valid", config.data.val)):
+        out, (ann_file, img_prefix) = work_dir.path / f"{title}.json", split.sources[0]
+        data = (f"data.test.ann_file={ann_file}", f"data.test.img_prefix={img_prefix}")
+        mmvis("test", name, work_dir.latest, "--out", out, "--cfg-options", *data)
+        figures[f"{title} AP"] = 100 * evaluate(find_annotations(ann_file), out).summary["AP"]
+    return figures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--at-once", type=int, default=1, help="runs that share the machine")
+    parser.add_argument("--out", type=Path, default=Path("work_dirs/learning"))
+    parser.add_argument("--cfg-options", nargs="+", default=[])
+    args = parser.parse_args()
+    with ThreadPoolExecutor(args.at_once) as pool:
+        runs = list(
+            pool.map(lambda s: run_seed(args.config, args.cfg_options, s, args.out), args.seeds)
+        )
+    print(f"{'seed':12}", *(f"{seed:8}" for seed in args.seeds), f"{'mean':>8}")
+    for key in runs[0]:
+        values = [run[key] for run in runs]
+        print(f"{key:12}", *(f"{value:8.2f}" for value in (*values, fmean(values))))
+
+
+if __name__ == "__main__":
+    main()

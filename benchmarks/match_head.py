@@ -1,0 +1,43 @@
+"""Tracks by appearance alone, with a checkpoint's match head and with random ones."""
+
+import argparse
+
+import torch
+
+from mmvis import load_config
+from mmvis.checkpoint.loading import restore_model
+from mmvis.checkpoint.sources import fetch
+from mmvis.checkpoint.weights import read_weights
+from mmvis.data.dataset import open_dataset
+from mmvis.evaluation.ap import score
+from mmvis.inference.predictor import Predictor
+from mmvis.inference.tracks import to_results
+from mmvis.inference.videos import track_videos
+from mmvis.model.layers import initialise
+from mmvis.ops.device import Compute
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config")
+    parser.add_argument("checkpoint")
+    args = parser.parse_args()
+    config = load_config(args.config, {"model.track_head.match_coeff": None})
+    dataset = open_dataset(*config.data.test.sources[0])
+    annotations = dataset.annotations
+    weights = read_weights(fetch(args.checkpoint))
+    model = restore_model(config, weights, list(annotations.categories.values()))
+    predictor = Predictor(model, config.data.test, Compute.choose(config.precision))
+
+    for seed in (None, 1, 2, 3):
+        if seed:
+            torch.manual_seed(seed)
+            initialise(model.track_head, 0.01)
+        results = to_results(list(track_videos(predictor, dataset)), annotations)
+        summary = score(annotations, results).summary
+        head = f"random, seed {seed}" if seed else "trained"
+        print(f"{head:16} AP {summary['AP']:.3f}  AP50 {summary['AP50']:.3f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+import shutil
+
+import pytest
+import torch
+
+from mmvis.cli import main
+from mmvis.data.shapes import generate
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MMVIS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """A data set of three training videos (six steps an epoch) and two validation videos."""
+    root = tmp_path_factory.mktemp("shapes")
+    generate(root, train=3, valid=2)
+    return root
+
+
+@pytest.fixture
+def own_shapes(shapes, tmp_path):
+    """A copy of that data set, to damage."""
+    return shutil.copytree(shapes, tmp_path / "data")
+
+
+@pytest.fixture
+def mmvis(capsys):
+    """Runs the command in this process; returns its status, its output and its log."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

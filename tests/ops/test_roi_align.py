@@ -1,0 +1,106 @@
+import math
+
+import pytest
+import torch
+import torchvision
+
+from mmvis.ops.roi_align import roi_align
+from tests.support import on_each_device
+
+pytestmark = on_each_device
+
+SIZES = [(24, 40), (12, 20), (6, 10), (3, 5)]
+TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
+
+
+def problem(channels=16, rois=40):
+    maps = [torch.randn(2, channels, *size, dtype=torch.float64) for size in SIZES]
+    levels = torch.randint(-1, 4, (2, rois))
+    extent = torch.tensor([size[::-1] for size in SIZES])[levels]
+    starts = (torch.rand(2, rois, 2) * 1.4 - 0.3) * extent  # some out of the frame
+    boxes = torch.cat([starts, starts + torch.rand(2, rois, 2) ** 2 * extent], -1)
+    boxes[:, ::9, 2:] = boxes[:, ::9, :2]  # empty
+    boxes[:, 1::13] += 500  # far away
+    return maps, boxes, levels
+
+
+def by_torchvision(maps, boxes, levels, bins, samples):
+    pooled = []
+    for image in range(len(boxes)):
+        for box, level in zip(boxes[image].double(), levels[image].tolist(), strict=True):
+            features = maps[level][image, None] * (level >= 0)
+            pooled.append(
+                torchvision.ops.roi_align(features, [box[None] + 0.5], bins, 1, samples, True)
+            )
+    return torch.cat(pooled)
+
+
+def by_definition(maps, boxes, levels, bins, samples):
+    def weights(start, end, cells):
+        count = samples or math.ceil((end - start) / bins)
+        at = start + (torch.arange(bins * count).double() + 0.5) * (end - start) / max(
+            bins * count, 1
+        )
+        hats = (1 - (at.clamp(0, cells - 1)[:, None] - torch.arange(cells)).abs()).clamp(min=0)
+        inside = (at >= -1) & (at <= cells)
+        return (hats * inside[:, None]).view(bins, count, cells).sum(1) / max(count, 1)
+
+    pooled = []
+    for image in range(len(boxes)):
+        for (x1, y1, x2, y2), level in zip(
+            boxes[image].tolist(), levels[image].tolist(), strict=True
+        ):
+            features = maps[level][image] * (level >= 0)
+            _, height, width = features.shape
+            pooled.append(weights(y1, y2, height) @ features @ weights(x1, x2, width).T)
+    return torch.stack(pooled)
+
+
+def error(ours, exact):
+    return ((ours.cpu().double() - exact).norm() / exact.norm()).item()
+
+
+@pytest.mark.parametrize("oracle", [by_torchvision, by_definition])
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize(("channels", "bins", "samples"), [(16, 7, 2), (264, 14, 2), (8, 7, 0)])
+def test_forward_and_backward(device, oracle, dtype, channels, bins, samples):
+    maps, boxes, levels = problem(channels)
+    ours = [level.to(device, dtype, copy=True).requires_grad_() for level in maps]
+    exact = [level.detach().cpu().double().requires_grad_() for level in ours]
+    pooled = roi_align(ours, boxes.to(device), levels.to(device), bins, samples)
+    expected = oracle(exact, boxes, levels, bins, samples)
+    assert pooled.dtype == dtype
+    assert pooled.is_contiguous(memory_format=torch.channels_last)
+    assert error(pooled, expected) < TOLERANCES[dtype]
+
+    gradient = torch.randn_like(pooled)
+    pooled.backward(gradient)
+    expected.backward(gradient.cpu().double())
+    for level, reference in zip(ours, exact, strict=True):
+        assert error(level.grad, reference.grad) < TOLERANCES[dtype]
+
+
+@pytest.mark.parametrize("rois", [0, 3])
+def test_no_boxes_give_zero_gradients(device, rois):
+    maps = [level.float().to(device).requires_grad_() for level in problem()[0]]
+    boxes, levels = torch.ones(2, rois, 4, device=device), torch.full((2, rois), -1, device=device)
+    pooled = roi_align(maps, boxes, levels, 7, 2)
+    assert pooled.shape == (2 * rois, 16, 7, 7)
+    pooled.sum().backward()
+    assert not pooled.any()
+    assert all(level.grad.count_nonzero() == 0 for level in maps)
+
+
+@pytest.mark.parametrize("samples", [0, 2])
+def test_a_non_finite_box_spoils_no_other(device, samples):
+    maps, boxes, levels = problem(rois=4)
+    maps, levels = (
+        [level.float().to(device).requires_grad_() for level in maps],
+        levels.clamp(min=0),
+    )
+    clean = roi_align(maps, boxes.to(device), levels.to(device), 7, samples)
+    boxes[0, 0, 0], boxes[0, 1, 3] = torch.nan, torch.inf
+    pooled = roi_align(maps, boxes.to(device), levels.to(device), 7, samples)
+    pooled.sum().backward()
+    assert torch.equal(pooled[2:], clean[2:])
+    assert all(level.grad.isfinite().all() for level in maps)

@@ -1,0 +1,74 @@
+"""Helpers that tests in several folders share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from mmvis import load_config
+from mmvis.data.batch import collate
+from mmvis.data.dataset import open_dataset
+from mmvis.data.pairs import Pairs
+from mmvis.ops.device import Compute
+
+ROOT = Path(__file__).parent.parent
+# Outputs of the original code and real videos. Their licences keep them out of the repository.
+REFERENCE = Path(os.environ.get("MMVIS_REFERENCE", ROOT.parent / "shared"))
+GOLDEN = REFERENCE / "golden"
+DEFAULT = "masktrack_r50_fpn_1x_youtubevos"
+TINY = "masktrack_tiny_shapes"
+
+needs_reference = pytest.mark.skipif(
+    not GOLDEN.is_dir(), reason=f"no reference data in {REFERENCE}; set MMVIS_REFERENCE"
+)
+on_each_device = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+
+
+def compute_on(device, dtype=torch.float32):
+    return Compute(torch.device(device, 0) if device == "cuda" else torch.device(device), dtype)
+
+
+def tiny_config(data_root="data", options=None):
+    return load_config(TINY, {"data_root": str(data_root), "seed": 0, **(options or {})})
+
+
+def pairs_of(config, inclusive=True):
+    datasets = [open_dataset(*source) for source in config.data.train.sources]
+    return Pairs(datasets, config.data, config.seed or 0, inclusive)
+
+
+def first_batch(config, index=0):
+    return collate(pairs_of(config).load(0, index), 32)
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())
+
+
+def write_json(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content))
+    return path
+
+
+def metrics(work_dir, mode="train"):
+    lines = (Path(work_dir) / "metrics.jsonl").read_text().splitlines()
+    return [record for record in map(json.loads, lines) if record["mode"] == mode]
+
+
+def start_mmvis(*arguments, **options):
+    """The command as a process of its own, on the CPU."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "mmvis", *map(str, arguments)],
+        env={**os.environ, "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        **options,
+    )
