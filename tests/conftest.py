@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -48,3 +49,22 @@ def mmvis(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def full_disk(monkeypatch):
+    """Sends the writes to any file whose name holds the given text to /dev/full."""
+    if not Path("/dev/full").exists():
+        pytest.skip("needs /dev/full")
+    real = Path.open
+
+    def fill(text):
+        def redirected(path, mode="r", *arguments, **options):
+            if text in path.name and mode == "wb":
+                path.touch()
+                path = Path("/dev/full")
+            return real(path, mode, *arguments, **options)
+
+        monkeypatch.setattr(Path, "open", redirected)
+
+    return fill

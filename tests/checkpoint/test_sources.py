@@ -1,0 +1,96 @@
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from mmvis import MmvisError, load_config
+from mmvis.checkpoint import sources
+from mmvis.checkpoint.loading import starting_weights
+from mmvis.checkpoint.sources import fetch
+from tests.support import DEFAULT
+
+BODY = b"weights" * 1000
+HASHED = f"net-{hashlib.sha256(BODY).hexdigest()[:8]}.pth"
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Stands in for PyTorch's site. Its `requests` lists what was asked for."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.requests.append(self.path)
+            self.send_response(404 if "absent" in self.path else 200)
+            self.send_header("Content-Type", "text/html" if "page" in self.path else "binary/data")
+            self.send_header("Content-Length", str(len(BODY) + ("cut" in self.path)))
+            self.end_headers()
+            self.wfile.write(BODY)
+
+    server = HTTPServer(("127.0.0.1", 0), Handler)
+    server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}/"
+    monkeypatch.setenv("MMVIS_CACHE", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(sources, "PYTORCH_MODELS", server.url)
+    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_download_is_cached_and_checked_again(server, mmvis):
+    status, out, _ = mmvis("fetch", DEFAULT, "--load-from", server.url + HASHED)
+    path = fetch(server.url + HASHED)
+    assert (status, out.strip(), path.read_bytes(), len(server.requests)) == (0, str(path), BODY, 1)
+    path.write_bytes(b"damaged")
+    assert fetch(server.url + HASHED).read_bytes() == BODY
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("absent.pth", "Not Found"),
+        ("page", "web page"),
+        ("cut.pth", "broke off"),
+        ("a-00000000.pth", "hash"),
+    ],
+)
+def test_a_failed_download_says_what_to_do(server, tmp_path, name, cause):
+    with pytest.raises(
+        MmvisError, match=f"{cause}.*by hand and save it as .*--load_from none"
+    ) as error:
+        starting_weights(load_config(DEFAULT, {"load_from": server.url + name}))
+    assert not list((tmp_path / "weights").iterdir())
+    if cause != "hash":
+        by_hand = tmp_path / str(error.value).split("save it as ")[1].split(", or")[0]
+        by_hand.write_bytes(b"mine")
+        assert fetch(server.url + name) == by_hand
+
+
+def test_the_dead_url_leads_to_torchvisions_weights(server, monkeypatch, caplog):
+    assert load_config(DEFAULT).load_from == sources.COCO_URL
+    monkeypatch.setattr(sources, "COCO_URL", server.url + HASHED)
+    assert fetch(sources.DEAD_COCO_URL).read_bytes() == BODY
+    assert "no longer served" in caplog.text
+
+
+def test_modelzoo_names(monkeypatch):
+    monkeypatch.setattr(sources, "_download", str)
+    assert fetch("modelzoo://resnet50") == sources.PYTORCH_MODELS + "resnet50-0676ba61.pth"
+    with pytest.raises(MmvisError, match="Did you mean resnet101?"):
+        fetch("modelzoo://resnet-101")
+
+
+def test_hub_names(monkeypatch):
+    def download(repository, file):
+        if repository != "owner/net" or file == "model.safetensors":
+            raise OSError("404 Client Error.\nRequest ID")
+        return f"{repository}/{file}"
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert str(fetch("hf://owner/net")) == "owner/net/pytorch_model.bin"
+    assert str(fetch("hf://owner/net/runs/a.pth")) == "owner/net/runs/a.pth"
+    with pytest.raises(
+        MmvisError, match="404 Client Error. Fetch .*owner/other/resolve/main/model"
+    ):
+        fetch("hf://owner/other")

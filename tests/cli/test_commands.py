@@ -1,0 +1,178 @@
+"""The commands, on a run of two short epochs."""
+
+import pickle
+import re
+import subprocess
+import sys
+import zipfile
+
+import pytest
+import torch
+from pycocotools import mask as coco
+
+from mmvis.cli import main
+from tests.support import ROOT, TINY, metrics, read_json, write_json
+
+LOW_BAR = "test_cfg.rcnn.score_thr=0.01"  # The model is barely trained.
+
+
+@pytest.fixture(scope="module")
+def trained(shapes, tmp_path_factory):
+    work_dir = tmp_path_factory.mktemp("run")
+    hooks = "log_config.hooks=[{'type':'TextLoggerHook'},{'type':'TensorboardLoggerHook'}]"
+    options = [f"data_root={shapes}", "total_epochs=2", "log_config.interval=4", hooks, LOW_BAR]
+    flags = ["--validate", "--work_dir", str(work_dir), "--load-from", "none", "--seed", "5"]
+    assert main(["train", TINY, *flags, "--cfg-options", *options]) == 0
+    return work_dir
+
+
+@pytest.fixture
+def run_test(mmvis, trained, own_shapes):
+    def run(*flags, checkpoint=trained / "latest.pth", options=()):
+        data = f"data_root={own_shapes}"
+        return mmvis("test", TINY, checkpoint, *flags, "--cfg-options", data, LOW_BAR, *options)
+
+    return run
+
+
+def test_the_work_directory(trained):
+    (log,) = trained.glob("????????_??????.log")
+    lines = [line for line in log.read_text().splitlines() if "Epoch [" in line]
+    terms = "loss_rpn_cls loss_rpn_reg loss_cls acc loss_reg loss_match match_acc loss_mask loss"
+    figures = ", ".join(rf"{name}: (\d+\.\d{{4}})" for name in terms.split())
+    start = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3} - INFO - Epoch \[2\]\[4/6\]\tlr: 0\.\d{5}, "
+    found = re.fullmatch(start + r"time: \d+\.\d{3}, data_time: \d+\.\d{3}, " + figures, lines[1])
+    mean = sum(record["loss"] for record in metrics(trained)[6:10]) / 4
+    assert len(lines) == 2 and float(found[9]) == pytest.approx(mean, abs=1e-4)
+
+    scored = metrics(trained, "val")
+    assert [record["epoch"] for record in scored] == [1, 2]
+    best = max(scored, key=lambda record: record["AP"])["epoch"]
+    assert (trained / "best.pth").resolve().name == f"epoch_{best}.pth"
+    assert str((trained / "latest.pth").readlink()) == "epoch_2.pth"
+    assert (trained / "curves.png").read_bytes().startswith(b"\x89PNG")
+    assert list((trained / "tf_logs").iterdir())
+    description = read_json(trained / "run.json")
+    assert description["config"]["seed"] == 5
+    assert torch.__version__.startswith(description["versions"]["torch"])
+    meta = torch.load(trained / "epoch_1.pth", weights_only=True)["meta"]
+    assert meta["classes"] == ["disc", "square", "triangle"]
+
+
+def test_results_zip_and_scores(run_test, mmvis, trained, own_shapes, tmp_path):
+    status, out, _ = run_test("--out", tmp_path / "new/r.json", "--eval", "segm")
+    assert status == 0
+    assert float(out.split("\n")[0][-5:]) == pytest.approx(
+        metrics(trained, "val")[-1]["AP"], abs=1e-3
+    )
+    assert mmvis("eval", own_shapes / "valid.json", tmp_path / "new/r.json")[:2] == (0, out)
+    with zipfile.ZipFile(tmp_path / "new/r.zip") as archive:
+        assert archive.namelist() == ["results.json"]
+        assert archive.read("results.json") == (tmp_path / "new/r.json").read_bytes()
+    masks = [m for track in read_json(tmp_path / "new/r.json") for m in track["segmentations"] if m]
+    assert masks and {tuple(mask["size"]) for mask in masks} == {(128, 128)}
+    assert coco.area(masks).max() > 0
+
+
+def test_a_file_with_its_own_ids_and_no_labels(run_test, own_shapes, tmp_path):
+    run_test("--out", tmp_path / "before.json")
+    data = read_json(own_shapes / "valid.json")
+    data["categories"] = [
+        {"id": 7, "name": "Triangle"},
+        {"id": 0, "name": "disc"},
+        {"id": 3, "name": "square"},
+    ]
+    data["videos"][0]["id"], data["videos"][1]["id"], data["annotations"] = 9, "five", None
+    write_json(own_shapes / "valid.json", data)
+    status, out, log = run_test("--out", tmp_path / "after.json", "--eval", "segm")
+    assert (status, out) == (0, "")
+    assert "has no labels" in log
+
+    def ids(name):
+        return [(track["video_id"], track["category_id"]) for track in read_json(tmp_path / name)]
+
+    videos, categories = {1: 9, 2: "five"}, {1: 0, 2: 3, 3: 7}
+    assert ids("after.json") == [(videos[v], categories[c]) for v, c in ids("before.json")]
+
+
+def test_the_pickle_load_result_and_pictures(run_test, tmp_path):
+    _, scores, _ = run_test("--out", tmp_path / "r.pkl", "--save_path", tmp_path / "pictures")
+    frames = pickle.loads((tmp_path / "r.pkl").read_bytes())
+    boxes, masks = frames[0]
+    assert len(frames) == 16 and boxes.keys() == masks.keys()
+    assert boxes[0]["bbox"].shape == (5,) and isinstance(masks[0]["counts"], bytes)
+    assert (tmp_path / "pictures/1/7.png").exists() and (tmp_path / "pictures/tracks.jpg").exists()
+
+    results = (tmp_path / "r.pkl.json").read_bytes()
+    for out in ("r.pkl", "r.pkl.json"):
+        again = run_test("--out", tmp_path / out, "--load-result", "--show", checkpoint="unused")
+        assert again[:2] == (0, scores)
+        assert (tmp_path / "r.pkl.json").read_bytes() == results
+        (tmp_path / "show/tracks.jpg").unlink()
+
+    (tmp_path / "r.pkl").write_bytes(pickle.dumps([print]))
+    assert "would run builtins.print" in run_test("--out", tmp_path / "r.pkl", "--load_result")[2]
+
+
+def test_an_undecodable_frame_has_no_objects(run_test, own_shapes, tmp_path):
+    (own_shapes / "valid/JPEGImages/0001/00002.jpg").write_bytes(b"junk")
+    status, _, log = run_test("--out", tmp_path / "r.pkl")
+    assert status == 0 and "0001/00002.jpg" in log
+    assert pickle.loads((tmp_path / "r.pkl").read_bytes())[2] == ({}, [[], [], []])
+
+
+@pytest.mark.parametrize("name", ["a.safetensors", "a.pth --original", "a.safetensors --original"])
+def test_exported_weights_give_the_same_results(run_test, mmvis, trained, tmp_path, name):
+    name, *flags = name.split()
+    assert mmvis("export", trained / "latest.pth", tmp_path / name, *flags)[0] == 0
+    run_test("--out", tmp_path / "a.json")
+    run_test("--out", tmp_path / "b.json", checkpoint=tmp_path / name)
+    assert read_json(tmp_path / "a.json") == read_json(tmp_path / "b.json")
+    report = mmvis("inspect", tmp_path / name, "--config", TINY)[1]
+    assert ("MaskTrackRCNN" if flags else "mmvis, format 1") in report
+    assert re.search(
+        "(?s)3: disc, square, triangle.*12, with 2 epochs.*Resumable  no.*Fresh +nothing", report
+    )
+
+
+def test_another_geometry_is_not_exported_as_the_original(mmvis, trained, tmp_path):
+    content = torch.load(trained / "latest.pth", weights_only=True)
+    content["meta"]["geometry"]["roi_offset"] = 0.5
+    torch.save(content, tmp_path / "a.pth")
+    assert (
+        "another geometry"
+        in mmvis("export", tmp_path / "a.pth", tmp_path / "b.pth", "--original")[2]
+    )
+
+
+def test_refusals_are_one_message(run_test, mmvis, own_shapes, tmp_path):
+    out = ("--out", tmp_path / "r.json")
+    for (status, printed, log), message in [
+        (run_test("--out", tmp_path / "r.txt"), "ends in .json or .pkl"),
+        (run_test("--out", own_shapes / "valid.json"), "is the annotation file"),
+        (run_test("--out", own_shapes / "valid.json/r.json"), "Cannot write"),
+        (run_test(*out, checkpoint="absent.pth"), "There is no file absent.pth"),
+        (run_test(*out, checkpoint=own_shapes / "valid.json"), "not a dict of weights"),
+        (
+            run_test(*out, options=["model.rpn_head.anchor_scales=[4]"]),
+            "trained under other settings",
+        ),
+        (mmvis("train", TINY, "--cfg-options", "seed"), "Write KEY=VALUE"),
+        (mmvis("eval", tmp_path / "absent.json", "r.json"), "Cannot read"),
+    ]:
+        assert (status, printed, log.count("error: ")) == (1, "", 1)
+        assert message in log
+
+
+@pytest.mark.parametrize("tool", ["train", "test_video"])
+def test_the_tools_are_the_commands(tool):
+    done = subprocess.run(
+        [sys.executable, ROOT / f"tools/{tool}.py", "--help"], capture_output=True
+    )
+    assert done.stdout.startswith(f"usage: mmvis {tool.removesuffix('_video')} ".encode())
+
+
+def test_eval_does_not_import_torch(shapes, tmp_path):
+    script = "import sys; sys.modules['torch'] = None; from mmvis.cli import main; sys.exit(main())"
+    arguments = ["eval", shapes / "valid.json", write_json(tmp_path / "r.json", [])]
+    assert subprocess.run([sys.executable, "-c", script, *arguments]).returncode == 0

@@ -1,0 +1,117 @@
+import gc
+import re
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from mmvis import MmvisError, load_config
+from mmvis.config.compare import differences
+from mmvis.config.loader import parse_option
+from mmvis.paths import CONFIGS
+from tests.support import DEFAULT
+
+
+def write(path, text, encoding="utf-8"):
+    path.write_text(text, encoding)
+    return path
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in CONFIGS.glob("*.py")))
+def test_shipped_configs_load_by_name_and_have_their_own_work_dir(name):
+    assert load_config(name).work_dir == f"work_dirs/{name}"
+    gc.collect()  # Some unions of constrained types crash msgspec's collector hook.
+
+
+def test_a_file_of_the_original_means_what_the_default_config_means(tmp_path):
+    text = Path(__file__).with_name("original_style.txt").read_text()
+    theirs, ours = load_config(write(tmp_path / "theirs.py", text)), load_config(DEFAULT)
+    changed = differences(msgspec.to_builtins(ours), theirs)
+    stated = {key for key, line in changed.items() if "None" not in line}  # not merely left out
+    flags = {f"data.test.{flag}" for flag in ("with_mask", "with_label", "test_mode")}
+    assert stated == {"work_dir", "load_from", *flags}
+    assert theirs.test_cfg.rpn == ours.train_cfg.rpn_proposal
+
+
+def test_bases_merge_and_delete(tmp_path):
+    write(tmp_path / "a.py", f"_base_ = '{DEFAULT}'\noptimizer = dict(lr=0.1)\nwork_dir = 'a'")
+    child = "_base_ = ['a.py']\nlr_config = dict(_delete_=True, step=3)"
+    config = load_config(write(tmp_path / "b.py", child))
+    assert (config.optimizer.lr, config.optimizer.momentum) == (0.1, 0.9)
+    assert (config.lr_config.step, config.lr_config.warmup) == (3, None)
+    assert config.work_dir == "work_dirs/b"
+
+
+def test_shared_names_reach_the_splits():
+    options = {
+        "data.test.ann_file": "own.json",
+        "data_root": "/sets/a b",
+        "img_norm_cfg.to_rgb": False,
+    }
+    data = load_config(DEFAULT, options).data
+    assert data.train.img_prefix == "/sets/a b/train/JPEGImages"
+    assert data.val.ann_file == "/sets/a b/annotations/instances_val_sub.json"
+    assert data.test.ann_file == "own.json"
+    assert not data.train.img_norm_cfg.to_rgb
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_as_editors_save_them(tmp_path, encoding):
+    text = f"_base_ = '{DEFAULT}'\r\nwork_dir = 'café'\r\n"
+    assert load_config(write(tmp_path / "a.py", text, encoding)).work_dir == "café"
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("1e-3", 0.001), ("[24,28]", [24, 28]), ("(3,4)", (3, 4)), ("None", None), ("false", False),
+     ("r50.pth", "r50.pth"), ("hf://a/b", "hf://a/b"), ("a b=c", "a b=c"), ("'12'", "12"),
+     ("", "")],
+)  # fmt: skip
+def test_option_values(text, value):
+    assert parse_option(f"a.b={text}") == ("a.b", value)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("total_epoch", 3, "unknown key total_epoch. Did you mean total_epochs?"),
+        ("model.backbone.dept", 3, "unknown key model.backbone.dept. Did you mean depth?"),
+        ("optimizer_config.grad_clip.maxnorm", 3, "Did you mean max_norm?"),
+        ("log_config.hooks", [{"type": "TextLogger"}], "Did you mean TextLoggerHook?"),
+        ("optimizer.lr", "fast", "optimizer.lr = 'fast' is not valid. Expected float, got str"),
+        ("optimizer.lr", -1, "Expected float > 0"),
+        ("optimizer.type", "AdamW", "momentum does not apply"),
+        ("model.backbone.depth", 20, "depth = 20 is not supported"),
+        ("model.backbone.with_cp", True, "with_cp = True is not supported. Set it to False"),
+        ("model.neck.in_channels", [1, 2], "Set it to (256, 512, 1024, 2048)"),
+        ("test_cfg.rcnn.nms.type", "soft_nms", "'soft_nms' is not supported"),
+        ("data.test.flip_ratio", 0.5, "flip_ratio = 0.5 is not supported"),
+        ("data.test.img_scale", [(640, 360), (320, 180)], "takes one ann_file and one img_scale"),
+        ("data.train.img_scale", [640], "must be (long side, short side)"),
+        ("data.train.img_prefix", ["a", "b"], "one for each of the 1 files"),
+        ("data.train.extra_aug", {"expand": {}}, "extra_aug"),
+        ("lr_config", {"_delete_": True}, "lr_config.step is missing"),
+        ("workflow", [("train", 1), ("val", 1)], "workflow"),
+    ],
+)
+def test_refusals(key, value, message):
+    with pytest.raises(MmvisError, match=re.escape(message)):
+        load_config(DEFAULT, {key: value})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\nmodel = dict(", "a.py, line 2"),
+        ("\n\nx = y", "a.py, line 3: NameError"),
+        ("_base_ = 'a.py'", "inherits from itself"),
+        (
+            "_base_ = 'masktrack_r50_fpn_1x_youtube'",
+            "Did you mean masktrack_r50_fpn_1x_youtubevos?",
+        ),
+        (f"_base_ = '{DEFAULT}'\nloadfrom = None", "Did you mean load_from?"),
+    ],
+)
+def test_faulty_files(tmp_path, text, message):
+    with pytest.raises(MmvisError, match=re.escape(message)):
+        load_config(write(tmp_path / "a.py", text))

@@ -1,0 +1,82 @@
+import json
+
+import numpy as np
+import pytest
+
+from mmvis import MmvisError
+from mmvis.data.annotations import load_annotations
+from tests.support import write_json
+
+SQUARE = {"size": [4, 6], "counts": [5, 2, 2, 2, 13]}  # x 1..3, y 1..3
+
+
+def content(**track):
+    video = {"id": 5, "width": 6, "height": 4, "file_names": ["v/0.jpg", "v/1.jpg", "v/2.jpg"]}
+    record = {"id": 0, "video_id": 5, "category_id": 7, "segmentations": [SQUARE, None, SQUARE]}
+    categories = [{"id": 7, "name": "café"}]
+    return {"videos": [video], "categories": categories, "annotations": [record | track]}
+
+
+def load(tmp_path, data):
+    return load_annotations(write_json(tmp_path / "a.json", data))
+
+
+def test_all_mask_forms_and_derived_boxes(tmp_path):
+    masks = [SQUARE, {"size": [4, 6], "counts": "5220;"}, [[1, 1, 3, 1, 3, 3, 1, 3]]]
+    (track,) = load(tmp_path, content(segmentations=masks)).videos[0].tracks
+    assert track.boxes.tolist() == [[1, 1, 2, 2]] * 3
+    assert track.areas.tolist() == [4] * 3
+
+
+def test_empty_means_absent(tmp_path):
+    masks = [{"size": [4, 6], "counts": [24]}, SQUARE, SQUARE]
+    boxes = [[1, 1, 2, 2], [0, 0, 0, 0], [1, 1, 2, 2]]
+    (track,) = (
+        load(tmp_path, content(segmentations=masks, bboxes=boxes, areas=[4] * 3)).videos[0].tracks
+    )
+    assert track.visible.tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("tracks", [{}, {"annotations": None}, {"annotations": []}])
+def test_files_without_labels(tmp_path, tracks):
+    data = content()
+    del data["annotations"]
+    assert not load(tmp_path, data | tracks).labelled
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_files_as_editors_save_them(tmp_path, encoding):
+    data = content(video_id="5", category_id=7.0, iscrowd="0", areas=["4", None, 4.0])
+    text = json.dumps(data, indent=1, ensure_ascii=False).replace("\n", "\r\n")
+    (tmp_path / "a.json").write_bytes(text.encode(encoding))
+    annotations = load_annotations(tmp_path / "a.json")
+    assert annotations.categories == {7: "café"}
+    assert np.array_equal(annotations.videos[0].tracks[0].areas, [4, 0, 4])
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (content(segmentations=[None]), "track 0: segmentations has 1 entries, but video v has 3"),
+        (content(video_id=6), "track 0: video_id 6 is not among"),
+        (content(category_id=1), "category_id 1 is not among"),
+        (
+            content(segmentations=[None, {"size": [8, 12], "counts": [96]}, None]),
+            "v/1.jpg.*12x8.*6x4",
+        ),
+        (content(bboxes=[[1, 2], None, None]), r"annotations\[0\].bboxes\[0\]"),
+        (content() | {"videos": content()["videos"] * 2}, "video id 5 occurs twice"),
+        (content() | {"categories": []}, "lists no categories"),
+        ({"images": [{"id": 1}], "videos": [{"id": 1}]}, "one record per image"),
+        ([], "Expected `object`"),
+    ],
+)
+def test_refusals(tmp_path, data, message):
+    with pytest.raises(MmvisError, match=message):
+        load(tmp_path, data)
+
+
+def test_a_cut_off_file(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps(content())[:-9])
+    with pytest.raises(MmvisError, match="a.json: not valid JSON, or cut off"):
+        load_annotations(tmp_path / "a.json")

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+from mmvis import MmvisError, rle
+from mmvis.evaluation import evaluate
+from tests.support import write_json
+
+A, B = (0, 0, 10, 10), (10, 10, 20, 20)
+
+
+def masks(*boxes):
+    def mask(x1, y1, x2, y2):
+        bitmap = np.zeros((20, 20), bool)
+        bitmap[y1:y2, x1:x2] = True
+        return rle.encode(rle.from_bitmap(bitmap), 20, 20)
+
+    return [box and mask(*box) for box in boxes]
+
+
+def result(score, *boxes, **changes):
+    return {
+        "video_id": 9,
+        "category_id": 3,
+        "score": score,
+        "segmentations": masks(*boxes),
+    } | changes
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(results, truths=((A, A), (B, B)), crowds=()):
+        tracks = [result(1, *t, id=id_, iscrowd=id_ in crowds) for id_, t in enumerate(truths)]
+        truth = {
+            "videos": [{"id": 9, "width": 20, "height": 20, "file_names": ["a", "b"]}],
+            "categories": [{"id": 3, "name": "cat"}, {"id": 4, "name": "dog"}],
+            "annotations": tracks,
+        }
+        return evaluate(
+            write_json(tmp_path / "a.json", truth), write_json(tmp_path / "r.json", results)
+        )
+
+    return run
+
+
+def test_a_case_scored_by_the_official_evaluator(run):
+    scores = run(
+        [result(0.9, A, (0, 0, 10, 5)), result(0.8, (10, 0, 20, 10), None), result(0.7, B, B)]
+    )
+    expected = [0.568317, 0.834983, 0.834983, 0.568317, -1, -1, 0.3, 0.8, 0.8, 0.8, -1, -1]
+    assert list(scores.summary.values()) == pytest.approx(expected, abs=1e-6)
+    lines = str(scores).splitlines()
+    assert (
+        lines[0]
+        == " Average Precision  (AP) @[ IoU=0.50:0.95 | area=   all | maxDets=100 ] = 0.568"
+    )
+    assert (
+        lines[6]
+        == " Average Recall     (AR) @[ IoU=0.50:0.95 | area=   all | maxDets=  1 ] = 0.300"
+    )
+    assert lines[12:] == ["", " AP per class", "  cat  0.568"]
+
+
+def test_a_track_with_id_0_can_be_found(run):
+    assert run([result(1, A, A)], [(A, A)]).summary["AP"] == pytest.approx(1)
+
+
+def test_no_results_score_0(run):
+    assert run([]).summary["AP"] == 0
+
+
+def test_a_crowd_absorbs_matches_but_not_small_predictions(run):
+    found, twice = result(0.5, A, A), [result(0.9, B, B)] * 2
+    assert run([found, *twice], crowds=[1]).summary["AP"] == pytest.approx(1)
+    inside = result(0.9, (12, 12, 14, 14), None)
+    assert run([found, inside], crowds=[1]).summary["AP"] == pytest.approx(0.5)
+
+
+def test_an_unknown_category_is_left_out_with_a_warning(run, caplog):
+    assert run([result(1, A, A, category_id=8)]).summary["AP"] == 0
+    assert "no category 8" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (result(1, A, A, video_id=1), "there is no video 1"),
+        (result(1, A), "1 segmentations, but video 9 has 2 frames"),
+        (
+            result(1, segmentations=[{"size": [5, 5], "counts": [25]}] * 2),
+            "5x5, but the video is 20x20",
+        ),
+        (result("nan", A, A), "the score is nan"),
+    ],
+)
+def test_faulty_results_are_refused_by_record(run, bad, message):
+    with pytest.raises(MmvisError, match=f"r.json, record 1 .*{message}"):
+        run([result(1, A, A), bad])
+
+
+def test_no_labels(run):
+    with pytest.raises(MmvisError, match="has no labels"):
+        run([], truths=())

@@ -1,0 +1,67 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from mmvis.config.schema import TrackHeadConfig
+from mmvis.data.annotations import Video
+from mmvis.inference.tracker import DROPPED, Tracker
+from mmvis.inference.tracks import Sighting, TrackedVideo, to_results
+
+HERE, THERE = (0, 0, 10, 10), (50, 50, 60, 60)
+RED, BLUE, OTHER = (3, 0), (0, 3), (-3, -3)
+
+
+def tracker(coefficients=(1, 2, 10)):
+    inner = Tracker(TrackHeadConfig(2, 2, coefficients))
+
+    def update(*detections):
+        columns = [np.array([found[i] for found in detections]) for i in range(4)]
+        boxes, scores, labels, embeddings = columns
+        return inner.update(
+            boxes.reshape(-1, 4), scores, labels, embeddings.reshape(-1, 2)
+        ).tolist()
+
+    return update
+
+
+def test_appearance_carries_tracks_across_a_swap_and_a_gap():
+    update = tracker()
+    assert update() == []
+    assert update((HERE, 0.9, 0, RED), (THERE, 0.9, 0, BLUE)) == [0, 1]
+    assert update() == []
+    assert update((HERE, 0.9, 0, BLUE), (HERE, 0.9, 0, OTHER), (THERE, 0.9, 0, RED)) == [1, 2, 0]
+
+
+def test_the_loser_of_a_conflict_is_dropped():
+    update = tracker()
+    update((HERE, 0.9, 0, RED))
+    assert update((HERE, 0.5, 0, RED), (HERE, 0.6, 0, RED), (HERE, 0.6, 0, RED)) == [
+        DROPPED,
+        0,
+        DROPPED,
+    ]
+    assert update((THERE, 0.9, 0, OTHER)) == [1]
+
+
+def test_a_track_keeps_its_first_label_and_its_latest_embedding():
+    update = tracker()
+    update((HERE, 0.9, 0, RED))
+    assert update((HERE, 0.9, 1, (5, 1))) == [0]  # Appearance outweighs the other label,
+    assert update((THERE, 0.9, 0, (-0.1, 1))) == [0]  # this resembles only the latest embedding,
+    assert update((THERE, 0.9, 1, (0, 1))) == [1]  # and the track's label is still 0.
+
+
+def test_appearance_alone_ignores_boxes_and_labels():
+    update = tracker(None)
+    update((HERE, 0.9, 0, RED))
+    assert update((THERE, 0.9, 1, (0.1, 0)), (HERE, 0.9, 0, (-0.1, 0))) == [0, 1]
+
+
+def test_a_track_has_its_mean_score_its_commonest_label_and_the_files_ids():
+    seen = [(2, 0.2), (1, 0.4), (2, 0.6), (1, 0.8), (0, 0.5)]
+    frames = [[Sighting(4, label, score, HERE, {"counts": "x"})] for label, score in seen] + [[]]
+    annotations = SimpleNamespace(categories={30: "a", 20: "b", 10: "c"})
+    (result,) = to_results([TrackedVideo(Video("clip", 1, 1, []), frames)], annotations)
+    assert (result.video_id, result.category_id, result.score) == ("clip", 20, pytest.approx(0.5))
+    assert [bytes(mask) for mask in result.segmentations] == [b'{"counts":"x"}'] * 5 + [b"null"]

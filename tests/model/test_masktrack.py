@@ -1,0 +1,115 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from mmvis import load_config, rle
+from mmvis.checkpoint.loading import start_model
+from mmvis.config.geometry import MMDETECTION, ORIGINAL, PRESETS
+from mmvis.data.batch import collate
+from mmvis.model.anchors import Anchors
+from mmvis.model.box_head import BoxOutput
+from mmvis.model.rois import Rois
+from mmvis.model.rpn import Proposals
+from mmvis.model.sampling import Assignment
+from tests.support import DEFAULT, first_batch, pairs_of, tiny_config
+
+
+def tiny_model(options=None):
+    return start_model(tiny_config(options=options), "abc", None)
+
+
+def total(terms):
+    return sum(term for name, term in terms.items() if name.startswith("loss"))
+
+
+def test_anchor_shapes():
+    head = load_config(DEFAULT).model.rpn_head
+    original = Anchors(head, ORIGINAL).shapes - torch.tensor([0, 0, 1, 1])
+    assert original[0].tolist() == [[-21, -9, 24, 12], [-14, -14, 17, 17], [-9, -21, 12, 24]]
+    assert original[4, 0].tolist() == [-330, -149, 393, 212]
+    half = 16 * 2**0.5
+    assert Anchors(head, MMDETECTION).shapes[0, 0] == pytest.approx(
+        [-half, -half / 2, half, half / 2]
+    )
+
+
+@pytest.mark.parametrize("geometry", PRESETS)
+@pytest.mark.parametrize("objects", ["usual", "none", "one pixel wide"])
+def test_every_parameter_gets_a_finite_gradient(shapes, geometry, objects):
+    model, batch = tiny_model({"model.geometry": geometry}), first_batch(tiny_config(shapes))
+    if objects == "none":
+        batch.labels.fill_(-1)
+        batch.has_reference.fill_(False)
+        batch.matches.zero_()
+    elif objects == "one pixel wide":
+        batch.boxes[..., 2] = batch.boxes[..., 0] + 1
+    terms = model.losses(batch)
+    total(terms).backward()
+    assert all(term.isfinite() for term in terms.values())
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+    assert (terms["loss_mask"] == 0) == (objects == "none")
+
+
+def test_padding_changes_no_loss(shapes):
+    model = tiny_model()
+    batch = first_batch(tiny_config(shapes, {"data.train.img_scale": (100, 100)}))
+    before = model.losses(batch)
+    batch.images[:, 100:] = 255
+    batch.images[:, :, 100:] = 7
+    batch.boxes[batch.labels < 0] = torch.tensor([5.0, 5, 40, 40])
+    batch.reference_boxes[~batch.has_reference] = torch.tensor([5.0, 5, 40, 40])
+    torch.testing.assert_close(model.losses(batch), before)
+
+
+def test_large_objects_train_p5_and_the_reference_frame_gets_a_gradient(shapes):
+    model = tiny_model({"model.bbox_roi_extractor.finest_scale": 2})
+    pyramid = []
+    model.fpn.register_forward_hook(lambda _, __, output: pyramid.extend(output))
+    loss = model.losses(first_batch(tiny_config(shapes)))["loss_match"]
+    (gradient,) = torch.autograd.grad(loss, pyramid[3])
+    assert gradient.flatten(1).any(1).all()
+
+
+def test_frozen_stages():
+    model = tiny_model({"model.backbone.frozen_stages": 1})
+    frozen = {name for name, p in model.named_parameters() if not p.requires_grad}
+    prefixes = ("backbone.stem.", "backbone.stages.0.")
+    assert frozen == {name for name, _ in model.named_parameters() if name.startswith(prefixes)}
+
+
+def test_mask_targets_of_resized_and_mirrored_frames_against_opencv(shapes):
+    pairs = pairs_of(tiny_config(shapes, {"data.train.img_scale": (183, 183)})).load(0, 1)
+    assert {pair.mirrored for pair in pairs} == {False, True}
+    batch = collate(pairs, 32)
+    boxes = (batch.boxes[:, :2] + torch.randn(4, 2, 4) * 4).clamp(0, 183)
+    objects = torch.arange(2).expand(4, 2)
+    rois = Rois(boxes, Assignment(objects, objects >= 0, objects < 0))
+    targets = tiny_model().mask_head.targets(rois, batch, 28)
+    for image, pair in enumerate(pairs):
+        for row in range(2):
+            mask = rle.to_bitmap(pair.masks[row], 128, 128).astype(np.float32)
+            mask = cv2.resize(mask, (183, 183), interpolation=cv2.INTER_NEAREST)
+            x1, y1, x2, y2 = boxes[image, row].int().tolist()
+            soft = cv2.resize((mask[:, ::-1] if pair.mirrored else mask)[y1:y2, x1:x2], (28, 28))
+            decided = np.abs(soft - 0.5) > 1e-3
+            assert np.array_equal(targets[image, row].numpy()[decided], soft[decided] > 0.5)
+
+
+@pytest.mark.parametrize(
+    ("most", "expected"), [(10, [(0, 0.6), (2, 0.9), (2, 0.7)]), (2, [(2, 0.9), (2, 0.7)])]
+)
+def test_detections_are_in_class_order_unless_some_were_cut(most, expected):
+    model = tiny_model({"test_cfg.rcnn.max_per_img": most})
+    boxes = torch.tensor(
+        [[[0.0, 0, 20, 20], [50, 50, 70, 70], [1, 1, 21, 21], [0, 0, 20, 20], [0, 50, 9, 60]]]
+    )
+    scores = torch.tensor(
+        [[0, 0, 0.9, 0.1], [0, 0, 0.7, 0.3], [0, 0, 0.8, 0.2], [0.6, 0, 0, 0.4], [1, 0, 0, 0]]
+    )
+    proposals = Proposals(boxes, torch.tensor([[True] * 4 + [False]]))
+    output = BoxOutput(scores.log()[None], torch.zeros(1, 5, 3, 4))
+    sizes, scales = torch.tensor([[99, 99]]), torch.ones(1, 2)
+    found = model.box_head.detect(output, proposals, sizes, scales, model.config.test_cfg.rcnn)
+    kept = zip(found.labels[0].tolist(), found.scores[0].tolist(), strict=True)
+    assert [(label, round(score, 3)) for label, score in kept if score] == expected
