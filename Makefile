@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 TINY := configs/masktrack_tiny_shapes.py
 
-.PHONY: install quickstart test bench
+.PHONY: install quickstart test test-schedulers old-gpus bench
 
 install: $(READY)
 
@@ -20,11 +20,24 @@ quickstart: $(READY) data/shapes/valid.json
 	$(BIN)/python tools/train.py $(TINY) --seed 0
 	$(BIN)/python tools/test_video.py $(TINY) work_dirs/masktrack_tiny_shapes/latest.pth --show
 
-test: $(READY)
+test: $(READY) $(if $(filter Linux,$(shell uname)),old-gpus)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+# Compiles the kernels for the P100 and the V100, with the NVRTC of torch's CUDA 12.6 wheels.
+old-gpus: .venv/cuda12/.installed
+	MMVIS_CACHE=build/cuda12 TORCH_CUDA_ARCH_LIST="6.0;7.0" PYTHON=.venv/cuda12/bin/python ./compile.sh
+
+.venv/cuda12/.installed: | $(READY)
+	$(PYTHON) -m venv .venv/cuda12
+	.venv/cuda12/bin/pip install --quiet msgspec tqdm "cuda-bindings==12.*" "nvidia-cuda-nvrtc-cu12==12.6.*"
+	touch $@
+
+# As root on a throw-away Debian 12: this installs Grid Engine and Slurm.
+test-schedulers: $(READY)
+	tests/schedulers/run.sh -s
 
 # VIDEO is any 720p video file.
 bench: $(READY)

@@ -9,10 +9,11 @@ from mmvis.checkpoint.loading import restore_model
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import read_weights
 from mmvis.data.dataset import open_dataset
+from mmvis.distributed.world import World
 from mmvis.evaluation.ap import score
 from mmvis.inference.predictor import Predictor
 from mmvis.inference.tracks import to_results
-from mmvis.inference.videos import track_videos
+from mmvis.inference.videos import track_dataset
 from mmvis.model.layers import initialise
 from mmvis.ops.device import Compute
 
@@ -33,7 +34,7 @@ def main() -> None:
         if seed:
             torch.manual_seed(seed)
             initialise(model.track_head, 0.01)
-        results = to_results(list(track_videos(predictor, dataset)), annotations)
+        results = to_results(track_dataset(predictor, dataset, World()) or [], annotations)
         summary = score(annotations, results).summary
         head = f"random, seed {seed}" if seed else "trained"
         print(f"{head:16} AP {summary['AP']:.3f}  AP50 {summary['AP50']:.3f}")

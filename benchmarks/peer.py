@@ -23,6 +23,7 @@ from mmvis.data.batch import Pair, collate, round_up, stack_frames
 from mmvis.data.dataset import Dataset
 from mmvis.data.pairs import Pairs
 from mmvis.data.prefetch import loader_threads, prefetch
+from mmvis.distributed.world import World
 from mmvis.inference.tracker import Tracker
 from mmvis.ops.device import Compute
 
@@ -40,7 +41,7 @@ class Peer(nn.Module):
         self.to(compute.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         norm = config.data.train.img_norm_cfg
         self.mean, self.std = torch.tensor([norm.mean, norm.std], device=compute.device)
-        self.threads = loader_threads(config.data.workers_per_gpu, compute.on_gpu)
+        self.threads = loader_threads(config.data.workers_per_gpu, World().cores, compute.on_gpu)
 
     def time_training(self, pairs: Pairs, warm_up: int, steps: int) -> dict[str, float]:
         self.train()

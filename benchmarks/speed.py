@@ -20,10 +20,10 @@ from mmvis.config import Config
 from mmvis.config.loader import parse_option
 from mmvis.data.dataset import Dataset, open_dataset
 from mmvis.data.pairs import Pairs
-from mmvis.data.prefetch import loader_threads
+from mmvis.distributed.world import World
 from mmvis.inference.predictor import FrameBatch, FrameDetections, Predictor
 from mmvis.inference.tracks import to_results
-from mmvis.inference.videos import track_videos
+from mmvis.inference.videos import track_dataset
 from mmvis.inference.writers import write_results
 from mmvis.ops.device import Compute
 from mmvis.training.log import read_metrics
@@ -59,10 +59,10 @@ def time_inference(config: Config, dataset: Dataset, compute: Compute) -> Figure
         dataset.annotations,
     )
     first = replace(dataset, annotations=replace(annotations, videos=annotations.videos[:1]))
-    list(track_videos(predictor, first))
+    track_dataset(predictor, first, World())
 
     start = time.perf_counter()
-    results = to_results(list(track_videos(predictor, dataset)), annotations)
+    results = to_results(track_dataset(predictor, dataset, World()) or [], annotations)
     write_results(Path(config.work_dir, "results.json"), results)
     seconds = time.perf_counter() - start
     return {"fps": len(predictor.counts) / seconds, "detections": fmean(predictor.counts)}
@@ -120,7 +120,7 @@ def main() -> None:
             ]
             tests += [with_memory(lambda: peer().time_inference(dataset, videos))]
 
-    print(f"{compute}, torch {torch.__version__}, {loader_threads(1, True)} loader threads")
+    print(f"{compute}, torch {torch.__version__}, {World().cores} cores")
     print(f"{'':32}{'mmvis':>10}{'torchvision':>13}")
     for title, figures, key in (
         ("Training step (ms)", steps, "ms"),

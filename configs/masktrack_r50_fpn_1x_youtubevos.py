@@ -44,6 +44,7 @@ validation = dict(
 )
 data = dict(
     imgs_per_gpu=8,  # pairs of frames
+    pairs_per_step=None,  # 32 gives the published batch on 1, 2 or 4 GPUs
     workers_per_gpu=2,
     train=dict(
         ann_file=data_root + "annotations/instances_train_sub.json",

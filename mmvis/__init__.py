@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mmvis.config import load_config
     from mmvis.errors import MmvisError
-    from mmvis.training.loop import train
+    from mmvis.training.run import train
 
 __version__ = "0.1.0"
 __all__ = ["MmvisError", "load_config", "train"]
 
-_HOMES = {"MmvisError": "errors", "load_config": "config", "train": "training.loop"}
+_HOMES = {"MmvisError": "errors", "load_config": "config", "train": "training.run"}
 
 
 def __getattr__(name: str) -> object:

@@ -7,9 +7,14 @@ from collections.abc import Iterable
 class MmvisError(Exception):
     """A fault that the user can mend. The message gives the place, the cause and the remedy."""
 
+    status = 1  # of the command
+    silent = False  # Another rank reports it.
+
 
 class Unfinished(MmvisError):
     """A run stopped on request, with its work saved. The same command continues it."""
+
+    status = 75  # EX_TEMPFAIL
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:

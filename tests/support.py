@@ -21,6 +21,7 @@ REFERENCE = Path(os.environ.get("MMVIS_REFERENCE", ROOT.parent / "shared"))
 GOLDEN = REFERENCE / "golden"
 DEFAULT = "masktrack_r50_fpn_1x_youtubevos"
 TINY = "masktrack_tiny_shapes"
+ONE_CORE = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
 
 needs_reference = pytest.mark.skipif(
     not GOLDEN.is_dir(), reason=f"no reference data in {REFERENCE}; set MMVIS_REFERENCE"
@@ -62,11 +63,11 @@ def metrics(work_dir, mode="train"):
     return [record for record in map(json.loads, lines) if record["mode"] == mode]
 
 
-def start_mmvis(*arguments, **options):
-    """The command as a process of its own, on the CPU."""
+def start_mmvis(*arguments, launcher=(), gpu=False, **options):
+    """The command as a process of its own."""
     return subprocess.Popen(
-        [sys.executable, "-m", "mmvis", *map(str, arguments)],
-        env={**os.environ, "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"},
+        [*launcher, sys.executable, "-m", "mmvis", *map(str, arguments)],
+        env=os.environ | ({} if gpu else ONE_CORE),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import torch
 from msgspec.structs import replace
@@ -33,13 +34,16 @@ _MEANINGFUL = (
 )
 
 
-def starting_weights(config: Config) -> Weights | None:
+def fetch_start(config: Config) -> Path | None:
     """What a new run starts from: load_from, else the pretrained backbone, else nothing."""
     if config.load_from:
-        return read_weights(fetch(config.load_from, _WITHOUT_COCO))
-    if config.model.pretrained:
-        return read_weights(fetch(config.model.pretrained, _WITHOUT_BACKBONE))
-    return None
+        return fetch(config.load_from, _WITHOUT_COCO)
+    return fetch(config.model.pretrained, _WITHOUT_BACKBONE) if config.model.pretrained else None
+
+
+def starting_weights(config: Config) -> Weights | None:
+    path = fetch_start(config)
+    return read_weights(path) if path else None
 
 
 def start_model(config: Config, classes: Sequence[str], weights: Weights | None) -> MaskTrackRCNN:

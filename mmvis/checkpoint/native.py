@@ -27,6 +27,7 @@ class Meta(msgspec.Struct):
     config: dict[str, Any]
     progress: Progress
     data_checksums: list[int]  # of the training annotation files
+    step_pairs: int  # over all ranks
     mmvis_version: str = __version__
 
 

@@ -8,12 +8,10 @@ import sys
 from collections.abc import Sequence
 
 from mmvis import __version__
-from mmvis.cli import compile, eval, export, fetch, inspect, test, train
+from mmvis.cli import compile, doctor, eval, export, fetch, inspect, submit, test, train
 from mmvis.errors import MmvisError, Unfinished
 from mmvis.logs import log_to_console
 
-FAILED = 1
-UNFINISHED = 75  # EX_TEMPFAIL: run it again
 INTERRUPTED = 130
 
 
@@ -23,21 +21,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"mmvis {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (train, test, eval, fetch, inspect, export, compile):
+    for module in (train, test, eval, submit, doctor, fetch, inspect, export, compile):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)
         module.configure(command)
     args = parser.parse_args(argv)
+    args.argv = sys.argv[1:] if argv is None else argv
     try:
         with log_to_console():
             args.run(args)
-    except Unfinished as stop:
-        print(stop, file=sys.stderr)
-        return UNFINISHED
-    except (MmvisError, OSError) as error:
+    except MmvisError as error:
+        if not error.silent:
+            print(error if isinstance(error, Unfinished) else f"error: {error}", file=sys.stderr)
+        return error.status
+    except OSError as error:
         print(f"error: {error}", file=sys.stderr)
-        return FAILED
+        return MmvisError.status
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED

@@ -1,10 +1,12 @@
 """Arguments that several commands share."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from typing import Any
 
 from mmvis.config import Config, load_config
 from mmvis.config.loader import parse_option
+from mmvis.distributed.ranks import find_placement
+from mmvis.distributed.spawn import spawn
 from mmvis.errors import MmvisError
 
 
@@ -40,10 +42,45 @@ def read_config(args: Namespace, *flags: str) -> Config:
     return load_config(args.config, options)
 
 
-def require_one_process(args: Namespace, **expected: object) -> None:
-    for flag, value in expected.items():
-        if getattr(args, flag) != value:
-            raise MmvisError(
-                f"--{flag} {getattr(args, flag)} is not supported: mmvis runs as one process on "
-                "one GPU. Leave the flag out."
-            )
+def add_run(parser: ArgumentParser) -> None:
+    """The arguments that define a training run."""
+    add_config(parser)
+    add_flag(parser, "work_dir", metavar="DIR", help="where checkpoints and logs go")
+    add_flag(parser, "load_from", metavar="WEIGHTS", help="weights to start from, or none")
+    add_flag(parser, "resume_from", metavar="CHECKPOINT", help="continue another directory's run")
+    add_flag(parser, "seed", type=int, help="default: a random one, stored with the run")
+    add_flag(parser, "validate", action="store_true", help="score data.val after each epoch")
+    add_flag(parser, "restart", action="store_true", help="move the earlier run aside first")
+
+
+def read_run(args: Namespace) -> Config:
+    return read_config(args, "work_dir", "load_from", "resume_from", "seed")
+
+
+def add_ranks(parser: ArgumentParser) -> None:
+    add_flag(parser, "gpus", type=int, default=1, metavar="N", help="start N ranks on this node")
+    add_flag(
+        parser,
+        "launcher",
+        choices=["none", "pytorch", "mpi", "slurm"],
+        default="none",
+        help="not needed: torchrun, mpirun and srun are recognised",
+    )
+    add_flag(parser, "local_rank", type=int, help=SUPPRESS)  # torch.distributed.launch adds it
+
+
+def start_ranks(args: Namespace) -> None:
+    """Return in a process that should do the work. With --gpus N, run N such and exit."""
+    place = find_placement()
+    if args.gpus < 1:
+        raise MmvisError("--gpus must be 1 or more.")
+    if place and place.size > 1:
+        if place.size % args.gpus:
+            raise MmvisError(f"The launcher started {place.size} ranks. Leave --gpus out.")
+    elif args.gpus > 1:
+        raise SystemExit(spawn(args.argv, args.gpus))
+    elif not place and args.launcher != "none":
+        raise MmvisError(
+            f"--launcher {args.launcher} was given, but no launcher started this process. "
+            "Use --gpus N, or run the command under torchrun, mpirun or srun."
+        )

@@ -3,7 +3,7 @@
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
-from mmvis.cli.options import add_config, add_flag, read_config, require_one_process
+from mmvis.cli.options import add_config, add_flag, add_ranks, read_config, start_ranks
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -20,13 +20,13 @@ def configure(parser: ArgumentParser) -> None:
     add_flag(parser, "load_result", action="store_true", help="read --out and skip the network")
     add_flag(parser, "show", action="store_true", help="draw the tracks, in show/ beside --out")
     add_flag(parser, "save_path", type=Path, metavar="DIR", help="draw the tracks, in DIR")
-    add_flag(parser, "gpus", type=int, default=1, help="must be 1")
-    add_flag(parser, "proc_per_gpu", type=int, default=1, help=SUPPRESS)
+    add_ranks(parser)
+    add_flag(parser, "proc_per_gpu", type=int, choices=[1], help=SUPPRESS)
 
 
 def run(args: Namespace) -> None:
-    require_one_process(args, gpus=1, proc_per_gpu=1)
     config = read_config(args)
+    start_ranks(args)
     out = args.out or Path(config.work_dir, "results.json").expanduser()
     pictures = args.save_path or (out.parent / "show" if args.show else None)
     from mmvis.inference.testing import run_test

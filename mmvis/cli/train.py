@@ -1,26 +1,29 @@
 """Train a model, or continue the run in the work directory."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from mmvis.cli.options import add_config, add_flag, read_config, require_one_process
+from mmvis.cli.options import add_flag, add_ranks, add_run, read_run, start_ranks
+from mmvis.distributed.deadline import deadline_for, parse_duration
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_config(parser)
-    add_flag(parser, "work_dir", metavar="DIR", help="where checkpoints and logs go")
-    add_flag(parser, "load_from", metavar="WEIGHTS", help="weights to start from, or none")
-    add_flag(parser, "resume_from", metavar="CHECKPOINT", help="continue another directory's run")
-    add_flag(parser, "seed", type=int, help="default: a random one, stored with the run")
-    add_flag(parser, "validate", action="store_true", help="score data.val after each epoch")
-    add_flag(parser, "restart", action="store_true", help="move the earlier run aside first")
-    add_flag(parser, "gpus", type=int, default=1, help="must be 1")
-    add_flag(parser, "launcher", default="none", help="must be none")
-    add_flag(parser, "local_rank", type=int, default=0, help=SUPPRESS)
+    add_run(parser)
+    add_ranks(parser)
+    add_flag(parser, "time_limit", metavar="H:MM:SS", help="save and stop shortly before this")
+    add_flag(parser, "stage_dir", type=Path, metavar="DIR", help="copy the frames there first")
 
 
 def run(args: Namespace) -> None:
-    require_one_process(args, gpus=1, launcher="none", local_rank=0)
-    config = read_config(args, "work_dir", "load_from", "resume_from", "seed")
-    from mmvis.training.loop import train
+    config = read_run(args)
+    deadline = deadline_for(parse_duration(args.time_limit)) if args.time_limit else None
+    start_ranks(args)
+    from mmvis.training.run import train
 
-    train(config, validate=args.validate, restart=args.restart)
+    train(
+        config,
+        validate=args.validate,
+        restart=args.restart,
+        deadline=deadline,
+        stage_dir=args.stage_dir,
+    )

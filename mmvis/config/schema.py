@@ -255,6 +255,7 @@ class DataConfig(Section):
     train: SplitConfig
     val: SplitConfig
     test: SplitConfig
+    pairs_per_step: Count | None = None
     frames_per_gpu: Count = 16
     workers_per_gpu: Natural = 2
     max_bad_frames: Natural = 10

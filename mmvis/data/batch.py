@@ -26,7 +26,6 @@ LEAST_EDGES = 2**17
 class Pair:
     """A key frame with its objects, and a reference frame of the same video with its boxes."""
 
-    video: str
     key: Frame
     reference: Frame
     frame_size: Size  # before resizing

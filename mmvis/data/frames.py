@@ -12,6 +12,7 @@ from PIL import ExifTags, Image
 from mmvis.errors import MmvisError, listing
 
 log = logging.getLogger(__name__)
+log.setLevel(logging.WARNING)  # Only the rank that meets a bad frame can name it.
 
 Frame = NDArray[np.uint8]
 Size = tuple[int, int]  # (width, height)

@@ -61,6 +61,9 @@ class Pairs:
         generators = default_rng([self.seed, epoch, index + 1]).spawn(len(keys))
         return [self._draw(key, rng) for key, rng in zip(keys, generators, strict=True)]
 
+    def videos(self, epoch: int, index: int) -> list[str]:
+        return [self.keys[key][0].video.name for key in self.plan(epoch)[index]]
+
     def _plan(self, epoch: int) -> NDArray[np.int64]:
         """[batches, batch size] of key frames. Repeats fill each group's last batch."""
         rng = default_rng([self.seed, epoch, 0])
@@ -110,7 +113,6 @@ class Pairs:
         if self.split.aug_ref_bbox_param:
             reference_boxes = _jitter(reference_boxes, *self.split.aug_ref_bbox_param, size, rng)
         return Pair(
-            video=video.name,
             key=key_image,
             reference=reference_image,
             frame_size=frame_size,

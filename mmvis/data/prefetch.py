@@ -4,7 +4,6 @@ The loaders are threads. OpenCV releases the interpreter lock while it decodes, 
 one copy of the annotations, start at once and need no shared memory.
 """
 
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,10 +15,9 @@ Result = TypeVar("Result")
 _MOST_THREADS = 16  # More would only queue for the interpreter lock.
 
 
-def loader_threads(minimum: int, on_gpu: bool) -> int:
-    """A GPU needs all the job's cores to feed it. On a CPU, the network needs them."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(minimum, min((cores or 1) - 1, _MOST_THREADS) if on_gpu else 0, 1)
+def loader_threads(minimum: int, cores: int, on_gpu: bool) -> int:
+    """A GPU needs all its rank's cores to feed it. On a CPU, the network needs them."""
+    return max(minimum, min(cores - 1, _MOST_THREADS) if on_gpu else 0, 1)
 
 
 def prefetch(

@@ -1,1 +1,1 @@
-"""What a process has to agree on with the world around it."""
+"""Several processes as one run: ranks, collectives, signals and the time limit."""

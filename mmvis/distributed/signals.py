@@ -1,18 +1,28 @@
-"""Turns the signals of terminals and schedulers into a request to save and stop."""
+"""Turns the signals of terminals and schedulers, and the deadline, into a request to stop."""
 
 import signal
 import threading
+import time
 from types import FrameType
 from typing import Self
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+OUT_OF_TIME = "the time limit"
 
 
 class StopRequest:
-    """Within `with`, notes the first signal in `reason`. A second Ctrl-C stops at once."""
+    """Within `with`, signals only set `reason`. A second Ctrl-C stops at once."""
 
-    def __init__(self) -> None:
-        self.reason: str | None = None
+    def __init__(self, deadline: float | None = None) -> None:
+        self.deadline = deadline
+        self.received: list[str] = []
+
+    @property
+    def reason(self) -> str | None:
+        if self.received:
+            return self.received[0]
+        late = self.deadline is not None and time.monotonic() >= self.deadline
+        return OUT_OF_TIME if late else None
 
     def __enter__(self) -> Self:
         on_main_thread = threading.current_thread() is threading.main_thread()
@@ -24,7 +34,6 @@ class StopRequest:
             signal.signal(number, handler)
 
     def _note(self, number: int, _: FrameType | None) -> None:
-        name = signal.Signals(number).name
-        if name == self.reason == "SIGINT":
+        self.received.append(signal.Signals(number).name)
+        if self.received.count("SIGINT") > 1:
             raise KeyboardInterrupt
-        self.reason = self.reason or name

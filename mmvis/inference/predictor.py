@@ -17,8 +17,6 @@ from mmvis.ops.device import Compute
 from mmvis.ops.graphs import Graphed
 from mmvis.ops.paste import paste_masks
 
-_MOST_FRAMES_ON_CPU = 4  # Larger batches only cost memory there.
-
 
 class FrameBatch(NamedTuple):
     """Frames of one size, resized and padded."""
@@ -49,8 +47,8 @@ class Predictor:
 
     def __init__(self, model: MaskTrackRCNN, split: SplitConfig, compute: Compute) -> None:
         self.model, self.split, self.compute = model.to(compute.device), split, compute
-        most = model.config.data.frames_per_gpu
-        self.batch_size = most if compute.on_gpu else min(most, _MOST_FRAMES_ON_CPU)
+        # A CPU gains nothing from batches, and its rounding would depend on them.
+        self.batch_size = model.config.data.frames_per_gpu if compute.on_gpu else 1
         self.network = Graphed(self._forward, compute.device)
 
     def prepare(self, images: Iterable[frames.Frame], frame_size: frames.Size) -> FrameBatch:
@@ -58,8 +56,7 @@ class Predictor:
         size, factor = frames.fit(frame_size, self.split.scales[0])
         scale = (factor, factor) if self.model.geometry.inclusive else np.divide(size, frame_size)
         resized = [frames.resize(image, size) for image in images]
-        pin = self.compute.on_gpu
-        rows = self.batch_size if pin else len(resized)  # One graph serves short batches too.
+        pin, rows = self.compute.on_gpu, self.batch_size  # One graph serves short batches too.
         # The canvas is the frame's own: any further padding would change the result.
         canvas = stack_frames(resized, rows, round_up(size, self.split.size_divisor), pin)
         sizes = torch.tensor([size] * rows, pin_memory=pin)

@@ -9,6 +9,7 @@ from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import read_weights
 from mmvis.config import Config
 from mmvis.data.dataset import Dataset, open_dataset
+from mmvis.distributed.world import World, join
 from mmvis.errors import MmvisError
 from mmvis.evaluation import NO_LABELS
 from mmvis.evaluation.ap import Scores, score
@@ -17,8 +18,9 @@ from mmvis.files import require_writable
 from mmvis.inference import writers
 from mmvis.inference.predictor import Predictor
 from mmvis.inference.tracks import TrackedVideo, to_results
-from mmvis.inference.videos import check_classes, track_videos
+from mmvis.inference.videos import check_classes, track_dataset
 from mmvis.ops.device import Compute
+from mmvis.ops.health import check_machine
 
 log = logging.getLogger(__name__)
 
@@ -26,26 +28,54 @@ log = logging.getLogger(__name__)
 def run_test(
     config: Config, checkpoint: str, out: Path, pictures: Path | None = None, reuse: bool = False
 ) -> Scores | None:
-    """`out` is a .json file, or a pickle that gets one beside it. `reuse` reads `out` instead."""
+    """Return the scores on rank 0, if there are labels.
+
+    `out` is a .json file, or a pickle that gets one beside it. `reuse` reads `out` instead.
+    """
     if out.suffix not in (".json", ".pkl", ".pickle") or out.is_dir():
         raise MmvisError(f"Cannot write results to {out}: name a file that ends in .json or .pkl.")
-    is_pickle = out.suffix != ".json"
-    json_path = out.with_name(f"{out.name}.json") if is_pickle else out
-    dataset = open_dataset(*config.data.test.sources[0])
-    annotations = dataset.annotations
-    if json_path.exists() and json_path.samefile(annotations.path):
-        raise MmvisError(f"{json_path} is the annotation file. Choose another --out.")
-    for folder in filter(None, (out.parent, pictures)):
-        require_writable(folder)
+    with join(config.dist_params.backend, out.parent) as world:
+        with world.together():
+            dataset = open_dataset(*config.data.test.sources[0])
+            if _json_path(out).exists() and _json_path(out).samefile(dataset.annotations.path):
+                raise MmvisError(f"{_json_path(out)} is the annotation file. Choose another --out.")
+            for folder in filter(None, (out.parent, pictures)):
+                require_writable(folder)
+        tracked = None if reuse else _track(config, checkpoint, dataset, world)
+        with world.together():
+            return _report(tracked, dataset, out, pictures) if world.leads else None
 
-    if reuse and not is_pickle:
+
+def _json_path(out: Path) -> Path:
+    return out if out.suffix == ".json" else out.with_name(f"{out.name}.json")
+
+
+def _track(config: Config, checkpoint: str, dataset: Dataset, world: World) -> list[TrackedVideo]:
+    with world.together():
+        check_machine(world.size)
+        compute = Compute.choose(config.precision, config.cudnn_benchmark)
+        names = list(dataset.annotations.categories.values())
+        model = restore_model(config, read_weights(fetch(checkpoint)), names)
+        check_classes(model.classes, dataset.annotations)
+    start = time.perf_counter()
+    tracked = track_dataset(Predictor(model, config.data.test, compute), dataset, world) or []
+    frames = sum(len(video.frames) for video in tracked)
+    log.info("Tracked %d frames in %.1f s on %s", frames, time.perf_counter() - start, compute)
+    return tracked
+
+
+def _report(
+    tracked: list[TrackedVideo] | None, dataset: Dataset, out: Path, pictures: Path | None
+) -> Scores | None:
+    """Write, draw and score the tracks. Without any, take them from `out`."""
+    annotations, json_path = dataset.annotations, _json_path(out)
+    if tracked is None and out == json_path:
         results = read_results(out, annotations)
         tracked = writers.from_results(results, annotations) if pictures else []
     else:
-        tracked = (
-            writers.read_pickle(out, annotations) if reuse else _run(config, checkpoint, dataset)
-        )
-        if is_pickle and not reuse:
+        if tracked is None:
+            tracked = writers.read_pickle(out, annotations)
+        elif out != json_path:
             writers.write_pickle(out, tracked, len(annotations.categories))
         results = to_results(tracked, annotations)
         submission = writers.write_results(json_path, results)
@@ -57,15 +87,3 @@ def run_test(
         log.warning(NO_LABELS.format(annotations.path))
         return None
     return score(annotations, results)
-
-
-def _run(config: Config, checkpoint: str, dataset: Dataset) -> list[TrackedVideo]:
-    compute = Compute.choose(config.precision, config.cudnn_benchmark)
-    names = list(dataset.annotations.categories.values())
-    model = restore_model(config, read_weights(fetch(checkpoint)), names)
-    check_classes(model.classes, dataset.annotations)
-    start = time.perf_counter()
-    tracked = list(track_videos(Predictor(model, config.data.test, compute), dataset))
-    frames = sum(len(video.frames) for video in tracked)
-    log.info("Tracked %d frames in %.1f s on %s", frames, time.perf_counter() - start, compute)
-    return tracked

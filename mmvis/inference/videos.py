@@ -1,9 +1,9 @@
 """Tracks every video of a data set."""
 
 import logging
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from itertools import groupby
+from itertools import groupby, takewhile
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from mmvis.data.annotations import Annotations, Video
 from mmvis.data.dataset import Dataset
 from mmvis.data.frames import BadFrames, Size
 from mmvis.data.prefetch import loader_threads, prefetch
+from mmvis.distributed.world import World
 from mmvis.errors import MmvisError, listing
 from mmvis.inference.predictor import FrameBatch, FrameDetections, Predictor
 from mmvis.inference.tracker import DROPPED, Tracker
@@ -38,9 +39,25 @@ def check_classes(classes: Sequence[str], annotations: Annotations) -> None:
         log.info("The file lacks these classes, so they are left out: %s", listing(extra))
 
 
-def track_videos(predictor: Predictor, dataset: Dataset) -> Generator[TrackedVideo, None, None]:
-    """Videos come in the file's order. Decoding, the network and tracking overlap."""
-    config, videos = predictor.model.config, dataset.annotations.videos
+def track_dataset(
+    predictor: Predictor, dataset: Dataset, world: World, cancelled: Callable[[], bool] = bool
+) -> list[TrackedVideo] | None:
+    """All videos in the file's order, shared out over the ranks. None if any rank `cancelled`."""
+    videos = dataset.annotations.videos
+    share = videos[world.rank :: world.size]
+    with world.together(), closing(track_videos(predictor, dataset, share, world.cores)) as tracked:
+        own = [video.frames for video in takewhile(lambda _: not cancelled(), tracked)]
+    shares = world.gather(own)
+    if sum(map(len, shares)) < len(videos):
+        return None
+    return [TrackedVideo(v, shares[i % world.size][i // world.size]) for i, v in enumerate(videos)]
+
+
+def track_videos(
+    predictor: Predictor, dataset: Dataset, videos: Sequence[Video], cores: int
+) -> Generator[TrackedVideo, None, None]:
+    """Decoding, the network and tracking overlap."""
+    config = predictor.model.config
     names = list(dataset.annotations.categories.values())
     file_labels = np.array(map_classes(predictor.model.classes, names))
     bad_frames = BadFrames(config.data.max_bad_frames)
@@ -51,7 +68,7 @@ def track_videos(predictor: Predictor, dataset: Dataset) -> Generator[TrackedVid
         images = (bad_frames.read(dataset.image_root / name, size) for name in file_names)
         return predictor.prepare((blank if image is None else image for image in images), size)
 
-    threads = loader_threads(config.data.workers_per_gpu, predictor.compute.on_gpu)
+    threads = loader_threads(config.data.workers_per_gpu, cores, predictor.compute.on_gpu)
     total = sum(len(video.file_names) for video in videos)
     with (
         closing(prefetch(load, _jobs(videos, predictor.batch_size), threads)) as batches,

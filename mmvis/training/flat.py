@@ -2,7 +2,6 @@
 
 from itertools import accumulate
 
-import torch
 from torch import Tensor, nn
 
 ALIGNMENT = 64  # elements; cuDNN and cuBLAS want aligned weights
@@ -12,14 +11,17 @@ class FlatParameters:
     """Moves the parameters into `values`, and their gradients into `gradients`.
 
     An update is then a few launches, and the gradient is one tensor to clip or to exchange.
+    `sums` holds the gradients and then `extra` more numbers, so that those can travel with them.
     """
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, extra: int) -> None:
         self.parameters = {k: p for k, p in model.named_parameters() if p.requires_grad}
         sizes = (-(-p.numel() // ALIGNMENT) * ALIGNMENT for p in self.parameters.values())
         *self.offsets, total = accumulate(sizes, initial=0)
         self.values = next(model.parameters()).new_zeros(total)
-        self.gradients = self.values.grad = torch.zeros_like(self.values)
+        self.sums = self.values.new_zeros(total + extra)
+        self.gradients, self.extra = self.sums.split([total, extra])
+        self.values.grad = self.gradients
         values, gradients = self.views(self.values), self.views(self.gradients)
         for name, parameter in self.parameters.items():
             parameter.data = values[name].copy_(parameter.data)

@@ -9,7 +9,7 @@ from collections import deque
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from statistics import fmean
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -22,6 +22,7 @@ from mmvis.evaluation.ap import Scores
 from mmvis.files import write_bytes, write_error
 from mmvis.logs import progress_bar
 from mmvis.ops.device import Compute
+from mmvis.training.plan import Plan
 from mmvis.training.step import TERMS, StepReport
 from mmvis.training.workdir import WorkDir
 
@@ -44,8 +45,8 @@ class Pending(NamedTuple):
 class RunLog:
     """Takes up the records of the work directory as far as `start`, and adds to them."""
 
-    def __init__(self, work_dir: WorkDir, config: Config, start: Progress, epoch_size: int) -> None:
-        self.work_dir, self.config, self.epoch_size = work_dir, config, epoch_size
+    def __init__(self, work_dir: WorkDir, config: Config, plan: Plan, start: Progress) -> None:
+        self.work_dir, self.config, self.epoch_size = work_dir, config, plan.epoch_steps
         self.records = [record for record in read_metrics(work_dir) if record["step"] <= start.iter]
         self.pending: deque[Pending] = deque()
         self.skips_in_a_row = 0
@@ -56,13 +57,10 @@ class RunLog:
 
         write_bytes(work_dir.metrics, msgspec.json.Encoder().encode_lines(self.records))
         self.file = work_dir.metrics.open("ab", buffering=0)
-        done = start.epoch * epoch_size + start.batch
-        self.bar = progress_bar("Training", config.total_epochs * epoch_size, "step", done)
+        done = start.epoch * plan.epoch_steps + plan.steps_into_epoch(start)
+        self.bar = progress_bar("Training", plan.epochs * plan.epoch_steps, "step", done)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self.bar.close()
         self.file.close()
         if self.board:
@@ -163,6 +161,11 @@ def read_metrics(work_dir: WorkDir) -> list[Record]:
             with suppress(msgspec.DecodeError):
                 records.append(msgspec.json.decode(line, type=Record))
     return records
+
+
+def validation_aps(records: list[Record]) -> dict[int, float]:
+    """By epoch, for those that have been scored."""
+    return {record["epoch"]: record["AP"] for record in records if record["mode"] == "val"}
 
 
 def describe_run(work_dir: WorkDir, meta: Meta, compute: Compute) -> None:

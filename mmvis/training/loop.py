@@ -1,161 +1,92 @@
-"""The training loop."""
+"""The training loop, which every rank runs."""
 
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
-
-from msgspec.structs import replace
+from itertools import islice
 
 from mmvis.checkpoint.native import Progress
-from mmvis.config import Config
 from mmvis.data.batch import Batch, collate
 from mmvis.data.prefetch import loader_threads, prefetch
-from mmvis.distributed.signals import StopRequest
-from mmvis.errors import Unfinished
+from mmvis.distributed.signals import OUT_OF_TIME, StopRequest
+from mmvis.errors import MmvisError, Unfinished
 from mmvis.evaluation.ap import score
 from mmvis.inference.predictor import Predictor
 from mmvis.inference.tracks import to_results
-from mmvis.inference.videos import track_videos
-from mmvis.training import resume
-from mmvis.training.log import Pending, Record, RunLog, describe_run, read_metrics
-from mmvis.training.saver import Saver
+from mmvis.inference.videos import track_dataset
+from mmvis.training.keeper import Keeper
 from mmvis.training.schedule import learning_rate
-from mmvis.training.setup import Setup, set_up
-from mmvis.training.workdir import WorkDir
-
-log = logging.getLogger(__name__)
+from mmvis.training.setup import Setup
+from mmvis.training.step import TrainStep
 
 
-def train(config: Config, *, validate: bool = False, restart: bool = False) -> Path:
-    """Train in `config.work_dir`, continuing the run that is there; return the last checkpoint.
+class Loop:
+    """Only rank 0 has a `keeper`, which writes the logs and checkpoints."""
 
-    `validate` scores `data.val` after each epoch. `restart` moves an earlier run aside first.
-    After SIGINT, SIGTERM, SIGUSR1 or SIGUSR2, this saves and raises an MmvisError.
-    """
-    work_dir = WorkDir(Path(config.work_dir).expanduser())
-    with work_dir.open(config.log_level):
-        resumed, same_run = resume.find_resumed(config, work_dir, restart)
-        config = replace(config, seed=resume.choose_seed(config, work_dir, resumed, restart))
-        if resumed:
-            resume.check_settings(config, resumed, strict=same_run)
-        if resumed and resumed.progress and resumed.progress.epoch >= config.total_epochs:
-            unscored = validate and resumed.progress.epoch not in _scores(read_metrics(work_dir))
-            if not (same_run and unscored):
-                if same_run:
-                    work_dir.link(work_dir.latest, resumed.path)
-                log.info("This run is finished: %s. Raise total_epochs to go on.", resumed.path)
-                return resumed.path
-
-        setup = set_up(config, resumed, same_run, validate)
-        del resumed  # its tensors
-        if restart:
-            work_dir.move_run_aside()
-        describe_run(work_dir, setup.meta, setup.step.compute)
-        with (
-            StopRequest() as stop,
-            RunLog(work_dir, config, setup.meta.progress, len(setup.pairs)) as run_log,
-            Saver(work_dir, config.checkpoint_config) as saver,
-        ):
-            last = _Loop(config, setup, run_log, saver, stop).run()
-        log.info("Finished: %s", last)
-        return last
-
-
-class _Loop:
     def __init__(
-        self, config: Config, setup: Setup, run_log: RunLog, saver: Saver, stop: StopRequest
+        self, setup: Setup, step: TrainStep, keeper: Keeper | None, stop: StopRequest
     ) -> None:
-        self.config, self.setup, self.stop = config, setup, stop
-        self.run_log, self.saver, self.work_dir = run_log, saver, saver.work_dir
+        self.setup, self.step, self.keeper, self.stop = setup, step, keeper, stop
+        self.config, self.plan, self.world = setup.model.config, setup.plan, step.world
+        self.predictor = Predictor(setup.model, self.config.data.val, step.compute)
         self.progress = setup.meta.progress
-        self.predictor = Predictor(setup.step.model, config.data.val, setup.step.compute)
+        self.has_worked = False
 
-    def run(self) -> Path:
-        config, epoch_size = self.config, len(self.setup.pairs)
-        if self.progress.epoch and self.work_dir.checkpoint(self.progress).exists():
-            self._validate()  # The last start may have ended between saving and scoring.
-        first = self.progress.epoch * epoch_size + self.progress.batch
-        places = (divmod(i, epoch_size) for i in range(first, config.total_epochs * epoch_size))
-        threads = loader_threads(config.data.workers_per_gpu, self.setup.step.compute.on_gpu)
+    def run(self) -> Progress:
+        self._validate()  # The last start may have ended between saving and scoring.
+        own = slice(self.world.rank, None, self.world.size)
+        steps = self.plan.steps(self.progress)
+        places = ((at.epoch, index) for at in steps for index in self.plan.batches(at)[own])
+        workers = self.config.data.workers_per_gpu
+        threads = loader_threads(workers, self.world.cores, self.step.compute.on_gpu)
         with closing(prefetch(self._load, places, threads)) as batches:
-            while self.progress.epoch < config.total_epochs:
-                self._step(batches)
-                if not self.progress.batch:
-                    self._end_epoch()
-                elif self.saver.is_due() and not self.stop.reason:
-                    self._save()
-                if self.progress.epoch < config.total_epochs:
-                    self._obey_stop()
-        self.run_log.plot()
-        return self.work_dir.checkpoint(self.progress)
+            while self.progress.epoch < self.plan.epochs:
+                self._obey_stop()
+                self._train(batches)
+                self._validate()
+        if self.keeper:
+            self.keeper.finish(self.progress)
+        return self.progress
 
-    def _load(self, place: tuple[int, int]) -> tuple[Batch, list[str]]:
-        pairs = self.setup.pairs.load(*place)
-        pin = self.setup.step.compute.on_gpu
-        return collate(pairs, self.config.data.train.size_divisor, pin), [p.video for p in pairs]
+    def _load(self, place: tuple[int, int]) -> Batch:
+        divisor = self.config.data.train.size_divisor
+        return collate(self.setup.pairs.load(*place), divisor, pin=self.step.compute.on_gpu)
 
-    def _step(self, batches: Iterator[tuple[Batch, list[str]]]) -> None:
-        epoch, index, step = self.progress.epoch, self.progress.batch, self.progress.iter
-        began = time.perf_counter()
-        batch, videos = next(batches)
-        loaded = time.perf_counter()
-        rate = learning_rate(self.config, epoch, step)
-        report = self.setup.step(batch, rate)
-        self.run_log.catch_up()
-        record = {
-            "mode": "train",
-            "epoch": epoch + 1,
-            "iter": index + 1,
-            "step": step + 1,
-            "lr": rate,
-        }
-        times = {"time": time.perf_counter() - began, "data_time": loaded - began}
-        self.run_log.add_step(Pending(record | times, videos, report))
-        finished, index = divmod(index + 1, len(self.setup.pairs))
-        self.progress = Progress(epoch + finished, index, step + 1)
-
-    def _end_epoch(self) -> None:
-        epoch, config = self.progress.epoch, self.config
-        due = epoch % config.checkpoint_config.interval == 0 or epoch == config.total_epochs
-        if due or self.setup.validation or self.saver.is_due():
-            self._save()
-        self._validate()
-
-    def _save(self) -> None:
-        self.run_log.sync()
-        self.saver.save(replace(self.setup.meta, progress=self.progress), self.setup.step)
-        self.run_log.plot_now_and_then()
+    def _train(self, batches: Iterator[Batch]) -> None:
+        at, began = self.progress, time.perf_counter()
+        own = list(islice(batches, self.plan.step_batches // self.world.size))
+        data_time = time.perf_counter() - began
+        rate = learning_rate(self.config, at.epoch, at.iter)
+        report = self.step(own, rate)
+        self.progress, self.has_worked = self.plan.after(at), True
+        if self.keeper:
+            self.keeper.after_step(at, report, rate, data_time)
 
     def _validate(self) -> None:
-        dataset, earlier = self.setup.validation, _scores(self.run_log.records)
-        if dataset is None or self.progress.batch or self.progress.epoch in earlier:
+        dataset, keeper = self.setup.validation, self.keeper
+        if dataset is None or self.progress.batch:
             return
-        tracked = []
-        with closing(track_videos(self.predictor, dataset)) as videos:
-            for video in videos:
-                tracked.append(video)
-                self._obey_stop()
-        scores = score(dataset.annotations, to_results(tracked, dataset.annotations))
-        if all(scores.summary["AP"] > ap for ap in earlier.values()):
-            self.saver.wait()
-            self.work_dir.link(self.work_dir.best, self.work_dir.checkpoint(self.progress))
-        self.run_log.add_scores(self.progress, scores)
+        if not self.world.first(keeper and keeper.awaits_scores(self.progress)):
+            return
+        tracked = track_dataset(self.predictor, dataset, self.world, lambda: bool(self.stop.reason))
+        if tracked is None:
+            return self._obey_stop()
+        self.has_worked = True
+        if keeper:
+            results = to_results(tracked, dataset.annotations)
+            keeper.add_scores(self.progress, score(dataset.annotations, results))
 
     def _obey_stop(self) -> None:
-        if not self.stop.reason:
+        """If any rank was asked to stop, all do so here, once rank 0 has saved."""
+        reason = self.world.first(self.stop.reason)
+        if reason is None:
             return
-        self.saver.wait()
-        path = self.work_dir.checkpoint(self.progress)
-        if not path.exists():
-            self._save()
-        raise Unfinished(
-            f"Stopped by {self.stop.reason} after step {self.progress.iter}, and saved {path}. "
-            "Run the same command to continue."
-        )
-
-
-def _scores(records: list[Record]) -> dict[int, float]:
-    """The validation AP of each epoch that has been scored."""
-    return {record["epoch"]: record["AP"] for record in records if record["mode"] == "val"}
+        with self.world.together():
+            if reason == OUT_OF_TIME and not self.has_worked:
+                raise MmvisError("The time limit came before any progress. Allow more time.")
+            if self.keeper:
+                path = self.keeper.finish(self.progress)
+                raise Unfinished(
+                    f"Stopped by {reason} after step {self.progress.iter}, and saved {path}. "
+                    "Run the same command to continue."
+                )

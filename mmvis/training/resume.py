@@ -4,8 +4,10 @@ import logging
 import secrets
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from mmvis.checkpoint.containers import DamagedFile
 from mmvis.checkpoint.sources import fetch
@@ -13,6 +15,7 @@ from mmvis.checkpoint.weights import Weights, read_weights
 from mmvis.config import Config
 from mmvis.config.compare import differences
 from mmvis.errors import MmvisError
+from mmvis.training.log import read_metrics, validation_aps
 from mmvis.training.workdir import WorkDir
 
 log = logging.getLogger(__name__)
@@ -31,7 +34,32 @@ _WAYS_OUT = (
 )
 
 
-def find_resumed(config: Config, work_dir: WorkDir, restart: bool) -> tuple[Weights | None, bool]:
+class Start(NamedTuple):
+    """What rank 0 decides for all ranks."""
+
+    config: Config  # with its seed
+    checkpoint: Path | None  # to continue from
+    same_run: bool  # It is the work directory's own.
+    finished: bool
+
+
+def find_start(
+    config: Config, work_dir: WorkDir, restart: bool, validate: bool
+) -> tuple[Start, Weights | None]:
+    resumed, same_run = _find_resumed(config, work_dir, restart)
+    config = replace(config, seed=_choose_seed(config, work_dir, resumed, restart))
+    if resumed is None or resumed.progress is None:
+        return Start(config, None, False, False), None
+    _check_settings(config, resumed, strict=same_run)
+    if same_run:
+        work_dir.link(work_dir.latest, resumed.path)  # A kill may have left it behind.
+    epoch = resumed.progress.epoch
+    unscored = same_run and validate and epoch not in validation_aps(read_metrics(work_dir))
+    finished = epoch >= config.total_epochs and not unscored
+    return Start(config, resumed.path, same_run, finished), resumed
+
+
+def _find_resumed(config: Config, work_dir: WorkDir, restart: bool) -> tuple[Weights | None, bool]:
     """The checkpoint to continue from, if any, and whether it is the work directory's own."""
     own = None if restart else _newest(work_dir)
     if own is None:
@@ -52,7 +80,7 @@ def find_resumed(config: Config, work_dir: WorkDir, restart: bool) -> tuple[Weig
     return own, True
 
 
-def choose_seed(config: Config, work_dir: WorkDir, resumed: Weights | None, restart: bool) -> int:
+def _choose_seed(config: Config, work_dir: WorkDir, resumed: Weights | None, restart: bool) -> int:
     """The config's seed, else the one that this run was given at its first start."""
     if config.seed is not None:
         return config.seed
@@ -64,7 +92,7 @@ def choose_seed(config: Config, work_dir: WorkDir, resumed: Weights | None, rest
     return secrets.randbelow(2**32)
 
 
-def check_settings(config: Config, resumed: Weights, strict: bool) -> None:
+def _check_settings(config: Config, resumed: Weights, strict: bool) -> None:
     """Show how the settings differ from the run's. If `strict`, refuse what alters the result."""
     if resumed.meta is None:
         return
@@ -72,6 +100,8 @@ def check_settings(config: Config, resumed: Weights, strict: bool) -> None:
     changed = differences(resumed.meta.config, config)
     if config.total_epochs > resumed.meta.config["total_epochs"]:
         log.info("%s. The run goes on under the same lr_config.", changed.pop("total_epochs"))
+    if config.data.pairs_per_step == resumed.meta.step_pairs:
+        changed.pop("data.pairs_per_step", None)  # It only spells out what the run has had.
     if lines := "".join(f"\n  {line}" for key, line in changed.items() if not key.startswith(free)):
         message = f"The settings differ from those of {resumed.path}:{lines}"
         if strict:

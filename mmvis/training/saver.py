@@ -3,7 +3,7 @@
 import logging
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Self
+from typing import Any
 
 from torch import Tensor
 
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class Saver:
-    """Training pauses only for the copy to the host. Leaving `with` waits for the last write."""
+    """Training pauses only for the copy to the host."""
 
     def __init__(self, work_dir: WorkDir, config: CheckpointConfig) -> None:
         self.work_dir, self.config = work_dir, config
@@ -25,10 +25,7 @@ class Saver:
         self.writing: Future[None] | None = None
         self.last_time = time.monotonic()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self.thread.shutdown()
         self.wait()
 

@@ -13,69 +13,91 @@ from mmvis.data.dataset import Dataset, open_dataset
 from mmvis.data.pairs import Pairs, class_names
 from mmvis.evaluation import NO_LABELS
 from mmvis.inference.videos import check_classes
-from mmvis.ops.device import Compute
-from mmvis.training.resume import check_data
-from mmvis.training.step import TrainStep
+from mmvis.model.masktrack import MaskTrackRCNN
+from mmvis.training.plan import Plan, batches_per_step
+from mmvis.training.resume import Start, check_data
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Setup:
+    model: MaskTrackRCNN
     pairs: Pairs
     validation: Dataset | None
-    step: TrainStep
+    plan: Plan
     meta: Meta  # as of the start
 
 
-def set_up(config: Config, resumed: Weights | None, same_run: bool, validate: bool) -> Setup:
-    assert config.seed is not None
-    compute = Compute.choose(config.precision, config.cudnn_benchmark)
+def open_data(config: Config, validate: bool) -> tuple[list[Dataset], Dataset | None]:
+    """The training sets, and the validation set if it is wanted and has labels."""
     datasets = [open_dataset(*source) for source in config.data.train.sources]
-    classes = class_names(datasets)
-    checksums = [dataset.annotations.checksum for dataset in datasets]
-    for head in (config.model.bbox_head, config.model.mask_head):
-        if head.num_classes not in (None, len(classes) + 1):
-            log.warning(
-                "num_classes is %d, but the data has %d classes and the background. "
-                "The model follows the data.",
-                head.num_classes,
-                len(classes),
-            )
-            break
-    validation = _validation(config, classes) if validate else None
+    if not validate:
+        return datasets, None
+    validation = open_dataset(*config.data.val.sources[0])
+    if not validation.annotations.labelled:
+        path = validation.annotations.path
+        log.warning("%s Training without validation.", NO_LABELS.format(path))
+        return datasets, None
+    check_classes(class_names(datasets), validation.annotations)
+    return datasets, validation
 
+
+def set_up(
+    start: Start,
+    resumed: Weights | None,
+    datasets: list[Dataset],
+    validation: Dataset | None,
+    ranks: int,
+) -> Setup:
+    """This needs no GPU, so a login node can try it before a job is queued."""
+    config, classes = start.config, class_names(datasets)
+    assert config.seed is not None
+    stated = {config.model.bbox_head.num_classes, config.model.mask_head.num_classes}
+    if wrong := stated - {None, len(classes) + 1}:
+        log.warning(
+            "num_classes is %d, but the data has %d classes and the background. "
+            "The model follows the data.",
+            wrong.pop(),
+            len(classes),
+        )
+    checksums = [dataset.annotations.checksum for dataset in datasets]
     if resumed:
         model = restore_model(config, resumed, classes)
+        check_data(checksums, model.classes == classes, resumed, strict=start.same_run)
     else:
         model = start_model(config, classes, starting_weights(config))
     pairs = Pairs(datasets, config.data, config.seed, model.geometry.inclusive)
-    step, start = TrainStep(model, compute), Progress()
-    if resumed and resumed.progress:
-        check_data(checksums, model.classes == classes, resumed, strict=same_run)
-        step.load_state(resumed.optimizer or {}, resumed.path)
-        start = resumed.progress
-        if start.batch >= len(pairs):  # The epoch has become shorter.
-            start = Progress(start.epoch + 1, 0, start.iter)
-        log.info("Continuing from %s, after step %d", resumed.path, start.iter)
+    plan = Plan(config.total_epochs, len(pairs), batches_per_step(config, ranks))
+    step_pairs = plan.step_batches * pairs.batch_size
+
+    at = resumed.progress if resumed and resumed.progress else Progress()
+    if at.batch >= len(pairs):  # The epoch has become shorter.
+        at = Progress(at.epoch + 1, 0, at.iter)
+    if resumed:
+        log.info("Continuing from %s, after step %d", resumed.path, at.iter)
+    if resumed and resumed.meta and resumed.meta.step_pairs != step_pairs:
+        log.warning(
+            "A step had %d pairs and now has %d, at the same rate. The epoch goes on where it "
+            "was. Set data.pairs_per_step to keep a step the same on any number of GPUs.",
+            resumed.meta.step_pairs,
+            step_pairs,
+        )
     log.info(
-        "Training on %s: %d classes, %s geometry, %d epochs of %d steps with %d pairs, seed %d",
-        compute,
+        "%d epochs of %d steps; %d classes, %s geometry, seed %d",
+        plan.epochs,
+        plan.epoch_steps,
         len(classes),
         model.geometry.name,
-        config.total_epochs,
-        len(pairs),
-        pairs.batch_size,
         config.seed,
     )
-    meta = Meta(classes, model.geometry, msgspec.to_builtins(config), start, checksums)
-    return Setup(pairs, validation, step, meta)
-
-
-def _validation(config: Config, classes: list[str]) -> Dataset | None:
-    dataset = open_dataset(*config.data.val.sources[0])
-    if not dataset.annotations.labelled:
-        log.warning("%s Training without validation.", NO_LABELS.format(dataset.annotations.path))
-        return None
-    check_classes(classes, dataset.annotations)
-    return dataset
+    log.info(
+        "A step has %d pairs (%d a batch x %d ranks x %d accumulated) at a base rate of %g",
+        step_pairs,
+        pairs.batch_size,
+        ranks,
+        plan.step_batches // ranks,
+        config.optimizer.lr,
+    )
+    meta = Meta(classes, model.geometry, msgspec.to_builtins(config), at, checksums, step_pairs)
+    return Setup(model, pairs, validation, plan, meta)

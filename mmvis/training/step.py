@@ -3,9 +3,12 @@
 On a GPU it is two CUDA graphs. The first, of which there is one for each batch shape, adds a
 batch's gradient to a flat buffer. The second unscales, clips and applies that buffer. The learning
 rate, the loss scale and the decision to skip a non-finite update all live on the device.
+
+The ranks exchange the buffer between the two graphs. They meet new shapes at different steps, so a
+collective inside the first would not be matched.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -13,6 +16,7 @@ from torch import Tensor
 
 from mmvis.config.schema import OptimizerConfig
 from mmvis.data.batch import Batch
+from mmvis.distributed.world import World
 from mmvis.errors import MmvisError, listing
 from mmvis.model.masktrack import MaskTrackRCNN
 from mmvis.ops.device import Compute
@@ -43,21 +47,33 @@ class StepReport:
 
 
 class TrainStep:
-    def __init__(self, model: MaskTrackRCNN, compute: Compute, graphs: bool = True) -> None:
+    """An update by the mean gradient of `batches` batches, counted over all ranks."""
+
+    def __init__(
+        self,
+        model: MaskTrackRCNN,
+        compute: Compute,
+        world: World,
+        batches: int = 1,
+        graphs: bool = True,
+    ) -> None:
         self.model, self.compute = model.to(compute.device), compute
-        self.flat = FlatParameters(model)
+        self.world, self.batches = world, batches
+        self.flat = FlatParameters(model, extra=len(TERMS))
         self.clip = model.config.optimizer_config.grad_clip
         self.scaling = compute.dtype == torch.float16
 
         new = self.flat.values.new_tensor
-        self.rate, self.terms = new(0.0), new([0.0] * len(TERMS))
+        self.rate = new(0.0)
         self.loss_scale, self.good_steps = new(_FIRST_LOSS_SCALE if self.scaling else 1.0), new(0.0)
         self.optimizer = _optimizer(self.flat.values, self.rate, model.config.optimizer)
         self.backward = Graphed(self._backward, compute.device, graphs)
         self.update = Graphed(self._update, compute.device, graphs)
 
-    def __call__(self, batch: Batch, rate: float) -> StepReport:
-        self.backward(*batch)
+    def __call__(self, own_batches: Sequence[Batch], rate: float) -> StepReport:
+        for batch in own_batches:
+            self.backward(*batch)
+        self.world.sum(self.flat.sums)
         self.rate.fill_(rate)
         return StepReport(*self.update())
 
@@ -90,7 +106,7 @@ class TrainStep:
                 terms = self.model.losses(Batch(*tensors))
             terms["loss"] = torch.stack([terms[k] for k in terms if k.startswith("loss")]).sum()
             (terms["loss"] * self.loss_scale).backward()
-        self.terms.copy_(torch.stack([terms[name].detach() for name in TERMS]))
+        self.flat.extra.add_(torch.stack([terms[name].detach() for name in TERMS]))
         return ()
 
     @torch.no_grad()
@@ -100,16 +116,17 @@ class TrainStep:
         norm = (
             self.flat.gradients.view(-1, ALIGNMENT).norm(order, dim=1).double().norm(order).float()
         )
-        norm /= self.loss_scale
-        skipped = ~(norm.isfinite() & self.terms.isfinite().all())
+        scale, terms = self.loss_scale * self.batches, self.flat.extra / self.batches
+        norm /= scale
+        skipped = ~(norm.isfinite() & terms.isfinite().all())
         excess = ((norm + 1e-6) / self.clip.max_norm).clamp(min=1) if self.clip else 1
         # The fused optimizers divide by the one and obey the other, as they do for GradScaler.
-        vars(self.optimizer).update(grad_scale=self.loss_scale * excess, found_inf=skipped.float())
+        vars(self.optimizer).update(grad_scale=scale * excess, found_inf=skipped.float())
         self.optimizer.step()
-        self.flat.gradients.zero_()
+        self.flat.sums.zero_()
         if self.scaling:
             self._adapt_loss_scale(skipped)
-        return (torch.cat([self.terms, norm[None], skipped[None]]),)
+        return (torch.cat([terms, norm[None], skipped[None]]),)
 
     def _adapt_loss_scale(self, overflowed: Tensor) -> None:
         self.good_steps.add_(1).mul_(~overflowed)

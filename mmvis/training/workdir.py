@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _CHECKPOINT = re.compile(r"epoch_(\d+)\.pth|iter_(\d+)_(\d+)\.pth")
 _PRODUCTS = re.compile(
     r"(epoch_\d+|iter_\d+_\d+)\.pth(\.damaged)?|(latest|best)\.pth|\d{8}_\d{6}\.log"
-    r"|metrics\.jsonl|curves\.png|run\.json|tf_logs|results\.(json|zip)|show"
+    r"|metrics\.jsonl|curves\.png|run\.json|tf_logs|results\.(json|zip)|show|job"
 )
 
 
@@ -60,7 +60,7 @@ class WorkDir:
                 yield
 
     def checkpoint(self, progress: Progress) -> Path:
-        """epoch_3.pth after three epochs; iter_4_250.pth at the log's `Epoch [4][250/...]`."""
+        """epoch_3.pth after three epochs; iter_4_250.pth after 250 batches of the fourth."""
         if progress.batch:
             return self.path / f"iter_{progress.epoch + 1}_{progress.batch}.pth"
         return self.path / f"epoch_{progress.epoch}.pth"
@@ -68,7 +68,7 @@ class WorkDir:
     def checkpoints(self) -> list[Path]:
         """Newest first, by the names: a copied directory has lost its times."""
         places = {}
-        for path in self.path.iterdir():
+        for path in self.path.glob("*.pth"):
             if found := _CHECKPOINT.fullmatch(path.name):
                 epochs, epoch, batch = found.groups()
                 places[path] = (int(epochs), 0) if epochs else (int(epoch) - 1, int(batch))

@@ -11,9 +11,10 @@ from mmvis import load_config
 from mmvis.checkpoint.classes import KNOWN
 from mmvis.checkpoint.loading import restore_model
 from mmvis.data.dataset import open_dataset
+from mmvis.distributed.world import World
 from mmvis.inference.predictor import Predictor
 from mmvis.inference.tracks import to_results
-from mmvis.inference.videos import track_videos
+from mmvis.inference.videos import track_dataset
 from tests.support import DEFAULT, GOLDEN, compute_on, needs_reference, on_each_device, read_json
 
 pytestmark = needs_reference
@@ -75,7 +76,7 @@ def test_stages(device, frame, formula_weights):
 @on_each_device
 def test_detections_and_tracks(device, formula_weights):
     dataset = open_dataset(str(GOLDEN / "clips.json"), str(GOLDEN / "frames"))
-    tracked = list(track_videos(predictor_on(device, formula_weights), dataset))
+    tracked = track_dataset(predictor_on(device, formula_weights), dataset, World())
 
     detections = read_json(GOLDEN / "detections.json")
     for video, frames in tracked:

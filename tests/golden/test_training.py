@@ -10,6 +10,7 @@ from mmvis.checkpoint.dialects import to_original
 from mmvis.checkpoint.loading import start_model
 from mmvis.config.loader import parse_option
 from mmvis.data.batch import Batch, collate
+from mmvis.distributed.world import World
 from mmvis.model.rois import Rois
 from mmvis.model.sampling import Assignment
 from mmvis.training.schedule import learning_rate
@@ -42,20 +43,22 @@ def config(formula_weights):
 @on_each_device
 def test_three_steps(device, config, formula_weights):
     expected, pairs = read_json(GOLDEN / "losses.json"), pairs_of(config)
-    step = TrainStep(start_model(config, pairs.classes, formula_weights), compute_on(device))
+    step = TrainStep(
+        start_model(config, pairs.classes, formula_weights), compute_on(device), World()
+    )
 
     for _ in range(2):  # On a GPU the second call is a replay, as the three steps below are.
-        step.flat.gradients.zero_()
+        step.flat.sums.zero_()
         step.backward(*first_batch(config))
     gradients = to_original(step.flat.views(step.flat.gradients))
     assert gradients.keys() == expected["first_step_gradient_norms"].keys()
     for name, norm in expected["first_step_gradient_norms"].items():
         tolerance = 0.06 if name.startswith("mask_head.") else 2e-3
         assert gradients[name].double().norm().item() == pytest.approx(norm, tolerance, 0), name
-    step.flat.gradients.zero_()
+    step.flat.sums.zero_()
 
     for index, theirs in enumerate(expected["steps"]):
-        ours = step(collate(pairs.load(index, 0), 32), learning_rate(config, index, index)).read()
+        ours = step([collate(pairs.load(index, 0), 32)], learning_rate(config, index, index)).read()
         for name in (*TERMS, "grad_norm"):
             tolerance = 0.03 if index or name == "loss_mask" else 2e-3
             assert ours[name] == pytest.approx(theirs[name], rel=tolerance), (index, name)
@@ -95,7 +98,7 @@ def test_mixed_precision_gradients_agree_with_fp32(dtype, formula_weights):
             return proposals[0]
 
         model.rpn.propose = fixed
-        step = TrainStep(model, compute_on("cuda", dtype), graphs=False)
+        step = TrainStep(model, compute_on("cuda", dtype), World(), graphs=False)
         step.backward(*first_batch(config))
         return step.flat.views(step.flat.gradients.double())
 

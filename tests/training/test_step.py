@@ -7,6 +7,7 @@ import torch
 
 from mmvis.checkpoint.loading import start_model
 from mmvis.data.batch import Batch, collate
+from mmvis.distributed.world import World
 from mmvis.training.step import TrainStep
 from tests.support import compute_on, first_batch, on_each_device, pairs_of, tiny_config
 
@@ -15,18 +16,20 @@ ADAMW = {"_delete_": True, "type": "AdamW", "lr": 0.01, "weight_decay": 0.1}
 
 
 def new_step(config, device, dtype=torch.float32, graphs=True):
-    return TrainStep(start_model(config, "abc", None), compute_on(device, dtype), graphs)
+    return TrainStep(
+        start_model(config, "abc", None), compute_on(device, dtype), World(), graphs=graphs
+    )
 
 
 @on_each_device
 def test_updates_match_a_plain_torch_loop(device, shapes):
     config = tiny_config(shapes, {"optimizer": SGD, "optimizer_config.grad_clip.max_norm": 1.0})
     model = start_model(config, "abc", None).to(device)
-    step = TrainStep(copy.deepcopy(model), compute_on(device))
+    step = TrainStep(copy.deepcopy(model), compute_on(device), World())
     optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, weight_decay=0.1)
     for index, rate in enumerate([0.01, 0.02, 0.005]):
         batch = first_batch(config, index)
-        report = step(batch, rate).read()
+        report = step([batch], rate).read()
         with step.compute.backends():
             terms = model.losses(Batch(*(tensor.to(device) for tensor in batch)))
             optimizer.zero_grad()
@@ -48,11 +51,11 @@ def test_a_non_finite_update_changes_nothing(device, optimizer, shapes):
         before = copy.deepcopy((step.flat.values.detach(), step.state()))
         mean = step.model.pixel_mean.clone()
         step.model.pixel_mean.fill_(torch.nan)
-        assert step(batch, 0.001).read()["skipped"]
+        assert step([batch], 0.001).read()["skipped"]
         torch.testing.assert_close((step.flat.values, step.state()), before, atol=0, rtol=0)
 
         step.model.pixel_mean.copy_(mean)
-        assert not step(batch, 0.001).read()["skipped"]
+        assert not step([batch], 0.001).read()["skipped"]
         assert step.flat.values.isfinite().all()
         assert not torch.equal(step.flat.values, before[0])
 
@@ -62,12 +65,12 @@ def test_fp16_backs_off_from_an_overflow_and_grows_again(shapes):
     config = tiny_config(shapes)
     step, batch = new_step(config, "cuda", torch.float16), first_batch(config)
     step.loss_scale.fill_(2.0**30)
-    skipped = [step(batch, 1e-5).read()["skipped"] for _ in range(25)]
+    skipped = [step([batch], 1e-5).read()["skipped"] for _ in range(25)]
     assert skipped[0] and not skipped[-1]
     assert step.loss_scale.item() == 2.0 ** (30 - sum(skipped))
     step.loss_scale.fill_(64)
     step.good_steps.fill_(1999)
-    step(batch, 1e-5)
+    step([batch], 1e-5)
     assert step.loss_scale.item() == 128
 
 
@@ -90,7 +93,7 @@ def test_graphed_equals_eager_across_rates_canvases_and_capacities(shapes, monke
     graphed, eager = new_step(config, "cuda"), new_step(config, "cuda", graphs=False)
     for pairs, rate in zip(order, rates, strict=True):
         batch = collate(pairs, 32, pin=True)
-        assert graphed(batch, rate).read() == pytest.approx(eager(batch, rate).read(), rel=1e-4)
+        assert graphed([batch], rate).read() == pytest.approx(eager([batch], rate).read(), rel=1e-4)
     assert len(graphed.backward.recordings) == 3
     assert len(graphed.update.recordings) == 1
     torch.testing.assert_close(graphed.flat.values, eager.flat.values, atol=1e-6, rtol=0)
@@ -103,10 +106,10 @@ def test_a_step_never_waits_for_the_device(shapes, graphs):
     config = tiny_config(shapes)
     step = new_step(config, "cuda", torch.float16, graphs)
     batch = collate(pairs_of(config).load(0, 0), 32, pin=True)
-    step(batch, 1e-3)
+    step([batch], 1e-3)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        report = step(batch, 1e-3)
+        report = step([batch], 1e-3)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert report.read()["loss"] > 0

@@ -1,0 +1,1 @@
+"""Batch systems: sites, job scripts, submission, and checking a node."""

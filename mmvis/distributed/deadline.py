@@ -1,0 +1,27 @@
+"""Wall-time limits. No scheduler's warning is portable, so a run watches its own clock."""
+
+import re
+import time
+
+from mmvis.errors import MmvisError
+
+_STARTED = time.monotonic()  # The commands import this first, long before torch.
+_LEAST_MARGIN, _MOST_MARGIN = 8, 120
+
+
+def parse_duration(text: str) -> int:
+    """The seconds in H:MM:SS, or in a plain number of them."""
+    if found := re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d)", text):
+        return 3600 * int(found[1]) + 60 * int(found[2]) + int(found[3])
+    if re.fullmatch(r"-?\d+", text):
+        return int(text)
+    raise MmvisError(f"Cannot read the time {text!r}. Write H:MM:SS, as in 12:00:00.")
+
+
+def format_duration(seconds: int) -> str:
+    return f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
+def deadline_for(limit: int) -> float:
+    """When to stop, on time.monotonic(), so as to have saved `limit` seconds after the start."""
+    return _STARTED + limit - min(max(limit / 20, _LEAST_MARGIN), _MOST_MARGIN)

@@ -1,0 +1,45 @@
+"""A process's place among its peers, as its launcher left it in the environment."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+# Rank, size and local rank. Launchers nest, so the order matters. A Slurm batch script has
+# SLURM_PROCID and SLURM_NTASKS even without srun; only srun sets SLURM_STEP_NUM_TASKS.
+_VARIABLES = (
+    ("pytorch", "RANK", "WORLD_SIZE", "LOCAL_RANK"),
+    ("mpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    ("mpi", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
+    ("slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
+)
+_LOCAL_SIZES = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
+LAUNCH_ID = "MMVIS_LAUNCH_ID"
+# Together these are the same for all ranks of a launch, and differ from any other launch's.
+_LAUNCH_IDS = (LAUNCH_ID, "PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID")
+
+
+@dataclass(frozen=True)
+class Placement:
+    launcher: str
+    rank: int
+    size: int
+    local_rank: int
+    one_node: bool  # as far as the launcher tells
+    launch_id: str
+
+
+def find_placement(environment: Mapping[str, str] = os.environ) -> Placement | None:
+    """None for a process that no launcher started."""
+    for launcher, *names in _VARIABLES:
+        if all(environment.get(name, "").isdecimal() for name in names):
+            rank, size, local_rank = (int(environment[name]) for name in names)
+            if launcher == "slurm":
+                one_node = environment.get("SLURM_STEP_NUM_NODES") == "1"
+            else:
+                one_node = any(environment.get(name) == str(size) for name in _LOCAL_SIZES)
+            # mpirun starts its daemons as Slurm steps, so the step differs between its nodes.
+            ids = _LAUNCH_IDS if launcher == "slurm" else _LAUNCH_IDS[:-1]
+            launch = hashlib.sha256(repr([environment.get(name) for name in ids]).encode())
+            return Placement(launcher, rank, size, local_rank, one_node, launch.hexdigest()[:12])
+    return None

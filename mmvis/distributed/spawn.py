@@ -1,0 +1,51 @@
+"""`--gpus N`: starts the ranks of one node, with no other launcher."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Sequence
+
+from mmvis.distributed.ranks import LAUNCH_ID
+from mmvis.distributed.signals import SIGNALS
+from mmvis.errors import MmvisError
+
+_GRACE_SECONDS = 30  # for the other ranks to notice by themselves that one has ended
+
+
+def spawn(arguments: Sequence[str], count: int) -> int:
+    """Run `mmvis ARGUMENTS` as that many ranks, pass signals on, and return their status."""
+    shared = {LAUNCH_ID: uuid.uuid4().hex, "WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count)}
+    ranks = [
+        subprocess.Popen(
+            [sys.executable, "-m", "mmvis", *arguments],
+            env={**os.environ, **shared, "RANK": str(rank), "LOCAL_RANK": str(rank)},
+        )
+        for rank in range(count)
+    ]
+
+    def forward(number: int, _: object) -> None:
+        # A terminal sends Ctrl-C to the ranks as well, and a second one would skip the save.
+        for process in ranks:
+            process.send_signal(signal.SIGTERM if number == signal.SIGINT else number)
+
+    before = {number: signal.signal(number, forward) for number in SIGNALS}
+    try:
+        while not any(statuses := [process.poll() for process in ranks]) and None in statuses:
+            time.sleep(0.05)
+        give_up = time.monotonic() + _GRACE_SECONDS
+        while any(process.poll() is None for process in ranks) and time.monotonic() < give_up:
+            time.sleep(0.05)
+    finally:
+        for process in ranks:
+            process.kill()
+            process.wait()
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    for rank, status in enumerate(statuses):
+        if status and status < 0:
+            name = signal.Signals(-status).name
+            raise MmvisError(f"Rank {rank} was ended by {name}. Run the same command to continue.")
+    return next(filter(None, statuses), 0)

@@ -1,0 +1,133 @@
+"""The ranks of a run, and the few things that they do together.
+
+Gradients travel over NCCL where there are GPUs. All else goes over gloo on the host, so agreeing
+on something never waits for a GPU, and a dead rank is noticed at the next step.
+"""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from mmvis.distributed.ranks import find_placement
+from mmvis.distributed.rendezvous import rendezvous
+from mmvis.errors import MmvisError
+from mmvis.logs import quiet
+
+T = TypeVar("T")
+
+
+def _own_cores() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+@dataclass(frozen=True)
+class World:
+    """`World()` is a process on its own, for which every method is trivial."""
+
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+    cores: int = field(default_factory=lambda: len(_own_cores()))  # this rank's share
+    tensor_group: Any = None
+
+    @property
+    def leads(self) -> bool:
+        """Rank 0 alone logs and writes files."""
+        return self.rank == 0
+
+    def sum(self, tensor: Tensor) -> None:
+        if self.tensor_group is not None:
+            with self._contact():
+                dist.all_reduce(tensor, group=self.tensor_group)
+
+    def copy_leaders(self, tensor: Tensor) -> None:
+        if self.tensor_group is not None:
+            with self._contact():
+                dist.broadcast(tensor, 0, group=self.tensor_group)
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, on every rank."""
+        values = [value] * self.size
+        if self.size > 1:
+            with self._contact():
+                dist.all_gather_object(values, value)
+        return values
+
+    def first(self, value: T | None) -> T | None:
+        """The first of the ranks' values that is not None. This is cheap when all are None."""
+        if self.size == 1:
+            return value
+        count = torch.tensor(float(value is not None))
+        with self._contact():
+            dist.all_reduce(count)
+        return next(x for x in self.gather(value) if x is not None) if count else None
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """A barrier. If any rank raised an MmvisError before it, all do, and rank 0 reports it."""
+        own = None
+        try:
+            yield
+        except MmvisError as error:
+            own = error
+        if shared := self.first(own):
+            shared.silent = not self.leads
+            raise shared
+
+    @contextmanager
+    def _contact(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            cause = str(error).partition("\n")[0].rpartition("] ")[2].partition(". ")[0]
+            raise MmvisError(
+                f"Rank {self.rank} of {self.size} has lost another rank ({cause}). See that "
+                "rank's message or the scheduler's, then run the same command to continue."
+            ) from None
+
+
+@contextmanager
+def join(backend: str, folder: Path) -> Iterator[World]:
+    """Meet the other ranks, if a launcher started any. All must be able to read `folder`."""
+    place = find_placement()
+    if place is None:
+        yield World()
+        return
+    gpu = None
+    if torch.cuda.is_available():
+        torch.cuda.set_device(place.local_rank % torch.cuda.device_count())
+        gpu = str(torch.cuda.get_device_properties(None).uuid)
+    world = World(place.rank, place.size, place.local_rank)
+    with rendezvous(place, folder) as store, world._contact():
+        dist.init_process_group("gloo", store=store, rank=place.rank, world_size=place.size)
+        host, cores = socket.gethostname(), _own_cores()
+        peers = world.gather((host, cores, gpu))
+
+    with world.together():
+        gpus = [theirs for _, _, theirs in peers]
+        if any(gpus) and not all(gpus):
+            raise MmvisError(f"Rank {gpus.index(None)} has no GPU. Run `mmvis doctor` on its node.")
+        if gpu and backend == "nccl" and len(set(gpus)) < place.size:
+            raise MmvisError(
+                f"{place.size} ranks have only {len(set(gpus))} GPUs. Start one rank a GPU, or "
+                "set dist_params.backend=gloo to let them share."
+            )
+    sharing = sum(name == host and bool(theirs & cores) for name, theirs, _ in peers)
+    group = dist.new_group(backend=backend if gpu else "gloo")
+    world = World(place.rank, place.size, place.local_rank, max(len(cores) // sharing, 1), group)
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(min(world.cores, torch.get_num_threads()))
+    with nullcontext() if world.leads else quiet():
+        yield world
+    world.gather(None)  # Some launchers end all ranks soon after the first one exits.
+    dist.destroy_process_group()

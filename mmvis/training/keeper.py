@@ -1,0 +1,83 @@
+"""Rank 0's part of a run: when to log, to save, and to call a checkpoint the best."""
+
+import time
+from pathlib import Path
+from typing import Self
+
+from msgspec.structs import replace
+
+from mmvis.checkpoint.native import Progress
+from mmvis.evaluation.ap import Scores
+from mmvis.training.log import Pending, RunLog, describe_run, validation_aps
+from mmvis.training.saver import Saver
+from mmvis.training.setup import Setup
+from mmvis.training.step import StepReport, TrainStep
+from mmvis.training.workdir import WorkDir
+
+
+class Keeper:
+    def __init__(self, work_dir: WorkDir, setup: Setup, step: TrainStep) -> None:
+        self.work_dir, self.setup, self.step = work_dir, setup, step
+        self.settings = setup.model.config.checkpoint_config
+        describe_run(work_dir, setup.meta, step.compute)
+        self.log = RunLog(work_dir, setup.model.config, setup.plan, setup.meta.progress)
+        self.saver = Saver(work_dir, self.settings)
+        self.clock = time.perf_counter()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.log.close()
+        self.saver.close()
+
+    def after_step(self, at: Progress, report: StepReport, rate: float, data_time: float) -> None:
+        """Record the step that began at `at`, and save if that is due."""
+        plan = self.setup.plan
+        self.log.catch_up()
+        began, self.clock = self.clock, time.perf_counter()
+        record = {
+            "mode": "train",
+            "epoch": at.epoch + 1,
+            "iter": plan.steps_into_epoch(at) + 1,
+            "step": at.iter + 1,
+            "lr": rate,
+            "time": self.clock - began,
+            "data_time": data_time,
+        }
+        videos = [name for i in plan.batches(at) for name in self.setup.pairs.videos(at.epoch, i)]
+        self.log.add_step(Pending(record, videos, report))
+
+        now = plan.after(at)
+        wanted = self.setup.validation or now.epoch % self.settings.interval == 0
+        if self.saver.is_due() or (wanted and not now.batch):
+            self._save(now)
+            self.log.plot_now_and_then()
+
+    def awaits_scores(self, now: Progress) -> bool:
+        """Whether an epoch of this directory's run has just ended, and is not yet scored."""
+        trained_here = any(record["epoch"] == now.epoch for record in self.log.records[-1:])
+        return trained_here and now.epoch not in validation_aps(self.log.records)
+
+    def add_scores(self, now: Progress, scores: Scores) -> None:
+        if all(scores.summary["AP"] > ap for ap in validation_aps(self.log.records).values()):
+            self.work_dir.link(self.work_dir.best, self._saved(now))
+        self.log.add_scores(now, scores)
+        self.clock = time.perf_counter()
+
+    def finish(self, now: Progress) -> Path:
+        """Leave everything up to `now` on the disk."""
+        path = self._saved(now)
+        self.log.plot()
+        return path
+
+    def _saved(self, now: Progress) -> Path:
+        self.saver.wait()
+        if not self.work_dir.checkpoint(now).exists():
+            self._save(now)
+            self.saver.wait()
+        return self.work_dir.checkpoint(now)
+
+    def _save(self, now: Progress) -> None:
+        self.log.sync()
+        self.saver.save(replace(self.setup.meta, progress=now), self.step)

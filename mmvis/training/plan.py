@@ -1,0 +1,53 @@
+"""Which batches make which step.
+
+An epoch is a list of batches that does not depend on the number of ranks. A step takes the next
+few and deals them out; a rank that gets several accumulates their gradients.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mmvis.checkpoint.native import Progress
+from mmvis.config import Config
+from mmvis.errors import MmvisError
+
+
+def batches_per_step(config: Config, ranks: int) -> int:
+    wanted, at_once = config.data.pairs_per_step, config.data.imgs_per_gpu * ranks
+    if wanted and wanted % at_once:
+        raise MmvisError(
+            f"data.pairs_per_step = {wanted} is not a multiple of {at_once}, which is "
+            f"data.imgs_per_gpu on {ranks} GPUs. Change one of the three."
+        )
+    return (wanted or at_once) // config.data.imgs_per_gpu
+
+
+@dataclass(frozen=True)
+class Plan:
+    epochs: int
+    epoch_batches: int
+    step_batches: int
+
+    @property
+    def epoch_steps(self) -> int:
+        return -(-self.epoch_batches // self.step_batches)
+
+    def batches(self, at: Progress) -> list[int]:
+        """Those of the step after `at`. An epoch's last step is filled from its first batches."""
+        return [(at.batch + offset) % self.epoch_batches for offset in range(self.step_batches)]
+
+    def after(self, at: Progress) -> Progress:
+        batch = at.batch + self.step_batches
+        if batch >= self.epoch_batches:
+            return Progress(at.epoch + 1, 0, at.iter + 1)
+        return Progress(at.epoch, batch, at.iter + 1)
+
+    def steps(self, start: Progress) -> Iterator[Progress]:
+        """The progress before each of the steps that are left."""
+        while start.epoch < self.epochs:
+            yield start
+            start = self.after(start)
+
+    def steps_into_epoch(self, at: Progress) -> int:
+        """Counted from the epoch's end, which holds even if the step's size changed on the way."""
+        return self.epoch_steps + (at.batch - self.epoch_batches) // self.step_batches

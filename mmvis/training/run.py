@@ -1,0 +1,85 @@
+"""A training run from its config: meet the other ranks, take the work directory, set up, loop."""
+
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+
+from mmvis.checkpoint.loading import fetch_start
+from mmvis.checkpoint.weights import read_weights
+from mmvis.config import Config
+from mmvis.data.staging import staged
+from mmvis.distributed.signals import StopRequest
+from mmvis.distributed.world import join
+from mmvis.ops.device import Compute
+from mmvis.ops.health import check_machine
+from mmvis.training.keeper import Keeper
+from mmvis.training.loop import Loop
+from mmvis.training.resume import find_start
+from mmvis.training.setup import open_data, set_up
+from mmvis.training.step import TrainStep
+from mmvis.training.workdir import WorkDir
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    config: Config,
+    *,
+    validate: bool = False,
+    restart: bool = False,
+    deadline: float | None = None,
+    stage_dir: Path | None = None,
+) -> Path:
+    """Train in `config.work_dir`, continuing the run that is there; return the last checkpoint.
+
+    Args:
+        validate: score `data.val` after each epoch.
+        restart: move an earlier run aside first.
+        deadline: when to save and stop, on the clock of `time.monotonic`.
+        stage_dir: a folder on each node's own disk, to copy the frames to first.
+
+    After the deadline, SIGINT, SIGTERM, SIGUSR1 or SIGUSR2, this saves and raises an MmvisError.
+    """
+    work_dir = WorkDir(Path(config.work_dir).expanduser())
+    with join(config.dist_params.backend, work_dir.path) as world, ExitStack() as stack:
+        start, resumed = None, None
+        with world.together():
+            check_machine(world.size)
+            if world.leads:
+                stack.enter_context(work_dir.open(config.log_level))
+                start, resumed = find_start(config, work_dir, restart, validate)
+                if not resumed:
+                    fetch_start(config)  # once, rather than by every rank
+        start = world.first(start)
+        assert start is not None
+        if start.finished and start.checkpoint:
+            log.info("This run is finished: %s. Raise total_epochs to go on.", start.checkpoint)
+            return start.checkpoint
+
+        with world.together():
+            compute = Compute.choose(config.precision, config.cudnn_benchmark)
+            datasets, validation = open_data(config, validate)
+            if stage_dir:
+                copy = world.local_rank == 0
+                datasets = [staged(dataset, stage_dir, copy) for dataset in datasets]
+                validation = validation and staged(validation, stage_dir, copy)
+            if start.checkpoint and not resumed:
+                resumed = read_weights(start.checkpoint)
+            setup = set_up(start, resumed, datasets, validation, world.size)
+            step = TrainStep(setup.model, compute, world, setup.plan.step_batches)
+            if resumed:
+                step.load_state(resumed.optimizer or {}, resumed.path)
+            del resumed  # its tensors
+
+        keeper = None
+        with world.together():
+            stop = stack.enter_context(StopRequest(deadline))
+            if world.leads:
+                if restart:
+                    work_dir.move_run_aside()
+                keeper = stack.enter_context(Keeper(work_dir, setup, step))
+        log.info("Training on %s", compute)
+        world.copy_leaders(step.flat.values)
+        last = work_dir.checkpoint(Loop(setup, step, keeper, stop).run())
+        log.info("Finished: %s", last)
+        return last

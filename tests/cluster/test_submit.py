@@ -1,0 +1,142 @@
+"""Job scripts, with stand-ins for the scheduler. tests/schedulers/ runs real ones."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from mmvis import load_config
+from mmvis.cluster import scripts
+from mmvis.cluster.sites import load_site, make_request
+from tests.support import TINY
+
+ODD = 'it\'s "odd" $(touch spoilt) `x`\n#$ -l y'
+
+
+def executable(path, text):
+    path.write_text(f"#!/bin/bash\n{text}\n")
+    path.chmod(0o755)
+
+
+@pytest.fixture
+def queue(tmp_path, monkeypatch):
+    """Puts an sbatch on the PATH that notes its arguments in the returned file."""
+    executable(tmp_path / "sbatch", f'echo "$@" >> {tmp_path}/queue; echo Submitted batch job 7')
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "queue"
+
+
+@pytest.fixture
+def submit(mmvis, shapes, queue):
+    def run(*flags, options=()):
+        own = ["--cfg-options", f"data_root={shapes}", "work_dir=run", *options]
+        return mmvis("submit", TINY, *flags, *own)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("site", "lines"),
+    [
+        (
+            "abci-v100",
+            [
+                "#$ -l rt_F=2",
+                "#$ -l h_rt=1:30:00",
+                "-np 8 ",
+                "ppr:4:node",
+                "qsub -g gaa1 -hold_jid",
+            ],
+        ),
+        ("abci3", ["#PBS -P gaa1", "#PBS -q rt_HF", "select=2:mpiprocs=8", "afterany:$PBS_JOBID"]),
+        ("reedbush", ["#PBS -W group_list=gaa1", "walltime=1:30:00", "ppr:2:node"]),
+        ("slurm", ["#SBATCH --account=gaa1", "--nodes=2", "--ntasks-per-node=4", "{ srun "]),
+    ],
+)
+def test_a_dry_run_prints_a_short_script_and_writes_nothing(submit, tmp_path, site, lines):
+    status, script, _ = submit(
+        "--site", site, "--group", "gaa1", "--nodes", 2, "--time", "1:30:00", "--dry-run"
+    )
+    assert status == 0
+    assert all(line in script for line in lines) and script.count("\n") < 45
+    subprocess.run(["bash", "-n"], input=script, text=True, check=True)
+    assert not (tmp_path / "run").exists() and not (tmp_path / "queue").exists()
+
+
+def test_odd_paths_stay_text_through_a_whole_job(submit, queue, tmp_path):
+    flags = ("--site", "slurm", "--resource", "1gpu", "--stage", "--work_dir", ODD)
+    assert submit(*flags, options=["total_epochs=1"])[:2] == (0, "Submitted batch job 7\n")
+    job = tmp_path / ODD / "job"
+    assert "--account" not in (job / "train.sh").read_text()
+    assert "\n#$" not in (job / "train.sh").read_text()
+    assert load_config(job / "config.json").work_dir == ODD
+    subprocess.run(
+        ["bash", "train.sh"], cwd=job, env=os.environ | {"TMPDIR": str(tmp_path)}, check=True
+    )
+    assert (tmp_path / ODD / "results.zip").exists()
+    assert len(list(tmp_path.glob("mmvis-*/*/*.jpg"))) == 24
+    assert queue.read_text() == "train.sh\n"
+    assert not list(tmp_path.rglob("spoilt"))
+
+
+@pytest.mark.parametrize(
+    ("training", "seconds", "status", "successor"),
+    [
+        ("exit 75", 99, 0, "train.sh"),
+        ("kill -USR1 $PPID; exit 75", 99, 0, "train.sh"),
+        ("kill -TERM $PPID; exit 75", 99, 75, None),
+        ("exit 1", 99, 1, None),
+        ("kill -KILL $$", 99, 137, None),
+        ("sleep 2", 2, 0, "test.sh"),
+    ],
+)
+def test_what_follows_a_job(queue, tmp_path, monkeypatch, training, seconds, status, successor):
+    executable(tmp_path / "python", training)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    request = make_request(load_site("slurm"), None, None, 1, seconds)
+    script = scripts.train_script(request, tmp_path, validate=False, stage=False)
+    done = subprocess.run(["bash", "-c", script], env=os.environ | {"SLURM_JOB_ID": "7"})
+    assert done.returncode == status
+    queued = queue.read_text() if queue.exists() else None
+    assert queued == (successor and f"--dependency=afterany:7 {successor}\n")
+
+
+def test_a_limit_that_allows_no_progress_is_a_failure(mmvis, shapes, tmp_path):
+    flags = (
+        "--time_limit",
+        "0:00:01",
+        "--work_dir",
+        tmp_path,
+        "--cfg-options",
+        f"data_root={shapes}",
+    )
+    status, _, log = mmvis("train", TINY, *flags)
+    assert status == 1 and "before any progress" in log
+
+
+@pytest.mark.parametrize(
+    ("flags", "options", "message"),
+    [
+        ("--site abci", [], "Did you mean abci3?"),
+        ("--site abci3", [], "--group"),
+        ("--site abci3 --group a;b", [], "not a group's name"),
+        ("--site abci3 --group g --resource rt_HG --nodes 2", [], "1 to 1 nodes"),
+        ("--site abci3 --group g --time 200:00:00", [], "allows 168 hours"),
+        ("--site reedbush --group g --stage", [], "no local disk"),
+        ("--site slurm", ["data.test.ann_file=typo.json"], "no annotation file"),
+        ("--site slurm", ["load_from=typo.pth"], "no file typo.pth"),
+        ("--site slurm", ["data.pairs_per_step=8"], "not a multiple of 16"),
+    ],
+)
+def test_faults_are_met_before_queueing(submit, queue, flags, options, message):
+    status, _, log = submit(*flags.split(), options=options)
+    assert status == 1 and message in log
+    assert not queue.exists()
+
+
+def test_a_torch_without_code_for_the_nodes_is_refused(submit, monkeypatch):
+    monkeypatch.setattr("torch._C._cuda_getArchFlags", lambda: "sm_75 sm_90", raising=False)
+    status, _, log = submit("--site", "abci-v100", "--group", "g")
+    assert status == 1 and "whl/cu126" in log
