@@ -31,15 +31,17 @@ class MaskHead(nn.Module):
 
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
         """Logits [B, R, M, M], computed for each RoI's own class alone."""
-        x, own = features.flatten(0, 1), labels.flatten()
+        x = features.flatten(0, 1)
         for conv in self.convs:
             x = conv(x).relu_()
         x = self.upsample(x).relu_()
-        assert self.predictor.bias is not None
-        weight = self.predictor.weight.flatten(1).index_select(0, own)
+        # A product with one-hot rows, unlike indexing, sums its gradient in a fixed order.
+        own = (
+            labels.reshape(-1, 1) == torch.arange(self.predictor.out_channels, device=x.device)
+        ).float()
+        weight, bias = own @ self.predictor.weight.flatten(1), (own * self.predictor.bias).sum(1)
         logits = torch.bmm(x.permute(0, 2, 3, 1).flatten(1, 2), weight[..., None]).float()
-        logits = logits + self.predictor.bias.index_select(0, own).view(-1, 1, 1)
-        return logits.view(*labels.shape, *x.shape[2:])
+        return (logits + bias.view(-1, 1, 1)).view(*labels.shape, *x.shape[2:])
 
     def losses(self, logits: Tensor, rois: Rois, batch: Batch) -> dict[str, Tensor]:
         targets = self.targets(rois, batch, logits.shape[-1])

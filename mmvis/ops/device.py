@@ -1,7 +1,7 @@
 """The device that a run uses, and the arithmetic on it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -40,14 +40,19 @@ class Compute:
 
     @contextmanager
     def backends(self) -> Iterator[None]:
-        """Turn TF32 off, so that fp32 means fp32. Hold this over the backward pass too."""
+        """Make fp32 exact and repeatable: no TF32, no atomics. Hold this over the backward too."""
         cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
-        before = cudnn.allow_tf32, matmul.allow_tf32, cudnn.benchmark
-        cudnn.allow_tf32, matmul.allow_tf32, cudnn.benchmark = False, False, self.tune_convolutions
-        try:
+        wanted = (
+            (cudnn, "allow_tf32", False),
+            (matmul, "allow_tf32", False),
+            (cudnn, "deterministic", self.dtype == torch.float32),
+            (cudnn, "benchmark", self.tune_convolutions),
+        )
+        with ExitStack() as stack:
+            for backend, flag, value in wanted:
+                stack.callback(setattr, backend, flag, getattr(backend, flag))
+                setattr(backend, flag, value)
             yield
-        finally:
-            cudnn.allow_tf32, matmul.allow_tf32, cudnn.benchmark = before
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.on_gpu else "the CPU"

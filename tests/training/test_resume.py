@@ -20,7 +20,12 @@ from tests.support import TINY, metrics, read_json, start_mmvis, tiny_config, wr
 @pytest.fixture
 def run(shapes, tmp_path):
     def run(options=None, name="run", data=shapes, **flags):
-        options = {"work_dir": tmp_path / name, "total_epochs": 2, **(options or {})}
+        options = {
+            "work_dir": tmp_path / name,
+            "total_epochs": 2,
+            "precision": "fp32",
+            **(options or {}),
+        }
         return train(tiny_config(data, options), **flags)
 
     return run
@@ -100,7 +105,6 @@ def test_ten_kills_change_nothing(shapes, tmp_path):
 @pytest.mark.parametrize("gpu", [False, pytest.param(True, marks=pytest.mark.gpu)])
 def test_each_signal_saves_and_the_run_goes_on_mid_epoch(run, before_step, monkeypatch, gpu):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu)
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     whole = run(name="whole")
     names = {2: "SIGINT", 6: "SIGTERM", 7: "SIGUSR1", 9: "SIGUSR2"}
     signals = iter(names.values())

@@ -75,8 +75,7 @@ def test_fp16_backs_off_from_an_overflow_and_grows_again(shapes):
 
 
 @pytest.mark.gpu
-def test_graphed_equals_eager_across_rates_canvases_and_capacities(shapes, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+def test_graphed_equals_eager_across_rates_canvases_and_capacities(shapes):
     config = tiny_config(shapes, {"optimizer": SGD})
     usual = [pairs_of(config).load(0, index) for index in range(3)]
     larger = tiny_config(shapes, {"data.train.img_scale": (192, 192)})
