@@ -28,12 +28,12 @@ def main() -> None:
     annotations = dataset.annotations
     weights = read_weights(fetch(args.checkpoint))
     model = restore_model(config, weights, list(annotations.categories.values()))
-    predictor = Predictor(model, config.data.test, Compute.choose(config.precision))
 
     for seed in (None, 1, 2, 3):
         if seed:
             torch.manual_seed(seed)
             initialise(model.track_head, 0.01)
+        predictor = Predictor(model, config.data.test, Compute.choose(config.precision))
         results = to_results(track_dataset(predictor, dataset, World()) or [], annotations)
         summary = score(annotations, results).summary
         head = f"random, seed {seed}" if seed else "trained"

@@ -1,6 +1,7 @@
 """The yardstick: torchvision's Mask R-CNN with a match head, used as its documentation suggests.
 
-It has mmvis's loader threads, precision, channels-last layout, tracker and settings.
+It has mmvis's loader threads (decoding with OpenCV), precision, channels-last layout,
+tracker and settings.
 """
 
 import time
@@ -19,7 +20,8 @@ from torchvision.ops import FrozenBatchNorm2d
 from mmvis import rle
 from mmvis.config import Config
 from mmvis.data import frames
-from mmvis.data.batch import Pair, collate, round_up, stack_frames
+from mmvis.data.batch import Pair, collate, round_up
+from mmvis.data.canvas import stack_frames
 from mmvis.data.dataset import Dataset
 from mmvis.data.pairs import Pairs
 from mmvis.data.prefetch import loader_threads, prefetch
@@ -93,9 +95,7 @@ class Peer(nn.Module):
         def load(job: tuple[int, list[str]]) -> tuple[int, Tensor]:
             read = (frames.read_frame(dataset.image_root / name, frame_size) for name in job[1])
             images = [frames.resize(image, size) for image in read]
-            return job[0], stack_frames(
-                images, len(images), round_up(size, 32), self.compute.on_gpu
-            )
+            return job[0], stack_frames(images, len(images), round_up(size, 32), self.compute.gpu)
 
         for start, images in prefetch(load, jobs, self.threads):
             images, shapes = self._normalise(images), [size[::-1]] * len(images)
@@ -154,7 +154,7 @@ class Peer(nn.Module):
                 "reference": torch.tensor(pair.reference_boxes).float(),
             }
 
-        images = collate(pairs, 32, self.compute.on_gpu).images
+        images = collate(pairs, 32, self.compute.gpu).images
         return images, [pair.key.shape[:2] for pair in pairs], [target(pair) for pair in pairs]
 
     def _normalise(self, images: Tensor) -> Tensor:

@@ -2,34 +2,47 @@
 
 import argparse
 import gc
+import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
+from typing import TypeVar
 
+import msgspec
 import torch
 
-from benchmarks import workload
+from benchmarks import kernels, workload
 from benchmarks.peer import Peer
 from mmvis import load_config, train
 from mmvis.checkpoint.classes import KNOWN
 from mmvis.checkpoint.loading import start_model, starting_weights
 from mmvis.config import Config
 from mmvis.config.loader import parse_option
+from mmvis.data.batch import collate
 from mmvis.data.dataset import Dataset, open_dataset
+from mmvis.data.frames import read_frame
 from mmvis.data.pairs import Pairs
 from mmvis.distributed.world import World
 from mmvis.inference.predictor import FrameBatch, FrameDetections, Predictor
+from mmvis.inference.tracker import Tracker
 from mmvis.inference.tracks import to_results
-from mmvis.inference.videos import track_dataset
+from mmvis.inference.videos import link, track_dataset
 from mmvis.inference.writers import write_results
+from mmvis.model.masktrack import MaskTrackRCNN
 from mmvis.ops.device import Compute
 from mmvis.training.log import read_metrics
+from mmvis.training.step import TrainStep
 from mmvis.training.workdir import WorkDir
 
-Figures = dict[str, float]
+T = TypeVar("T")
+
+WARM_UP_STEPS = 60  # In these, each canvas is met and recorded.
 
 
 class CountingPredictor(Predictor):
@@ -42,25 +55,22 @@ class CountingPredictor(Predictor):
             yield found
 
 
-def time_training(config: Config, warm_up: int) -> Figures:
-    """A real run of one epoch, timed by its own records."""
-    train(config)
-    records = read_metrics(WorkDir(Path(config.work_dir)))[warm_up:]
-    assert not any(record["skipped"] for record in records)
-    rois = config.train_cfg.rcnn.sampler.num
-    return {"ms": 1000 * fmean(record["time"] for record in records), "rois": rois}
+def new_model(config: Config) -> MaskTrackRCNN:
+    return start_model(config, KNOWN["ytvis2019"], starting_weights(config))
 
 
-def time_inference(config: Config, dataset: Dataset, compute: Compute) -> Figures:
-    """From JPEG files to results.json and its zip, once the first video has warmed things up."""
-    model = start_model(config, KNOWN["ytvis2019"], starting_weights(config))
-    predictor, annotations = (
-        CountingPredictor(model, config.data.test, compute),
-        dataset.annotations,
-    )
+def time_training(config: Config) -> float:
+    """Milliseconds a step in a real run of one epoch, by its own records."""
+    records = read_metrics(WorkDir(train(config, restart=True).parent))[WARM_UP_STEPS:]
+    return 1000 * fmean(record["time"] for record in records)
+
+
+def time_inference(config: Config, dataset: Dataset, compute: Compute) -> dict[str, float]:
+    """From JPEG files to results.json, once the first video has warmed things up."""
+    predictor = CountingPredictor(new_model(config), config.data.test, compute)
+    annotations = dataset.annotations
     first = replace(dataset, annotations=replace(annotations, videos=annotations.videos[:1]))
     track_dataset(predictor, first, World())
-
     start = time.perf_counter()
     results = to_results(track_dataset(predictor, dataset, World()) or [], annotations)
     write_results(Path(config.work_dir, "results.json"), results)
@@ -68,69 +78,135 @@ def time_inference(config: Config, dataset: Dataset, compute: Compute) -> Figure
     return {"fps": len(predictor.counts) / seconds, "detections": fmean(predictor.counts)}
 
 
-def with_memory(measure: Callable[[], Figures]) -> Figures:
-    """Add the most GPU memory that torch held at any time."""
-    if not torch.cuda.is_available():
-        return measure() | {"gib": 0}
+def time_one_frame(config: Config, dataset: Dataset, compute: Compute) -> float:
+    """The median milliseconds from a decoded frame to its tracked masks."""
+    predictor, times = Predictor(new_model(config), config.data.test, compute), []
+    for video in dataset.annotations.videos[:6]:
+        tracker, size = Tracker(config.model.track_head), (video.width, video.height)
+        for frame in [read_frame(dataset.image_root / name, size) for name in video.file_names]:
+            start = time.perf_counter()
+            link(tracker, *predictor.detect([predictor.prepare([frame], size)]))
+            times.append(time.perf_counter() - start)
+    return 1000 * median(times)
+
+
+def time_start(config: Config, root: Path) -> float:
+    """Seconds from the command to the record of its first step."""
+    (root / "config.json").write_bytes(msgspec.json.encode(config))
+    records, start = WorkDir(Path(config.work_dir)).metrics, time.perf_counter()
+    command = [sys.executable, "-m", "mmvis", "train", str(root / "config.json")]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while not records.exists() or not records.stat().st_size:
+            assert process.poll() is None, "training failed"
+            time.sleep(0.02)
+        seconds = time.perf_counter() - start
+        process.kill()
+    return seconds
+
+
+def with_memory(measure: Callable[[], T]) -> tuple[T, float]:
+    """Add the most GiB of GPU memory that torch held at any time."""
     gc.collect()
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
-    return measure() | {"gib": torch.cuda.max_memory_reserved() / 2**30}
+    return measure(), torch.cuda.max_memory_reserved() / 2**30
+
+
+@contextmanager
+def held_to(cores: int) -> Iterator[None]:
+    def pin(chosen: Iterable[int]) -> None:
+        for thread in Path("/proc/self/task").iterdir():
+            os.sched_setaffinity(int(thread.name), chosen)
+
+    before = os.sched_getaffinity(0)
+    pin(sorted(before)[:cores])
+    yield
+    pin(before)
+
+
+def row(title: str, *figures: float) -> None:
+    print(f"{title:44}", *(f"{figure:11.2f}" for figure in figures), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("video", type=Path, help="a 720p video file")
-    parser.add_argument("--steps", type=int, default=500)
-    parser.add_argument("--frames", type=int, default=3200)
+    parser.add_argument("--without-peer", action="store_true")
     parser.add_argument("--cfg-options", nargs="+", default=[])
     args = parser.parse_args()
-    warm_up = max(args.steps // 20, 1)
-
+    if not torch.cuda.is_available():
+        raise SystemExit("These benchmarks need a GPU.")
     with tempfile.TemporaryDirectory() as scratch:
-        root = Path(scratch)
-        files = workload.write_frames(args.video, root)
-        torch.save(workload.seeded_mask_rcnn().state_dict(), root / "weights.pth")
-        options = {
-            "data.train": workload.write_annotations(
-                files, 8 * (warm_up + args.steps), root / "a.json"
-            ),
-            "data.test": workload.write_annotations(files, args.frames, root / "b.json"),
-            "load_from": root / "weights.pth",
-            "checkpoint_classes": "ytvis2019",
-            "work_dir": root / "run",
-            "total_epochs": 1,
-            "seed": 0,
-        }
-        options |= dict(map(parse_option, args.cfg_options))
-        config = load_config("masktrack_r50_fpn_1x_youtubevos", options)
-        compute = Compute.choose(config.precision, config.cudnn_benchmark)
-        pairs = Pairs([open_dataset(*config.data.train.sources[0])], config.data, 0, False)
-        dataset = open_dataset(*config.data.test.sources[0])
+        run(
+            args.video,
+            Path(scratch),
+            dict(map(parse_option, args.cfg_options)),
+            not args.without_peer,
+        )
 
-        def peer() -> Peer:
-            return Peer(workload.seeded_mask_rcnn(), config, compute)
 
-        steps = [with_memory(lambda: time_training(config, warm_up))]
-        tests = [with_memory(lambda: time_inference(config, dataset, compute))]
-        with compute.backends():  # The peer is slower, so it gets a fifth of the work.
-            videos = max(len(dataset.annotations.videos) // 5, 1)
-            steps += [
-                with_memory(lambda: peer().time_training(pairs, warm_up, max(args.steps // 5, 1)))
-            ]
-            tests += [with_memory(lambda: peer().time_inference(dataset, videos))]
+def run(video: Path, root: Path, options: dict[str, object], with_peer: bool) -> None:
+    files = workload.write_frames(video, root)
+    mixed = [files["wide"]] * 8 + [files["upright"], files["cut"]]
+    videos = 8 * (WARM_UP_STEPS + 500) // workload.VIDEO_LENGTH
+    torch.save(workload.seeded_mask_rcnn().state_dict(), root / "weights.pth")
+    common = {
+        "data.train": workload.write_annotations(mixed, videos, root / "train.json"),
+        "data.test": workload.write_annotations([files["wide"]], 150, root / "test.json"),
+        "load_from": root / "weights.pth",
+        "checkpoint_classes": "ytvis2019",
+        "work_dir": root / "run",
+        "total_epochs": 1,
+        "seed": 0,
+    }
 
+    def configure(changes: dict[str, object]) -> Config:
+        return load_config("masktrack_r50_fpn_1x_youtubevos", common | options | changes)
+
+    config = configure({})
+    compute = Compute.choose(config.precision, config.cudnn_benchmark)
+    pairs = Pairs([open_dataset(*config.data.train.sources[0])], config.data, 0, inclusive=False)
+    dataset = open_dataset(*config.data.test.sources[0])
     print(f"{compute}, torch {torch.__version__}, {World().cores} cores")
-    print(f"{'':32}{'mmvis':>10}{'torchvision':>13}")
-    for title, figures, key in (
-        ("Training step (ms)", steps, "ms"),
-        ("  RoIs an image", steps, "rois"),
-        ("  GPU memory (GiB)", steps, "gib"),
-        ("Inference (frames/s)", tests, "fps"),
-        ("  detections a frame", tests, "detections"),
-        ("  GPU memory (GiB)", tests, "gib"),
-    ):
-        print(f"{title:32}{figures[0][key]:10.1f}{figures[1][key]:13.1f}")
+    print(f"{'':44} {'mmvis':>11} {'torchvision':>11}")
+
+    steps = [with_memory(lambda: time_training(config))]
+    tests = [with_memory(lambda: time_inference(config, dataset, compute))]
+    rois = [float(config.train_cfg.rcnn.sampler.num)]
+    if with_peer:  # It is slower, so it gets less work.
+        with compute.backends():
+            peer = Peer(workload.seeded_mask_rcnn(), config, compute)
+            figures, memory = with_memory(lambda: peer.time_training(pairs, 20, 60))
+            steps.append((figures["ms"], memory))
+            rois.append(figures["rois"])
+            peer = Peer(workload.seeded_mask_rcnn(), config, compute)
+            tests.append(with_memory(lambda: peer.time_inference(dataset, 8)))
+            del peer
+    row("Training step (ms)", *(ms for ms, _ in steps))
+    row("  RoIs an image", *rois)
+    row("  GPU memory (GiB)", *(memory for _, memory in steps))
+    ms, memory = with_memory(lambda: time_training(configure({"precision": "fp16"})))
+    row("Training step in fp16 (ms)", ms)
+    row("  GPU memory (GiB)", memory)
+    with held_to(5):
+        row("Training step on 5 cores (ms)", time_training(config))
+    row("Inference (frames/s)", *(figures["fps"] for figures, _ in tests))
+    row("  detections a frame", *(figures["detections"] for figures, _ in tests))
+    row("  GPU memory (GiB)", *(memory for _, memory in tests))
+    row("One frame (ms)", time_one_frame(configure({"data.frames_per_gpu": 1}), dataset, compute))
+    row("RoIAlign, forward and backward (ms)", *kernels.roi_align_times(compute.dtype))
+    row("NMS (ms)", *kernels.nms_times())
+    large = workload.write_annotations([files["wide"]], 2238, root / "large.json", length=23)
+    title = f"First step, {large['ann_file'].stat().st_size / 1e6:.0f} MB of annotations (s)"
+    row(title, time_start(configure({"data.train": large, "work_dir": root / "large"}), root))
+
+    step, batch = (
+        TrainStep(new_model(config), compute, World()),
+        collate(pairs.load(0, 0), 32, compute.gpu),
+    )
+    print(f"\nOne step on the device (ms). {kernels.MATRIX} are the floor.")
+    for title, ms in kernels.breakdown(lambda: step([batch], 1e-5)).items():
+        row(f"  {title}", ms)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The frames, labels and weights that both sides of a speed comparison run on."""
 
+import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,48 +15,68 @@ from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 from mmvis import rle
 from mmvis.checkpoint.classes import KNOWN
+from mmvis.data.frames import peek_size
 
 VIDEO_LENGTH = 32
 OBJECTS = 2  # a frame; YouTube-VIS 2019 has 1.7 a video
 
 
-def write_frames(video: Path, root: Path) -> list[Path]:
-    """Every frame of a video file, as JPEG of quality 90."""
-    capture, paths = cv2.VideoCapture(str(video)), list[Path]()
-    (root / "frames").mkdir()
+def write_frames(video: Path, root: Path) -> dict[str, list[Path]]:
+    """Every frame of a video file as JPEG of quality 90: as it is, upright, and cut to 4:3."""
+    capture = cv2.VideoCapture(str(video))
+    paths: dict[str, list[Path]] = {"wide": [], "upright": [], "cut": []}
     while (frame := capture.read()[1]) is not None:
-        paths.append(root / "frames" / f"{len(paths):05d}.jpg")
-        cv2.imwrite(str(paths[-1]), frame, [cv2.IMWRITE_JPEG_QUALITY, 90])
-    if len(paths) < VIDEO_LENGTH:
-        raise SystemExit(f"Give a video file of at least {VIDEO_LENGTH} frames, not {video}.")
+        forms = (frame, np.rot90(frame), frame[:, : len(frame) * 4 // 3])
+        for (form, own), image in zip(paths.items(), forms, strict=True):
+            (root / form).mkdir(exist_ok=True)
+            own.append(root / form / f"{len(own):05d}.jpg")
+            cv2.imwrite(str(own[-1]), image, [cv2.IMWRITE_JPEG_QUALITY, 90])
+    if not paths["wide"]:
+        raise SystemExit(f"Cannot read {video}. Give a 720p video file.")
     return paths
 
 
-def write_annotations(frames: list[Path], count: int, path: Path) -> dict[str, Path]:
-    """A split of at least `count` frames, which go round the files. Its objects are ellipses."""
-    height, width = np.asarray(cv2.imread(str(frames[0]))).shape[:2]
+def ellipse(rng: np.random.Generator, width: int, height: int) -> rle.Edges:
+    """An object whose mask has about as many runs as one of YouTube-VIS."""
+    centre, radii = rng.uniform((0.35, 0.1), (0.65, 0.35), (2, 2)).T * (width, height)
+    bitmap = np.zeros((height, width), np.uint8)
+    cv2.ellipse(bitmap, (tuple(centre), tuple(2 * radii), 0.0), (1,), cv2.FILLED)
+    return rle.from_bitmap(bitmap > 0)
+
+
+def write_annotations(
+    sources: list[list[Path]], count: int, path: Path, length: int = VIDEO_LENGTH
+) -> dict[str, Path]:
+    """A split of `count` videos, which go round the sources of frames. Its objects are ellipses."""
     rng = np.random.default_rng(0)
+
+    @cache
+    def size_of(frame: Path) -> tuple[int, int]:
+        return peek_size(frame) or (0, 0)
+
+    @cache
+    def labels(width: int, height: int, variant: int) -> dict[str, Any]:
+        edges = ellipse(rng, width, height)
+        mask = {"size": (height, width), "counts": rle.to_counts(edges, height, width).tolist()}
+        return {
+            "segmentations": [msgspec.Raw(json.dumps(mask))] * length,
+            "bboxes": [rle.bounding_box(edges, height)] * length,
+            "areas": [rle.area(edges)] * length,
+        }
+
     videos, tracks = [], list[dict[str, Any]]()
-    for id_, start in enumerate(range(0, count, VIDEO_LENGTH), 1):
-        names = [f"frames/{frames[(start + t) % len(frames)].name}" for t in range(VIDEO_LENGTH)]
+    for id_ in range(count):
+        frames = sources[id_ % len(sources)]
+        own = (frames[(id_ * length + t) % len(frames)] for t in range(length))
+        names, (width, height) = [f"{f.parent.name}/{f.name}" for f in own], size_of(frames[0])
         videos.append({"id": id_, "width": width, "height": height, "file_names": names})
         for _ in range(OBJECTS):
-            centre, radii = rng.uniform((0.25, 0.05), (0.75, 0.3), (2, 2)).T * (width, height)
-            bitmap = np.zeros((height, width), np.uint8)
-            cv2.ellipse(bitmap, (tuple(centre), tuple(2 * radii), 0.0), (1,), cv2.FILLED)
-            counts = rle.to_counts(rle.from_bitmap(bitmap > 0), height, width).tolist()
-            tracks.append(
-                {
-                    "id": len(tracks) + 1,
-                    "video_id": id_,
-                    "category_id": int(rng.integers(1, 41)),
-                    "segmentations": [{"size": (height, width), "counts": counts}] * VIDEO_LENGTH,
-                }
-            )
+            ids = {"id": len(tracks), "video_id": id_, "category_id": int(rng.integers(1, 41))}
+            tracks.append(ids | labels(width, height, len(tracks) % 101))
     categories = [{"id": id_, "name": name} for id_, name in enumerate(KNOWN["ytvis2019"], 1)]
     content = {"videos": videos, "annotations": tracks, "categories": categories}
     path.write_bytes(msgspec.json.encode(content))
-    return {"ann_file": path, "img_prefix": frames[0].parent.parent}
+    return {"ann_file": path, "img_prefix": sources[0][0].parent.parent}
 
 
 def seeded_mask_rcnn(classes: int = 41, backbone: str = "resnet50") -> Any:

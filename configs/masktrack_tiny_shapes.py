@@ -15,7 +15,7 @@ model = dict(
 
 proposals = dict(nms_pre=100, nms_post=50, max_num=50)
 train_cfg = dict(rpn_proposal=proposals, rcnn=dict(sampler=dict(num=32)))
-test_cfg = dict(rpn=proposals, rcnn=dict(score_thr=0.3))
+test_cfg = dict(rpn=proposals, rcnn=dict(score_thr=0.5))
 
 data_root = "data/shapes/"
 frames = dict(img_scale=(128, 128))

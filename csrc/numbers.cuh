@@ -47,3 +47,10 @@ struct PackSum {
     return pack;
   }
 };
+
+// Calls KERNELS(name, storage type, type for sums) for each of torch's floating-point dtypes.
+#define FOR_EACH_DTYPE(KERNELS)      \
+  KERNELS(float16, Half, float)      \
+  KERNELS(bfloat16, BFloat16, float) \
+  KERNELS(float32, float, float)     \
+  KERNELS(float64, double, double)

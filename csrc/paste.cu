@@ -1,8 +1,8 @@
 // Stretches small soft masks over their boxes and run-length encodes them, with no bitmap between.
 //
-// A thread walks down one column of one frame and notes each position at which the mask flips.
-// A first launch counts the flips of every column; a second, told where each column's flips end
-// in the output, writes them.
+// In `paste`, a thread walks down one column of one frame and notes where each run ends. A first
+// launch counts the ends in every column; a second, told where each column's go, writes them.
+// `spell` then turns the ends into COCO's strings.
 
 struct SoftMask {
   const float* values;  // [size, size]
@@ -29,29 +29,50 @@ struct SoftMask {
 };
 
 // masks: [count, size, size]. boxes: [count]. columns: [count, width + 1], where the extra column
-// closes a run that reaches the frame's last pixel. Without `edges`, this fills `columns` with
-// counts; with it, `columns` holds the running sum of those counts. blockIdx.x is the mask.
+// ends the frame's last run. Without `ends`, this fills `columns` with counts; with it, `columns`
+// holds the running sum of those counts. blockIdx.x is the mask.
 extern "C" __global__ void paste(const float* masks, const float4* boxes, int size, float threshold,
-                                 int height, int width, long long* columns, long long* edges) {
+                                 int height, int width, long long* columns, int* ends) {
   const int x = blockIdx.y * blockDim.x + threadIdx.x;
   if (x > width) return;
   const SoftMask mask{masks + (long long)blockIdx.x * size * size, boxes[blockIdx.x], size,
                       threshold};
   const long long column = (long long)blockIdx.x * (width + 1) + x;
-  const long long first = edges && column > 0 ? columns[column - 1] : 0;
+  const long long first = ends && column > 0 ? columns[column - 1] : 0;
 
   int flips = 0;
   bool inside = x > 0 && mask.covers(x - 1, height - 1);
   auto visit = [&](int y) {
-    if ((x < width && mask.covers(x, y)) == inside) return;
-    if (edges) edges[first + flips] = (long long)x * height + y;
+    if (x < width && mask.covers(x, y) == inside) return;
+    if (ends) ends[first + flips] = x * height + y;
     inside = !inside;
     ++flips;
   };
   visit(0);
-  if (mask.spans(x)) {
+  if (x < width && mask.spans(x)) {
     const int last = int(fminf(mask.box.w + 1, height - 1));
     for (int y = int(fmaxf(mask.box.y, 1)); y <= last; ++y) visit(y);
   }
-  if (!edges) columns[column] = flips;
+  if (!ends) columns[column] = flips;
+}
+
+// A thread spells one run into 8 bytes, padded with zeros. A mask's last run, which ends at
+// `pixels`, is followed by a space. mmvis/rle.py explains the string.
+extern "C" __global__ void spell(const int* ends, int count, int pixels, unsigned long long* words) {
+  const int index = blockIdx.x * blockDim.x + threadIdx.x;
+  if (index >= count) return;
+  int earlier = 0;  // runs of the same mask before this one, up to 3
+  while (earlier < min(3, index) && ends[index - earlier - 1] != pixels) ++earlier;
+  int value = ends[index] - (earlier ? ends[index - 1] : 0);
+  if (earlier == 3) value -= ends[index - 2] - ends[index - 3];
+
+  unsigned long long word = 0;
+  int shift = 0;
+  for (bool more = true; more; shift += 8) {
+    const int group = value & 31;
+    value >>= 5;
+    more = value != (group & 16 ? -1 : 0);
+    word |= (unsigned long long)(48 + group + 32 * more) << shift;
+  }
+  words[index] = ends[index] == pixels ? word | (unsigned long long)' ' << shift : word;
 }

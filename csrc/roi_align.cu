@@ -175,7 +175,4 @@ __device__ void backward(const Problem& p, const Pack<T>* pooled) {
     backward<T, Real>(p, pooled);                                                         \
   }
 
-KERNELS(float16, Half, float)
-KERNELS(bfloat16, BFloat16, float)
-KERNELS(float32, float, float)
-KERNELS(float64, double, double)
+FOR_EACH_DTYPE(KERNELS)

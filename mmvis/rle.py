@@ -29,9 +29,8 @@ class _StoredRle(msgspec.Struct):
     counts: str | list[Annotated[int, msgspec.Meta(ge=0, lt=2**40)]]
 
 
-_decoder: msgspec.json.Decoder[_StoredRle | list[list[float]] | None] = msgspec.json.Decoder(
-    _StoredRle | list[list[float]] | None, strict=False
-)
+_Stored = _StoredRle | list[list[float]] | None
+_decoder: msgspec.json.Decoder[_Stored] = msgspec.json.Decoder(_Stored, strict=False)
 
 
 def parse(stored: bytes | msgspec.Raw, height: int, width: int) -> Edges:
@@ -39,19 +38,34 @@ def parse(stored: bytes | msgspec.Raw, height: int, width: int) -> Edges:
 
     Raises ValueError if the mask is malformed or of another size.
     """
+    return _edges(_read(stored, height, width), height, width)
+
+
+def is_empty(stored: bytes | msgspec.Raw, height: int, width: int) -> bool:
+    """This checks all that `parse` does, and is faster for a list of runs."""
+    mask = _read(stored, height, width)
+    runs = mask.counts if isinstance(mask, _StoredRle) else None
+    if isinstance(runs, list) and sum(runs) == height * width:
+        return not any(runs[1::2])
+    return not area(_edges(mask, height, width))
+
+
+def _read(stored: bytes | msgspec.Raw, height: int, width: int) -> _Stored:
     try:
         mask = _decoder.decode(stored)
     except msgspec.DecodeError as error:
         raise ValueError(f"the mask is neither RLE nor a list of polygons ({error})") from None
-    if mask is None:
-        return np.empty(0, np.int64)
-    if isinstance(mask, list):
-        return from_polygons(mask, height, width)
-    if mask.size != (height, width):
+    if isinstance(mask, _StoredRle) and mask.size != (height, width):
         raise ValueError(
             f"the mask is {mask.size[1]}x{mask.size[0]}, but the video is {width}x{height}"
         )
-    return from_counts(mask.counts, height, width)
+    return mask
+
+
+def _edges(mask: _Stored, height: int, width: int) -> Edges:
+    if isinstance(mask, _StoredRle):
+        return from_counts(mask.counts, height, width)
+    return from_polygons(mask, height, width) if mask else np.empty(0, np.int64)
 
 
 def from_counts(counts: str | list[int], height: int, width: int) -> Edges:

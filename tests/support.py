@@ -22,6 +22,7 @@ GOLDEN = REFERENCE / "golden"
 DEFAULT = "masktrack_r50_fpn_1x_youtubevos"
 TINY = "masktrack_tiny_shapes"
 ONE_CORE = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 
 needs_reference = pytest.mark.skipif(
     not GOLDEN.is_dir(), reason=f"no reference data in {REFERENCE}; set MMVIS_REFERENCE"
@@ -33,6 +34,10 @@ on_each_device = pytest.mark.parametrize(
 
 def compute_on(device, dtype=torch.float32):
     return Compute(torch.device(device, 0) if device == "cuda" else torch.device(device), dtype)
+
+
+def relative_error(ours, exact):
+    return ((ours.cpu().double() - exact).norm() / exact.norm()).item()
 
 
 def tiny_config(data_root="data", options=None):

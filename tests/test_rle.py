@@ -64,5 +64,6 @@ def test_polygons_are_united_and_parts_without_area_dropped():
     ],
 )
 def test_malformed_masks(mask, cause):
-    with pytest.raises(ValueError, match=cause):
-        parse(mask)
+    for read in (rle.parse, rle.is_empty):
+        with pytest.raises(ValueError, match=cause):
+            read(json.dumps(mask).encode(), 2, 3)

@@ -10,6 +10,7 @@ import torch
 from mmvis import __version__, rle
 from mmvis.distributed.world import World, join
 from mmvis.errors import MmvisError
+from mmvis.model.layers import ConvNorm
 from mmvis.ops.device import Compute
 from mmvis.ops.health import Fault, Machine, diagnose, survey
 from mmvis.ops.nms import nms
@@ -88,16 +89,30 @@ def _roi_align_agrees(device: torch.device) -> bool:
         pooled = roi_align([x.to(place) for x in maps], boxes.to(place), levels.to(place), 7, 2)
         return [pooled.cpu(), *torch.autograd.grad(pooled.square().sum(), maps)]
 
-    pairs = zip(run(device), run("cpu"), strict=True)
-    return all(torch.allclose(ours, theirs, 1e-3, 1e-3) for ours, theirs in pairs)
+    return _close(run(device), run("cpu"))
+
+
+def _convolution_agrees(device: torch.device) -> bool:
+    conv, x = ConvNorm(8, 16, 3, eps=0.5), torch.randn(2, 8, 9, 9)
+
+    def run(place: torch.device | str) -> list[torch.Tensor]:
+        y = conv.to(place)(x.to(place), relu=True)
+        return [t.cpu() for t in (y, *torch.autograd.grad(y.square().sum(), [*conv.parameters()]))]
+
+    with Compute(device, torch.float32).backends():
+        return _close(run(device), run("cpu"))
+
+
+def _close(ours: list[torch.Tensor], theirs: list[torch.Tensor]) -> bool:
+    return all(torch.allclose(a, b, 1e-3, 1e-3) for a, b in zip(ours, theirs, strict=True))
 
 
 def _paste_agrees(device: torch.device) -> bool:
     masks, boxes = torch.rand(4, 28, 28), 4 * _boxes(4)
     ours, theirs = (
         [
-            rle.to_bitmap(edges, 80, 80)
-            for edges in paste_masks(masks.to(d), boxes.to(d), 80, 80, 0.5)
+            rle.to_bitmap(rle.decode(mask), 80, 80)
+            for mask in paste_masks(masks.to(d), boxes.to(d), 80, 80, 0.5)
         ]
         for d in (device, "cpu")
     )
@@ -113,5 +128,6 @@ def _sums(world: World, device: torch.device) -> bool:
 KERNELS: dict[str, Callable[[torch.device], bool]] = {
     "NMS kernel": _nms_agrees,
     "RoIAlign kernels": _roi_align_agrees,
+    "Convolution kernels": _convolution_agrees,
     "Mask pasting kernel": _paste_agrees,
 }

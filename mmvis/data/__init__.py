@@ -1,1 +1,1 @@
-"""Annotation files, frames and training pairs. Only batch.py and pairs.py need torch."""
+"""Annotation files, frames and training pairs. Reading annotations and frames needs no torch."""

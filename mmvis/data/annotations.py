@@ -163,14 +163,19 @@ def _track(record: _TrackRecord, video: Video) -> Track:
     boxes, areas = np.zeros((length, 4)), np.zeros(length)
     for frame, mask in enumerate(record.segmentations):
         try:
-            edges = video.edges(mask)
+            if record.areas and record.bboxes:
+                area, box = record.areas[frame], record.bboxes[frame]
+                empty = rle.is_empty(mask, video.height, video.width)
+            else:
+                edges = video.edges(mask)
+                area = record.areas[frame] if record.areas else rle.area(edges)
+                box = (
+                    record.bboxes[frame] if record.bboxes else rle.bounding_box(edges, video.height)
+                )
+                empty = not rle.area(edges)
         except ValueError as error:
             raise ValueError(f"in {video.file_names[frame]}, {error}") from None
-        area = record.areas[frame] if record.areas else rle.area(edges)
-        areas[frame] = area or 0
-        if len(edges):
-            box = record.bboxes[frame] if record.bboxes else rle.bounding_box(edges, video.height)
-            boxes[frame] = box or 0
+        areas[frame], boxes[frame] = area or 0, 0 if empty else box or 0
     if not (np.isfinite(boxes).all() and np.isfinite(areas).all()):
         raise ValueError("a box or an area is not a finite number")
     crowd = bool(record.iscrowd)

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mmvis import rle
-from mmvis.data.frames import Frame, Size
+from mmvis.data.canvas import stack_frames
+from mmvis.data.frames import Frame, Jpeg, Size
 
 # Every new shape costs a graph capture, so shapes move in coarse steps.
 CANVAS_STEP = 64
@@ -26,8 +27,8 @@ LEAST_EDGES = 2**17
 class Pair:
     """A key frame with its objects, and a reference frame of the same video with its boxes."""
 
-    key: Frame
-    reference: Frame
+    key: Frame | Jpeg
+    reference: Frame | Jpeg
     frame_size: Size  # before resizing
     mirrored: bool
     boxes: NDArray[np.float64]
@@ -53,7 +54,8 @@ class Batch(NamedTuple):
     has_reference: Tensor  # [B, G], false for padding
 
 
-def collate(pairs: Sequence[Pair], size_divisor: int, pin: bool = False) -> Batch:
+def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None = None) -> Batch:
+    """For a `gpu`, each tensor is pinned or already there."""
     count = len(pairs)
     sizes = np.array([pair.key.shape[1::-1] for pair in pairs])
     width, height = round_up(round_up(sizes.max(0), size_divisor), CANVAS_STEP)
@@ -81,12 +83,14 @@ def collate(pairs: Sequence[Pair], size_divisor: int, pin: bool = False) -> Batc
 
     def tensor(values: object) -> Tensor:
         array = np.asarray(values)
-        result = torch.empty(array.shape, dtype=torch.from_numpy(array).dtype, pin_memory=pin)
+        result = torch.empty(
+            array.shape, dtype=torch.from_numpy(array).dtype, pin_memory=gpu is not None
+        )
         result.numpy()[...] = array  # torch's own copy would start a thread pool in each loader
         return result
 
     return Batch(
-        images=stack_frames(frames, len(frames), (width, height), pin),
+        images=stack_frames(frames, len(frames), (width, height), gpu),
         sizes=tensor(sizes),
         frame_sizes=tensor([pair.frame_size for pair in pairs]),
         mirrored=tensor([pair.mirrored for pair in pairs]),
@@ -99,14 +103,6 @@ def collate(pairs: Sequence[Pair], size_divisor: int, pin: bool = False) -> Batc
         reference_boxes=tensor(reference_boxes),
         has_reference=tensor(has_reference),
     )
-
-
-def stack_frames(frames: Sequence[Frame], count: int, canvas: Size, pin: bool) -> Tensor:
-    """[count, H, W, 3] with the frames at the top left. The model masks the rest."""
-    images = torch.empty(count, canvas[1], canvas[0], 3, dtype=torch.uint8, pin_memory=pin)
-    for image, frame in zip(images.numpy(), frames, strict=False):
-        image[: frame.shape[0], : frame.shape[1]] = frame
-    return images
 
 
 def round_up(size: Sequence[int] | NDArray[np.int64], step: int) -> Size:

@@ -1,7 +1,11 @@
 """Decoding and resizing frames. A frame is a BGR uint8 array, turned as its EXIF tag says."""
 
+import io
 import logging
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -17,31 +21,76 @@ log.setLevel(logging.WARNING)  # Only the rank that meets a bad frame can name i
 Frame = NDArray[np.uint8]
 Size = tuple[int, int]  # (width, height)
 
+_JPEG_START_AND_END = b"\xff\xd8\xff\xd9"
+_UPRIGHT = 1
+
 
 class FrameError(MmvisError):
     """One frame cannot be used."""
 
 
-def read_frame(path: Path, size: Size) -> Frame:
-    try:
-        content = np.frombuffer(path.read_bytes(), np.uint8)
-        frame = cv2.imdecode(content, cv2.IMREAD_COLOR) if len(content) else None
-    except OSError as error:
-        raise FrameError(f"Cannot read {path}: {error.strerror}.") from None
-    except cv2.error:
-        frame = None
-    if frame is None:
-        raise FrameError(f"Cannot decode {path}: it is damaged, or not an image.")
-    require_size(path, (frame.shape[1], frame.shape[0]), size)
-    return np.asarray(frame, np.uint8)
+@dataclass(frozen=True)
+class Jpeg:
+    """A frame that is left encoded for the GPU, with what is to become of it."""
+
+    path: Path
+    content: NDArray[np.uint8]
+    size: Size
+    mirrored: bool
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.size[1], self.size[0], 3
+
+    def decode(self) -> Frame:
+        return resize(_decode(self.path, self.content), self.size, self.mirrored)
+
+
+def read_frame(path: Path, frame_size: Size) -> Frame:
+    frame = _decode(path, _read(path))
+    require_size(path, (frame.shape[1], frame.shape[0]), frame_size)
+    return frame
+
+
+def load_frame(
+    path: Path, frame_size: Size, size: Size, mirrored: bool = False, defer: bool = False
+) -> Frame | Jpeg:
+    """The frame as the network takes it. With `defer`, a whole and upright JPEG stays encoded."""
+    if defer:
+        content = _read(path)
+        whole = content[:2].tobytes() + content[-2:].tobytes() == _JPEG_START_AND_END
+        if whole and _header(io.BytesIO(content.data)) == (frame_size, _UPRIGHT):
+            return Jpeg(path, content, size, mirrored)
+    return resize(read_frame(path, frame_size), size, mirrored)
 
 
 def peek_size(path: Path) -> Size | None:
     """The size that decoding will give, from the header alone; None if that cannot be read."""
+    if (header := _header(path)) is None:
+        return None
+    (width, height), orientation = header
+    return (height, width) if orientation in (5, 6, 7, 8) else (width, height)
+
+
+def _read(path: Path) -> NDArray[np.uint8]:
     try:
-        with Image.open(path) as image:
-            turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-            return (image.height, image.width) if turned else image.size
+        return np.frombuffer(bytearray(path.read_bytes()), np.uint8)
+    except OSError as error:
+        raise FrameError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _decode(path: Path, content: NDArray[np.uint8]) -> Frame:
+    with suppress(cv2.error):
+        if (frame := cv2.imdecode(content, cv2.IMREAD_COLOR)) is not None:
+            return np.asarray(frame, np.uint8)
+    raise FrameError(f"Cannot decode {path}: it is damaged, or not an image.")
+
+
+def _header(file: Path | io.BytesIO) -> tuple[Size, int] | None:
+    """The stored size and the EXIF orientation."""
+    try:
+        with Image.open(file) as image:
+            return image.size, image.getexif().get(ExifTags.Base.Orientation, _UPRIGHT)
     except (OSError, ValueError, Image.DecompressionBombError):
         return None
 
@@ -61,8 +110,10 @@ def fit(size: Size, limits: tuple[int, int]) -> tuple[Size, float]:
     return (max(int(size[0] * factor + 0.5), 1), max(int(size[1] * factor + 0.5), 1)), factor
 
 
-def resize(frame: Frame, size: Size) -> Frame:
-    return np.asarray(cv2.resize(frame, size, interpolation=cv2.INTER_LINEAR), np.uint8)
+def resize(frame: Frame, size: Size, mirrored: bool = False) -> Frame:
+    if frame.shape[1::-1] != size:
+        frame = np.asarray(cv2.resize(frame, size, interpolation=cv2.INTER_LINEAR), np.uint8)
+    return np.asarray(cv2.flip(frame, 1), np.uint8) if mirrored else frame
 
 
 class BadFrames:
@@ -73,9 +124,11 @@ class BadFrames:
         self.paths: set[Path] = set()
         self.lock = threading.Lock()
 
-    def read(self, path: Path, size: Size) -> Frame | None:
+    @contextmanager
+    def skipping(self, path: Path) -> Iterator[None]:
+        """Leave the block early if it cannot read the frame."""
         try:
-            return read_frame(path, size)
+            yield
         except FrameError as error:
             with self.lock:
                 if path not in self.paths:
@@ -87,4 +140,3 @@ class BadFrames:
                         f"{listing(sorted(self.paths))}. Replace them, or raise "
                         "data.max_bad_frames."
                     ) from None
-        return None

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.random import Generator, default_rng
 from numpy.typing import NDArray
@@ -56,10 +55,11 @@ class Pairs:
         """Batches in an epoch."""
         return len(self.plan(0))
 
-    def load(self, epoch: int, index: int) -> list[Pair]:
+    def load(self, epoch: int, index: int, defer: bool = False) -> list[Pair]:
+        """`defer` is as for `load_frame`."""
         keys = self.plan(epoch)[index]
         generators = default_rng([self.seed, epoch, index + 1]).spawn(len(keys))
-        return [self._draw(key, rng) for key, rng in zip(keys, generators, strict=True)]
+        return [self._draw(key, rng, defer) for key, rng in zip(keys, generators, strict=True)]
 
     def videos(self, epoch: int, index: int) -> list[str]:
         return [self.keys[key][0].video.name for key in self.plan(epoch)[index]]
@@ -73,15 +73,15 @@ class Pairs:
         ]
         return rng.permutation(np.concatenate(batches))
 
-    def _draw(self, key: int, rng: Generator) -> Pair:
+    def _draw(self, key: int, rng: Generator, defer: bool) -> Pair:
         """The key frame's pair or, if a frame of that is unreadable, a random other one."""
         for _ in range(_DRAWS):
-            if pair := self._pair(*self.keys[key], rng):
+            if pair := self._pair(*self.keys[key], rng, defer):
                 return pair
             key = int(rng.integers(len(self.keys)))
         raise MmvisError("No pair of training frames can be decoded. Replace the frames.")
 
-    def _pair(self, clip: _Clip, key: int, rng: Generator) -> Pair | None:
+    def _pair(self, clip: _Clip, key: int, rng: Generator, defer: bool) -> Pair | None:
         video = clip.video
         others = clip.usable[clip.usable != key]
         reference = int(rng.choice(others)) if len(others) else key
@@ -91,12 +91,11 @@ class Pairs:
         frame_size = (video.width, video.height)
         size, factor = frames.fit(frame_size, (long, short))
 
-        def image(frame: int) -> frames.Frame | None:
-            pixels = self.bad_frames.read(clip.image_root / video.file_names[frame], frame_size)
-            if pixels is None:
-                return None
-            pixels = frames.resize(pixels, size)
-            return np.asarray(cv2.flip(pixels, 1), np.uint8) if mirrored else pixels
+        def image(frame: int) -> frames.Frame | frames.Jpeg | None:
+            path = clip.image_root / video.file_names[frame]
+            with self.bad_frames.skipping(path):
+                return frames.load_frame(path, frame_size, size, mirrored, defer)
+            return None
 
         def boxes(tracks: list[int], frame: int) -> NDArray[np.float64]:
             xywh = np.array([clip.tracks[track].boxes[frame] for track in tracks])

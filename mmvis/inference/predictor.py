@@ -11,7 +11,9 @@ from torch import Tensor
 from mmvis import rle
 from mmvis.config.schema import SplitConfig
 from mmvis.data import frames
-from mmvis.data.batch import round_up, stack_frames
+from mmvis.data.batch import round_up
+from mmvis.data.canvas import stack_frames
+from mmvis.model.layers import baked
 from mmvis.model.masktrack import Detections, MaskTrackRCNN
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import Graphed
@@ -33,7 +35,7 @@ class FrameDetections(NamedTuple):
     scores: NDArray[np.float32]  # [N]
     labels: NDArray[np.int64]  # [N]
     embeddings: NDArray[np.float32]  # [N, width]
-    masks: list[rle.Edges]
+    masks: list[rle.Rle]
 
     def select(self, rows: NDArray[np.int64]) -> "FrameDetections":
         boxes, scores, labels, embeddings, masks = self
@@ -43,22 +45,30 @@ class FrameDetections(NamedTuple):
 
 
 class Predictor:
-    """It reads the model's weights on each call, so one predictor can follow a training run."""
+    """It runs a copy of the model, with the weights as they were when it was made."""
 
     def __init__(self, model: MaskTrackRCNN, split: SplitConfig, compute: Compute) -> None:
-        self.model, self.split, self.compute = model.to(compute.device), split, compute
+        self.model = baked(model, compute.dtype).to(compute.device)
+        self.split, self.compute = split, compute
         # A CPU gains nothing from batches, and its rounding would depend on them.
         self.batch_size = model.config.data.frames_per_gpu if compute.on_gpu else 1
         self.network = Graphed(self._forward, compute.device)
 
-    def prepare(self, images: Iterable[frames.Frame], frame_size: frames.Size) -> FrameBatch:
-        """Pack up to `batch_size` frames. Loader threads may call this at any time."""
+    def input_size(self, frame_size: frames.Size) -> frames.Size:
+        return frames.fit(frame_size, self.split.scales[0])[0]
+
+    def prepare(
+        self, images: Iterable[frames.Frame | frames.Jpeg], frame_size: frames.Size
+    ) -> FrameBatch:
+        """Pack up to `batch_size` frames, resized or not. Any thread may call this at any time."""
         size, factor = frames.fit(frame_size, self.split.scales[0])
         scale = (factor, factor) if self.model.geometry.inclusive else np.divide(size, frame_size)
-        resized = [frames.resize(image, size) for image in images]
+        resized = [x if isinstance(x, frames.Jpeg) else frames.resize(x, size) for x in images]
         pin, rows = self.compute.on_gpu, self.batch_size  # One graph serves short batches too.
         # The canvas is the frame's own: any further padding would change the result.
-        canvas = stack_frames(resized, rows, round_up(size, self.split.size_divisor), pin)
+        canvas = stack_frames(
+            resized, rows, round_up(size, self.split.size_divisor), self.compute.gpu
+        )
         sizes = torch.tensor([size] * rows, pin_memory=pin)
         scales = torch.tensor([tuple(scale)] * rows, dtype=torch.float32, pin_memory=pin)
         return FrameBatch(frame_size, len(resized), (canvas, sizes, scales))

@@ -78,7 +78,8 @@ def _report(
         elif out != json_path:
             writers.write_pickle(out, tracked, len(annotations.categories))
         results = to_results(tracked, annotations)
-        submission = writers.write_results(json_path, results)
+        writers.write_results(json_path, results)
+        submission = writers.write_submission(json_path)
         log.info("Wrote %d tracks to %s and %s", len(results), json_path, submission)
     if pictures:
         writers.write_pictures(pictures, tracked, dataset)

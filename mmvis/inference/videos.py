@@ -4,14 +4,15 @@ import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import groupby, takewhile
+from pathlib import Path
 
 import numpy as np
 
-from mmvis import rle
 from mmvis.checkpoint.classes import map_classes
 from mmvis.data.annotations import Annotations, Video
+from mmvis.data.canvas import decodes_on_gpu
 from mmvis.data.dataset import Dataset
-from mmvis.data.frames import BadFrames, Size
+from mmvis.data.frames import BadFrames, Frame, Jpeg, Size, load_frame
 from mmvis.data.prefetch import loader_threads, prefetch
 from mmvis.distributed.world import World
 from mmvis.errors import MmvisError, listing
@@ -62,11 +63,16 @@ def track_videos(
     file_labels = np.array(map_classes(predictor.model.classes, names))
     bad_frames = BadFrames(config.data.max_bad_frames)
 
+    defer = decodes_on_gpu(predictor.compute)
+
+    def image(path: Path, frame_size: Size) -> Frame | Jpeg:
+        with bad_frames.skipping(path):
+            return load_frame(path, frame_size, predictor.input_size(frame_size), defer=defer)
+        return np.zeros((1, 1, 3), np.uint8)  # What is found in this is left out below.
+
     def load(job: tuple[Size, list[str]]) -> FrameBatch:
         size, file_names = job
-        blank = np.zeros((size[1], size[0], 3), np.uint8)
-        images = (bad_frames.read(dataset.image_root / name, size) for name in file_names)
-        return predictor.prepare((blank if image is None else image for image in images), size)
+        return predictor.prepare((image(dataset.image_root / n, size) for n in file_names), size)
 
     threads = loader_threads(config.data.workers_per_gpu, cores, predictor.compute.on_gpu)
     total = sum(len(video.file_names) for video in videos)
@@ -84,7 +90,7 @@ def track_videos(
                 found = found._replace(labels=labels).select(
                     np.flatnonzero((labels >= 0) & decoded)
                 )
-                frames.append(_link(tracker, found, video))
+                frames.append(link(tracker, found))
                 bar.update()
             yield TrackedVideo(video, frames)
 
@@ -97,11 +103,9 @@ def _jobs(videos: Sequence[Video], batch_size: int) -> Iterator[tuple[Size, list
             yield size, names[start : start + batch_size]
 
 
-def _link(tracker: Tracker, found: FrameDetections, video: Video) -> list[Sighting]:
+def link(tracker: Tracker, found: FrameDetections) -> list[Sighting]:
+    """The frame's objects that the tracker keeps, with their tracks."""
     tracks = tracker.update(found.boxes, found.scores, found.labels, found.embeddings)
     columns = (tracks.tolist(), found.labels.tolist(), found.scores.tolist(), found.boxes.tolist())
-    return [
-        Sighting(track, label, score, box, rle.encode(mask, video.height, video.width))
-        for track, label, score, box, mask in zip(*columns, found.masks, strict=True)
-        if track != DROPPED
-    ]
+    sightings = map(Sighting, *columns, found.masks)
+    return [sighting for sighting in sightings if sighting.track != DROPPED]

@@ -13,7 +13,7 @@ import numpy as np
 from mmvis import rle
 from mmvis.data.annotations import Annotations, video_key
 from mmvis.data.dataset import Dataset
-from mmvis.data.frames import BadFrames
+from mmvis.data.frames import BadFrames, read_frame
 from mmvis.drawing.overlay import Image, Mark, contact_sheet, draw, save_image
 from mmvis.errors import MmvisError
 from mmvis.evaluation.results import Result
@@ -27,16 +27,18 @@ _LAST_PIXEL = np.array(
 )  # The pickle's boxes end at their last pixel, as the original's.
 
 
-def write_results(path: Path, results: Sequence[Result]) -> Path:
-    """Write the JSON file, and beside it the zip that a scoring server takes; return the zip."""
-    content = msgspec.json.encode(results)
-    write_bytes(path, content)
+def write_results(path: Path, results: Sequence[Result]) -> None:
+    write_bytes(path, msgspec.json.encode(results))
+
+
+def write_submission(path: Path) -> Path:
+    """Put a results file into the zip that a scoring server takes, beside it."""
     submission = path.with_suffix(".zip")
     with (
         atomic_write(submission) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
-        archive.writestr("results.json", content)
+        archive.write(path, "results.json")
     return submission
 
 
@@ -119,7 +121,9 @@ def write_pictures(folder: Path, tracked: Sequence[TrackedVideo], dataset: Datas
         on_sheet = np.linspace(0, len(frames) - 1, _SHEET_FRAMES).round()
         row = []
         for index, (name, sightings) in enumerate(zip(video.file_names, frames, strict=True)):
-            frame = bad_frames.read(dataset.image_root / name, (video.width, video.height))
+            frame = None
+            with bad_frames.skipping(dataset.image_root / name):
+                frame = read_frame(dataset.image_root / name, (video.width, video.height))
             if frame is None:
                 continue
             marks = [

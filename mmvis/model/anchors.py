@@ -26,19 +26,25 @@ class Anchors(nn.Module):
         self.register_buffer("shapes", shapes, persistent=False)
         self.per_cell = len(half)
         self.fit_step = geometry.fit_anchor_step
+        self.laid: dict[object, tuple[Tensor, Tensor]] = {}  # by canvas
 
     def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """The anchors [A, 4], and the corner of the cell [A, 2] that each belongs to."""
-        canvas = [side * STRIDES[0] for side in maps[0].shape[2:]]
-        anchors, cells = [], []
-        for level, shapes, stride in zip(maps, self.shapes, STRIDES, strict=True):
-            rows, columns = (
-                torch.arange(count, device=level.device)
-                * (side // count if self.fit_step else stride)
-                for count, side in zip(level.shape[2:], canvas, strict=True)
-            )
-            x, y = torch.meshgrid(columns, rows, indexing="xy")
-            corners = torch.stack([x, y, x, y], -1).view(-1, 1, 4).expand(-1, self.per_cell, 4)
-            anchors.append((corners + shapes).flatten(0, 1))
-            cells.append(corners[..., :2].flatten(0, 1))
-        return torch.cat(anchors), torch.cat(cells)
+        """The anchors [A, 4], and each one's cell [A, 3] as (column, row, level)."""
+        key = (maps[0].shape[2:], maps[0].device)
+        if key not in self.laid:
+            levels = [self._lay(level, x, maps[0]) for level, x in enumerate(maps)]
+            anchors, cells = (torch.cat(parts) for parts in zip(*levels, strict=True))
+            self.laid[key] = anchors, cells
+        return self.laid[key]
+
+    def _lay(self, level: int, features: Tensor, finest: Tensor) -> tuple[Tensor, Tensor]:
+        rows, columns = (torch.arange(n, device=features.device) for n in features.shape[2:])
+        x, y = torch.meshgrid(columns, rows, indexing="xy")
+        down = across = STRIDES[level]
+        if self.fit_step:
+            down, across = (STRIDES[0] * finest.shape[i] // features.shape[i] for i in (2, 3))
+        corners = torch.stack([x * across, y * down] * 2, -1).view(-1, 1, 4)
+        cells = torch.stack([x, y, torch.full_like(x, level)], -1).view(-1, 3)
+        return (corners + self.shapes[level]).flatten(0, 1), cells.repeat_interleave(
+            self.per_cell, 0
+        )

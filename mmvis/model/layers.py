@@ -1,8 +1,16 @@
 """Layers and losses that several parts share."""
 
+import copy
+from typing import TypeVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from mmvis.ops.activate import activate
+from mmvis.ops.fold import fold_norm
+
+Model = TypeVar("Model", bound=nn.Module)
 
 
 class FixedNorm(nn.Module):
@@ -20,23 +28,54 @@ class FixedNorm(nn.Module):
         self.register_buffer("running_var", torch.ones(channels))
 
 
-class ConvNorm(nn.Module):
+class Conv(nn.Conv2d):
+    """A convolution that keeps the map's size, up to its stride, and can add and rectify."""
+
+    def __init__(
+        self, inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1
+    ) -> None:
+        super().__init__(inputs, outputs, size, stride, size // 2, groups=groups)
+
+    def affine(self) -> tuple[Tensor, Tensor]:
+        assert self.bias is not None
+        return self.weight, self.bias
+
+    def forward(self, x: Tensor, residual: Tensor | None = None, relu: bool = False) -> Tensor:
+        weight, bias = self.affine()
+        x = F.conv2d(x, weight, None, self.stride, self.padding, groups=self.groups)
+        return activate(x, bias, residual, relu)
+
+
+class ConvNorm(Conv):
     """A convolution and its norm, which is folded into the weights and so costs no extra pass."""
 
     def __init__(
         self, inputs: int, outputs: int, size: int, eps: float, stride: int = 1, groups: int = 1
     ) -> None:
-        super().__init__()
-        self.stride, self.padding, self.groups = stride, size // 2, groups
-        self.weight = nn.Parameter(torch.empty(outputs, inputs // groups, size, size))
+        super().__init__(inputs, outputs, size, stride, groups)
+        self.bias = None
         self.norm = FixedNorm(outputs, eps)
         nn.init.kaiming_normal_(self.weight, mode="fan_out", nonlinearity="relu")
 
-    def forward(self, x: Tensor) -> Tensor:
+    def affine(self) -> tuple[Tensor, Tensor]:
+        if self.bias is not None:  # baked
+            return self.weight, self.bias
         norm = self.norm
-        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-        weight, bias = self.weight * scale.view(-1, 1, 1, 1), norm.bias - norm.running_mean * scale
-        return F.conv2d(x, weight, bias, self.stride, self.padding, groups=self.groups)
+        statistics = (norm.running_mean, norm.running_var, norm.eps)
+        return fold_norm(self.weight, norm.weight, norm.bias, *statistics)
+
+
+@torch.no_grad()
+def baked(model: Model, dtype: torch.dtype) -> Model:
+    """A copy for inference, with the norms folded and the weights cast once and for all."""
+    model = copy.deepcopy(model)
+    for conv in [module for module in model.modules() if isinstance(module, ConvNorm)]:
+        conv.weight, conv.bias = map(nn.Parameter, conv.affine())
+        del conv.norm
+    for parameter in model.parameters():
+        if parameter.ndim > 1:
+            parameter.data = parameter.data.to(dtype)
+    return model.requires_grad_(False)
 
 
 def initialise(layer: nn.Module, weights: float | str) -> None:

@@ -8,8 +8,9 @@ from mmvis.config.geometry import Geometry
 from mmvis.config.schema import MaskHeadConfig
 from mmvis.data.batch import Batch
 from mmvis.model.boxes import sides, snap_to_pixels
-from mmvis.model.layers import initialise, masked_mean
+from mmvis.model.layers import Conv, initialise, masked_mean
 from mmvis.model.rois import Rois
+from mmvis.ops.activate import activate
 
 
 class MaskHead(nn.Module):
@@ -20,8 +21,7 @@ class MaskHead(nn.Module):
         self.geometry = geometry
         width = config.conv_out_channels
         self.convs = nn.ModuleList(
-            nn.Conv2d(width if index else inputs, width, 3, padding=1)
-            for index in range(config.num_convs)
+            Conv(width if index else inputs, width, 3) for index in range(config.num_convs)
         )
         self.upsample = nn.ConvTranspose2d(width, width, 2, stride=2)
         self.predictor = nn.Conv2d(width, classes, 1)
@@ -33,8 +33,10 @@ class MaskHead(nn.Module):
         """Logits [B, R, M, M], computed for each RoI's own class alone."""
         x = features.flatten(0, 1)
         for conv in self.convs:
-            x = conv(x).relu_()
-        x = self.upsample(x).relu_()
+            x = conv(x, relu=True)
+        assert self.upsample.bias is not None and self.predictor.bias is not None
+        x = F.conv_transpose2d(x, self.upsample.weight, stride=2)
+        x = activate(x, self.upsample.bias, relu=True)
         # A product with one-hot rows, unlike indexing, sums its gradient in a fixed order.
         own = (
             labels.reshape(-1, 1) == torch.arange(self.predictor.out_channels, device=x.device)

@@ -95,7 +95,7 @@ class MaskTrackRCNN(nn.Module):
             positives.lookup(batch.labels).clamp(min=0),
         )
         return {
-            **self.rpn.losses(anchors, batch, train.rpn, self.config.data.train.size_divisor),
+            **self.rpn.losses(key, anchors, batch, train.rpn, self.config.data.train.size_divisor),
             **self.box_head.losses(self.box_head(features), rois, batch, train.rcnn.pos_weight),
             **self.track_head.losses(embeddings, references, positives, batch),
             **self.mask_head.losses(masks, positives, batch),

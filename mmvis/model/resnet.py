@@ -26,8 +26,8 @@ class Block(nn.Module):
         *inner, last = self.convs
         branch = x
         for conv in inner:
-            branch = conv(branch).relu_()
-        return last(branch).add_(self.shortcut(x)).relu_()
+            branch = conv(branch, relu=True)
+        return last(branch, self.shortcut(x), relu=True)
 
 
 class ResNet(nn.Module):
@@ -53,7 +53,7 @@ class ResNet(nn.Module):
             module.requires_grad_(False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        x = F.max_pool2d(self.stem(images).relu_(), 3, stride=2, padding=1)
+        x = F.max_pool2d(self.stem(images, relu=True), 3, stride=2, padding=1)
         return [x := stage(x) for stage in self.stages]
 
 

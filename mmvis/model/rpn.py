@@ -12,16 +12,18 @@ from mmvis.config.schema import ProposalConfig, RpnHeadConfig, RpnTrainConfig
 from mmvis.data.batch import Batch
 from mmvis.model.anchors import Anchors
 from mmvis.model.boxes import BoxCoder, sides
-from mmvis.model.layers import initialise, masked_sum, take
+from mmvis.model.fpn import STRIDES
+from mmvis.model.layers import Conv, initialise, masked_sum, take
 from mmvis.model.sampling import assign, sample
 from mmvis.ops.nms import nms
+from mmvis.ops.patches import gather_patches
 
 
 class RpnOutput(NamedTuple):
     logits: Tensor  # [B, A]
     deltas: Tensor  # [B, A, 4]
     anchors: Tensor  # [A, 4]
-    cells: Tensor  # [A, 2]
+    cells: Tensor  # [A, 3], as (column, row, level)
     counts: list[int]  # anchors of each level
 
 
@@ -35,19 +37,43 @@ class RPN(nn.Module):
         super().__init__()
         self.anchors = Anchors(config, geometry)
         self.coder = BoxCoder(config.target_means, config.target_stds, geometry)
-        self.conv = nn.Conv2d(channels, config.feat_channels, 3, padding=1)
+        self.conv = Conv(channels, config.feat_channels, 3)
         self.classifier = nn.Conv2d(config.feat_channels, self.anchors.per_cell, 1)
         self.regressor = nn.Conv2d(config.feat_channels, 4 * self.anchors.per_cell, 1)
         initialise(self, 0.01)
 
+    @torch.no_grad()
     def forward(self, pyramid: Sequence[Tensor]) -> RpnOutput:
+        """All anchors' predictions, without gradient: `losses` redoes the few that are trained."""
         maps = [*pyramid, pyramid[-1][..., ::2, ::2]]
-        hidden = [self.conv(level).relu_() for level in maps]
-        logits = [self.classifier(x).permute(0, 2, 3, 1).flatten(1) for x in hidden]
-        deltas = [self.regressor(x).permute(0, 2, 3, 1).reshape(len(x), -1, 4) for x in hidden]
+        hidden = [self.conv(level, relu=True).permute(0, 2, 3, 1).flatten(1, 2) for level in maps]
+        logits, deltas = self._predict(hidden)
+        counts = [x.shape[1] * self.anchors.per_cell for x in hidden]
         anchors, cells = self.anchors(maps)
-        counts = [level.shape[1] for level in logits]
-        return RpnOutput(torch.cat(logits, 1).float(), torch.cat(deltas, 1), anchors, cells, counts)
+        return RpnOutput(logits, deltas, anchors, cells, counts)
+
+    def predict_at(self, pyramid: Sequence[Tensor], cells: Tensor) -> tuple[Tensor, Tensor]:
+        """What `forward` gives at `cells` [B, N, 3], from their 3x3 patches alone."""
+        assert self.conv.bias is not None
+        levels = cells[..., 2:].clamp(max=len(pyramid) - 1)
+        steps = 1 + cells[..., 2:] - levels  # P6 is every other cell of P5.
+        patches = gather_patches(pyramid, cells[..., :2] * steps, levels, steps).flatten(2)
+        weight = self.conv.weight.permute(0, 2, 3, 1).flatten(1)
+        return self._predict([F.linear(patches, weight, self.conv.bias).relu()])
+
+    def _predict(self, hidden: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """From lists of cells [B, N, C] to the logits [B, A] and deltas [B, A, 4] of them all."""
+        assert self.classifier.bias is not None and self.regressor.bias is not None
+        count = self.anchors.per_cell
+        spare = -5 * count % 8  # Tensor cores want a multiple of 8 outputs.
+        weight = torch.cat([self.classifier.weight, self.regressor.weight]).flatten(1)
+        weight = F.pad(weight, (0, 0, 0, spare)).to(hidden[0].dtype)
+        bias = F.pad(torch.cat([self.classifier.bias, self.regressor.bias]), (0, spare)).to(
+            weight.dtype
+        )
+        outputs = torch.cat([F.linear(x, weight, bias) for x in hidden], 1)
+        logits, deltas, _ = outputs.split([count, 4 * count, spare], 2)
+        return logits.float().flatten(1), deltas.float().reshape(len(outputs), -1, 4)
 
     @torch.no_grad()
     def propose(self, output: RpnOutput, sizes: Tensor, config: ProposalConfig) -> Proposals:
@@ -74,11 +100,16 @@ class RPN(nn.Module):
         return Proposals(take(boxes, rows).where(valid[..., None], 0), valid)
 
     def losses(
-        self, output: RpnOutput, batch: Batch, config: RpnTrainConfig, size_divisor: int
+        self,
+        pyramid: Sequence[Tensor],
+        output: RpnOutput,
+        batch: Batch,
+        config: RpnTrainConfig,
+        size_divisor: int,
     ) -> dict[str, Tensor]:
         anchors, sizes = output.anchors, batch.sizes[:, None]
         padded_sizes = -(-sizes // size_divisor) * size_divisor
-        eligible = (output.cells < padded_sizes).all(2)
+        eligible = (output.cells[:, :2] * (STRIDES[0] << output.cells[:, 2:]) < padded_sizes).all(2)
         if (border := config.allowed_border) >= 0:
             inside = (anchors[:, :2] >= -border) & (anchors[:, 2:] <= sizes + border)
             eligible &= inside.all(2)
@@ -88,10 +119,13 @@ class RPN(nn.Module):
         rows, drawn = sample(assignment, batch.seeds, config.sampler)
 
         targets = self.coder.encode(take(batch.boxes, drawn.objects), anchors[rows])
-        deltas = take(output.deltas, rows).float()
+        logits, deltas = self.predict_at(pyramid, output.cells[rows])
+        per_cell = self.anchors.per_cell
+        own = torch.arange(rows.shape[1], device=rows.device) * per_cell + rows % per_cell
+        logits, deltas = take(logits, own), take(deltas, own)
         errors = F.smooth_l1_loss(deltas, targets, reduction="none", beta=config.smoothl1_beta)
         entropy = F.binary_cross_entropy_with_logits(
-            take(output.logits, rows), drawn.positive.float(), reduction="none"
+            logits, drawn.positive.float(), reduction="none"
         )
         count = (drawn.positive.sum(1).clamp(min=1) + drawn.negative.sum(1).clamp(min=1)).sum()
         return {

@@ -33,10 +33,17 @@ class Compute:
     def on_gpu(self) -> bool:
         return self.device.type == "cuda"
 
+    @property
+    def gpu(self) -> torch.device | None:
+        return self.device if self.on_gpu else None
+
+    @property
+    def exact(self) -> bool:
+        return self.dtype == torch.float32
+
     def autocast(self) -> torch.autocast:
-        mixed = self.dtype != torch.float32
-        dtype = self.dtype if mixed else None
-        return torch.autocast(self.device.type, dtype, enabled=mixed, cache_enabled=False)
+        dtype = None if self.exact else self.dtype
+        return torch.autocast(self.device.type, dtype, enabled=not self.exact, cache_enabled=False)
 
     @contextmanager
     def backends(self) -> Iterator[None]:
@@ -45,7 +52,7 @@ class Compute:
         wanted = (
             (cudnn, "allow_tf32", False),
             (matmul, "allow_tf32", False),
-            (cudnn, "deterministic", self.dtype == torch.float32),
+            (cudnn, "deterministic", self.exact),
             (cudnn, "benchmark", self.tune_convolutions),
         )
         with ExitStack() as stack:

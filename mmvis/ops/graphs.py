@@ -1,11 +1,15 @@
 """Runs a function of fixed-shape tensors as CUDA graphs, one for each set of shapes."""
 
 import gc
+import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+# Other threads hold this while they work on the GPU, which could spoil a recording.
+NOT_RECORDING = threading.Lock()
 
 
 class _Recording(NamedTuple):
@@ -38,6 +42,9 @@ class Graphed:
             self.stream = torch.cuda.Stream(device)
 
     def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
+        for tensor in inputs:
+            if tensor.is_cuda:  # A loader's stream must not reuse its memory too early.
+                tensor.record_stream(torch.cuda.current_stream(self.device))
         if not self.enabled:
             return self.function(*(tensor.to(self.device, non_blocking=True) for tensor in inputs))
         recording = self.recordings.get(tuple(tensor.shape for tensor in inputs))
@@ -56,7 +63,10 @@ class Graphed:
         gc.collect()  # A dead graph that was collected during the recording would spoil it.
         graph = torch.cuda.CUDAGraph()
         # The loader's threads go on pinning memory meanwhile, which only thread_local allows.
-        with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):
+        with (
+            NOT_RECORDING,
+            torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"),
+        ):
             outputs = self.function(*inputs)
         self.recordings[tuple(t.shape for t in inputs)] = _Recording(graph, inputs, outputs)
         return result

@@ -14,6 +14,7 @@ from mmvis.ops import compiler
 Argument = Tensor | int | float | ctypes.Structure | None
 
 THREADS = 256
+PACK = 8  # channels that a thread moves at once, as in csrc/numbers.cuh
 
 
 def launch(
@@ -42,6 +43,16 @@ def aligned(tensor: Tensor) -> Tensor:
     """The tensor, dense and at an address fit for 16-byte accesses."""
     tensor = tensor.contiguous()
     return tensor.clone() if tensor.data_ptr() % 16 else tensor
+
+
+def cells_of(maps: Tensor) -> Tensor:
+    """From [B, C, H, W] to an aligned [B, H, W, C], which copies nothing if it is channels-last."""
+    return aligned(maps.permute(0, 2, 3, 1))
+
+
+def typed(kernel: str, tensor: Tensor) -> str:
+    """The name of the kernel's version for the tensor's dtype."""
+    return f"{kernel}_{str(tensor.dtype).removeprefix('torch.')}"
 
 
 def _to_c(argument: Argument) -> Any:

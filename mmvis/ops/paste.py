@@ -1,7 +1,5 @@
 """From the mask head's small soft masks to run-length masks of whole frames."""
 
-from itertools import pairwise
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,7 +10,7 @@ from mmvis.ops.launch import aligned, blocks, launch
 
 def paste_masks(
     masks: Tensor, boxes: Tensor, height: int, width: int, threshold: float
-) -> list[rle.Edges]:
+) -> list[rle.Rle]:
     """Stretch each mask bilinearly over its box, and keep what lies above the threshold.
 
     Args:
@@ -20,23 +18,25 @@ def paste_masks(
         boxes: [N, 4], in the frame's pixels. A pixel belongs to a box if its centre does.
 
     Returns:
-        Each mask's edges, on the host. This waits for the device.
+        The masks as results hold them. This waits for the device.
     """
     masks, boxes = aligned(masks.float()), aligned(boxes.float())
     if not masks.is_cuda or not len(masks):
-        return [_on_cpu(m, b, height, width, threshold) for m, b in zip(masks, boxes, strict=True)]
+        edges = (_on_cpu(m, b, height, width, threshold) for m, b in zip(masks, boxes, strict=True))
+        return [rle.encode(mask, height, width) for mask in edges]
 
     grid = (len(masks), blocks(width + 1))
     problem = (masks, boxes, masks.shape[1], float(threshold), height, width)
     counts = torch.empty(len(masks), width + 1, dtype=torch.int64, device=masks.device)
     launch("paste", "paste", masks.device, grid, *problem, counts, None)
-    ends = counts.flatten().cumsum(0).view_as(counts)
-    bounds = [0, *ends[:, -1].tolist()]
-    edges = counts.new_empty(bounds[-1])
-    if len(edges):
-        launch("paste", "paste", masks.device, grid, *problem, ends, edges)
-    on_host = edges.cpu().numpy()
-    return [on_host[start:end] for start, end in pairwise(bounds)]
+    places = counts.flatten().cumsum(0)
+    runs = int(places[-1])
+    ends, words = counts.new_empty(runs, dtype=torch.int32), counts.new_empty(runs)
+    launch("paste", "paste", masks.device, grid, *problem, places, ends)
+    launch("paste", "spell", masks.device, (blocks(runs), 1), ends, runs, height * width, words)
+    letters = words.view(torch.uint8)
+    text = letters[letters != 0].cpu().numpy().tobytes().decode()
+    return [{"size": (height, width), "counts": part} for part in text.split(" ")[:-1]]
 
 
 def _on_cpu(mask: Tensor, box: Tensor, height: int, width: int, threshold: float) -> rle.Edges:

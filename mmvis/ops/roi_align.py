@@ -8,11 +8,10 @@ import torch
 import torchvision
 from torch import Tensor
 
-from mmvis.ops.launch import aligned, blocks, launch
+from mmvis.ops.launch import PACK, aligned, blocks, cells_of, launch, typed
 
 # The constants of csrc/roi_align.cu.
 LEVELS = 4
-_PACK = 8
 _WARP = 32
 
 
@@ -31,11 +30,11 @@ def roi_align(
     Returns:
         [B * R, C, bins, bins], channels-last, of the maps' dtype.
     """
-    if len(maps) != LEVELS or maps[0].shape[1] % _PACK or bins > _WARP:
+    if len(maps) != LEVELS or maps[0].shape[1] % PACK or bins > _WARP:
         raise ValueError("roi_align takes 4 maps with a multiple of 8 channels, and up to 32 bins")
     if not boxes.is_cuda:
         return _on_cpu(maps, boxes, levels, bins, samples)
-    cells = (aligned(level.permute(0, 2, 3, 1)) for level in maps)
+    cells = map(cells_of, maps)
     pooled = _OnGpu.apply(aligned(boxes.float()), aligned(levels.int()), bins, samples, *cells)
     return pooled.permute(0, 3, 1, 2)
 
@@ -83,10 +82,11 @@ def _run(
 ) -> None:
     _, bins, _, channels = pooled.shape
     pyramid = tuple(_Level(level.data_ptr(), *level.shape[1:3]) for level in maps)
-    sizes = (*levels.shape, channels // _PACK, bins, samples)
+    sizes = (*levels.shape, channels // PACK, bins, samples)
     problem = _Problem(pyramid, boxes.data_ptr(), levels.data_ptr(), *sizes)
-    kernel = f"roi_align_{direction}_{str(pooled.dtype).removeprefix('torch.')}"
-    launch("roi_align", kernel, pooled.device, grid, problem, pooled)
+    launch(
+        "roi_align", typed(f"roi_align_{direction}", pooled), pooled.device, grid, problem, pooled
+    )
 
 
 class _OnGpu(torch.autograd.Function):
@@ -99,7 +99,7 @@ class _OnGpu(torch.autograd.Function):
         ctx.save_for_backward(boxes, levels)
         ctx.samples, ctx.shapes = samples, [level.shape for level in maps]
         pooled = maps[0].new_empty(levels.numel(), bins, bins, maps[0].shape[3])
-        _run("forward", (blocks(pooled.numel() // _PACK), 1), maps, boxes, levels, pooled, samples)
+        _run("forward", (blocks(pooled.numel() // PACK), 1), maps, boxes, levels, pooled, samples)
         return pooled
 
     @staticmethod

@@ -7,6 +7,7 @@ from itertools import islice
 
 from mmvis.checkpoint.native import Progress
 from mmvis.data.batch import Batch, collate
+from mmvis.data.canvas import decodes_on_gpu
 from mmvis.data.prefetch import loader_threads, prefetch
 from mmvis.distributed.signals import OUT_OF_TIME, StopRequest
 from mmvis.errors import MmvisError, Unfinished
@@ -28,7 +29,6 @@ class Loop:
     ) -> None:
         self.setup, self.step, self.keeper, self.stop = setup, step, keeper, stop
         self.config, self.plan, self.world = setup.model.config, setup.plan, step.world
-        self.predictor = Predictor(setup.model, self.config.data.val, step.compute)
         self.progress = setup.meta.progress
         self.has_worked = False
 
@@ -49,8 +49,8 @@ class Loop:
         return self.progress
 
     def _load(self, place: tuple[int, int]) -> Batch:
-        divisor = self.config.data.train.size_divisor
-        return collate(self.setup.pairs.load(*place), divisor, pin=self.step.compute.on_gpu)
+        compute, divisor = self.step.compute, self.config.data.train.size_divisor
+        return collate(self.setup.pairs.load(*place, decodes_on_gpu(compute)), divisor, compute.gpu)
 
     def _train(self, batches: Iterator[Batch]) -> None:
         at, began = self.progress, time.perf_counter()
@@ -68,7 +68,8 @@ class Loop:
             return
         if not self.world.first(keeper and keeper.awaits_scores(self.progress)):
             return
-        tracked = track_dataset(self.predictor, dataset, self.world, lambda: bool(self.stop.reason))
+        predictor = Predictor(self.setup.model, self.config.data.val, self.step.compute)
+        tracked = track_dataset(predictor, dataset, self.world, lambda: bool(self.stop.reason))
         if tracked is None:
             return self._obey_stop()
         self.has_worked = True

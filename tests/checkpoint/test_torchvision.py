@@ -58,8 +58,8 @@ def test_the_same_detections(device, theirs, weights, frame, size):
     assert [COCO_IDS[label] for label in found.labels] == expected["labels"].tolist()
     assert found.boxes == pytest.approx(expected["boxes"].numpy(), abs=0.05)
     assert found.scores == pytest.approx(expected["scores"].numpy(), abs=1e-4)
-    for edges, soft in zip(found.masks, expected["masks"][:, 0].numpy(), strict=True):
-        ours, mask = rle.to_bitmap(edges, *size[::-1]), soft > 0.5
+    for encoded, soft in zip(found.masks, expected["masks"][:, 0].numpy(), strict=True):
+        ours, mask = rle.to_bitmap(rle.decode(encoded), *size[::-1]), soft > 0.5
         assert (ours & mask).sum() >= 0.99 * (ours | mask).sum() > 0
 
 

@@ -88,10 +88,15 @@ def test_bad_frames_are_named_once_up_to_a_limit(tmp_path, caplog):
     (tmp_path / "a.jpg").write_bytes(b"")
     (tmp_path / "b.jpg").write_bytes(b"\xff\xd8 not a picture")
     bad = BadFrames(limit=1)
-    assert bad.read(tmp_path / "a.jpg", (4, 4)) is bad.read(tmp_path / "a.jpg", (4, 4)) is None
+
+    def read(name):
+        with bad.skipping(tmp_path / name):
+            return read_frame(tmp_path / name, (4, 4))
+
+    assert read("a.jpg") is read("a.jpg") is None
     assert caplog.text.count("a.jpg") == 1
     with pytest.raises(MmvisError, match="a.jpg, .*b.jpg.*max_bad_frames"):
-        bad.read(tmp_path / "b.jpg", (4, 4))
+        read("b.jpg")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import conv2d
 
 from mmvis import load_config, rle
 from mmvis.checkpoint.loading import start_model
@@ -9,10 +10,11 @@ from mmvis.config.geometry import MMDETECTION, ORIGINAL, PRESETS
 from mmvis.data.batch import collate
 from mmvis.model.anchors import Anchors
 from mmvis.model.box_head import BoxOutput
+from mmvis.model.layers import baked
 from mmvis.model.rois import Rois
 from mmvis.model.rpn import Proposals
 from mmvis.model.sampling import Assignment
-from tests.support import DEFAULT, first_batch, pairs_of, tiny_config
+from tests.support import DEFAULT, first_batch, on_each_device, pairs_of, tiny_config
 
 
 def tiny_model(options=None):
@@ -69,6 +71,38 @@ def test_large_objects_train_p5_and_the_reference_frame_gets_a_gradient(shapes):
     loss = model.losses(first_batch(tiny_config(shapes)))["loss_match"]
     (gradient,) = torch.autograd.grad(loss, pyramid[3])
     assert gradient.flatten(1).any(1).all()
+
+
+@on_each_device
+def test_the_rpn_at_chosen_cells_equals_plain_convolutions(device):
+    rpn = tiny_model().rpn.to(device, torch.float64)
+    sizes = [(24, 40), (12, 20), (6, 10), (3, 5)]
+    pyramid = [torch.randn(2, 32, *size, device=device).double().requires_grad_() for size in sizes]
+    logits, deltas = [], []
+    for level in [*pyramid, pyramid[-1][..., ::2, ::2]]:
+        hidden = conv2d(level, rpn.conv.weight, rpn.conv.bias, padding=1).relu()
+        logits.append(rpn.classifier(hidden).permute(0, 2, 3, 1).flatten(1))
+        deltas.append(rpn.regressor(hidden).permute(0, 2, 3, 1).reshape(2, -1, 4))
+    plain = (torch.cat(logits, 1).float(), torch.cat(deltas, 1).float())
+
+    dense = rpn(pyramid)
+    sparse = rpn.predict_at(pyramid, dense.cells[::3].expand(2, -1, 3))  # every cell, borders too
+    torch.testing.assert_close(dense[:2], plain)
+    torch.testing.assert_close(sparse, plain)
+    inputs, weights = [*pyramid, *rpn.parameters()], [torch.randn_like(x) for x in plain]
+    torch.testing.assert_close(*(torch.autograd.grad(x, inputs, weights) for x in (sparse, plain)))
+
+
+def test_a_baked_model_detects_the_same_and_leaves_its_source(shapes):
+    model, batch = tiny_model({"test_cfg.rcnn.score_thr": 0.1}), first_batch(tiny_config(shapes))
+    for name, tensor in model.backbone.state_dict().items():
+        if ".norm." in name:
+            tensor.uniform_(0.5, 1)
+    inputs = (batch.images[:4], batch.sizes, torch.ones(4, 2))
+    found = baked(model, torch.float32).detect(*inputs)
+    assert found.scores.any()
+    torch.testing.assert_close(found, model.detect(*inputs))
+    assert all(parameter.requires_grad for parameter in model.parameters())
 
 
 def test_frozen_stages():

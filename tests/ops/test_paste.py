@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import torch
+from pycocotools import mask as coco
 from torch.nn.functional import grid_sample
 
 from mmvis import rle
@@ -14,9 +15,9 @@ HEIGHT, WIDTH = 90, 300
 
 def paste(masks, boxes, device):
     pasted = paste_masks(masks.to(device), torch.tensor(boxes).to(device), HEIGHT, WIDTH, 0.5)
-    bitmaps = [rle.to_bitmap(edges, HEIGHT, WIDTH) for edges in pasted]
-    for edges, bitmap in zip(pasted, bitmaps, strict=True):
-        assert np.array_equal(edges, rle.from_bitmap(bitmap))  # no empty runs
+    bitmaps = [rle.to_bitmap(rle.decode(mask), HEIGHT, WIDTH) for mask in pasted]
+    for mask, bitmap in zip(pasted, bitmaps, strict=True):
+        assert mask["counts"].encode() == coco.encode(bitmap.astype(np.uint8, order="F"))["counts"]
     return bitmaps
 
 

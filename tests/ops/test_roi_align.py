@@ -5,12 +5,11 @@ import torch
 import torchvision
 
 from mmvis.ops.roi_align import roi_align
-from tests.support import on_each_device
+from tests.support import TOLERANCES, on_each_device, relative_error
 
 pytestmark = on_each_device
 
 SIZES = [(24, 40), (12, 20), (6, 10), (3, 5)]
-TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 
 
 def problem(channels=16, rois=40):
@@ -56,10 +55,6 @@ def by_definition(maps, boxes, levels, bins, samples):
     return torch.stack(pooled)
 
 
-def error(ours, exact):
-    return ((ours.cpu().double() - exact).norm() / exact.norm()).item()
-
-
 @pytest.mark.parametrize("oracle", [by_torchvision, by_definition])
 @pytest.mark.parametrize("dtype", TOLERANCES)
 @pytest.mark.parametrize(("channels", "bins", "samples"), [(16, 7, 2), (264, 14, 2), (8, 7, 0)])
@@ -71,13 +66,13 @@ def test_forward_and_backward(device, oracle, dtype, channels, bins, samples):
     expected = oracle(exact, boxes, levels, bins, samples)
     assert pooled.dtype == dtype
     assert pooled.is_contiguous(memory_format=torch.channels_last)
-    assert error(pooled, expected) < TOLERANCES[dtype]
+    assert relative_error(pooled, expected) < TOLERANCES[dtype]
 
     gradient = torch.randn_like(pooled)
     pooled.backward(gradient)
     expected.backward(gradient.cpu().double())
     for level, reference in zip(ours, exact, strict=True):
-        assert error(level.grad, reference.grad) < TOLERANCES[dtype]
+        assert relative_error(level.grad, reference.grad) < TOLERANCES[dtype]
 
 
 @pytest.mark.parametrize("rois", [0, 3])

@@ -91,7 +91,7 @@ def test_graphed_equals_eager_across_rates_canvases_and_capacities(shapes):
     rates = [0.002] * 4 + [0.0002] * 4
     graphed, eager = new_step(config, "cuda"), new_step(config, "cuda", graphs=False)
     for pairs, rate in zip(order, rates, strict=True):
-        batch = collate(pairs, 32, pin=True)
+        batch = collate(pairs, 32, torch.device("cuda", 0))
         assert graphed([batch], rate).read() == pytest.approx(eager([batch], rate).read(), rel=1e-4)
     assert len(graphed.backward.recordings) == 3
     assert len(graphed.update.recordings) == 1
@@ -104,7 +104,7 @@ def test_graphed_equals_eager_across_rates_canvases_and_capacities(shapes):
 def test_a_step_never_waits_for_the_device(shapes, graphs):
     config = tiny_config(shapes)
     step = new_step(config, "cuda", torch.float16, graphs)
-    batch = collate(pairs_of(config).load(0, 0), 32, pin=True)
+    batch = collate(pairs_of(config).load(0, 0), 32, torch.device("cuda", 0))
     step([batch], 1e-3)
     torch.cuda.set_sync_debug_mode("error")
     try:

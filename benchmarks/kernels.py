@@ -1,0 +1,106 @@
+"""Times on the GPU: our ops beside torchvision's, and where a graph's time goes."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable
+
+import torch
+import torchvision
+from torch.profiler import ProfilerActivity, profile
+
+from mmvis.config.geometry import TORCHVISION
+from mmvis.config.schema import RoiExtractorConfig, RoiLayerConfig
+from mmvis.model.rois import RoiPooler
+from mmvis.ops.nms import nms
+
+MATRIX = "Matrix kernels"
+_GROUPS = {
+    MATRIX: "xmma|nvjet|cutlass|gemm|gemv|cudnn|splitK",
+    "Bias, residual and ReLU": "^activate_",
+    "Folding the norms": "^fold_",
+    "RoIAlign": "^roi_align_",
+    "Top-k, sorting and NMS": "topk|[sS]ort|^nms",
+    "Pooling": "pool",
+    "Optimizer": "FusedSgd|NormTwo",
+    "Sums of gradients": "Functor_add|reduce_kernel",
+    "Copies and casts": "[cC]opy|Memcpy|Memset|Fill",
+    "Other small kernels": "",
+}
+
+
+def milliseconds(work: Callable[[], object], repeats: int = 50) -> float:
+    """Wall time of a call, launching included, after two to warm up."""
+    for count in (2, repeats):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(count):
+            work()
+        torch.cuda.synchronize()
+    return 1000 * (time.perf_counter() - start) / repeats
+
+
+def breakdown(work: Callable[[], object]) -> dict[str, float]:
+    """Milliseconds on the device, by kind of kernel."""
+    milliseconds(work, 1)
+    with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
+        work()
+        torch.cuda.synchronize()
+    times = Counter[str]()
+    for event in profiler.key_averages():
+        group = next(name for name, pattern in _GROUPS.items() if re.search(pattern, event.key))
+        times[group] += event.device_time_total / 1000
+    return dict(times.most_common())
+
+
+def _boxes(count: int) -> torch.Tensor:
+    """[8, count, 4] on a 640x360 frame, of sizes that reach every level."""
+    sides = (
+        16
+        * 22 ** torch.rand(8, count, 1, device="cuda")
+        * (0.5 + torch.rand(8, count, 2, device="cuda"))
+    )
+    frame = torch.tensor([640, 360], device="cuda")
+    starts = torch.rand_like(sides) * (frame - sides).clamp(min=0)
+    return torch.cat([starts, (starts + sides).minimum(frame)], 2)
+
+
+def roi_align_times(dtype: torch.dtype) -> tuple[float, float]:
+    """Ours and torchvision's, forward and backward, for a step's box RoIs and mask RoIs."""
+    maps = [
+        torch.randn(8, 96 >> level, 160 >> level, 256, device="cuda", dtype=dtype)
+        .permute(0, 3, 1, 2)
+        .requires_grad_()
+        for level in range(4)
+    ]
+    named = {str(level): features for level, features in enumerate(maps)}
+
+    def times(count: int, bins: int) -> tuple[float, float]:
+        boxes = _boxes(count)
+        valid = boxes[..., 0] >= 0
+        ours = RoiPooler(RoiExtractorConfig(RoiLayerConfig(bins, 2)), TORCHVISION)
+        theirs = torchvision.ops.MultiScaleRoIAlign(list(named), bins, 2)
+
+        def both_ways(pool: Callable[[], torch.Tensor]) -> None:
+            with torch.autocast("cuda", dtype, enabled=dtype != torch.float32):
+                pooled = pool()
+            torch.autograd.grad(pooled, maps, pooled.detach())
+
+        return (
+            milliseconds(lambda: both_ways(lambda: ours(maps, boxes, valid))),
+            milliseconds(lambda: both_ways(lambda: theirs(named, list(boxes), [(384, 640)] * 8))),
+        )
+
+    (ours_7, theirs_7), (ours_14, theirs_14) = times(128, 7), times(32, 14)
+    return ours_7 + ours_14, theirs_7 + theirs_14
+
+
+def nms_times() -> tuple[float, float]:
+    """Ours and torchvision's for a step's proposals: 8 images, 5 levels, 200 boxes by score."""
+    boxes = _boxes(1000)
+    grouped, order = boxes.view(8, 5, 200, 4), torch.arange(1000, device="cuda")
+    valid, scores, levels = grouped[..., 0] >= 0, -order.float(), order // 200
+    return (
+        milliseconds(lambda: nms(grouped, valid, 0.7)),
+        milliseconds(lambda: [torchvision.ops.batched_nms(x, scores, levels, 0.7) for x in boxes]),
+    )

@@ -1,0 +1,88 @@
+// What follows a convolution, in one pass: its bias, a residual, and a ReLU.
+//
+// Maps are [cells, channels], where the cells run over images, rows and columns.
+
+#include "numbers.cuh"
+
+constexpr int kThreads = 256;
+
+// A thread finishes one pack in place. If `coarse_width` is not 0, the residual is that wide, and
+// each of its cells serves 2x2 cells of the map.
+template <typename T, typename Real>
+__device__ void forward(Pack<T>* map, const Pack<Real>* bias, const Pack<T>* residual, int cells,
+                        int packs, int coarse_width, int relu) {
+  const unsigned index = blockIdx.x * kThreads + threadIdx.x;
+  const unsigned cell = index / packs, pack = index % packs;
+  if (cell >= cells) return;
+  PackSum<T, Real> sum;
+  sum.add(1, map[index]);
+  if (residual) {
+    unsigned source = cell;
+    if (coarse_width) {
+      const unsigned row = cell / (2 * coarse_width), column = cell % (2 * coarse_width);
+      source = row / 2 * coarse_width + column / 2;
+    }
+    sum.add(1, residual[source * packs + pack]);
+  }
+  const Pack<Real> shift = bias[pack];
+#pragma unroll
+  for (int i = 0; i < kPack; ++i) {
+    sum.sums[i] += shift.values[i];
+    if (relu && sum.sums[i] < 0) sum.sums[i] = 0;  // A NaN stays one.
+  }
+  map[index] = sum.rounded();
+}
+
+constexpr int kColumns = 8;  // packs that a block covers: 128 bytes of each cell in half precision
+constexpr int kRows = kThreads / kColumns;
+
+// Passes the gradient through the ReLU, if its `output` is given, and sums it over the cells for
+// the bias. blockIdx.y picks the packs; blockIdx.x the cells, and the row of `partial_sums`.
+template <typename T, typename Real>
+__device__ void backward(const Pack<T>* __restrict__ gradient, const Pack<T>* __restrict__ output,
+                         Pack<T>* __restrict__ passed, Real* partial_sums, int cells, int packs) {
+  const int row = threadIdx.x / kColumns, column = threadIdx.x % kColumns;
+  const int pack = blockIdx.y * kColumns + column;
+  PackSum<T, Real> sum;
+  if (pack < packs) {
+#pragma unroll 4
+    for (int cell = blockIdx.x * kRows + row; cell < cells; cell += gridDim.x * kRows) {
+      const long long index = (long long)cell * packs + pack;
+      Pack<T> values = gradient[index];
+      if (output) {
+        const Pack<T> kept = output[index];
+#pragma unroll
+        for (int i = 0; i < kPack; ++i) {
+          if (Real(kept.values[i]) <= 0) values.values[i] = T{};
+        }
+        passed[index] = values;
+      }
+      sum.add(1, values);
+    }
+  }
+
+  __shared__ Real sums[kRows][kColumns * kPack];
+#pragma unroll
+  for (int i = 0; i < kPack; ++i) sums[row][column * kPack + i] = sum.sums[i];
+  __syncthreads();
+  const int channel = blockIdx.y * kColumns * kPack + threadIdx.x;
+  if (threadIdx.x < kColumns * kPack && channel < packs * kPack) {
+    Real total = 0;
+    for (int i = 0; i < kRows; ++i) total += sums[i][threadIdx.x];
+    partial_sums[(long long)blockIdx.x * packs * kPack + channel] = total;
+  }
+}
+
+#define KERNELS(name, T, Real)                                                                  \
+  extern "C" __global__ void activate_forward_##name(Pack<T>* map, const Pack<Real>* bias,      \
+                                                     const Pack<T>* residual, int cells,        \
+                                                     int packs, int coarse_width, int relu) {   \
+    forward<T, Real>(map, bias, residual, cells, packs, coarse_width, relu);                    \
+  }                                                                                             \
+  extern "C" __global__ void activate_backward_##name(const Pack<T>* gradient,                  \
+                                                      const Pack<T>* output, Pack<T>* passed,   \
+                                                      Real* partial_sums, int cells, int packs) { \
+    backward<T, Real>(gradient, output, passed, partial_sums, cells, packs);                    \
+  }
+
+FOR_EACH_DTYPE(KERNELS)

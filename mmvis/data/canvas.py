@@ -1,0 +1,75 @@
+"""Puts frames on a batch's canvas. JPEGs that were left encoded are decoded here, by the GPU."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from mmvis.data.frames import Frame, Jpeg, Size
+from mmvis.ops.device import Compute
+from mmvis.ops.graphs import NOT_RECORDING
+from mmvis.ops.launch import blocks, launch
+
+log = logging.getLogger(__name__)
+
+# GPUs with a JPEG engine. On the others nvJPEG does half the work on one core, and is no gain.
+_JPEG_ENGINES = ((8, 0), (9, 0), (10, 0))
+
+# torchvision 0.29 warns on every call. Should the decoder go, OpenCV takes over.
+warnings.filterwarnings("ignore", "The image decoding and encoding capabilities of TorchVision")
+
+
+def decodes_on_gpu(compute: Compute) -> bool:
+    if compute.exact or not compute.on_gpu:
+        return False
+    return torch.cuda.get_device_capability(compute.device) in _JPEG_ENGINES
+
+
+def stack_frames(
+    frames: Sequence[Frame | Jpeg], count: int, canvas: Size, gpu: torch.device | None
+) -> Tensor:
+    """[count, H, W, 3] with the frames at the top left; the model masks the rest.
+
+    For a `gpu`, the result is either pinned or already there.
+    """
+    shape = (count, canvas[1], canvas[0], 3)
+    jpegs = [frame for frame in frames if isinstance(frame, Jpeg)]
+    if gpu and jpegs and len(jpegs) == len(frames):
+        try:
+            return _decode_on_gpu(jpegs, shape, gpu)
+        except (RuntimeError, ImportError) as error:
+            _report(str(error).partition("\n")[0])
+    images = torch.empty(shape, dtype=torch.uint8, pin_memory=gpu is not None)
+    for image, frame in zip(images.numpy(), frames, strict=False):
+        pixels = frame.decode() if isinstance(frame, Jpeg) else frame
+        image[: pixels.shape[0], : pixels.shape[1]] = pixels
+    return images
+
+
+def _decode_on_gpu(jpegs: list[Jpeg], shape: tuple[int, ...], gpu: torch.device) -> Tensor:
+    from torchvision.io import ImageReadMode, decode_jpeg
+
+    encoded = [torch.from_numpy(jpeg.content) for jpeg in jpegs]
+    with NOT_RECORDING, torch.cuda.stream(_stream(gpu)):
+        images = torch.empty(shape, dtype=torch.uint8, device=gpu)
+        decoded = decode_jpeg(encoded, ImageReadMode.RGB, gpu)
+        for image, frame, jpeg in zip(images, decoded, jpegs, strict=False):
+            _, height, width = frame.shape
+            source, target = (frame.contiguous(), width, height), (image, shape[2], *jpeg.size)
+            grid = (blocks(jpeg.size[0]), jpeg.size[1])
+            launch("resize", "resize", gpu, grid, *source, *target, jpeg.mirrored)
+        _stream(gpu).synchronize()
+    return images
+
+
+@cache
+def _stream(gpu: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(gpu, priority=-1)
+
+
+@cache
+def _report(cause: str) -> None:
+    log.warning("The GPU cannot decode some frames (%s), so OpenCV does.", cause)

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from mmvis.data import canvas
+from mmvis.data.frames import FrameError, Jpeg, load_frame
+from tests.support import GOLDEN, needs_reference
+
+GPU = torch.device("cuda", 0)
+
+
+def test_only_whole_upright_jpegs_of_the_right_size_stay_encoded(tmp_path):
+    def load(name, size=(40, 20)):
+        return load_frame(tmp_path / name, size, (20, 10), mirrored=True, defer=True)
+
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 255, (20, 40, 3), np.uint8))
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    for name, options in (("a.jpg", {}), ("a.png", {}), ("turned.jpg", {"exif": exif})):
+        image.save(tmp_path / name, **options)
+    assert [isinstance(load(name), Jpeg) for name in ("a.jpg", "a.png", "turned.jpg")] == [1, 0, 0]
+    plain = load_frame(tmp_path / "a.jpg", (40, 20), (20, 10))
+    assert np.array_equal(
+        canvas.stack_frames([load("a.jpg")], 1, (32, 32), None)[0, :10, :20], plain[:, ::-1]
+    )
+    with pytest.raises(FrameError, match="is 40x20"):
+        load("a.jpg", (80, 40))
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:100])
+    with pytest.raises(FrameError, match="Cannot decode"):
+        load("cut.jpg")
+
+
+@pytest.mark.gpu
+@needs_reference
+def test_the_gpu_decodes_and_resizes_as_opencv_does():
+    jobs = [
+        ("scooter/00055.jpg", (1280, 720), (640, 360), False),
+        ("horse/00010.jpg", (854, 480), (640, 360), True),
+        ("fish-upright/00000.jpg", (300, 480), (360, 576), True),
+    ]
+    jpegs = [load_frame(GOLDEN / "frames" / name, *rest, defer=True) for name, *rest in jobs]
+    images = canvas.stack_frames(jpegs, 4, (640, 576), GPU)
+    assert images.is_cuda
+    for image, jpeg in zip(images.cpu().numpy(), jpegs, strict=False):
+        difference = image[: jpeg.size[1], : jpeg.size[0]].astype(int) - jpeg.decode()
+        print(jpeg.path.parent.name, np.abs(difference).mean(), difference.mean())
+        assert np.abs(difference).mean() < 2  # of 255; the decoders upsample colour differently
+        assert abs(difference.mean()) < 1
+
+
+@pytest.mark.gpu
+def test_opencv_takes_over_if_the_gpu_cannot_decode(shapes, monkeypatch, caplog):
+    monkeypatch.delattr("torchvision.io.decode_jpeg")
+    jpeg = load_frame(shapes / "valid/JPEGImages/0001/00000.jpg", (128, 128), (64, 64), defer=True)
+    assert np.array_equal(canvas.stack_frames([jpeg], 1, (64, 64), GPU)[0], jpeg.decode())
+    assert "so OpenCV does" in caplog.text
