@@ -14,7 +14,7 @@ $(READY): pyproject.toml
 	touch $@
 
 data/shapes/valid.json: | $(READY)
-	$(BIN)/python tools/generate_shapes.py data/shapes
+	$(BIN)/python -m mmvis.data.shapes data/shapes
 
 quickstart: $(READY) data/shapes/valid.json
 	$(BIN)/python tools/train.py $(TINY) --seed 0

@@ -1,5 +1,5 @@
 # A small network that learns generated videos from scratch, in minutes on a CPU.
-# tools/generate_shapes.py writes the videos; `make quickstart` runs everything.
+# `python -m mmvis.data.shapes` writes the videos; `make quickstart` runs everything.
 
 _base_ = "masktrack_r50_fpn_1x_youtubevos.py"
 

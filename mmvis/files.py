@@ -42,7 +42,10 @@ def parse_json(content: bytes | msgspec.Raw, kind: type[T], where: object) -> T:
     except UnicodeError:
         raise MmvisError(f"{where}: the text is not UTF-8. Save the file as UTF-8.") from None
     except (msgspec.DecodeError, RecursionError) as error:
-        raise MmvisError(f"{where}: not valid JSON, or cut off ({error}).") from None
+        raise MmvisError(
+            f"{where}: not valid JSON, or cut off ({error}). Give a whole .json file, unzipped "
+            "and without NaN."
+        ) from None
 
 
 def write_error(path: Path, error: OSError) -> MmvisError:

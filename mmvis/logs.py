@@ -16,7 +16,8 @@ _logger = logging.getLogger("mmvis")
 
 class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), file=sys.stderr)  # above any progress bar
+        with suppress(OSError):  # A terminal that has gone must not keep a run from saving.
+            tqdm.write(self.format(record), file=sys.stderr)  # above any progress bar
 
 
 class _File(logging.FileHandler):

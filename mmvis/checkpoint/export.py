@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mmvis.checkpoint import native
-from mmvis.checkpoint.containers import write_container
+from mmvis.checkpoint.containers import read_container, write_container
 from mmvis.checkpoint.dialects import to_original
 from mmvis.checkpoint.weights import Weights
 from mmvis.config.geometry import ORIGINAL
@@ -16,8 +16,8 @@ def export(weights: Weights, out: Path, original_names: bool) -> None:
         raise MmvisError(f"{weights.path} ({weights.dialect}) is not an mmvis checkpoint.")
     if out.suffix not in (".safetensors", ".pth"):
         raise MmvisError(f"Cannot write {out}: end the name in .safetensors or .pth.")
-    if out.exists() and out.samefile(weights.path):
-        raise MmvisError(f"{out} is the checkpoint itself. Choose another name.")
+    if out.exists() and (out.samefile(weights.path) or "optimizer" in read_container(out)):
+        raise MmvisError(f"{out} is a checkpoint that would be lost. Choose another name.")
     if not original_names:
         write_container(out, native.pack(meta, weights.tensors))
         return

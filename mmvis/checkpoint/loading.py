@@ -20,7 +20,7 @@ from mmvis.model.masktrack import MaskTrackRCNN
 
 log = logging.getLogger(__name__)
 
-_WITHOUT_COCO = "To start from an ImageNet backbone instead, add --load_from none."
+_WITHOUT_COCO = "To go on without it, from model.pretrained, add --load_from none."
 _WITHOUT_BACKBONE = (
     "To use another backbone, or none, add --cfg-options "
     "model.pretrained=hf://timm/resnet50.a1_in1k or model.pretrained=None."
@@ -58,6 +58,8 @@ def start_model(config: Config, classes: Sequence[str], weights: Weights | None)
         log.info("Kept the backbone of %s. All other layers start fresh.", weights.path)
         return model
 
+    if changed := changed_meaning(weights, config):
+        log.warning(changed)
     model = _build(config, classes, weights)
     fresh = model.state_dict()
     names = class_names(weights, config, classes)
@@ -86,13 +88,8 @@ def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> 
     if weights.is_backbone:
         raise MmvisError(f"{weights.path} is only a backbone. Give a trained checkpoint.")
     _require_style(weights, config)
-    changed = differences(weights.meta.config, config) if weights.meta else {}
-    if lines := [line for key, line in changed.items() if key.startswith(_MEANINGFUL)]:
-        raise MmvisError(
-            f"{weights.path} was trained under other settings:\n  "
-            + "\n  ".join(lines)
-            + "\nUse the config of its run."
-        )
+    if changed := changed_meaning(weights, config):
+        raise MmvisError(f"{changed}\nUse the config of its run.")
     names = class_names(weights, config, expected)
     if names is None and weights.class_count:
         raise MmvisError(
@@ -109,6 +106,13 @@ def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> 
         tensors = tensors | {name: torch.zeros_like(tensor) for name, tensor in head.items()}
     _copy(tensors, model, weights)
     return model
+
+
+def changed_meaning(weights: Weights, config: Config) -> str | None:
+    """How the config would read our own weights otherwise than their run did, if it would."""
+    changed = differences(weights.meta.config, config) if weights.meta else {}
+    lines = "".join(f"\n  {line}" for key, line in changed.items() if key.startswith(_MEANINGFUL))
+    return f"{weights.path} was trained under other settings:{lines}" if lines else None
 
 
 def class_names(weights: Weights, config: Config, expected: Sequence[str]) -> list[str] | None:

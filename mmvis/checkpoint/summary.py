@@ -5,7 +5,7 @@ from collections import Counter
 
 import msgspec
 
-from mmvis.checkpoint.loading import start_model
+from mmvis.checkpoint.loading import changed_meaning, start_model
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import Weights, read_weights
 from mmvis.config import Config, load_config
@@ -23,7 +23,6 @@ def summarise(source: str, config: Config | None = None) -> str:
     names = ", ".join(weights.classes) if weights.classes else "the file does not name them"
     progress = weights.progress
     rows = {
-        "File": str(weights.path),
         "Dialect": weights.dialect,
         "Geometry": weights.geometry.name if weights.geometry else "that of the config",
         "Classes": f"{weights.class_count}: {names}" if weights.class_count else "none",
@@ -33,10 +32,22 @@ def summarise(source: str, config: Config | None = None) -> str:
         "Resumable": "yes" if progress and weights.optimizer else "no",
     }
     lines = [
-        textwrap.fill(f"{title:<11}{text}", 100, subsequent_indent=" " * 11, break_long_words=False)
+        textwrap.fill(
+            f"{title:<11}{text}",
+            100,
+            subsequent_indent=" " * 11,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
         for title, text in rows.items()
     ]
-    return "\n".join([*lines, _trial(weights, msgspec.structs.replace(config, load_from=source))])
+    return "\n".join(
+        [
+            f"File       {weights.path}",
+            *lines,
+            _trial(weights, msgspec.structs.replace(config, load_from=source)),
+        ]
+    )
 
 
 def _trial(weights: Weights, config: Config) -> str:
@@ -54,4 +65,6 @@ def _trial(weights: Weights, config: Config) -> str:
         name for name, part in model.named_children() if part.state_dict() and name not in counts
     ]
     loaded = ", ".join(f"{part} ({count})" for part, count in counts.items())
-    return f"Loads      {loaded} tensors\nFresh      {', '.join(fresh) or 'nothing'}"
+    report = f"Loads      {loaded} tensors\nFresh      {', '.join(fresh) or 'nothing'}"
+    changed = changed_meaning(weights, config)
+    return f"{report}\nTesting would refuse it: {changed}" if changed else report

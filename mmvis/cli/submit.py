@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from mmvis.cli.options import add_flag, add_run, read_run
 from mmvis.cluster.sites import load_site, make_request
 from mmvis.distributed.deadline import parse_duration
+from mmvis.errors import MmvisError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -20,6 +21,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     config = read_run(args)
+    if ":" not in args.time:
+        raise MmvisError(f"--time {args.time} has no unit. Write H:MM:SS, as in 12:00:00.")
     site, seconds = load_site(args.site), parse_duration(args.time)
     request = make_request(site, args.group, args.resource, args.nodes, seconds)
     from mmvis.cluster.submit import submit

@@ -14,7 +14,7 @@ def configure(parser: ArgumentParser) -> None:
         "out",
         type=Path,
         metavar="FILE",
-        help="FILE.json, or FILE.pkl, which gets a .json too (default: WORK_DIR/results.json)",
+        help="FILE.json, or FILE.pkl, which gets a .json too (default: in the work directory)",
     )
     add_flag(parser, "eval", nargs="+", choices=["segm"], help="implied wherever there are labels")
     add_flag(parser, "load_result", action="store_true", help="read --out and skip the network")
@@ -27,9 +27,13 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     config = read_config(args)
     start_ranks(args)
-    out = args.out or Path(config.work_dir, "results.json").expanduser()
-    pictures = args.save_path or (out.parent / "show" if args.show else None)
     from mmvis.inference.testing import run_test
+    from mmvis.training.workdir import WorkDir
 
+    folder = Path(args.checkpoint).expanduser().parent
+    if not WorkDir(folder).description.exists():
+        folder = Path(config.work_dir).expanduser()
+    out = args.out or folder / "results.json"
+    pictures = args.save_path or (out.parent / "show" if args.show else None)
     if scores := run_test(config, args.checkpoint, out, pictures, args.load_result):
         print(scores)

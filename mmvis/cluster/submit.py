@@ -6,17 +6,17 @@ import subprocess
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
-from mmvis.checkpoint.loading import fetch_start
 from mmvis.cluster import scripts
 from mmvis.cluster.sites import Request
-from mmvis.config import Config
+from mmvis.config import Config, load_config
 from mmvis.data.dataset import open_dataset
 from mmvis.errors import MmvisError
 from mmvis.files import write_bytes
 from mmvis.inference.videos import check_classes
 from mmvis.ops.health import Gpu, missing_code, survey
-from mmvis.training.resume import find_start
+from mmvis.training.resume import changes_to_result, find_start
 from mmvis.training.setup import open_data, set_up
 from mmvis.training.workdir import WorkDir
 
@@ -63,16 +63,26 @@ def _check_run(
     config: Config, work_dir: WorkDir, request: Request, validate: bool, restart: bool
 ) -> Config:
     """Do all that the job will do before its first step, downloads included."""
+    earlier = work_dir.path / "job" / scripts.CONFIG
+    if earlier.exists() and not restart and not work_dir.checkpoints():
+        config = _as_submitted(config, earlier)
     start, resumed = find_start(config, work_dir, restart, validate)
-    weights = None if resumed else fetch_start(config)
-    if restart and any(
-        path and path.resolve().parent == work_dir.path.resolve()
-        for path in (weights, start.checkpoint)
-    ):
-        raise MmvisError("--restart would move the starting weights. Choose another --work_dir.")
     setup = set_up(start, resumed, *open_data(config, validate), request.ranks)
     check_classes(setup.model.classes, open_dataset(*config.data.test.sources[0]).annotations)
     return start.config
+
+
+def _as_submitted(config: Config, path: Path) -> Config:
+    """A job that has saved nothing may still be queued, and must not get another run's config."""
+    submitted = load_config(path)
+    config = replace(config, seed=submitted.seed) if config.seed is None else config
+    if changed := changes_to_result(msgspec.to_builtins(submitted), config):
+        raise MmvisError(
+            f"A job with other settings was submitted for {path.parent.parent}:\n  "
+            + "\n  ".join(changed.values())
+            + "\nChoose another --work_dir, or cancel that job and add --restart."
+        )
+    return config
 
 
 def _check_torch(request: Request, fatal: bool) -> None:

@@ -84,7 +84,7 @@ class _TrackRecord(msgspec.Struct):
     segmentations: list[msgspec.Raw]
     bboxes: list[tuple[float, float, float, float] | None] | None = None
     areas: list[float | None] | None = None
-    iscrowd: bool | None = False
+    iscrowd: bool | float | None = False
 
 
 class _Outline(msgspec.Struct):
@@ -102,6 +102,10 @@ def load_annotations(path: Path) -> Annotations:
     try:
         file = parse_json(content, _File, path)
     except MmvisError:
+        if content.lstrip().startswith(b"["):
+            raise MmvisError(
+                f"{path} is a list, as results are. Give an annotation file."
+            ) from None
         if parse_json(content, _Outline, path).images:
             raise MmvisError(
                 f"{path} has one record per image, as COCO and mmtracking write them. "

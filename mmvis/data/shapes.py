@@ -4,6 +4,7 @@ Each video has two objects of one class that swap sides, so that only their colo
 apart, and sometimes a third object of any class.
 """
 
+import argparse
 from pathlib import Path
 from typing import Any
 
@@ -83,3 +84,9 @@ def _track(bitmaps: NDArray[np.bool_]) -> dict[str, Any]:
         "bboxes": [rle.bounding_box(m, HEIGHT) if len(m) else None for m in masks],
         "areas": [rle.area(m) or None for m in masks],
     }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, nargs="?", default=Path("data/shapes"))
+    generate(parser.parse_args().out)

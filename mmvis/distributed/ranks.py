@@ -14,7 +14,7 @@ _VARIABLES = (
     ("slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
 )
 _LOCAL_SIZES = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
-LAUNCH_ID = "MMVIS_LAUNCH_ID"
+LAUNCH_ID, SPAWNER_PID = "MMVIS_LAUNCH_ID", "MMVIS_SPAWNER_PID"  # set by --gpus N
 # Together these are the same for all ranks of a launch, and differ from any other launch's.
 _LAUNCH_IDS = (LAUNCH_ID, "PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID")
 

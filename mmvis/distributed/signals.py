@@ -1,13 +1,21 @@
 """Turns the signals of terminals and schedulers, and the deadline, into a request to stop."""
 
+import os
 import signal
 import threading
 import time
 from types import FrameType
 from typing import Self
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+from mmvis.distributed.ranks import SPAWNER_PID
+
 OUT_OF_TIME = "the time limit"
+
+
+def stop_signals() -> list[signal.Signals]:
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    always = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2]
+    return always if under_nohup else [*always, signal.SIGHUP]
 
 
 class StopRequest:
@@ -21,12 +29,14 @@ class StopRequest:
     def reason(self) -> str | None:
         if self.received:
             return self.received[0]
+        if os.environ.get(SPAWNER_PID, parent := str(os.getppid())) != parent:
+            return "the end of the process that started the ranks"
         late = self.deadline is not None and time.monotonic() >= self.deadline
         return OUT_OF_TIME if late else None
 
     def __enter__(self) -> Self:
         on_main_thread = threading.current_thread() is threading.main_thread()
-        self.before = {s: signal.signal(s, self._note) for s in SIGNALS if on_main_thread}
+        self.before = {s: signal.signal(s, self._note) for s in stop_signals() if on_main_thread}
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -8,8 +8,8 @@ import time
 import uuid
 from collections.abc import Sequence
 
-from mmvis.distributed.ranks import LAUNCH_ID
-from mmvis.distributed.signals import SIGNALS
+from mmvis.distributed.ranks import LAUNCH_ID, SPAWNER_PID
+from mmvis.distributed.signals import stop_signals
 from mmvis.errors import MmvisError
 
 _GRACE_SECONDS = 30  # for the other ranks to notice by themselves that one has ended
@@ -18,6 +18,7 @@ _GRACE_SECONDS = 30  # for the other ranks to notice by themselves that one has 
 def spawn(arguments: Sequence[str], count: int) -> int:
     """Run `mmvis ARGUMENTS` as that many ranks, pass signals on, and return their status."""
     shared = {LAUNCH_ID: uuid.uuid4().hex, "WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count)}
+    shared[SPAWNER_PID] = str(os.getpid())
     ranks = [
         subprocess.Popen(
             [sys.executable, "-m", "mmvis", *arguments],
@@ -31,7 +32,7 @@ def spawn(arguments: Sequence[str], count: int) -> int:
         for process in ranks:
             process.send_signal(signal.SIGTERM if number == signal.SIGINT else number)
 
-    before = {number: signal.signal(number, forward) for number in SIGNALS}
+    before = {number: signal.signal(number, forward) for number in stop_signals()}
     try:
         while not any(statuses := [process.poll() for process in ranks]) and None in statuses:
             time.sleep(0.05)

@@ -37,8 +37,8 @@ def run_test(
     with join(config.dist_params.backend, out.parent) as world:
         with world.together():
             dataset = open_dataset(*config.data.test.sources[0])
-            if _json_path(out).exists() and _json_path(out).samefile(dataset.annotations.path):
-                raise MmvisError(f"{_json_path(out)} is the annotation file. Choose another --out.")
+            if not reuse or out != _json_path(out):
+                writers.require_replaceable(_json_path(out))
             for folder in filter(None, (out.parent, pictures)):
                 require_writable(folder)
         tracked = None if reuse else _track(config, checkpoint, dataset, world)

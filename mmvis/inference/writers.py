@@ -17,7 +17,7 @@ from mmvis.data.frames import BadFrames, read_frame
 from mmvis.drawing.overlay import Image, Mark, contact_sheet, draw, save_image
 from mmvis.errors import MmvisError
 from mmvis.evaluation.results import Result
-from mmvis.files import PlainUnpickler, atomic_write, write_bytes
+from mmvis.files import PlainUnpickler, atomic_write, read_utf8, write_bytes
 from mmvis.inference.tracks import Sighting, TrackedVideo
 
 _LEAST_SCORE_SHOWN = 0.1
@@ -25,6 +25,23 @@ _SHEET_VIDEOS, _SHEET_FRAMES = 6, 8
 _LAST_PIXEL = np.array(
     [0, 0, 1, 1]
 )  # The pickle's boxes end at their last pixel, as the original's.
+
+
+def require_replaceable(path: Path) -> None:
+    """Refuse a results file's name if it, or its zip's, belongs to something else."""
+    submission, taken = path.with_suffix(".zip"), []
+    if path.is_file() and read_utf8(path).lstrip()[:1] not in (b"[", b""):
+        taken.append(path)
+    if submission.is_file():
+        try:
+            with zipfile.ZipFile(submission) as archive:
+                taken += [] if archive.namelist() == ["results.json"] else [submission]
+        except zipfile.BadZipFile:
+            taken.append(submission)
+    if taken:
+        raise MmvisError(
+            f"{taken[0]} does not hold results, and would be lost. Choose another --out."
+        )
 
 
 def write_results(path: Path, results: Sequence[Result]) -> None:
@@ -121,7 +138,8 @@ def write_pictures(folder: Path, tracked: Sequence[TrackedVideo], dataset: Datas
         on_sheet = np.linspace(0, len(frames) - 1, _SHEET_FRAMES).round()
         row = []
         for index, (name, sightings) in enumerate(zip(video.file_names, frames, strict=True)):
-            frame = None
+            path, frame = folder / str(position) / f"{index}.png", None
+            path.unlink(missing_ok=True)  # an earlier test's
             with bad_frames.skipping(dataset.image_root / name):
                 frame = read_frame(dataset.image_root / name, (video.width, video.height))
             if frame is None:
@@ -138,7 +156,7 @@ def write_pictures(folder: Path, tracked: Sequence[TrackedVideo], dataset: Datas
             ]
             picture = draw(frame, marks)
             if sightings:
-                save_image(folder / str(position) / f"{index}.png", picture)
+                save_image(path, picture)
             if len(rows) < _SHEET_VIDEOS and index in on_sheet:
                 row.append(picture)
         if row:

@@ -8,6 +8,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
+from importlib.util import find_spec
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -185,12 +186,16 @@ def describe_run(work_dir: WorkDir, meta: Meta, compute: Compute) -> None:
     write_bytes(work_dir.description, msgspec.json.format(msgspec.json.encode(description)))
 
 
-def _board(work_dir: WorkDir, start: Progress) -> Any:
-    try:
-        from torch.utils.tensorboard import SummaryWriter
-    except ImportError:
+def require_hooks(config: Config) -> None:
+    wanted = any(hook.type == "TensorboardLoggerHook" for hook in config.log_config.hooks)
+    if wanted and not find_spec("tensorboard"):
         raise MmvisError(
             "TensorboardLoggerHook needs TensorBoard. Run `pip install tensorboard`, or take the "
             "hook out of log_config.hooks."
-        ) from None
+        )
+
+
+def _board(work_dir: WorkDir, start: Progress) -> Any:
+    from torch.utils.tensorboard import SummaryWriter
+
     return SummaryWriter(str(work_dir.path / "tf_logs"), purge_step=start.iter + 1)

@@ -89,5 +89,5 @@ class Loop:
                 path = self.keeper.finish(self.progress)
                 raise Unfinished(
                     f"Stopped by {reason} after step {self.progress.iter}, and saved {path}. "
-                    "Run the same command to continue."
+                    "Run the same command, less any --restart, to continue."
                 )

@@ -4,7 +4,7 @@ import logging
 import secrets
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -46,6 +46,8 @@ class Start(NamedTuple):
 def find_start(
     config: Config, work_dir: WorkDir, restart: bool, validate: bool
 ) -> tuple[Start, Weights | None]:
+    if restart:
+        _require_start_elsewhere(config, work_dir)
     resumed, same_run = _find_resumed(config, work_dir, restart)
     config = replace(config, seed=_choose_seed(config, work_dir, resumed, restart))
     if resumed is None or resumed.progress is None:
@@ -57,6 +59,16 @@ def find_start(
     unscored = same_run and validate and epoch not in validation_aps(read_metrics(work_dir))
     finished = epoch >= config.total_epochs and not unscored
     return Start(config, resumed.path, same_run, finished), resumed
+
+
+def _require_start_elsewhere(config: Config, work_dir: WorkDir) -> None:
+    source = Path(
+        config.resume_from or config.load_from or config.model.pretrained or ""
+    ).expanduser()
+    if source.is_file() and source.resolve() in map(Path.resolve, work_dir.checkpoints()):
+        raise MmvisError(
+            f"--restart would move {source}, which the run starts from. Choose another --work_dir."
+        )
 
 
 def _find_resumed(config: Config, work_dir: WorkDir, restart: bool) -> tuple[Weights | None, bool]:
@@ -92,17 +104,21 @@ def _choose_seed(config: Config, work_dir: WorkDir, resumed: Weights | None, res
     return secrets.randbelow(2**32)
 
 
+def changes_to_result(stored: dict[str, Any], config: Config) -> dict[str, str]:
+    free = (*_FREE, "test_cfg.rpn.") if config.train_cfg.rpn_proposal else _FREE
+    return {k: line for k, line in differences(stored, config).items() if not k.startswith(free)}
+
+
 def _check_settings(config: Config, resumed: Weights, strict: bool) -> None:
     """Show how the settings differ from the run's. If `strict`, refuse what alters the result."""
     if resumed.meta is None:
         return
-    free = (*_FREE, "test_cfg.rpn.") if config.train_cfg.rpn_proposal else _FREE
-    changed = differences(resumed.meta.config, config)
+    changed = changes_to_result(resumed.meta.config, config)
     if config.total_epochs > resumed.meta.config["total_epochs"]:
         log.info("%s. The run goes on under the same lr_config.", changed.pop("total_epochs"))
     if config.data.pairs_per_step == resumed.meta.step_pairs:
         changed.pop("data.pairs_per_step", None)  # It only spells out what the run has had.
-    if lines := "".join(f"\n  {line}" for key, line in changed.items() if not key.startswith(free)):
+    if lines := "".join(f"\n  {line}" for line in changed.values()):
         message = f"The settings differ from those of {resumed.path}:{lines}"
         if strict:
             raise MmvisError(f"{message}\n{_WAYS_OUT.format(resumed.path)}")

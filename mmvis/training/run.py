@@ -38,7 +38,7 @@ def train(
         deadline: when to save and stop, on the clock of `time.monotonic`.
         stage_dir: a folder on each node's own disk, to copy the frames to first.
 
-    After the deadline, SIGINT, SIGTERM, SIGUSR1 or SIGUSR2, this saves and raises an MmvisError.
+    After the deadline or a signal to stop, this saves and raises an MmvisError.
     """
     work_dir = WorkDir(Path(config.work_dir).expanduser())
     with join(config.dist_params.backend, work_dir.path) as world, ExitStack() as stack:

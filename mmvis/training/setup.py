@@ -14,6 +14,7 @@ from mmvis.data.pairs import Pairs, class_names
 from mmvis.evaluation import NO_LABELS
 from mmvis.inference.videos import check_classes
 from mmvis.model.masktrack import MaskTrackRCNN
+from mmvis.training.log import require_hooks
 from mmvis.training.plan import Plan, batches_per_step
 from mmvis.training.resume import Start, check_data
 
@@ -53,6 +54,7 @@ def set_up(
     """This needs no GPU, so a login node can try it before a job is queued."""
     config, classes = start.config, class_names(datasets)
     assert config.seed is not None
+    require_hooks(config)
     stated = {config.model.bbox_head.num_classes, config.model.mask_head.num_classes}
     if wrong := stated - {None, len(classes) + 1}:
         log.warning(

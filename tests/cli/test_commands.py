@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -114,6 +115,13 @@ def test_the_pickle_load_result_and_pictures(run_test, tmp_path):
     assert "would run builtins.print" in run_test("--out", tmp_path / "r.pkl", "--load_result")[2]
 
 
+def test_results_go_beside_the_runs_checkpoint_and_old_pictures_go(run_test, trained):
+    run_test("--show")
+    assert read_json(trained / "results.json") and list(trained.glob("show/*/*.png"))
+    run_test("--show", options=["test_cfg.rcnn.score_thr=1"])
+    assert not read_json(trained / "results.json") and not list(trained.glob("show/*/*.png"))
+
+
 def test_an_undecodable_frame_has_no_objects(run_test, own_shapes, tmp_path):
     (own_shapes / "valid/JPEGImages/0001/00002.jpg").write_bytes(b"junk")
     status, _, log = run_test("--out", tmp_path / "r.pkl")
@@ -145,11 +153,15 @@ def test_another_geometry_is_not_exported_as_the_original(mmvis, trained, tmp_pa
     )
 
 
-def test_refusals_are_one_message(run_test, mmvis, own_shapes, tmp_path):
+def test_refusals_are_one_message(run_test, mmvis, trained, own_shapes, tmp_path):
+    shutil.make_archive(tmp_path / "frames", "zip", own_shapes / "valid")
     out = ("--out", tmp_path / "r.json")
     for (status, printed, log), message in [
         (run_test("--out", tmp_path / "r.txt"), "ends in .json or .pkl"),
-        (run_test("--out", own_shapes / "valid.json"), "is the annotation file"),
+        (run_test("--out", own_shapes / "valid.json"), "valid.json does not hold results"),
+        (run_test("--out", own_shapes / "train.json"), "train.json does not hold results"),
+        (run_test("--out", tmp_path / "frames.json"), "frames.zip does not hold results"),
+        (mmvis("export", trained / "epoch_1.pth", trained / "epoch_2.pth"), "would be lost"),
         (run_test("--out", own_shapes / "valid.json/r.json"), "Cannot write"),
         (run_test(*out, checkpoint="absent.pth"), "There is no file absent.pth"),
         (run_test(*out, checkpoint=own_shapes / "valid.json"), "not a dict of weights"),

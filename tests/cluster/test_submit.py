@@ -124,6 +124,7 @@ def test_a_limit_that_allows_no_progress_is_a_failure(mmvis, shapes, tmp_path):
         ("--site abci3 --group a;b", [], "not a group's name"),
         ("--site abci3 --group g --resource rt_HG --nodes 2", [], "1 to 1 nodes"),
         ("--site abci3 --group g --time 200:00:00", [], "allows 168 hours"),
+        ("--site slurm --time 4", [], "Write H:MM:SS"),
         ("--site reedbush --group g --stage", [], "no local disk"),
         ("--site slurm", ["data.test.ann_file=typo.json"], "no annotation file"),
         ("--site slurm", ["load_from=typo.pth"], "no file typo.pth"),
@@ -134,6 +135,16 @@ def test_faults_are_met_before_queueing(submit, queue, flags, options, message):
     status, _, log = submit(*flags.split(), options=options)
     assert status == 1 and message in log
     assert not queue.exists()
+
+
+def test_a_queued_job_keeps_its_settings(submit, tmp_path):
+    submit("--site", "slurm")
+    first = (tmp_path / "run/job/config.json").read_text()
+    assert submit("--site", "slurm")[0] == 0
+    status, _, log = submit("--site", "slurm", options=["optimizer.lr=0.5"])
+    assert status == 1 and "optimizer.lr: was 0.001, is now 0.5" in log
+    assert (tmp_path / "run/job/config.json").read_text() == first
+    assert submit("--site", "slurm", "--restart", options=["optimizer.lr=0.5"])[0] == 0
 
 
 def test_a_torch_without_code_for_the_nodes_is_refused(submit, monkeypatch):

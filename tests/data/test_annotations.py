@@ -46,7 +46,7 @@ def test_files_without_labels(tmp_path, tracks):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
 def test_files_as_editors_save_them(tmp_path, encoding):
-    data = content(video_id="5", category_id=7.0, iscrowd="0", areas=["4", None, 4.0])
+    data = content(video_id="5", category_id=7.0, iscrowd=0.0, areas=["4", None, 4.0])
     text = json.dumps(data, indent=1, ensure_ascii=False).replace("\n", "\r\n")
     (tmp_path / "a.json").write_bytes(text.encode(encoding))
     annotations = load_annotations(tmp_path / "a.json")
@@ -68,7 +68,7 @@ def test_files_as_editors_save_them(tmp_path, encoding):
         (content() | {"videos": content()["videos"] * 2}, "video id 5 occurs twice"),
         (content() | {"categories": []}, "lists no categories"),
         ({"images": [{"id": 1}], "videos": [{"id": 1}]}, "one record per image"),
-        ([], "Expected `object`"),
+        ([], "is a list, as results are"),
     ],
 )
 def test_refusals(tmp_path, data, message):

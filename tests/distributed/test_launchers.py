@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -81,16 +80,12 @@ def test_more_ranks_than_videos(alone, own_shapes, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the ranks in /proc")
 def test_one_ranks_signal_stops_all_and_a_dead_rank_ends_the_job(shapes, tmp_path):
-    def interrupt(number):
+    def interrupt(number, victim=1):
         process = start_mmvis("train", TINY, "--gpus", 2, *own)
-        log = tmp_path / "metrics.jsonl"
-        size = log.stat().st_size if log.exists() else 0
-        while not log.exists() or log.stat().st_size <= size:
-            assert process.poll() is None, process.stdout.read()
-            time.sleep(0.01)
+        assert any("Finished epoch" in line for line in process.stdout)
         children = Path("/proc").glob("[0-9]*/stat")
         ranks = sorted(int(path.parent.name) for path in children if parent(path) == process.pid)
-        os.kill(ranks[1], number)
+        os.kill([*ranks, process.pid][victim], number)
         return process
 
     def parent(stat):
@@ -105,6 +100,7 @@ def test_one_ranks_signal_stops_all_and_a_dead_rank_ends_the_job(shapes, tmp_pat
     output = finish(interrupt(signal.SIGKILL), 1)
     assert "Rank 0 of 2 has lost another rank" in output
     assert "Rank 1 was ended by SIGKILL" in output
+    assert "Stopped by the end of the process" in finish(interrupt(signal.SIGKILL, victim=-1), -9)
 
 
 def test_a_run_goes_on_with_another_number_of_gpus(alone, shapes, tmp_path):

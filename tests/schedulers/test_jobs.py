@@ -106,7 +106,7 @@ def test_the_plain_scripts(cluster, shapes, tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tools").symlink_to(ROOT / "tools")
-    shell(f"qsub -g gaa1 tools/qsub_train.sh {' '.join(settings(shapes, 'run', 20))}", {})
+    shell(f"qsub -g gaa1 tools/qsub_train.sh {' '.join(settings(shapes, 'run', 20))} --restart", {})
     cluster.wait()
     (log,) = tmp_path.glob("qsub_train.sh.o*")
     assert "Stopped by the time limit" in log.read_text() and "Finished: " in log.read_text()

@@ -3,6 +3,7 @@
 import random
 import shutil
 import signal
+import sys
 import time
 
 import pytest
@@ -105,8 +106,9 @@ def test_ten_kills_change_nothing(shapes, tmp_path):
 @pytest.mark.parametrize("gpu", [False, pytest.param(True, marks=pytest.mark.gpu)])
 def test_each_signal_saves_and_the_run_goes_on_mid_epoch(run, before_step, monkeypatch, gpu):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
     whole = run(name="whole")
-    names = {2: "SIGINT", 6: "SIGTERM", 7: "SIGUSR1", 9: "SIGUSR2"}
+    names = {2: "SIGINT", 6: "SIGTERM", 7: "SIGUSR1", 9: "SIGUSR2", 10: "SIGHUP"}
     signals = iter(names.values())
     before_step(names, lambda _: signal.raise_signal(signal.Signals[next(signals)]))
     for step, name in names.items():
@@ -122,7 +124,7 @@ def test_the_command_says_unfinished_by_its_status(mmvis, shapes, tmp_path, befo
         "train", TINY, "--work-dir", tmp_path, "--cfg-options", f"data_root={shapes}"
     )
     assert status == 75
-    assert "Run the same command to continue" in log
+    assert "Run the same command" in log
     assert (tmp_path / "latest.pth").resolve().name == "iter_1_1.pth"
 
 
@@ -139,7 +141,15 @@ def test_finished_longer_changed_and_restarted(run, caplog):
     with pytest.raises(MmvisError, match="no annotation file"):
         run(data="absent", restart=True)
     assert first.exists()  # A restart that cannot start moves nothing.
-    run({"total_epochs": 1, "load_from": first.parent / "latest.pth"}, restart=True)
+    with pytest.raises(MmvisError, match="which the run starts from"):
+        run({"load_from": first.parent / "latest.pth"}, restart=True)
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        pytest.raises(MmvisError, match="needs TensorBoard"),
+    ):
+        patch.setitem(sys.modules, "tensorboard", None)
+        run({"log_config.hooks": [{"type": "TensorboardLoggerHook"}]}, restart=True)
+    run({"total_epochs": 1}, restart=True)
     assert len(metrics(first.parent)) == 6
     assert len(metrics(first.parent / "previous_1")) == 12
     assert load(first.parent / "previous_1/latest.pth")["meta"]["progress"]["iter"] == 12
