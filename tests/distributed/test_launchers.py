@@ -63,6 +63,7 @@ def test_two_ranks_match_one_process(name, alone, shapes, tmp_path):
         ours, theirs = ([record[key] for record in metrics(x, mode)] for x in (tmp_path, alone))
         assert ours and ours == pytest.approx(theirs, abs=1e-5)
 
+    own += ["--out", tmp_path / "results.json"]
     output = finish(start_mmvis("test", TINY, alone / "latest.pth", *own, launcher=launcher))
     assert output.count("AP per class") == 1
     assert read_json(tmp_path / "results.json") == read_json(alone / "results.json") != []
@@ -72,7 +73,7 @@ def test_two_ranks_match_one_process(name, alone, shapes, tmp_path):
 def test_more_ranks_than_videos(alone, own_shapes, tmp_path):
     data = read_json(own_shapes / "valid.json")
     write_json(own_shapes / "valid.json", data | {"videos": data["videos"][:1], "annotations": []})
-    own = options(own_shapes, f"work_dir={tmp_path}")
+    own = [*options(own_shapes), "--out", tmp_path / "results.json"]
     finish(start_mmvis("test", TINY, alone / "latest.pth", "--gpus", 2, *own))
     expected = [track for track in read_json(alone / "results.json") if track["video_id"] == 1]
     assert read_json(tmp_path / "results.json") == expected
