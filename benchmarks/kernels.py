@@ -14,6 +14,9 @@ from mmvis.config.schema import RoiExtractorConfig, RoiLayerConfig
 from mmvis.model.rois import RoiPooler
 from mmvis.ops.nms import nms
 
+Work = Callable[[], object]
+Timer = Callable[[Work], float]
+
 MATRIX = "Matrix kernels"
 _GROUPS = {
     MATRIX: "xmma|nvjet|cutlass|gemm|gemv|cudnn|splitK",
@@ -29,7 +32,7 @@ _GROUPS = {
 }
 
 
-def milliseconds(work: Callable[[], object], repeats: int = 50) -> float:
+def milliseconds(work: Work, repeats: int = 50) -> float:
     """Wall time of a call, launching included, after two to warm up."""
     for count in (2, repeats):
         torch.cuda.synchronize()
@@ -40,7 +43,7 @@ def milliseconds(work: Callable[[], object], repeats: int = 50) -> float:
     return 1000 * (time.perf_counter() - start) / repeats
 
 
-def breakdown(work: Callable[[], object]) -> dict[str, float]:
+def breakdown(work: Work) -> dict[str, float]:
     """Milliseconds on the device, by kind of kernel."""
     milliseconds(work, 1)
     with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
@@ -51,6 +54,11 @@ def breakdown(work: Callable[[], object]) -> dict[str, float]:
         group = next(name for name, pattern in _GROUPS.items() if re.search(pattern, event.key))
         times[group] += event.device_time_total / 1000
     return dict(times.most_common())
+
+
+def device_time(work: Work) -> float:
+    """The kernels' own milliseconds, which is what a call costs inside a graph."""
+    return sum(breakdown(work).values())
 
 
 def _boxes(count: int) -> torch.Tensor:
@@ -65,7 +73,7 @@ def _boxes(count: int) -> torch.Tensor:
     return torch.cat([starts, (starts + sides).minimum(frame)], 2)
 
 
-def roi_align_times(dtype: torch.dtype) -> tuple[float, float]:
+def roi_align_times(dtype: torch.dtype, timer: Timer) -> tuple[float, float]:
     """Ours and torchvision's, forward and backward, for a step's box RoIs and mask RoIs."""
     maps = [
         torch.randn(8, 96 >> level, 160 >> level, 256, device="cuda", dtype=dtype)
@@ -87,20 +95,20 @@ def roi_align_times(dtype: torch.dtype) -> tuple[float, float]:
             torch.autograd.grad(pooled, maps, pooled.detach())
 
         return (
-            milliseconds(lambda: both_ways(lambda: ours(maps, boxes, valid))),
-            milliseconds(lambda: both_ways(lambda: theirs(named, list(boxes), [(384, 640)] * 8))),
+            timer(lambda: both_ways(lambda: ours(maps, boxes, valid))),
+            timer(lambda: both_ways(lambda: theirs(named, list(boxes), [(384, 640)] * 8))),
         )
 
     (ours_7, theirs_7), (ours_14, theirs_14) = times(128, 7), times(32, 14)
     return ours_7 + ours_14, theirs_7 + theirs_14
 
 
-def nms_times() -> tuple[float, float]:
+def nms_times(timer: Timer) -> tuple[float, float]:
     """Ours and torchvision's for a step's proposals: 8 images, 5 levels, 200 boxes by score."""
     boxes = _boxes(1000)
     grouped, order = boxes.view(8, 5, 200, 4), torch.arange(1000, device="cuda")
     valid, scores, levels = grouped[..., 0] >= 0, -order.float(), order // 200
     return (
-        milliseconds(lambda: nms(grouped, valid, 0.7)),
-        milliseconds(lambda: [torchvision.ops.batched_nms(x, scores, levels, 0.7) for x in boxes]),
+        timer(lambda: nms(grouped, valid, 0.7)),
+        timer(lambda: [torchvision.ops.batched_nms(x, scores, levels, 0.7) for x in boxes]),
     )

@@ -137,6 +137,7 @@ def main() -> None:
     if not torch.cuda.is_available():
         raise SystemExit("These benchmarks need a GPU.")
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["MMVIS_CACHE"] = scratch
         run(
             args.video,
             Path(scratch),
@@ -194,11 +195,17 @@ def run(video: Path, root: Path, options: dict[str, object], with_peer: bool) ->
     row("  detections a frame", *(figures["detections"] for figures, _ in tests))
     row("  GPU memory (GiB)", *(memory for _, memory in tests))
     row("One frame (ms)", time_one_frame(configure({"data.frames_per_gpu": 1}), dataset, compute))
-    row("RoIAlign, forward and backward (ms)", *kernels.roi_align_times(compute.dtype))
-    row("NMS (ms)", *kernels.nms_times())
+    for how, timer in (
+        ("launched eagerly", kernels.milliseconds),
+        ("on the device", kernels.device_time),
+    ):
+        row(f"RoIAlign both ways, {how} (ms)", *kernels.roi_align_times(compute.dtype, timer))
+        row(f"NMS, {how} (ms)", *kernels.nms_times(timer))
     large = workload.write_annotations([files["wide"]], 2238, root / "large.json", length=23)
-    title = f"First step, {large['ann_file'].stat().st_size / 1e6:.0f} MB of annotations (s)"
-    row(title, time_start(configure({"data.train": large, "work_dir": root / "large"}), root))
+    print(f"{large['ann_file'].stat().st_size / 1e6:.0f} MB of annotations:")
+    for cache in ("cold", "warm"):
+        changes: dict[str, object] = {"data.train": large, "work_dir": root / cache}
+        row(f"  command to first step, {cache} cache (s)", time_start(configure(changes), root))
 
     step, batch = (
         TrainStep(new_model(config), compute, World()),

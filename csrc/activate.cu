@@ -73,6 +73,19 @@ __device__ void backward(const Pack<T>* __restrict__ gradient, const Pack<T>* __
   }
 }
 
+// The gradient of a coarse residual: each of its cells sums the 2x2 that it served.
+template <typename T, typename Real>
+__device__ void coarsen(const Pack<T>* fine, Pack<T>* coarse, int cells, int packs, int width) {
+  const unsigned index = blockIdx.x * kThreads + threadIdx.x;
+  const unsigned cell = index / packs, pack = index % packs;
+  if (cell >= cells) return;
+  const unsigned corner = cell / width * 4 * width + cell % width * 2;
+  PackSum<T, Real> sum;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) sum.add(1, fine[(corner + i / 2 * 2 * width + i % 2) * packs + pack]);
+  coarse[index] = sum.rounded();
+}
+
 #define KERNELS(name, T, Real)                                                                  \
   extern "C" __global__ void activate_forward_##name(Pack<T>* map, const Pack<Real>* bias,      \
                                                      const Pack<T>* residual, int cells,        \
@@ -83,6 +96,10 @@ __device__ void backward(const Pack<T>* __restrict__ gradient, const Pack<T>* __
                                                       const Pack<T>* output, Pack<T>* passed,   \
                                                       Real* partial_sums, int cells, int packs) { \
     backward<T, Real>(gradient, output, passed, partial_sums, cells, packs);                    \
+  }                                                                                             \
+  extern "C" __global__ void activate_coarsen_##name(const Pack<T>* fine, Pack<T>* coarse,      \
+                                                     int cells, int packs, int width) {         \
+    coarsen<T, Real>(fine, coarse, cells, packs, width);                                        \
   }
 
 FOR_EACH_DTYPE(KERNELS)

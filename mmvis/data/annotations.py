@@ -1,12 +1,14 @@
 """YouTube-VIS annotation files.
 
 Masks stay as slices of the file's own bytes and are parsed on use, so a file takes little more
-memory than its size. Every mask is checked once on loading.
+memory than its size. Every mask is checked on loading. For a large file, the boxes and areas that
+come of this are cached, and stand for the check from then on.
 """
 
 import zlib
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -14,11 +16,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis import rle
+from mmvis import __version__, rle
 from mmvis.errors import MmvisError, listing
-from mmvis.files import parse_json, read_utf8
+from mmvis.files import atomic_write, parse_json, read_utf8
+from mmvis.paths import cache_dir
 
 VideoId = int | str
+
+LARGE_FILE_BYTES = 2**24
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,19 +125,29 @@ def load_annotations(path: Path) -> Annotations:
 
     categories = {category.id: category.name for category in file.categories}
     videos = {video_key(record.id): _video(record, path) for record in file.videos}
-    for record in file.annotations or []:
+    checksum, records = zlib.crc32(content), file.annotations or []
+    cached = cache_dir() / "annotations" / f"{__version__}-{len(content)}-{checksum:08x}.npy"
+    known = _read_measures(cached, records)
+    measures = []
+    for index, record in enumerate(records):
         try:
             video = videos.get(video_key(record.video_id))
             if video is None:
                 raise ValueError(f"video_id {record.video_id!r} is not among the videos")
             if record.category_id not in categories:
                 raise ValueError(f"category_id {record.category_id} is not among the categories")
-            video.tracks.append(_track(record, video))
+            measures.append(known[index] if known else _measure(record, video))
         except ValueError as error:
             raise MmvisError(
                 f"{path}, track {record.id}: {error}. Correct or remove this track."
             ) from None
-    return Annotations(path, list(videos.values()), categories, zlib.crc32(content))
+        masks, boxes, areas = record.segmentations, measures[-1][:, :4], measures[-1][:, 4]
+        crowd = bool(record.iscrowd)
+        video.tracks.append(Track(record.id, record.category_id, crowd, masks, boxes, areas))
+    if measures and not known and len(content) >= LARGE_FILE_BYTES:
+        with suppress(MmvisError), atomic_write(cached) as out:  # The cache may be read-only.
+            np.save(out, np.concatenate(measures))
+    return Annotations(path, list(videos.values()), categories, checksum)
 
 
 def video_key(video_id: VideoId) -> tuple[bool, VideoId]:
@@ -156,7 +171,16 @@ def _video(record: _VideoRecord, path: Path) -> Video:
     return Video(record.id, record.width, record.height, names)
 
 
-def _track(record: _TrackRecord, video: Video) -> Track:
+def _read_measures(path: Path, records: list[_TrackRecord]) -> list[NDArray[np.float64]]:
+    ends = np.cumsum([0, *(len(record.segmentations) for record in records)])
+    with suppress(OSError, ValueError, EOFError):
+        if (measures := np.load(path)).shape == (ends[-1], 5):
+            return np.split(measures, ends[1:-1])
+    return []
+
+
+def _measure(record: _TrackRecord, video: Video) -> NDArray[np.float64]:
+    """Check a track, and return its box and area in each frame, [T, 5]."""
     length = len(video.file_names)
     for name in ("segmentations", "bboxes", "areas"):
         entries = getattr(record, name)
@@ -182,5 +206,4 @@ def _track(record: _TrackRecord, video: Video) -> Track:
         areas[frame], boxes[frame] = area or 0, 0 if empty else box or 0
     if not (np.isfinite(boxes).all() and np.isfinite(areas).all()):
         raise ValueError("a box or an area is not a finite number")
-    crowd = bool(record.iscrowd)
-    return Track(record.id, record.category_id, crowd, record.segmentations, boxes, areas)
+    return np.column_stack([boxes, areas])

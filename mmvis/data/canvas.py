@@ -11,7 +11,7 @@ from torch import Tensor
 from mmvis.data.frames import Frame, Jpeg, Size
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import NOT_RECORDING
-from mmvis.ops.launch import blocks, launch
+from mmvis.ops.resize import resize_into
 
 log = logging.getLogger(__name__)
 
@@ -56,11 +56,7 @@ def _decode_on_gpu(jpegs: list[Jpeg], shape: tuple[int, ...], gpu: torch.device)
     with NOT_RECORDING, torch.cuda.stream(_stream(gpu)):
         images = torch.empty(shape, dtype=torch.uint8, device=gpu)
         decoded = decode_jpeg(encoded, ImageReadMode.RGB, gpu)
-        for image, frame, jpeg in zip(images, decoded, jpegs, strict=False):
-            _, height, width = frame.shape
-            source, target = (frame.contiguous(), width, height), (image, shape[2], *jpeg.size)
-            grid = (blocks(jpeg.size[0]), jpeg.size[1])
-            launch("resize", "resize", gpu, grid, *source, *target, jpeg.mirrored)
+        resize_into(images, decoded, [(jpeg.size, jpeg.mirrored) for jpeg in jpegs])
         _stream(gpu).synchronize()
     return images
 

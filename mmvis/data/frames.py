@@ -1,7 +1,7 @@
 """Decoding and resizing frames. A frame is a BGR uint8 array, turned as its EXIF tag says."""
 
-import io
 import logging
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,8 +21,9 @@ log.setLevel(logging.WARNING)  # Only the rank that meets a bad frame can name i
 Frame = NDArray[np.uint8]
 Size = tuple[int, int]  # (width, height)
 
-_JPEG_START_AND_END = b"\xff\xd8\xff\xd9"
-_UPRIGHT = 1
+# JPEG's markers.
+_START_AND_END = b"\xff\xd8\xff\xd9"
+_BASELINE_FRAME, _EXIF, _SCAN = 0xFFC0, 0xFFE1, 0xFFDA
 
 
 class FrameError(MmvisError):
@@ -55,21 +56,20 @@ def read_frame(path: Path, frame_size: Size) -> Frame:
 def load_frame(
     path: Path, frame_size: Size, size: Size, mirrored: bool = False, defer: bool = False
 ) -> Frame | Jpeg:
-    """The frame as the network takes it. With `defer`, a whole and upright JPEG stays encoded."""
-    if defer:
-        content = _read(path)
-        whole = content[:2].tobytes() + content[-2:].tobytes() == _JPEG_START_AND_END
-        if whole and _header(io.BytesIO(content.data)) == (frame_size, _UPRIGHT):
-            return Jpeg(path, content, size, mirrored)
+    """The frame as the network takes it. With `defer`, a plain JPEG stays encoded."""
+    if defer and _plain_jpeg_size(content := _read(path)) == frame_size:
+        return Jpeg(path, content, size, mirrored)
     return resize(read_frame(path, frame_size), size, mirrored)
 
 
 def peek_size(path: Path) -> Size | None:
     """The size that decoding will give, from the header alone; None if that cannot be read."""
-    if (header := _header(path)) is None:
+    try:
+        with Image.open(path) as image:
+            turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            return (image.height, image.width) if turned else image.size
+    except (OSError, ValueError, Image.DecompressionBombError):
         return None
-    (width, height), orientation = header
-    return (height, width) if orientation in (5, 6, 7, 8) else (width, height)
 
 
 def _read(path: Path) -> NDArray[np.uint8]:
@@ -86,13 +86,23 @@ def _decode(path: Path, content: NDArray[np.uint8]) -> Frame:
     raise FrameError(f"Cannot decode {path}: it is damaged, or not an image.")
 
 
-def _header(file: Path | io.BytesIO) -> tuple[Size, int] | None:
-    """The stored size and the EXIF orientation."""
-    try:
-        with Image.open(file) as image:
-            return image.size, image.getexif().get(ExifTags.Base.Orientation, _UPRIGHT)
-    except (OSError, ValueError, Image.DecompressionBombError):
+def _plain_jpeg_size(content: NDArray[np.uint8]) -> Size | None:
+    """The size of a whole baseline colour JPEG without EXIF data, and None for anything else.
+
+    Pillow can tell too, but holds the interpreter lock for longer than a GPU takes to decode.
+    """
+    if content[:2].tobytes() + content[-2:].tobytes() != _START_AND_END:
         return None
+    data, at = content.data, 2
+    with suppress(struct.error):
+        while True:
+            marker, length, _, height, width, colours = struct.unpack_from(">HHBHHB", data, at)
+            if marker == _BASELINE_FRAME:
+                return (width, height) if colours == 3 else None
+            if marker in (_EXIF, _SCAN) or marker < 0xFF00:
+                break
+            at += 2 + length
+    return None
 
 
 def require_size(path: Path, found: Size, expected: Size) -> None:

@@ -37,7 +37,10 @@ class FrameDetections(NamedTuple):
     embeddings: NDArray[np.float32]  # [N, width]
     masks: list[rle.Rle]
 
-    def select(self, rows: NDArray[np.int64]) -> "FrameDetections":
+    def select(self, keep: NDArray[np.bool_]) -> "FrameDetections":
+        if keep.all():
+            return self
+        rows = np.flatnonzero(keep)
         boxes, scores, labels, embeddings, masks = self
         return FrameDetections(
             boxes[rows], scores[rows], labels[rows], embeddings[rows], [masks[row] for row in rows]
@@ -90,13 +93,15 @@ class Predictor:
         found = Detections(*(tensor[: batch.filled] for tensor in found))
         width, height = batch.frame_size
         threshold = self.model.config.test_cfg.rcnn.mask_thr_binary
-        mask_boxes = found.mask_boxes.where(found.scores[..., None] > 0, 0).flatten(0, 1)
-        masks = paste_masks(found.masks.flatten(0, 1), mask_boxes, height, width, threshold)
-        boxes, scores, labels, embeddings = (tensor.cpu().numpy() for tensor in found[:4])
+        # Pasting waits for the device, and so for these copies too.
+        on_host = [tensor.to("cpu", non_blocking=True) for tensor in found[:4]]
+        soft, mask_boxes = found.masks.flatten(0, 1), found.mask_boxes.flatten(0, 1)
+        masks = paste_masks(soft, mask_boxes, height, width, threshold)
+        boxes, scores, labels, embeddings = (tensor.numpy() for tensor in on_host)
         slots = scores.shape[1]
         return [
             FrameDetections(
                 boxes[i], scores[i], labels[i], embeddings[i], masks[i * slots : (i + 1) * slots]
-            ).select(np.flatnonzero(scores[i] > 0))
+            ).select(scores[i] > 0)
             for i in range(batch.filled)
         ]

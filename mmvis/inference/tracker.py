@@ -9,6 +9,7 @@ Floats = NDArray[np.floating]
 Ints = NDArray[np.int64]
 
 DROPPED = -1
+_NEW = -1  # as a detection's choice
 
 
 class Tracker:
@@ -31,15 +32,16 @@ class Tracker:
         affinity = self._affinity(boxes, scores, labels, embeddings)
         choices, best = affinity.argmax(1) - 1, affinity.max(1)
 
+        claims: dict[int, int] = {}  # for each chosen track, its best detection
+        for row in np.argsort(-best, kind="stable").tolist():
+            claims.setdefault(int(choices[row]), row)
+        claims.pop(_NEW, None)
+        continued, winners = np.array([list(claims), list(claims.values())], np.int64)
         tracks = np.full(len(boxes), DROPPED)
-        ranked = np.argsort(-best, kind="stable")
-        ranked = ranked[choices[ranked] >= 0]
-        continued, first = np.unique(choices[ranked], return_index=True)
-        winners = ranked[first]
         tracks[winners] = continued
         self.embeddings[continued], self.boxes[continued] = embeddings[winners], boxes[winners]
 
-        if len(new := np.flatnonzero(choices < 0)):
+        if len(new := np.flatnonzero(choices == _NEW)):
             tracks[new] = len(self.labels) + np.arange(len(new))
             self.embeddings = np.concatenate([self.embeddings, embeddings[new]])
             self.boxes = np.concatenate([self.boxes, boxes[new]])
@@ -47,23 +49,24 @@ class Tracker:
         return tracks
 
     def _affinity(self, boxes: Floats, scores: Floats, labels: Ints, embeddings: Floats) -> Floats:
-        """[detections, 1 + tracks], where column 0 stands for a new track."""
+        """[detections, 1 + tracks], where column 0 stands for a new track.
 
-        def with_new(value: float, matrix: NDArray[np.generic]) -> Floats:
-            return np.hstack([np.full((len(matrix), 1), float(value)), matrix])
-
-        logits = with_new(0, embeddings @ self.embeddings.T)
-        return (
-            logits
-            - np.logaddexp.reduce(logits, axis=1, keepdims=True)
-            + self.score_weight * np.log(scores)[:, None]
-            + self.iou_weight * with_new(self.new_iou, _iou(boxes[:, None], self.boxes))
-            + self.label_weight * with_new(1, labels[:, None] == self.labels)
-        )
+        It adds the log-softmax of the embeddings' products to the weighted cues.
+        """
+        logits, cues = np.zeros((2, len(boxes), 1 + len(self.labels)))
+        logits[:, 1:] = embeddings @ self.embeddings.T
+        logits -= logits.max(1, keepdims=True)
+        cues[:, 0] = self.iou_weight * self.new_iou + self.label_weight
+        cues[:, 1:] = self.iou_weight * _iou(boxes, self.boxes)
+        cues[:, 1:] += self.label_weight * (labels[:, None] == self.labels)
+        own = self.score_weight * np.log(scores) - np.log(np.exp(logits).sum(1))
+        return logits + cues + own[:, None]
 
 
 def _iou(a: Floats, b: Floats) -> Floats:
-    overlap = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    shared = np.maximum(overlap, 0).prod(-1)
-    areas = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
-    return shared / (areas - shared)
+    """[len(a), len(b)]"""
+    (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = a.T[..., None], b.T
+    width = np.maximum(np.minimum(ax2, bx2) - np.maximum(ax1, bx1), 0)
+    height = np.maximum(np.minimum(ay2, by2) - np.maximum(ay1, by1), 0)
+    shared = width * height
+    return shared / ((ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared)

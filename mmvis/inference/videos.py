@@ -87,9 +87,7 @@ def track_videos(
                 found = next(detections)
                 labels = file_labels[found.labels]
                 decoded = not bad_frames.paths or dataset.image_root / name not in bad_frames.paths
-                found = found._replace(labels=labels).select(
-                    np.flatnonzero((labels >= 0) & decoded)
-                )
+                found = found._replace(labels=labels).select((labels >= 0) & decoded)
                 frames.append(link(tracker, found))
                 bar.update()
             yield TrackedVideo(video, frames)

@@ -27,7 +27,7 @@ class Detections(NamedTuple):
     labels: Tensor  # [B, D]
     embeddings: Tensor  # [B, D, width]
     masks: Tensor  # [B, D, M, M], probabilities
-    mask_boxes: Tensor  # [B, D, 4], what each mask is stretched over
+    mask_boxes: Tensor  # [B, D, 4], what each mask is stretched over; empty for padding
 
 
 class MaskTrackRCNN(nn.Module):
@@ -113,4 +113,6 @@ class MaskTrackRCNN(nn.Module):
         embeddings = self.track_head(self.box_pooler(pyramid, boxes, scores > 0))
         masks = self.mask_head(self.mask_pooler(pyramid, boxes, scores > 0), labels).sigmoid()
         boxes = to_frame(boxes, scales[:, None], self.geometry)
-        return Detections(boxes, scores, labels, embeddings, *self.mask_head.place(masks, boxes))
+        masks, mask_boxes = self.mask_head.place(masks, boxes)
+        mask_boxes = mask_boxes.where(scores[..., None] > 0, 0)
+        return Detections(boxes, scores, labels, embeddings, masks, mask_boxes)

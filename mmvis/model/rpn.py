@@ -1,6 +1,7 @@
 """Region proposal network (Ren et al., NeurIPS 2015)."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -78,15 +79,15 @@ class RPN(nn.Module):
     @torch.no_grad()
     def propose(self, output: RpnOutput, sizes: Tensor, config: ProposalConfig) -> Proposals:
         """The best anchors of each level, decoded and thinned by NMS; then the best of all."""
-        width = min(config.nms_pre, max(output.counts))
-        level_scores, level_rows, start = [], [], 0
-        for logits in output.logits.split(output.counts, 1):
-            best, rows = logits.topk(min(width, logits.shape[1]))
-            padding = (0, width - best.shape[1])
-            level_scores.append(F.pad(best, padding, value=-torch.inf))
-            level_rows.append(F.pad(rows + start, padding))
-            start += logits.shape[1]
-        scores, rows = torch.stack(level_scores, 1), torch.cat(level_rows, 1)
+        most = max(output.counts)
+        levels = output.logits.split(output.counts, 1)
+        padded = [F.pad(logits, (0, most - logits.shape[1]), value=-torch.inf) for logits in levels]
+        scores, rows = torch.stack(padded, 1).topk(min(config.nms_pre, most))  # [B, levels, N]
+        starts = accumulate(output.counts[:-1], initial=0)
+        rows = torch.cat(
+            [own + start for own, start in zip(rows.unbind(1), starts, strict=True)], 1
+        )
+        rows = rows.clamp(max=len(output.anchors) - 1)  # for the padding
 
         boxes = self.coder.decode(take(output.deltas, rows), output.anchors[rows], sizes[:, None])
         by_level = boxes.view(*scores.shape, 4)

@@ -52,7 +52,16 @@ class _OnGpu(torch.autograd.Function):
         kernel, tensors = typed("activate_backward", gradient), (gradient, output, passed, sums)
         launch("activate", kernel, gradient.device, (down, across), *tensors, cells, packs)
 
-        passed = for_residual = passed.permute(0, 3, 1, 2)
-        if ctx.coarse_width:
-            for_residual = F.avg_pool2d(passed, 2, divisor_override=1)
-        return passed, sums.sum(0), for_residual if ctx.needs_input_grad[2] else None, None
+        for_residual = None
+        if ctx.needs_input_grad[2]:
+            for_residual = (_coarsen(passed) if ctx.coarse_width else passed).permute(0, 3, 1, 2)
+        return passed.permute(0, 3, 1, 2), sums.sum(0), for_residual, None
+
+
+def _coarsen(fine: Tensor) -> Tensor:
+    images, height, width, channels = fine.shape
+    coarse = fine.new_empty(images, height // 2, width // 2, channels)
+    grid = (blocks(coarse.numel() // PACK), 1)
+    sizes = (coarse.shape[:3].numel(), channels // PACK, width // 2)
+    launch("activate", typed("activate_coarsen", fine), fine.device, grid, fine, coarse, *sizes)
+    return coarse

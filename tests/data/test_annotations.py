@@ -80,3 +80,23 @@ def test_a_cut_off_file(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(content())[:-9])
     with pytest.raises(MmvisError, match="a.json: not valid JSON, or cut off"):
         load_annotations(tmp_path / "a.json")
+
+
+def test_a_large_file_is_checked_once_for_each_content(tmp_path, monkeypatch):
+    monkeypatch.setenv("MMVIS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("mmvis.data.annotations.LARGE_FILE_BYTES", 0)
+    data = content()
+    data["annotations"] += content(id=1, segmentations=[None, SQUARE, None])["annotations"]
+
+    def areas():
+        return [track.areas.tolist() for track in load(tmp_path, data).videos[0].tracks]
+
+    assert areas() == [[4, 0, 4], [0, 4, 0]]
+    with monkeypatch.context() as patch:
+        patch.delattr("mmvis.data.annotations._measure")
+        assert areas() == [[4, 0, 4], [0, 4, 0]]
+    next((tmp_path / "cache/annotations").iterdir()).write_bytes(b"damaged")
+    assert areas() == [[4, 0, 4], [0, 4, 0]]
+    data["annotations"][1]["segmentations"][1] = SQUARE | {"counts": [5, 2, 2, 2, 14]}
+    with pytest.raises(MmvisError, match="do not add up"):
+        areas()

@@ -10,7 +10,7 @@ from tests.support import GOLDEN, needs_reference
 GPU = torch.device("cuda", 0)
 
 
-def test_only_whole_upright_jpegs_of_the_right_size_stay_encoded(tmp_path):
+def test_only_plain_jpegs_of_the_right_size_stay_encoded(tmp_path):
     def load(name, size=(40, 20)):
         return load_frame(tmp_path / name, size, (20, 10), mirrored=True, defer=True)
 
@@ -19,7 +19,10 @@ def test_only_whole_upright_jpegs_of_the_right_size_stay_encoded(tmp_path):
     exif[0x0112] = 3
     for name, options in (("a.jpg", {}), ("a.png", {}), ("turned.jpg", {"exif": exif})):
         image.save(tmp_path / name, **options)
-    assert [isinstance(load(name), Jpeg) for name in ("a.jpg", "a.png", "turned.jpg")] == [1, 0, 0]
+    image.save(tmp_path / "progressive.jpg", progressive=True)
+    image.convert("L").save(tmp_path / "grey.jpg")
+    encoded = [path.name for path in tmp_path.iterdir() if isinstance(load(path.name), Jpeg)]
+    assert encoded == ["a.jpg"]
     plain = load_frame(tmp_path / "a.jpg", (40, 20), (20, 10))
     assert np.array_equal(
         canvas.stack_frames([load("a.jpg")], 1, (32, 32), None)[0, :10, :20], plain[:, ::-1]
@@ -39,12 +42,11 @@ def test_the_gpu_decodes_and_resizes_as_opencv_does():
         ("horse/00010.jpg", (854, 480), (640, 360), True),
         ("fish-upright/00000.jpg", (300, 480), (360, 576), True),
     ]
-    jpegs = [load_frame(GOLDEN / "frames" / name, *rest, defer=True) for name, *rest in jobs]
-    images = canvas.stack_frames(jpegs, 4, (640, 576), GPU)
+    jpegs = [load_frame(GOLDEN / "frames" / name, *rest, defer=True) for name, *rest in jobs] * 6
+    images = canvas.stack_frames(jpegs, 19, (640, 576), GPU)
     assert images.is_cuda
     for image, jpeg in zip(images.cpu().numpy(), jpegs, strict=False):
         difference = image[: jpeg.size[1], : jpeg.size[0]].astype(int) - jpeg.decode()
-        print(jpeg.path.parent.name, np.abs(difference).mean(), difference.mean())
         assert np.abs(difference).mean() < 2  # of 255; the decoders upsample colour differently
         assert abs(difference.mean()) < 1
 
