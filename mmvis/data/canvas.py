@@ -2,18 +2,22 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from mmvis.data.frames import Frame, Jpeg, Size
+from mmvis.data.frames import Frame, FrameError, Jpeg, Size
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import NOT_RECORDING
 from mmvis.ops.resize import resize_into
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 # GPUs with a JPEG engine. On the others nvJPEG does half the work on one core, and is no gain.
 _JPEG_ENGINES = ((8, 0), (9, 0), (10, 0))
@@ -22,7 +26,18 @@ _JPEG_ENGINES = ((8, 0), (9, 0), (10, 0))
 warnings.filterwarnings("ignore", "The image decoding and encoding capabilities of TorchVision")
 
 
-def decodes_on_gpu(compute: Compute) -> bool:
+def deferring(load: Callable[[bool], T], compute: Compute) -> T:
+    """`load(defer)`, leaving JPEGs to the GPU if that is a gain.
+
+    A frame that proves undecodable only then is met again by a plain load, which can skip it.
+    """
+    if _decodes_on_gpu(compute):
+        with suppress(FrameError):
+            return load(True)
+    return load(False)
+
+
+def _decodes_on_gpu(compute: Compute) -> bool:
     if compute.exact or not compute.on_gpu:
         return False
     return torch.cuda.get_device_capability(compute.device) in _JPEG_ENGINES

@@ -10,7 +10,7 @@ import numpy as np
 
 from mmvis.checkpoint.classes import map_classes
 from mmvis.data.annotations import Annotations, Video
-from mmvis.data.canvas import decodes_on_gpu
+from mmvis.data.canvas import deferring
 from mmvis.data.dataset import Dataset
 from mmvis.data.frames import BadFrames, Frame, Jpeg, Size, load_frame
 from mmvis.data.prefetch import loader_threads, prefetch
@@ -63,16 +63,18 @@ def track_videos(
     file_labels = np.array(map_classes(predictor.model.classes, names))
     bad_frames = BadFrames(config.data.max_bad_frames)
 
-    defer = decodes_on_gpu(predictor.compute)
-
-    def image(path: Path, frame_size: Size) -> Frame | Jpeg:
+    def image(path: Path, frame_size: Size, defer: bool) -> Frame | Jpeg:
         with bad_frames.skipping(path):
             return load_frame(path, frame_size, predictor.input_size(frame_size), defer=defer)
         return np.zeros((1, 1, 3), np.uint8)  # What is found in this is left out below.
 
     def load(job: tuple[Size, list[str]]) -> FrameBatch:
         size, file_names = job
-        return predictor.prepare((image(dataset.image_root / n, size) for n in file_names), size)
+        paths = [dataset.image_root / name for name in file_names]
+        return deferring(
+            lambda defer: predictor.prepare((image(path, size, defer) for path in paths), size),
+            predictor.compute,
+        )
 
     threads = loader_threads(config.data.workers_per_gpu, cores, predictor.compute.on_gpu)
     total = sum(len(video.file_names) for video in videos)

@@ -64,9 +64,8 @@ class MaskTrackRCNN(nn.Module):
         rows = torch.arange(height, device=images.device) < sizes[:, 1:]
         columns = torch.arange(width, device=images.device) < sizes[:, :1]
         pixels = ((images.flip(3) if self.to_rgb else images) - self.pixel_mean) / self.pixel_std
-        return pixels.where(rows[:, :, None, None] & columns[:, None, :, None], 0).permute(
-            0, 3, 1, 2
-        )
+        inside = rows[:, :, None, None] & columns[:, None, :, None]
+        return pixels.where(inside, 0).permute(0, 3, 1, 2)
 
     def pyramid(self, images: Tensor, sizes: Tensor) -> list[Tensor]:
         return self.fpn(self.backbone(self.normalise(images, sizes)))
@@ -79,9 +78,8 @@ class MaskTrackRCNN(nn.Module):
 
         anchors = self.rpn(key)
         proposal_config = train.rpn_proposal or self.config.test_cfg.rpn
-        rois = sample_rois(
-            self.rpn.propose(anchors, batch.sizes, proposal_config), batch, train.rcnn
-        )
+        proposals = self.rpn.propose(anchors, batch.sizes, proposal_config)
+        rois = sample_rois(proposals, batch, train.rcnn)
         features = self.box_pooler(key, rois.boxes, rois.assignment.used)
 
         most = train.rcnn.sampler.max_positives

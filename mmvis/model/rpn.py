@@ -68,10 +68,9 @@ class RPN(nn.Module):
         count = self.anchors.per_cell
         spare = -5 * count % 8  # Tensor cores want a multiple of 8 outputs.
         weight = torch.cat([self.classifier.weight, self.regressor.weight]).flatten(1)
+        bias = torch.cat([self.classifier.bias, self.regressor.bias])
         weight = F.pad(weight, (0, 0, 0, spare)).to(hidden[0].dtype)
-        bias = F.pad(torch.cat([self.classifier.bias, self.regressor.bias]), (0, spare)).to(
-            weight.dtype
-        )
+        bias = F.pad(bias, (0, spare)).to(hidden[0].dtype)
         outputs = torch.cat([F.linear(x, weight, bias) for x in hidden], 1)
         logits, deltas, _ = outputs.split([count, 4 * count, spare], 2)
         return logits.float().flatten(1), deltas.float().reshape(len(outputs), -1, 4)
@@ -84,10 +83,8 @@ class RPN(nn.Module):
         padded = [F.pad(logits, (0, most - logits.shape[1]), value=-torch.inf) for logits in levels]
         scores, rows = torch.stack(padded, 1).topk(min(config.nms_pre, most))  # [B, levels, N]
         starts = accumulate(output.counts[:-1], initial=0)
-        rows = torch.cat(
-            [own + start for own, start in zip(rows.unbind(1), starts, strict=True)], 1
-        )
-        rows = rows.clamp(max=len(output.anchors) - 1)  # for the padding
+        overall = [own + start for own, start in zip(rows.unbind(1), starts, strict=True)]
+        rows = torch.cat(overall, 1).clamp(max=len(output.anchors) - 1)  # The padding overshoots.
 
         boxes = self.coder.decode(take(output.deltas, rows), output.anchors[rows], sizes[:, None])
         by_level = boxes.view(*scores.shape, 4)
@@ -108,15 +105,9 @@ class RPN(nn.Module):
         config: RpnTrainConfig,
         size_divisor: int,
     ) -> dict[str, Tensor]:
-        anchors, sizes = output.anchors, batch.sizes[:, None]
-        padded_sizes = -(-sizes // size_divisor) * size_divisor
-        eligible = (output.cells[:, :2] * (STRIDES[0] << output.cells[:, 2:]) < padded_sizes).all(2)
-        if (border := config.allowed_border) >= 0:
-            inside = (anchors[:, :2] >= -border) & (anchors[:, 2:] <= sizes + border)
-            eligible &= inside.all(2)
-        assignment = assign(
-            anchors[None], eligible, batch.boxes, batch.labels >= 0, config.assigner
-        )
+        anchors, present = output.anchors, batch.labels >= 0
+        eligible = _eligible(output, batch.sizes[:, None], size_divisor, config.allowed_border)
+        assignment = assign(anchors[None], eligible, batch.boxes, present, config.assigner)
         rows, drawn = sample(assignment, batch.seeds, config.sampler)
 
         targets = self.coder.encode(take(batch.boxes, drawn.objects), anchors[rows])
@@ -125,11 +116,19 @@ class RPN(nn.Module):
         own = torch.arange(rows.shape[1], device=rows.device) * per_cell + rows % per_cell
         logits, deltas = take(logits, own), take(deltas, own)
         errors = F.smooth_l1_loss(deltas, targets, reduction="none", beta=config.smoothl1_beta)
-        entropy = F.binary_cross_entropy_with_logits(
-            logits, drawn.positive.float(), reduction="none"
-        )
+        is_object = drawn.positive.float()
+        entropy = F.binary_cross_entropy_with_logits(logits, is_object, reduction="none")
         count = (drawn.positive.sum(1).clamp(min=1) + drawn.negative.sum(1).clamp(min=1)).sum()
         return {
             "loss_rpn_cls": (entropy * drawn.weights(config.pos_weight)).sum() / count,
             "loss_rpn_reg": masked_sum(errors.sum(2), drawn.positive) / count,
         }
+
+
+def _eligible(output: RpnOutput, sizes: Tensor, size_divisor: int, border: int) -> Tensor:
+    """[B, A]: the anchors on an image's own padded area that stick out by at most `border`."""
+    corners = output.cells[:, :2] * (STRIDES[0] << output.cells[:, 2:])
+    eligible = corners < -(-sizes // size_divisor) * size_divisor
+    if border >= 0:
+        eligible &= (output.anchors[:, :2] >= -border) & (output.anchors[:, 2:] <= sizes + border)
+    return eligible.all(2)

@@ -7,7 +7,7 @@ from itertools import islice
 
 from mmvis.checkpoint.native import Progress
 from mmvis.data.batch import Batch, collate
-from mmvis.data.canvas import decodes_on_gpu
+from mmvis.data.canvas import deferring
 from mmvis.data.prefetch import loader_threads, prefetch
 from mmvis.distributed.signals import OUT_OF_TIME, StopRequest
 from mmvis.errors import MmvisError, Unfinished
@@ -49,8 +49,11 @@ class Loop:
         return self.progress
 
     def _load(self, place: tuple[int, int]) -> Batch:
-        compute, divisor = self.step.compute, self.config.data.train.size_divisor
-        return collate(self.setup.pairs.load(*place, decodes_on_gpu(compute)), divisor, compute.gpu)
+        pairs, compute = self.setup.pairs, self.step.compute
+        divisor = self.config.data.train.size_divisor
+        return deferring(
+            lambda defer: collate(pairs.load(*place, defer), divisor, compute.gpu), compute
+        )
 
     def _train(self, batches: Iterator[Batch]) -> None:
         at, began = self.progress, time.perf_counter()

@@ -4,8 +4,9 @@ import torch
 from PIL import Image
 
 from mmvis.data import canvas
+from mmvis.data.batch import collate
 from mmvis.data.frames import FrameError, Jpeg, load_frame
-from tests.support import GOLDEN, needs_reference
+from tests.support import GOLDEN, needs_reference, pairs_of, tiny_config
 
 GPU = torch.device("cuda", 0)
 
@@ -32,6 +33,19 @@ def test_only_plain_jpegs_of_the_right_size_stay_encoded(tmp_path):
     (tmp_path / "cut.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:100])
     with pytest.raises(FrameError, match="Cannot decode"):
         load("cut.jpg")
+
+
+def test_a_jpeg_with_a_sound_header_and_broken_tables_is_still_skipped(
+    own_shapes, monkeypatch, caplog
+):
+    path = own_shapes / "train/JPEGImages/0002/00003.jpg"
+    path.write_bytes(path.read_bytes().replace(b"\xff\xdb", b"\xff\xfe"))  # tables to comments
+    assert isinstance(load_frame(path, (128, 128), (128, 128), defer=True), Jpeg)
+    monkeypatch.setattr(canvas, "_decodes_on_gpu", lambda _: True)
+    pairs = pairs_of(tiny_config(own_shapes))
+    for index in range(len(pairs)):
+        canvas.deferring(lambda defer, index=index: collate(pairs.load(0, index, defer), 32), None)
+    assert caplog.text.count("0002/00003.jpg") == 1
 
 
 @pytest.mark.gpu
