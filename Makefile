@@ -41,4 +41,5 @@ test-schedulers: $(READY)
 
 # VIDEO is any 720p video file.
 bench: $(READY)
+	$(BIN)/python -m benchmarks.scoring
 	$(BIN)/python -m benchmarks.speed "$(VIDEO)"

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from benchmarks.direct_scoring import twelve_numbers
+from benchmarks.scoring import write_case
 from mmvis import MmvisError, rle
 from mmvis.evaluation import evaluate
 from tests.support import write_json
@@ -100,3 +102,11 @@ def test_faulty_results_are_refused_by_record(run, bad, message):
 def test_no_labels(run):
     with pytest.raises(MmvisError, match="has no labels"):
         run([], truths=())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_cases_against_the_direct_protocol(tmp_path, seed):
+    files = write_case(tmp_path, seed, videos=12, tracks=12, frames=3, size=(640, 480))
+    expected = twelve_numbers(*files)
+    assert min(expected) > 0
+    assert list(evaluate(*files).summary.values()) == pytest.approx(expected, abs=1e-9)
