@@ -11,6 +11,8 @@ install: $(READY)
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	@# An oracle of the tests. Its own needs would put a second OpenCV over the headless one.
+	$(BIN)/python -m pip install --quiet --no-deps trackeval==1.3.0
 	touch $@
 
 data/shapes/valid.json: | $(READY)
@@ -42,4 +44,5 @@ test-schedulers: $(READY)
 # VIDEO is any 720p video file.
 bench: $(READY)
 	$(BIN)/python -m benchmarks.scoring
+	$(BIN)/python -m benchmarks.annotations
 	$(BIN)/python -m benchmarks.speed "$(VIDEO)"

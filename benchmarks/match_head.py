@@ -10,7 +10,7 @@ from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import read_weights
 from mmvis.data.dataset import open_dataset
 from mmvis.distributed.world import World
-from mmvis.evaluation.ap import score
+from mmvis.evaluation import score
 from mmvis.inference.predictor import Predictor
 from mmvis.inference.tracks import to_results
 from mmvis.inference.videos import track_dataset
@@ -35,7 +35,7 @@ def main() -> None:
             initialise(model.track_head, 0.01)
         predictor = Predictor(model, config.data.test, Compute.choose(config.precision))
         results = to_results(track_dataset(predictor, dataset, World()) or [], annotations)
-        summary = score(annotations, results).summary
+        summary = score(results).summary
         head = f"random, seed {seed}" if seed else "trained"
         print(f"{head:16} AP {summary['AP']:.3f}  AP50 {summary['AP50']:.3f}")
 

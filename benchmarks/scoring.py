@@ -3,7 +3,9 @@
 import os
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import cv2
@@ -12,6 +14,7 @@ import numpy as np
 
 from benchmarks.direct_scoring import twelve_numbers
 from mmvis import rle
+from mmvis.distributed.ranks import own_cores
 from mmvis.evaluation import evaluate
 
 _SHAPES = 200  # Masks are drawn from these, which keeps writing a case quick.
@@ -57,15 +60,26 @@ def write_case(
     return root / "truth.json", root / "results.json"
 
 
+def timed(work: Callable[[], list[float]]) -> tuple[list[float], float]:
+    """The outcome, and the median seconds of three runs."""
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        outcome = work()
+        times.append(time.perf_counter() - start)
+    return outcome, median(times)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["MMVIS_CACHE"] = scratch
         files = write_case(Path(scratch), 0, videos=300, tracks=10, frames=30, size=(1280, 720))
-        start = time.process_time()
-        ours = list(evaluate(*files).summary.values())
-        middle = time.process_time()
-        assert np.allclose(ours, twelve_numbers(*files), rtol=0, atol=1e-9)
-        print(f"mmvis {middle - start:.1f} s, direct {time.process_time() - middle:.1f} s")
+        expected, direct = timed(lambda: twelve_numbers(*files))
+        print(f"Scoring 300 videos directly: {direct:.1f} s")
+        for cores in (own_cores(), {min(own_cores())}):
+            os.sched_setaffinity(0, cores)
+            ours, seconds = timed(lambda: list(evaluate(*files).summary.values()))
+            assert np.allclose(ours, expected, rtol=0, atol=1e-9)
+            print(f"  mmvis on {len(cores)} cores: {seconds:.2f} s, {direct / seconds:.1f}x")
 
 
 if __name__ == "__main__":

@@ -201,7 +201,8 @@ def run(video: Path, root: Path, options: dict[str, object], with_peer: bool) ->
     ):
         row(f"RoIAlign both ways, {how} (ms)", *kernels.roi_align_times(compute.dtype, timer))
         row(f"NMS, {how} (ms)", *kernels.nms_times(timer))
-    large = workload.write_annotations([files["wide"]], 2238, root / "large.json", length=23)
+    videos, length = workload.YOUTUBE_VIS
+    large = workload.write_annotations([files["wide"]], videos, root / "large.json", length)
     print(f"{large['ann_file'].stat().st_size / 1e6:.0f} MB of annotations:")
     for cache in ("cold", "warm"):
         changes: dict[str, object] = {"data.train": large, "work_dir": root / cache}

@@ -18,6 +18,7 @@ from mmvis.checkpoint.classes import KNOWN
 from mmvis.data.frames import peek_size
 
 VIDEO_LENGTH = 32
+YOUTUBE_VIS = (2238, 23)  # videos, and the frames of each that make 100,000 masks
 OBJECTS = 2  # a frame; YouTube-VIS 2019 has 1.7 a video
 
 

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
+from mmvis import limits
 from mmvis.errors import MmvisError
 
 T = TypeVar("T")
@@ -20,9 +21,17 @@ T = TypeVar("T")
 PARTIAL_SUFFIX = ".partial"
 
 
+def require_bounded(path: Path) -> None:
+    if (size := path.stat().st_size) > limits.FILE_BYTES:
+        raise MmvisError(
+            f"{path} has {size >> 30} GiB, and the limit is {limits.FILE_BYTES >> 30}. Split it."
+        )
+
+
 def read_utf8(path: Path) -> bytes:
     """A text file's content in UTF-8, whichever Unicode encoding it was saved in."""
     try:
+        require_bounded(path)
         content = path.read_bytes()
     except OSError as error:
         raise MmvisError(f"Cannot read {path}: {error.strerror}.") from None
@@ -41,7 +50,9 @@ def parse_json(content: bytes | msgspec.Raw, kind: type[T], where: object) -> T:
         raise MmvisError(f"{where}: {error}. docs/data.md describes the format.") from None
     except UnicodeError:
         raise MmvisError(f"{where}: the text is not UTF-8. Save the file as UTF-8.") from None
-    except (msgspec.DecodeError, RecursionError) as error:
+    except RecursionError:
+        raise MmvisError(f"{where}: the JSON is nested too deeply. Remove that part.") from None
+    except msgspec.DecodeError as error:
         raise MmvisError(
             f"{where}: not valid JSON, or cut off ({error}). Give a whole .json file, unzipped "
             "and without NaN."

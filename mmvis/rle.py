@@ -6,13 +6,19 @@ them. Overlaps, training targets and result files are all made from edges, witho
 """
 
 import warnings
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated, TypedDict
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from mmvis import limits
+
 Edges = NDArray[np.int64]
+
+NULL = msgspec.Raw(b"null")
 
 _GROUP_LIMITS = 16 * 32 ** np.arange(7)  # magnitudes that need one more 5-bit group
 
@@ -29,6 +35,12 @@ class _StoredRle(msgspec.Struct):
     counts: str | list[Annotated[int, msgspec.Meta(ge=0, lt=2**40)]]
 
 
+class _Text(msgspec.Struct):
+    size: tuple[int, int]
+    counts: str
+
+
+_texts_decoder = msgspec.json.Decoder(list[_Text | None])
 _Stored = _StoredRle | list[list[float]] | None
 _decoder: msgspec.json.Decoder[_Stored] = msgspec.json.Decoder(_Stored, strict=False)
 
@@ -45,15 +57,41 @@ def is_empty(stored: bytes | msgspec.Raw, height: int, width: int) -> bool:
     """This checks all that `parse` does, and is faster for a list of runs."""
     mask = _read(stored, height, width)
     runs = mask.counts if isinstance(mask, _StoredRle) else None
-    if isinstance(runs, list) and sum(runs) == height * width:
+    if isinstance(runs, list) and len(runs) <= limits.RUNS and sum(runs) == height * width:
         return not any(runs[1::2])
     return not area(_edges(mask, height, width))
 
 
+def texts_of(masks: Sequence[bytes | msgspec.Raw], height: int, width: int) -> list[str] | None:
+    """The strings of JSON masks, not yet checked. None unless each is null or has one, and fits."""
+    if max(map(len, masks)) > limits.MASK_BYTES:
+        return None
+    try:
+        found = _texts_decoder.decode(b"[%b]" % b",".join(masks))
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    if any(mask and mask.size != (height, width) for mask in found):
+        return None
+    return [mask.counts if mask else _empty_text(height * width) for mask in found]
+
+
+def flat_parts(stored: bytes | msgspec.Raw) -> int:
+    """How many parts of a well-formed mask are polygons of under three points."""
+    parts = _decoder.decode(stored) if memoryview(stored)[:1] == b"[" else None
+    return sum(len(part) < 6 for part in parts) if isinstance(parts, list) else 0
+
+
+@lru_cache
+def _empty_text(pixels: int) -> str:
+    return _compress(np.array([pixels]))
+
+
 def _read(stored: bytes | msgspec.Raw, height: int, width: int) -> _Stored:
+    if len(stored) > limits.MASK_BYTES:
+        raise ValueError(f"the mask takes over {limits.MASK_BYTES >> 20} MiB")
     try:
         mask = _decoder.decode(stored)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"the mask is neither RLE nor a list of polygons ({error})") from None
     if isinstance(mask, _StoredRle) and mask.size != (height, width):
         raise ValueError(
@@ -69,11 +107,30 @@ def _edges(mask: _Stored, height: int, width: int) -> Edges:
 
 
 def from_counts(counts: str | list[int], height: int, width: int) -> Edges:
-    runs = _decompress(counts) if isinstance(counts, str) else np.array(counts, np.int64)
-    ends = runs.cumsum()
-    if not len(runs) or runs.min() < 0 or ends[-1] != height * width:
+    if isinstance(counts, str):
+        return from_texts([counts], height, width)[0]
+    return _add_up(np.array(counts, np.int64), np.array([0, len(counts)]), height, width)[0]
+
+
+def from_texts(texts: Sequence[str], height: int, width: int) -> tuple[Edges, NDArray[np.int64]]:
+    """The edges of masks whose frames lie end to end, and the bounds of each one's part of them."""
+    return _add_up(*_decompress(texts), height, width)
+
+
+def _add_up(
+    runs: NDArray[np.int64], bounds: NDArray[np.int64], height: int, width: int
+) -> tuple[Edges, NDArray[np.int64]]:
+    counts, pixels = bounds[1:] - bounds[:-1], height * width
+    if counts.max() > limits.RUNS:
+        raise ValueError(f"the mask has over {limits.RUNS} runs")
+    fits = len(runs) and runs.view(np.uint64).max() <= pixels  # A negative run reads as huge.
+    ends, last = runs.cumsum(out=runs), bounds[1:] - 1
+    if not fits or (ends[last] != pixels * np.arange(1, len(bounds))).any():
         raise ValueError(f"the mask's runs do not add up to {width}x{height} pixels")
-    return ends[: len(ends) // 2 * 2]
+    odd = counts % 2  # These end in background, so their last run ends without a flip.
+    pieces = zip(bounds[:-1].tolist(), (bounds[1:] - odd).tolist(), strict=True)
+    edges = np.concatenate([ends[start:end] for start, end in pieces])
+    return edges, np.concatenate(([0], (counts - odd).cumsum()))
 
 
 def from_polygons(polygons: list[list[float]], height: int, width: int) -> Edges:
@@ -83,9 +140,13 @@ def from_polygons(polygons: list[list[float]], height: int, width: int) -> Edges
     parts = [part for part in polygons if len(part) >= 6]
     if not parts:
         return np.empty(0, np.int64)
-    reach = 10 * max(height, width)  # The rasteriser allocates by the outline's length.
+    reach = 10 * max(height, width)
     if any(len(part) % 2 or not (np.abs(part) <= reach).all() for part in parts):
         raise ValueError("a polygon is not a list of x, y pairs near the frame")
+    corners = (np.reshape(part + part[:2], (-1, 2)) for part in parts)
+    # The rasteriser allocates by the outline's length.
+    if sum(np.abs(np.diff(points, axis=0)).max(1).sum() for points in corners) > limits.RUNS:
+        raise ValueError(f"a polygon's outline is over {limits.RUNS} pixels long")
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         merged = coco.merge(coco.frPyObjects(parts, height, width))
     return from_counts(merged["counts"].decode(), height, width)
@@ -130,17 +191,6 @@ def bounding_box(edges: Edges, height: int) -> tuple[int, int, int, int]:
     return int(left[0]), y1, int(right[-1] - left[0]) + 1, y2 - y1 + 1
 
 
-def intersection(a: Edges, b: Edges) -> int:
-    """The number of pixels in both masks."""
-    if not len(a) or not len(b):
-        return 0
-    # How many of a's pixels lie before each of b's edges; b's runs are differences of these.
-    covered = np.concatenate(([0], (a[1::2] - a[0::2]).cumsum()))
-    passed = np.searchsorted(a, b, side="right")
-    before = covered[passed // 2] + passed % 2 * (b - a[passed - 1])
-    return area(before)
-
-
 def _compress(runs: NDArray[np.int64]) -> str:
     """COCO's string: from the fourth on, each run less the one two back, in 5-bit groups."""
     values = runs.copy()
@@ -153,18 +203,34 @@ def _compress(runs: NDArray[np.int64]) -> str:
     return (groups + 48).astype(np.uint8).tobytes().decode()
 
 
-def _decompress(text: str) -> NDArray[np.int64]:
-    groups = np.frombuffer(text.encode(), np.uint8).astype(np.int64) - 48
-    if not len(groups) or groups.min() < 0 or groups.max() > 63 or groups[-1] & 32:
+def _decompress(texts: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The runs of all the masks, and the bounds of each one's part of them."""
+    groups = np.frombuffer("".join(texts).encode(), np.uint8) - 48  # Lower letters wrap around.
+    bounds = np.array([0, *map(len, texts)]).cumsum()
+    if not all(texts) or groups.max() > 63 or groups[bounds[1:] - 1].max() > 31:
         raise ValueError("the mask's counts are not a COCO run-length string")
-    last = np.flatnonzero(groups < 32)
-    first = np.concatenate(([0], last[:-1] + 1))
-    lengths = last - first + 1
-    if lengths.max() > len(_GROUP_LIMITS):
+    final = groups < 32
+    values = ((groups[final] * 8).view(np.int8) // 8).astype(np.int64)  # with their signs
+
+    # Few values have more groups. Each round shifts in the highest that each has left.
+    lower = np.flatnonzero(~final)
+    bounds -= lower.searchsorted(bounds)
+    owners, digits = lower - np.arange(len(lower)), groups[lower] & 31
+    for _ in range(len(_GROUP_LIMITS)):
+        if not len(owners):
+            break
+        rest = np.concatenate((owners[1:] == owners[:-1], [False]))
+        rows = owners[~rest]
+        values[rows] = values[rows] * 32 + digits[~rest]
+        owners, digits = owners[rest], digits[rest]
+    else:
         raise ValueError("the mask's counts hold a run longer than any frame")
-    place = np.arange(len(groups)) - np.repeat(first, lengths)
-    runs = np.add.reduceat((groups & 31) << 5 * place, first)
-    runs -= (groups[last] >> 4) << 5 * lengths  # the sign bit
-    runs[1::2] = runs[1::2].cumsum()
-    runs[2::2] = runs[2::2].cumsum()
-    return runs
+
+    # Every other value adds up, starting afresh at each mask's first three.
+    fresh = bounds[:-1, None] + (0, 1, 2)
+    fresh = fresh[fresh < bounds[1:, None]]
+    for parity in range(min(2, len(values))):
+        lane, starts = values[parity::2], fresh[fresh % 2 == parity] // 2
+        lane[starts[1:]] -= np.add.reduceat(lane, starts)[:-1]
+        lane.cumsum(out=lane)
+    return values, bounds

@@ -31,12 +31,6 @@ def test_against_pycocotools():
         assert list(rle.bounding_box(edges, len(bitmap))) == coco.toBbox(theirs).tolist()
 
 
-def test_intersection_counts_the_shared_pixels():
-    for a in bitmaps():
-        b = np.roll(a, (2, 1), (0, 1))
-        assert rle.intersection(rle.from_bitmap(a), rle.from_bitmap(b)) == (a & b).sum()
-
-
 @pytest.mark.parametrize("counts", [[2, 3, 1], "231", [2, 1, 0, 2, 1], [2.0, "3", 1]])
 def test_the_forms_of_one_mask(counts):
     edges = parse({"size": [2, 3], "counts": counts})

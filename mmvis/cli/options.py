@@ -1,6 +1,6 @@
 """Arguments that several commands share."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from mmvis.config import Config, load_config
@@ -14,6 +14,24 @@ def add_flag(parser: ArgumentParser, name: str, **settings: Any) -> None:
     """A flag that may be spelt with `_`, as in the original, or with `-`."""
     spellings = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
     parser.add_argument(*spellings, **settings)
+
+
+def natural(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 0")
+    return int(text)
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 1")
+    return int(text)
+
+
+def fraction(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise ArgumentTypeError(f"{text!r} is not between 0 and 1")
+    return float(text)
 
 
 def add_config(parser: ArgumentParser) -> None:

@@ -1,34 +1,34 @@
 """YouTube-VIS annotation files.
 
 Masks stay as slices of the file's own bytes and are parsed on use, so a file takes little more
-memory than its size. Every mask is checked on loading. For a large file, the boxes and areas that
-come of this are cached, and stand for the check from then on.
+memory than its size. Reading checks all but the masks; measures.py checks those.
 """
 
 import zlib
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import NoReturn
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis import __version__, rle
+from mmvis import limits, rle
 from mmvis.errors import MmvisError, listing
-from mmvis.files import atomic_write, parse_json, read_utf8
-from mmvis.paths import cache_dir
+from mmvis.files import parse_json, read_utf8
 
 VideoId = int | str
-
-LARGE_FILE_BYTES = 2**24
+Report = Callable[[str], None]  # takes a fault's message; if it returns, the record is left out
 
 
 @dataclass(frozen=True, slots=True)
 class Track:
-    """One object in one video. Each sequence has an entry for each of the video's T frames."""
+    """One object in one video. Each sequence has an entry for each of the video's T frames.
+
+    Boxes and areas that the file does not give are NaN until they are measured.
+    """
 
     id: int | str
     category_id: int
@@ -64,10 +64,26 @@ class Annotations:
     videos: list[Video]
     categories: dict[int, str]  # id to name, in the file's order
     checksum: int
+    size: int  # bytes
+
+    @property
+    def tracks(self) -> list[Track]:
+        return [track for video in self.videos for track in video.tracks]
 
     @property
     def labelled(self) -> bool:
         return any(video.tracks for video in self.videos)
+
+    def require_objects(self) -> None:
+        if self.labelled and all(track.crowd for track in self.tracks):
+            raise MmvisError(
+                f"{self.path}: every object has iscrowd = 1, and crowds are neither trained on nor "
+                "scored. Some labelling tools mark all RLE masks so. To take them as objects, run: "
+                f"mmvis convert {self.path} OUT --no-crowds"
+            )
+
+    def mask_fault(self, video: Video, track: Track, frame: int, cause: ValueError) -> str:
+        return _track_fault(self.path, track.id, f"in {video.file_names[frame]}, {cause}")
 
 
 class _VideoRecord(msgspec.Struct):
@@ -77,7 +93,7 @@ class _VideoRecord(msgspec.Struct):
     file_names: list[str]
 
 
-class _CategoryRecord(msgspec.Struct):
+class Category(msgspec.Struct):
     id: int
     name: str
 
@@ -98,89 +114,88 @@ class _Outline(msgspec.Struct):
 
 class _File(msgspec.Struct):
     videos: list[_VideoRecord]
-    categories: list[_CategoryRecord]
+    categories: list[Category] | None = None
     annotations: list[_TrackRecord] | None = None
 
 
-def load_annotations(path: Path) -> Annotations:
+def refuse(message: str) -> NoReturn:
+    raise MmvisError(message)
+
+
+def read_annotations(path: Path, report: Report = refuse) -> Annotations:
     content = read_utf8(path)
-    try:
-        file = parse_json(content, _File, path)
-    except MmvisError:
-        if content.lstrip().startswith(b"["):
-            raise MmvisError(
-                f"{path} is a list, as results are. Give an annotation file."
-            ) from None
-        if parse_json(content, _Outline, path).images:
-            raise MmvisError(
-                f"{path} has one record per image, as COCO and mmtracking write them. "
-                "Give the YouTube-VIS file, with one record per track (docs/data.md)."
-            ) from None
-        raise
-    if not file.videos or not file.categories:
-        raise MmvisError(f"{path} lists no {'categories' if file.videos else 'videos'}.")
-    _require_unique(path, "video id", (video_key(video.id) for video in file.videos))
+    file = _parse(content, path)
+    if not file.videos:
+        raise MmvisError(f"{path} lists no videos.")
+    if not file.categories:
+        raise MmvisError(f'{path} lists no categories. Add "categories": [{{"id": 1, "name": …}}].')
+    _require_unique(path, "video id", (video_key(video.id)[1] for video in file.videos))
     _require_unique(path, "category id", (category.id for category in file.categories))
     _require_unique(path, "category name", (category.name for category in file.categories))
 
     categories = {category.id: category.name for category in file.categories}
-    videos = {video_key(record.id): _video(record, path) for record in file.videos}
-    checksum, records = zlib.crc32(content), file.annotations or []
-    cached = cache_dir() / "annotations" / f"{__version__}-{len(content)}-{checksum:08x}.npy"
-    known = _read_measures(cached, records)
-    measures = []
-    for index, record in enumerate(records):
+    videos, faulty = {}, set()
+    for listed in file.videos:
         try:
-            video = videos.get(video_key(record.video_id))
-            if video is None:
-                raise ValueError(f"video_id {record.video_id!r} is not among the videos")
-            if record.category_id not in categories:
-                raise ValueError(f"category_id {record.category_id} is not among the categories")
-            measures.append(known[index] if known else _measure(record, video))
+            videos[video_key(listed.id)] = _video(listed)
         except ValueError as error:
-            raise MmvisError(
-                f"{path}, track {record.id}: {error}. Correct or remove this track."
-            ) from None
-        masks, boxes, areas = record.segmentations, measures[-1][:, :4], measures[-1][:, 4]
-        crowd = bool(record.iscrowd)
-        video.tracks.append(Track(record.id, record.category_id, crowd, masks, boxes, areas))
-    if measures and not known and len(content) >= LARGE_FILE_BYTES:
-        with suppress(MmvisError), atomic_write(cached) as out:  # The cache may be read-only.
-            np.save(out, np.concatenate(measures))
-    return Annotations(path, list(videos.values()), categories, checksum)
+            report(f"{path}, video {listed.id}: {error}. Correct or remove this video.")
+            faulty.add(video_key(listed.id))
+    for record in file.annotations or []:
+        try:
+            if video := videos.get(video_key(record.video_id)):
+                video.tracks.append(_track(record, video, categories))
+            elif video_key(record.video_id) not in faulty:
+                raise ValueError(f"video_id {record.video_id!r} is not among the videos")
+        except ValueError as error:
+            report(_track_fault(path, record.id, str(error)))
+    return Annotations(path, list(videos.values()), categories, zlib.crc32(content), len(content))
 
 
 def video_key(video_id: VideoId) -> tuple[bool, VideoId]:
-    """Equal for 7 and "7", and sorts numbers by value and before names."""
-    if isinstance(video_id, str) and not video_id.isdecimal():
+    """Equal for 7, "7" and "7.0", and sorts numbers by value and before names."""
+    digits = str(video_id).removesuffix(".0")
+    if isinstance(video_id, str) and not (digits.isdecimal() and len(digits) < 100):
         return True, video_id
-    return False, int(video_id)
+    return False, int(digits)
+
+
+def _parse(content: bytes, path: Path) -> _File:
+    try:
+        return parse_json(content, _File, path)
+    except MmvisError:
+        if content[:1000].lstrip().startswith(b"["):
+            refuse(f"{path} is a list, as results are. Give an annotation file.")
+        if parse_json(content, _Outline, path).images:
+            refuse(
+                f"{path} has one record per image, as COCO and mmtracking write them. Turn it "
+                f"into one record per track with: mmvis convert {path} OUT"
+            )
+        raise
+
+
+def _track_fault(path: Path, track_id: object, cause: str) -> str:
+    return f"{path}, track {track_id}: {cause}. Correct or remove this track."
 
 
 def _require_unique(path: Path, what: str, values: Iterable[object]) -> None:
-    twice = [value for value, count in Counter(values).items() if count > 1]
-    if twice:
-        names = listing(value[1] if isinstance(value, tuple) else value for value in twice)
-        raise MmvisError(f"{path}: the {what} {names} occurs twice. Make each one unique.")
+    if twice := [value for value, count in Counter(values).items() if count > 1]:
+        refuse(f"{path}: the {what} {listing(twice)} occurs twice. Make each one unique.")
 
 
-def _video(record: _VideoRecord, path: Path) -> Video:
-    if min(record.width, record.height) < 1 or not record.file_names:
-        raise MmvisError(f"{path}, video {record.id}: give it a width, a height and file_names.")
+def _video(record: _VideoRecord) -> Video:
+    limits.require_frame_size(record.width, record.height)
+    if not 1 <= len(record.file_names) <= limits.FRAMES:
+        raise ValueError(f"it must have 1 to {limits.FRAMES} file_names")
+    if any("\0" in name for name in record.file_names):
+        raise ValueError("a file name holds a null character")
     names = [name.replace("\\", "/") for name in record.file_names]
     return Video(record.id, record.width, record.height, names)
 
 
-def _read_measures(path: Path, records: list[_TrackRecord]) -> list[NDArray[np.float64]]:
-    ends = np.cumsum([0, *(len(record.segmentations) for record in records)])
-    with suppress(OSError, ValueError, EOFError):
-        if (measures := np.load(path)).shape == (ends[-1], 5):
-            return np.split(measures, ends[1:-1])
-    return []
-
-
-def _measure(record: _TrackRecord, video: Video) -> NDArray[np.float64]:
-    """Check a track, and return its box and area in each frame, [T, 5]."""
+def _track(record: _TrackRecord, video: Video, categories: dict[int, str]) -> Track:
+    if record.category_id not in categories:
+        raise ValueError(f"category_id {record.category_id} is not among the categories")
     length = len(video.file_names)
     for name in ("segmentations", "bboxes", "areas"):
         entries = getattr(record, name)
@@ -188,22 +203,15 @@ def _measure(record: _TrackRecord, video: Video) -> NDArray[np.float64]:
             raise ValueError(
                 f"{name} has {len(entries)} entries, but video {video.name} has {length} frames"
             )
-    boxes, areas = np.zeros((length, 4)), np.zeros(length)
-    for frame, mask in enumerate(record.segmentations):
-        try:
-            if record.areas and record.bboxes:
-                area, box = record.areas[frame], record.bboxes[frame]
-                empty = rle.is_empty(mask, video.height, video.width)
-            else:
-                edges = video.edges(mask)
-                area = record.areas[frame] if record.areas else rle.area(edges)
-                box = (
-                    record.bboxes[frame] if record.bboxes else rle.bounding_box(edges, video.height)
-                )
-                empty = not rle.area(edges)
-        except ValueError as error:
-            raise ValueError(f"in {video.file_names[frame]}, {error}") from None
-        areas[frame], boxes[frame] = area or 0, 0 if empty else box or 0
+    boxes = np.array([box or (0, 0, 0, 0) for box in record.bboxes or []], np.float64)
+    areas = np.array([area or 0 for area in record.areas or []], np.float64)
     if not (np.isfinite(boxes).all() and np.isfinite(areas).all()):
         raise ValueError("a box or an area is not a finite number")
-    return np.column_stack([boxes, areas])
+    return Track(
+        record.id,
+        record.category_id,
+        bool(record.iscrowd),
+        record.segmentations,
+        boxes if record.bboxes else np.full((length, 4), np.nan),
+        areas if record.areas else np.full(length, np.nan),
+    )

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from mmvis.data.annotations import Annotations, load_annotations
+from mmvis.data.annotations import Annotations
 from mmvis.data.frames import peek_size, require_size
 from mmvis.data.layouts import find_annotations, find_image_root
+from mmvis.data.measures import load_annotations
 from mmvis.errors import MmvisError, listing
 
 log = logging.getLogger(__name__)

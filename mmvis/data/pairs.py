@@ -166,9 +166,5 @@ def _clips(dataset: Dataset, classes: list[str]) -> list[_Clip]:
             clips.append(_Clip(video, dataset.image_root, tracks, labels, visible, usable))
     if clips:
         return clips
-    if any(track.crowd for video in annotations.videos for track in video.tracks):
-        raise MmvisError(
-            f"{annotations.path}: every object has iscrowd = 1, and crowds are not trained on. "
-            "Some labelling tools mark all RLE masks so: set iscrowd to 0."
-        )
+    annotations.require_objects()
     raise MmvisError(f"{annotations.path} has no labelled object. Train on a file with labels.")

@@ -43,3 +43,10 @@ def find_placement(environment: Mapping[str, str] = os.environ) -> Placement | N
             launch = hashlib.sha256(repr([environment.get(name) for name in ids]).encode())
             return Placement(launcher, rank, size, local_rank, one_node, launch.hexdigest()[:12])
     return None
+
+
+def own_cores() -> set[int]:
+    """Those that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))

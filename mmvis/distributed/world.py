@@ -16,18 +16,12 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from mmvis.distributed.ranks import find_placement
+from mmvis.distributed.ranks import find_placement, own_cores
 from mmvis.distributed.rendezvous import rendezvous
 from mmvis.errors import MmvisError
 from mmvis.logs import quiet
 
 T = TypeVar("T")
-
-
-def _own_cores() -> set[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(0)
-    return set(range(os.cpu_count() or 1))
 
 
 @dataclass(frozen=True)
@@ -37,7 +31,7 @@ class World:
     rank: int = 0
     size: int = 1
     local_rank: int = 0
-    cores: int = field(default_factory=lambda: len(_own_cores()))  # this rank's share
+    cores: int = field(default_factory=lambda: len(own_cores()))  # this rank's share
     tensor_group: Any = None
 
     @property
@@ -110,7 +104,7 @@ def join(backend: str, folder: Path) -> Iterator[World]:
     world = World(place.rank, place.size, place.local_rank)
     with rendezvous(place, folder) as store, world._contact():
         dist.init_process_group("gloo", store=store, rank=place.rank, world_size=place.size)
-        host, cores = socket.gethostname(), _own_cores()
+        host, cores = socket.gethostname(), own_cores()
         peers = world.gather((host, cores, gpu))
 
     with world.together():

@@ -1,21 +1,75 @@
 """Scoring results against annotations. Nothing here needs torch."""
 
+from collections import Counter, defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
-from mmvis.data.annotations import load_annotations
+from mmvis.data.annotations import Annotations, VideoId, read_annotations
 from mmvis.errors import MmvisError
-from mmvis.evaluation.ap import Scores, score
-from mmvis.evaluation.results import read_results
+from mmvis.evaluation.ap import THRESHOLDS, Judged, average_precision, judge
+from mmvis.evaluation.identity import Tally, tally
+from mmvis.evaluation.overlaps import Overlaps, map_overlaps
+from mmvis.evaluation.results import Results, read_results
+from mmvis.evaluation.scores import Figures, Scores
 
 NO_LABELS = (
     "{} has no labels, so there is nothing to score. The official validation and test labels are "
-    "withheld: to score locally, hold some training videos out in a file of their own."
+    "withheld: to score locally, hold some training videos out with `mmvis split`."
 )
 
 
-def evaluate(annotations: str | Path, results: str | Path) -> Scores:
-    """Score a YouTube-VIS results file against an annotation file."""
-    truth = load_annotations(Path(annotations))
+class _Digest(NamedTuple):
+    video: VideoId
+    category: int
+    judged: Judged
+    tally: Tally
+
+
+def evaluate(
+    annotations: str | Path, results: str | Path, *, identity: bool = False, min_score: float = 0
+) -> Scores:
+    """Score a YouTube-VIS results file against an annotation file.
+
+    Args:
+        identity: add HOTA, IDF1 and identity switches.
+        min_score: leave tracks under this score out of those. AP always takes all.
+    """
+    truth = read_annotations(Path(annotations))
     if not truth.labelled:
         raise MmvisError(NO_LABELS.format(truth.path))
-    return score(truth, read_results(Path(results), truth))
+    return score(read_results(Path(results), truth), identity, min_score)
+
+
+def score(results: Results, identity: bool = False, min_score: float = 0) -> Scores:
+    annotations = results.annotations
+    annotations.require_objects()
+
+    def digest(own: Overlaps) -> _Digest:
+        return _Digest(
+            own.video, own.category, judge(own), tally(own, min_score) if identity else Tally()
+        )
+
+    digests = map_overlaps(digest, results, least_iou=0 if identity else THRESHOLDS[0])
+    judged = ((own.category, own.judged) for own in digests)
+    summary, per_class = average_precision(judged, annotations.categories)
+    if not identity:
+        return Scores(summary, per_class)
+    return Scores(summary, per_class, *_identity(digests, annotations))
+
+
+def _identity(
+    digests: list[_Digest], annotations: Annotations
+) -> tuple[Figures, dict[str, Figures], dict[str, Figures]]:
+    uses = Counter(video.name for video in annotations.videos)
+    names = {v.id: v.name + f" (id {v.id})" * (uses[v.name] > 1) for v in annotations.videos}
+    classes, videos = defaultdict[int, Tally](Tally), defaultdict[str, Tally](Tally)
+    for video, category, _, counts in digests:
+        if counts.truths or counts.predictions:
+            classes[category] += counts
+            videos[names[video]] += counts
+    per_video = ((name, counts.figures()) for name, counts in videos.items())
+    return (
+        sum(classes.values(), Tally()).figures(),
+        {name: classes[k].figures() for k, name in annotations.categories.items() if k in classes},
+        dict(sorted(per_video, key=lambda item: item[1]["HOTA"])),
+    )

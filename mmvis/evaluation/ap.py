@@ -4,17 +4,14 @@ T IoU thresholds, P predictions, G ground truths.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis import rle
-from mmvis.data.annotations import Annotations, Track, Video, video_key
-from mmvis.evaluation.results import Result
+from mmvis.evaluation.overlaps import Overlaps
 
 # These exact float64 values, such as 0.8999999999999999, are part of the protocol.
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -50,27 +47,6 @@ METRICS = {
 }
 
 
-@dataclass(frozen=True)
-class Scores:
-    """Values from 0 to 1. A summary value is -1 if no ground truth falls under it."""
-
-    summary: dict[str, float]  # the official twelve, in their order
-    per_class: dict[str, float]  # AP of the classes that have ground truth
-
-    def __str__(self) -> str:
-        lines = []
-        for name, metric in METRICS.items():
-            title = "Average Precision  (AP)" if "AP" in name else "Average Recall     (AR)"
-            iou = "0.50:0.95" if metric.iou is None else f"{metric.iou:.2f}"
-            lines.append(
-                f" {title} @[ IoU={iou:<9} | area={metric.area:>6} | maxDets={metric.limit:>3} ]"
-                f" = {self.summary[name]:.3f}"
-            )
-        width = max(map(len, self.per_class), default=0)
-        classes = [f"  {name:<{width}}  {value:.3f}" for name, value in self.per_class.items()]
-        return "\n".join([*lines, "", " AP per class", *classes])
-
-
 class _Matches(NamedTuple):
     """The predictions of one video and category, by falling score, judged for one area range."""
 
@@ -80,82 +56,81 @@ class _Matches(NamedTuple):
     truths: int
 
 
-def score(annotations: Annotations, results: Sequence[Result]) -> Scores:
-    predicted = defaultdict(list)
-    for result in sorted(results, key=lambda result: -result.score):
-        predicted[video_key(result.video_id), result.category_id].append(result)
+Judged = dict[str, _Matches]  # by area range
 
+
+def average_precision(
+    judged: Iterable[tuple[int, Judged]], categories: Mapping[int, str]
+) -> tuple[dict[str, float], dict[str, float]]:
+    """The twelve numbers, and the AP of each class that has ground truth.
+
+    `judged` has the category and the outcome of each group of tracks, by video id.
+    """
     matches: dict[tuple[str, int], list[_Matches]] = defaultdict(list)
-    for video in sorted(annotations.videos, key=lambda video: video_key(video.id)):
-        for category in annotations.categories:
-            truths = [track for track in video.tracks if track.category_id == category]
-            predictions = predicted.get((video_key(video.id), category), [])[:MOST_TRACKS]
-            if truths or predictions:
-                for area, judged in _judge(video, truths, predictions).items():
-                    matches[area, category].append(judged)
+    for category, by_area in judged:
+        for area, own in by_area.items():
+            matches[area, category].append(own)
+
+    @cache
+    def curves(area: str, limit: int) -> dict[str, tuple[NDArray[np.float64], ...]]:
+        return {
+            name: _accumulate(matches[area, category], limit)
+            for category, name in categories.items()
+            if any(video.truths for video in matches[area, category])
+        }
 
     def by_class(name: str) -> dict[str, float]:
-        metric, values = METRICS[name], {}
-        rows = slice(None) if metric.iou is None else np.isclose(THRESHOLDS, metric.iou)
-        for category, class_name in annotations.categories.items():
-            videos = matches[metric.area, category]
-            if any(video.truths for video in videos):
-                precision, recall = _accumulate(videos, metric.limit)
-                values[class_name] = float((precision if "AP" in name else recall)[rows].mean())
-        return values
+        area, limit, iou = METRICS[name]
+        rows = slice(None) if iou is None else np.isclose(THRESHOLDS, iou)
+        return {
+            class_name: float((precision if "AP" in name else recall)[rows].mean())
+            for class_name, (precision, recall) in curves(area, limit).items()
+        }
 
     summary = {name: float(np.mean([*by_class(name).values()] or -1)) for name in METRICS}
-    return Scores(summary, by_class("AP"))
+    return summary, by_class("AP")
 
 
-def _judge(video: Video, truths: list[Track], predictions: list[Result]) -> dict[str, _Matches]:
-    actual = [_volume(video, track.masks)[0] for track in truths]
-    volumes = [_volume(video, result.segmentations) for result in predictions]
-    ious = [[_iou(volume, other) for other in actual] for volume, _ in volumes]
-    scores = np.array([result.score for result in predictions])
-    sizes = np.array([_mean_area(areas) for _, areas in volumes])
-    truth_sizes = [_mean_area(track.areas) for track in truths]
-    crowds = [track.crowd for track in truths]
+def judge(overlaps: Overlaps) -> Judged:
+    ious, scores = overlaps.ious()[:MOST_TRACKS].tolist(), overlaps.scores[:MOST_TRACKS]
+    stated, crowds = overlaps.stated_areas, overlaps.crowds
+    truth_sizes = _mean_areas(np.where(np.isnan(stated), overlaps.true_areas, stated)).tolist()
+    sizes = _mean_areas(overlaps.areas[:MOST_TRACKS])
+
+    @cache
+    def partners(ignored: tuple[bool, ...]) -> NDArray[np.int64]:
+        return _match(ious, ignored, crowds)
 
     judged = {}
     for area, (least, most) in AREAS.items():
         ignored = [c or not least <= s <= most for c, s in zip(crowds, truth_sizes, strict=True)]
-        partners = np.array([_match(ious, t, ignored, crowds) for t in THRESHOLDS], np.int64)
-        true = ~np.array([*ignored, True])[partners]
-        false = (partners < 0) & (sizes >= least) & (sizes <= most)
+        found = partners(tuple(ignored))
+        true = ~np.array([*ignored, True])[found]
+        false = (found < 0) & (sizes >= least) & (sizes <= most)
         judged[area] = _Matches(scores, true, false, ignored.count(False))
     return judged
 
 
-def _volume(video: Video, masks: list[msgspec.Raw]) -> tuple[rle.Edges, NDArray[np.float64]]:
-    """A track as one mask, with its frames laid end to end, and its area in each frame."""
-    frames = [video.edges(mask) for mask in masks]
-    pixels = video.width * video.height
-    volume = np.concatenate([edges + index * pixels for index, edges in enumerate(frames)])
-    return volume, np.array([rle.area(edges) for edges in frames], np.float64)
-
-
-def _iou(a: rle.Edges, b: rle.Edges) -> float:
-    shared = rle.intersection(a, b)
-    return shared and shared / (rle.area(a) + rle.area(b) - shared)
-
-
-def _mean_area(areas: NDArray[np.float64]) -> float:
-    return float(areas[areas != 0].mean()) if areas.any() else 0.0
+def _mean_areas(areas: NDArray[np.int64] | NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each track's mean over the frames that show it."""
+    return areas.sum(1) / np.maximum((areas != 0).sum(1), 1)
 
 
 def _match(
-    ious: list[list[float]], threshold: float, ignored: list[bool], crowds: list[bool]
-) -> list[int]:
-    """Each prediction's ground truth, or -1. Ignored ones come last; ties go to the later one."""
-    taken: set[int] = set()
-    partners = []
-    for row in ious:
-        free = [g for g, iou in enumerate(row) if iou >= threshold and g not in taken]
-        best = max(((not ignored[g], row[g], g) for g in free), default=(-1,))[-1]
-        if free and not crowds[best]:
-            taken.add(best)
-        partners.append(best)
+    ious: list[list[float]], ignored: tuple[bool, ...], crowds: list[bool]
+) -> NDArray[np.int64]:
+    """[T, P]: each prediction's ground truth, or -1."""
+    partners, thresholds = np.full((len(THRESHOLDS), len(ious)), -1), THRESHOLDS.tolist()
+    taken: set[tuple[int, int]] = set()
+    for p, row in enumerate(ious):
+        # Ignored ones come last, and ties go to the later one.
+        close = ((not ignored[g], iou, g) for g, iou in enumerate(row) if iou >= thresholds[0])
+        for _, iou, g in sorted(close, reverse=True):
+            for t, threshold in enumerate(thresholds):
+                if iou >= threshold and (t, g) not in taken and partners[t, p] < 0:
+                    partners[t, p] = g
+                    if not crowds[g]:
+                        taken.add((t, g))
     return partners
 
 

@@ -2,13 +2,15 @@
 
 import logging
 import math
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from mmvis.data.annotations import Annotations, VideoId, video_key
+from mmvis.data.annotations import Annotations, Video, VideoId, video_key
 from mmvis.errors import MmvisError, listing
 from mmvis.files import parse_json, read_utf8
+from mmvis.volumes import FaultyMask, Volume
 
 log = logging.getLogger(__name__)
 
@@ -22,29 +24,59 @@ class Result(msgspec.Struct):
     segmentations: list[msgspec.Raw]
 
 
-def read_results(path: Path, annotations: Annotations) -> list[Result]:
-    results = parse_json(read_utf8(path), list[Result], path)
-    videos = {video_key(video.id): video for video in annotations.videos}
-    for index, result in enumerate(results):
+@dataclass(frozen=True)
+class Results:
+    """The records of a results file. Masks are checked as they are used."""
+
+    records: list[Result]
+    annotations: Annotations
+    origin: object = "The results"
+
+    def by_video(self) -> list[tuple[Video, list[int]]]:
+        """Each video, by its id, with its records' positions by falling score."""
+        videos = {video_key(video.id): (video, list[int]()) for video in self.annotations.videos}
+        for index in sorted(range(len(self.records)), key=lambda i: -self.records[i].score):
+            videos[video_key(self.records[index].video_id)][1].append(index)
+        return [videos[key] for key in sorted(videos)]
+
+    def volume(self, index: int, video: Video, frames: slice) -> Volume:
+        masks = self.records[index].segmentations[frames]
         try:
-            video = videos.get(video_key(result.video_id))
-            if video is None:
-                raise ValueError(f"there is no video {result.video_id!r}")
-            if not math.isfinite(result.score):
-                raise ValueError(f"the score is {result.score}")
-            if len(result.segmentations) != len(video.file_names):
-                raise ValueError(
-                    f"it has {len(result.segmentations)} segmentations, but video {video.id} "
-                    f"has {len(video.file_names)} frames"
-                )
-            for mask in result.segmentations:
-                video.edges(mask)
-        except ValueError as error:
-            raise MmvisError(
-                f"{path}, record {index} (from 0): {error}. "
-                f"Make the results for the videos and frame sizes of {annotations.path}."
-            ) from None
-    if unknown := {result.category_id for result in results} - annotations.categories.keys():
+            return Volume.parse(masks, video.height, video.width)
+        except FaultyMask as error:
+            name = video.file_names[frames][error.frame]
+            raise self.fault(index, f"in {name}, {error}") from None
+
+    def fault(self, index: int, cause: str) -> MmvisError:
+        return MmvisError(
+            f"{self.origin}, record {index} (from 0): {cause}. "
+            f"Make the results for the videos and frame sizes of {self.annotations.path}."
+        )
+
+
+def read_results(path: Path, annotations: Annotations) -> Results:
+    content = read_utf8(path)
+    if content[:1000].lstrip().startswith(b"{"):
+        raise MmvisError(
+            f"{path} is an object, and results are a list with one record a track (docs/data.md). "
+            "Give the file that is submitted to YouTube-VIS; mmtracking writes it with "
+            "--format-only."
+        )
+    results = Results(parse_json(content, list[Result], path), annotations, path)
+    videos = {video_key(video.id): video for video in annotations.videos}
+    for index, record in enumerate(results.records):
+        video = videos.get(video_key(record.video_id))
+        if video is None:
+            raise results.fault(index, f"there is no video {record.video_id!r}")
+        if not math.isfinite(record.score):
+            raise results.fault(index, f"the score is {record.score}")
+        if len(record.segmentations) != len(video.file_names):
+            raise results.fault(
+                index,
+                f"it has {len(record.segmentations)} segmentations, but video {video.id} has "
+                f"{len(video.file_names)} frames",
+            )
+    if unknown := {record.category_id for record in results.records} - set(annotations.categories):
         ids = listing(sorted(unknown))
         log.warning("%s has no category %s: those results are not scored.", annotations.path, ids)
     return results

@@ -11,9 +11,9 @@ from mmvis.config import Config
 from mmvis.data.dataset import Dataset, open_dataset
 from mmvis.distributed.world import World, join
 from mmvis.errors import MmvisError
-from mmvis.evaluation import NO_LABELS
-from mmvis.evaluation.ap import Scores, score
+from mmvis.evaluation import NO_LABELS, score
 from mmvis.evaluation.results import read_results
+from mmvis.evaluation.scores import Scores
 from mmvis.files import require_writable
 from mmvis.inference import writers
 from mmvis.inference.predictor import Predictor
@@ -71,7 +71,7 @@ def _report(
     annotations, json_path = dataset.annotations, _json_path(out)
     if tracked is None and out == json_path:
         results = read_results(out, annotations)
-        tracked = writers.from_results(results, annotations) if pictures else []
+        tracked = writers.from_results(results) if pictures else []
     else:
         if tracked is None:
             tracked = writers.read_pickle(out, annotations)
@@ -80,11 +80,11 @@ def _report(
         results = to_results(tracked, annotations)
         writers.write_results(json_path, results)
         submission = writers.write_submission(json_path)
-        log.info("Wrote %d tracks to %s and %s", len(results), json_path, submission)
+        log.info("Wrote %d tracks to %s and %s", len(results.records), json_path, submission)
     if pictures:
         writers.write_pictures(pictures, tracked, dataset)
         log.info("Drew the tracks in %s; %s is an overview", pictures, pictures / "tracks.jpg")
     if not annotations.labelled:
         log.warning(NO_LABELS.format(annotations.path))
         return None
-    return score(annotations, results)
+    return score(results)

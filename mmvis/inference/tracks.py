@@ -9,7 +9,7 @@ import msgspec
 
 from mmvis import rle
 from mmvis.data.annotations import Annotations, Video
-from mmvis.evaluation.results import Result
+from mmvis.evaluation.results import Result, Results
 
 
 class Sighting(NamedTuple):
@@ -27,7 +27,7 @@ class TrackedVideo(NamedTuple):
     frames: list[list[Sighting]]
 
 
-def to_results(tracked: Sequence[TrackedVideo], annotations: Annotations) -> list[Result]:
+def to_results(tracked: Sequence[TrackedVideo], annotations: Annotations) -> Results:
     """A track has its mean score, and its most frequent label (the lowest, on a tie)."""
     category_ids = list(annotations.categories)
     results = []
@@ -46,4 +46,4 @@ def to_results(tracked: Sequence[TrackedVideo], annotations: Annotations) -> lis
                     segmentations=[msgspec.Raw(msgspec.json.encode(mask)) for mask in masks],
                 )
             )
-    return results
+    return Results(results, annotations)

@@ -16,7 +16,7 @@ from mmvis.data.dataset import Dataset
 from mmvis.data.frames import BadFrames, read_frame
 from mmvis.drawing.overlay import Image, Mark, contact_sheet, draw, save_image
 from mmvis.errors import MmvisError
-from mmvis.evaluation.results import Result
+from mmvis.evaluation.results import Results
 from mmvis.files import PlainUnpickler, atomic_write, read_utf8, write_bytes
 from mmvis.inference.tracks import Sighting, TrackedVideo
 
@@ -44,8 +44,8 @@ def require_replaceable(path: Path) -> None:
         )
 
 
-def write_results(path: Path, results: Sequence[Result]) -> None:
-    write_bytes(path, msgspec.json.encode(results))
+def write_results(path: Path, results: Results) -> None:
+    write_bytes(path, msgspec.json.encode(results.records))
 
 
 def write_submission(path: Path) -> Path:
@@ -111,14 +111,15 @@ def read_pickle(path: Path, annotations: Annotations) -> list[TrackedVideo]:
     return tracked
 
 
-def from_results(results: Sequence[Result], annotations: Annotations) -> list[TrackedVideo]:
+def from_results(results: Results) -> list[TrackedVideo]:
     """A results file as sightings, for drawing. Each has its track's score and class."""
+    annotations = results.annotations
     labels = {category: label for label, category in enumerate(annotations.categories)}
     tracked = {
         video_key(video.id): TrackedVideo(video, [[] for _ in video.file_names])
         for video in annotations.videos
     }
-    for track, result in enumerate(results):
+    for track, result in enumerate(results.records):
         video, frames = tracked[video_key(result.video_id)]
         for sightings, stored in zip(frames, result.segmentations, strict=True):
             if len(edges := video.edges(stored)) and result.category_id in labels:

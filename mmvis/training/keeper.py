@@ -7,7 +7,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from mmvis.checkpoint.native import Progress
-from mmvis.evaluation.ap import Scores
+from mmvis.evaluation.scores import Scores
 from mmvis.training.log import Pending, RunLog, describe_run, validation_aps
 from mmvis.training.saver import Saver
 from mmvis.training.setup import Setup

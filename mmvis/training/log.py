@@ -19,7 +19,7 @@ from mmvis.checkpoint.native import Meta, Progress
 from mmvis.config import Config
 from mmvis.drawing.curves import plot_curves
 from mmvis.errors import MmvisError, listing
-from mmvis.evaluation.ap import Scores
+from mmvis.evaluation.scores import Scores
 from mmvis.files import write_bytes, write_error
 from mmvis.logs import progress_bar
 from mmvis.ops.device import Compute

@@ -11,7 +11,7 @@ from mmvis.data.canvas import deferring
 from mmvis.data.prefetch import loader_threads, prefetch
 from mmvis.distributed.signals import OUT_OF_TIME, StopRequest
 from mmvis.errors import MmvisError, Unfinished
-from mmvis.evaluation.ap import score
+from mmvis.evaluation import score
 from mmvis.inference.predictor import Predictor
 from mmvis.inference.tracks import to_results
 from mmvis.inference.videos import track_dataset
@@ -78,7 +78,7 @@ class Loop:
         self.has_worked = True
         if keeper:
             results = to_results(tracked, dataset.annotations)
-            keeper.add_scores(self.progress, score(dataset.annotations, results))
+            keeper.add_scores(self.progress, score(results))
 
     def _obey_stop(self) -> None:
         """If any rank was asked to stop, all do so here, once rank 0 has saved."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mmvis import MmvisError
-from mmvis.data.annotations import load_annotations
+from mmvis.data.measures import load_annotations
 from tests.support import write_json
 
 SQUARE = {"size": [4, 6], "counts": [5, 2, 2, 2, 13]}  # x 1..3, y 1..3
@@ -84,7 +84,7 @@ def test_a_cut_off_file(tmp_path):
 
 def test_a_large_file_is_checked_once_for_each_content(tmp_path, monkeypatch):
     monkeypatch.setenv("MMVIS_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("mmvis.data.annotations.LARGE_FILE_BYTES", 0)
+    monkeypatch.setattr("mmvis.data.measures.LARGE_FILE_BYTES", 0)
     data = content()
     data["annotations"] += content(id=1, segmentations=[None, SQUARE, None])["annotations"]
 
@@ -93,7 +93,7 @@ def test_a_large_file_is_checked_once_for_each_content(tmp_path, monkeypatch):
 
     assert areas() == [[4, 0, 4], [0, 4, 0]]
     with monkeypatch.context() as patch:
-        patch.delattr("mmvis.data.annotations._measure")
+        patch.delattr("mmvis.data.measures._measure")
         assert areas() == [[4, 0, 4], [0, 4, 0]]
     next((tmp_path / "cache/annotations").iterdir()).write_bytes(b"damaged")
     assert areas() == [[4, 0, 4], [0, 4, 0]]

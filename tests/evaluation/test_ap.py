@@ -104,8 +104,9 @@ def test_no_labels(run):
         run([], truths=())
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_random_cases_against_the_direct_protocol(tmp_path, seed):
+@pytest.mark.parametrize(("seed", "window"), [(0, 64), (1, 64), (2, 2)])
+def test_random_cases_against_the_direct_protocol(tmp_path, monkeypatch, seed, window):
+    monkeypatch.setattr("mmvis.evaluation.overlaps._WINDOW", window)
     files = write_case(tmp_path, seed, videos=12, tracks=12, frames=3, size=(640, 480))
     expected = twelve_numbers(*files)
     assert min(expected) > 0

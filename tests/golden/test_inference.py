@@ -89,7 +89,9 @@ def test_detections_and_tracks(device, formula_weights):
                 assert sighting.box - LAST_PIXEL == pytest.approx(theirs["box"], abs=0.05)
                 assert sighting.score == pytest.approx(theirs["score"], abs=1e-4)
 
-    results = msgspec.json.decode(msgspec.json.encode(to_results(tracked, dataset.annotations)))
+    results = msgspec.json.decode(
+        msgspec.json.encode(to_results(tracked, dataset.annotations).records)
+    )
     expected = read_json(GOLDEN / "results.json")
     assert len(results) == len(expected) == 40
     assert sum(any(are_twins(ours, theirs) for ours in results) for theirs in expected) >= 39

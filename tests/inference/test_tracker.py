@@ -62,6 +62,6 @@ def test_a_track_has_its_mean_score_its_commonest_label_and_the_files_ids():
     seen = [(2, 0.2), (1, 0.4), (2, 0.6), (1, 0.8), (0, 0.5)]
     frames = [[Sighting(4, label, score, HERE, {"counts": "x"})] for label, score in seen] + [[]]
     annotations = SimpleNamespace(categories={30: "a", 20: "b", 10: "c"})
-    (result,) = to_results([TrackedVideo(Video("clip", 1, 1, []), frames)], annotations)
+    (result,) = to_results([TrackedVideo(Video("clip", 1, 1, []), frames)], annotations).records
     assert (result.video_id, result.category_id, result.score) == ("clip", 20, pytest.approx(0.5))
     assert [bytes(mask) for mask in result.segmentations] == [b'{"counts":"x"}'] * 5 + [b"null"]

@@ -1,0 +1,42 @@
+"""Spreads work that holds the interpreter lock over this process's cores."""
+
+import multiprocessing
+import signal
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
+
+from mmvis.distributed.ranks import own_cores
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_CHUNKS = 8  # a process
+_inherited: list[Any] = []  # in a child: the work and the jobs
+
+
+def forked_map(work: Callable[[Job], Result], jobs: Sequence[Job], most: int) -> list[Result]:
+    """`map(work, jobs)` on up to `most` processes, which inherit all that the work reads.
+
+    Where a fork is not safe, this process does it all.
+    """
+    count = min(most, len(jobs), len(own_cores()))
+    alone = threading.active_count() == 1 and not multiprocessing.current_process().daemon
+    if count < 2 or not alone or sys.platform != "linux":
+        return list(map(work, jobs))
+    with ProcessPoolExecutor(
+        count, multiprocessing.get_context("fork"), _inherit, (work, jobs)
+    ) as pool:
+        return list(pool.map(_do, range(len(jobs)), chunksize=len(jobs) // (count * _CHUNKS) + 1))
+
+
+def _inherit(work: object, jobs: object) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
+    _inherited[:] = work, jobs
+
+
+def _do(index: int) -> Any:
+    work, jobs = _inherited
+    return work(jobs[index])

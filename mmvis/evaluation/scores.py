@@ -1,0 +1,53 @@
+"""The outcome of scoring, and how it is printed."""
+
+from dataclasses import dataclass, field
+
+from mmvis.evaluation.ap import METRICS
+
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Values run from 0 to 1, but for the count of switches.
+
+    A summary value is -1 if no ground truth falls under it. The last three fields are filled on
+    request, with HOTA, DetA, AssA, IDF1 and switches.
+    """
+
+    summary: Figures  # the official twelve, in their order
+    per_class: Figures  # AP of the classes that have ground truth
+    identity: Figures = field(default_factory=dict)  # over the masks of all classes
+    identity_per_class: dict[str, Figures] = field(default_factory=dict)
+    identity_per_video: dict[str, Figures] = field(default_factory=dict)  # the worst first
+
+    def __str__(self) -> str:
+        return self.report()
+
+    def report(self, worst: int = 5) -> str:
+        lines = []
+        for name, metric in METRICS.items():
+            title = "Average Precision  (AP)" if "AP" in name else "Average Recall     (AR)"
+            iou = "0.50:0.95" if metric.iou is None else f"{metric.iou:.2f}"
+            lines.append(
+                f" {title} @[ IoU={iou:<9} | area={metric.area:>6} | maxDets={metric.limit:>3} ]"
+                f" = {self.summary[name]:.3f}"
+            )
+        width = max(map(len, self.per_class), default=0)
+        lines += ["", " AP per class"]
+        lines += [f"  {name:<{width}}  {value:.3f}" for name, value in self.per_class.items()]
+        if self.identity:
+            lines += _table("Identity", [("all", self.identity), *self.identity_per_class.items()])
+            lines += _table("Worst videos", list(self.identity_per_video.items())[:worst])
+        return "\n".join(lines)
+
+
+def _table(title: str, rows: list[tuple[str, Figures]]) -> list[str]:
+    if not rows:
+        return []
+    width = max(len(title), *(len(name) + 1 for name, _ in rows))
+    lines = ["", f" {title:<{width}}" + "".join(f"{name:>9}" for name in rows[0][1])]
+    for name, figures in rows:
+        cells = (f"{v:9}" if key == "switches" else f"{v:9.3f}" for key, v in figures.items())
+        lines.append(f"  {name:<{width - 1}}" + "".join(cells))
+    return lines

@@ -1,0 +1,90 @@
+"""A sequence of masks as one, with its frames laid end to end.
+
+Work on a whole track takes a few NumPy calls this way, rather than a few for each frame.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from mmvis import rle
+
+Floats = NDArray[np.float64]
+
+_BANDS = 12  # strips of columns in a frame, for `most_shared`
+
+
+class FaultyMask(ValueError):
+    def __init__(self, frame: int, cause: ValueError) -> None:
+        super().__init__(str(cause))
+        self.frame = frame
+
+
+class Volume:
+    def __init__(self, edges: rle.Edges, bounds: NDArray[np.int64], height: int, width: int):
+        """Frame t has `edges[bounds[t] : bounds[t + 1]]`, shifted by t frames' pixels."""
+        self.edges, self.bounds, self.height, self.width = edges, bounds, height, width
+        # The pixels before each run, and in all.
+        self.covered = np.zeros(len(edges) // 2 + 1, np.int64)
+        np.cumsum(edges[1::2] - edges[0::2], out=self.covered[1:])
+        before = self.covered[bounds // 2]
+        self.areas = before[1:] - before[:-1]
+
+    @classmethod
+    def parse(cls, masks: Sequence[bytes | msgspec.Raw], height: int, width: int) -> Self:
+        """From JSON masks in any form. Raises FaultyMask for the first that is malformed."""
+        if texts := rle.texts_of(masks, height, width):
+            with suppress(ValueError):  # The slow way tells the frame.
+                return cls.decode(texts, height, width)
+        frames = []
+        for frame, mask in enumerate(masks):
+            try:
+                frames.append(rle.parse(mask, height, width) + frame * height * width)
+            except ValueError as error:
+                raise FaultyMask(frame, error) from None
+        return cls(np.concatenate(frames), np.cumsum([0, *map(len, frames)]), height, width)
+
+    @classmethod
+    def decode(cls, texts: Sequence[str], height: int, width: int) -> Self:
+        """From one or more of COCO's strings."""
+        return cls(*rle.from_texts(texts, height, width), height, width)
+
+    @property
+    def area(self) -> int:
+        return int(self.covered[-1])
+
+    def shared(self, other: Self) -> NDArray[np.int64]:
+        """The pixels that both have, in each frame."""
+        if not self.area or not other.area:
+            return np.zeros_like(self.areas)
+        # How many of our pixels lie before each of the other's edges; its runs are differences.
+        before = np.interp(other.edges, *self._curve)
+        runs = np.zeros(len(other.covered))
+        np.subtract(before[1::2], before[0::2], out=runs[:-1])
+        sums = np.add.reduceat(runs, other.bounds[:-1] // 2)
+        return np.where(other.areas > 0, sums, 0).astype(np.int64)
+
+    def most_shared(self, other: Self) -> int:
+        """An upper bound of the sum of `shared`, at a small part of its cost."""
+        return int(np.minimum(self._bands, other._bands).sum())
+
+    @cached_property
+    def _curve(self) -> tuple[Floats, Floats]:
+        """Each edge, and the pixels before it. Floats hold both exactly."""
+        before = np.empty(len(self.edges))
+        before[0::2], before[1::2] = self.covered[:-1], self.covered[1:]
+        return self.edges.astype(np.float64), before
+
+    @cached_property
+    def _bands(self) -> NDArray[np.int64]:
+        cuts = np.arange(len(self.areas) * _BANDS + 1) * (self.height * self.width) // _BANDS
+        if not self.area:
+            return np.zeros(len(cuts) - 1, np.int64)
+        passed = self.edges.searchsorted(cuts, "right")
+        before = self.covered[passed >> 1] + (passed & 1) * (cuts - self.edges[passed - 1])
+        return before[1:] - before[:-1]

@@ -1,0 +1,58 @@
+import json
+
+import numpy as np
+import pytest
+from pycocotools import mask as coco
+
+from mmvis import rle
+from mmvis.volumes import FaultyMask, Volume
+
+
+def random_track(rng, frames, height, width):
+    """Bitmaps that are empty, full or noisy, and their masks as pycocotools writes them."""
+    bitmaps = rng.random((frames, height, width)) < rng.choice([0, 0.01, 0.5, 1], (frames, 1, 1))
+    texts = (coco.encode(np.asfortranarray(x, np.uint8))["counts"].decode() for x in bitmaps)
+    masks = [{"size": [height, width], "counts": text} for text in texts]
+    return bitmaps, [
+        m if x.any() or rng.random() < 0.5 else None for m, x in zip(masks, bitmaps, strict=True)
+    ]
+
+
+def parse(masks, height, width):
+    return Volume.parse([json.dumps(mask).encode() for mask in masks], height, width)
+
+
+@pytest.mark.parametrize("as_lists", [False, True])
+def test_areas_and_overlaps_against_bitmaps(as_lists):
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        frames, *size = rng.integers(1, rng.choice([4, 40]), 3).tolist()
+        (a, ours), (b, theirs) = (random_track(rng, frames, *size) for _ in range(2))
+        if as_lists:
+            runs = rle.to_counts(rle.from_bitmap(a[0]), *size).tolist()
+            ours[0] = {"size": size, "counts": [runs[0], 0, 0, *runs[1:]]}
+        first, second = parse(ours, *size), parse(theirs, *size)
+        assert first.areas.tolist() == a.sum((1, 2)).tolist()
+        assert first.shared(second).tolist() == (a & b).sum((1, 2)).tolist()
+        assert (a & b).sum() <= first.most_shared(second) <= min(a.sum(), b.sum())
+
+
+def test_a_damaged_string_is_refused_by_frame_or_read_as_on_its_own():
+    rng, refused = np.random.default_rng(1), 0
+    for _ in range(400):
+        _, masks = random_track(rng, 3, 9, 70)
+        frame = int(rng.integers(3))
+        letters = list((masks[frame] or {"counts": "0"})["counts"])
+        at = rng.integers(len(letters))
+        letters[at : at + rng.integers(2)] = rng.choice([*"01OPo\\ é", "", "oooooooo"])
+        masks[frame] = {"size": [9, 70], "counts": "".join(letters)}
+        try:
+            alone = rle.decode(masks[frame])
+        except ValueError:
+            with pytest.raises(FaultyMask) as caught:
+                parse(masks, 9, 70)
+            assert caught.value.frame == frame
+            refused += 1
+        else:
+            assert parse(masks, 9, 70).areas[frame] == rle.area(alone) == coco.area(masks[frame])
+    assert 100 < refused < 400
