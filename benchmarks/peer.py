@@ -71,7 +71,7 @@ class Peer(nn.Module):
             start, total, detections = self._now(), 0, 0
             for video_start, found in self._detect(dataset, count):
                 if video_start:
-                    tracker = Tracker(self.config.model.track_head)
+                    tracker = Tracker.of(self.config)
                 bitmaps = (found.pop("masks")[:, 0] > 0.5).mT.contiguous().byte().cpu().numpy().T
                 boxes, scores, labels, embeddings = (
                     found[key].float().cpu().numpy()

@@ -30,9 +30,9 @@ from mmvis.data.frames import read_frame
 from mmvis.data.pairs import Pairs
 from mmvis.distributed.world import World
 from mmvis.inference.predictor import FrameBatch, FrameDetections, Predictor
-from mmvis.inference.tracker import Tracker
+from mmvis.inference.streams import Model
 from mmvis.inference.tracks import to_results
-from mmvis.inference.videos import link, track_dataset
+from mmvis.inference.videos import track_dataset
 from mmvis.inference.writers import write_results
 from mmvis.model.masktrack import MaskTrackRCNN
 from mmvis.ops.device import Compute
@@ -80,12 +80,12 @@ def time_inference(config: Config, dataset: Dataset, compute: Compute) -> dict[s
 
 def time_one_frame(config: Config, dataset: Dataset, compute: Compute) -> float:
     """The median milliseconds from a decoded frame to its tracked masks."""
-    predictor, times = Predictor(new_model(config), config.data.test, compute), []
+    model, times = Model(Predictor(new_model(config), config.data.test, compute)), []
     for video in dataset.annotations.videos[:6]:
-        tracker, size = Tracker(config.model.track_head), (video.width, video.height)
+        stream, size = model.stream(), (video.width, video.height)
         for frame in [read_frame(dataset.image_root / name, size) for name in video.file_names]:
             start = time.perf_counter()
-            link(tracker, *predictor.detect([predictor.prepare([frame], size)]))
+            stream.push(frame)
             times.append(time.perf_counter() - start)
     return 1000 * median(times)
 
@@ -194,7 +194,7 @@ def run(video: Path, root: Path, options: dict[str, object], with_peer: bool) ->
     row("Inference (frames/s)", *(figures["fps"] for figures, _ in tests))
     row("  detections a frame", *(figures["detections"] for figures, _ in tests))
     row("  GPU memory (GiB)", *(memory for _, memory in tests))
-    row("One frame (ms)", time_one_frame(configure({"data.frames_per_gpu": 1}), dataset, compute))
+    row("One frame (ms)", time_one_frame(config, dataset, compute))
     for how, timer in (
         ("launched eagerly", kernels.milliseconds),
         ("on the device", kernels.device_time),

@@ -9,12 +9,35 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mmvis.config import load_config
     from mmvis.errors import MmvisError
+    from mmvis.evaluation import evaluate
+    from mmvis.evaluation.scores import Scores
+    from mmvis.inference.streams import Model, Stream, TrackedFrame, TrackedObject, load_model
     from mmvis.training.run import train
 
 __version__ = "0.1.0"
-__all__ = ["MmvisError", "load_config", "train"]
+__all__ = [
+    "MmvisError",
+    "Model",
+    "Scores",
+    "Stream",
+    "TrackedFrame",
+    "TrackedObject",
+    "evaluate",
+    "load_config",
+    "load_model",
+    "train",
+]
 
-_HOMES = {"MmvisError": "errors", "load_config": "config", "train": "training.run"}
+_HOMES = {
+    "MmvisError": "errors",
+    "Scores": "evaluation.scores",
+    "evaluate": "evaluation",
+    "load_config": "config",
+    "train": "training.run",
+    **dict.fromkeys(
+        ("Model", "Stream", "TrackedFrame", "TrackedObject", "load_model"), "inference.streams"
+    ),
+}
 
 
 def __getattr__(name: str) -> object:

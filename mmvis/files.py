@@ -42,6 +42,23 @@ def read_utf8(path: Path) -> bytes:
         raise MmvisError(f"{path} is not a text file. Save it as UTF-8.") from None
 
 
+def read_text(path: Path) -> str:
+    try:
+        return read_utf8(path).decode()
+    except UnicodeError:
+        raise MmvisError(f"{path}: the text is not UTF-8. Save the file as UTF-8.") from None
+
+
+def read_head(path: Path) -> str:
+    """The start of a text file, from its first visible character."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(4096)
+    except OSError as error:
+        raise MmvisError(f"Cannot read {path}: {error.strerror}.") from None
+    return start.decode(json.detect_encoding(start), errors="ignore").lstrip()
+
+
 def parse_json(content: bytes | msgspec.Raw, kind: type[T], where: object) -> T:
     """Parse JSON into `kind`. Numbers may be written as strings, and integers as floats."""
     try:

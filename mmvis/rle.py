@@ -156,6 +156,14 @@ def from_bitmap(bitmap: NDArray[np.bool_]) -> Edges:
     return np.flatnonzero(np.diff(bitmap.ravel("F"), prepend=False, append=False))
 
 
+def from_ids(ids: NDArray[np.integer]) -> dict[int, Edges]:
+    """The mask of each value but 0."""
+    flat = ids.ravel("F")
+    bounds = np.concatenate(([0], np.flatnonzero(flat[1:] != flat[:-1]) + 1, [len(flat)]))
+    runs, values = np.column_stack([bounds[:-1], bounds[1:]]), flat[bounds[:-1]]
+    return {int(value): runs[values == value].ravel() for value in np.unique(values) if value}
+
+
 def to_bitmap(edges: Edges, height: int, width: int) -> NDArray[np.bool_]:
     runs = np.diff(edges, prepend=0, append=height * width)
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T

@@ -73,6 +73,30 @@ class Volume:
         """An upper bound of the sum of `shared`, at a small part of its cost."""
         return int(np.minimum(self._bands, other._bands).sum())
 
+    def poses(self) -> Floats:
+        """[T, 3]: each mask's centroid (x, y) and orientation, or zeros if it is empty.
+
+        The orientation is that of the long axis, in degrees counter-clockwise from the x axis.
+        """
+        starts, ends = self.edges[0::2], self.edges[1::2]
+        columns = starts // self.height
+        if (ends > (columns + 1) * self.height).any():  # Cut the runs that span several columns.
+            cuts = np.arange(len(self.areas) * self.width) * self.height
+            cuts = cuts[self.edges.searchsorted(cuts, "right") % 2 == 1]
+            starts, ends = (np.sort(np.concatenate([own, cuts])) for own in (starts, ends))
+            columns = starts // self.height
+        frames, n = columns // self.width, (ends - starts).astype(np.float64)
+        x, y = columns - frames * self.width + 0.5, starts - columns * self.height + n / 2
+
+        def mean(values: Floats) -> Floats:
+            sums = np.bincount(frames, n * values, len(self.areas))[: len(self.areas)]
+            return sums / np.maximum(self.areas, 1)
+
+        mx, my = mean(x), mean(y)
+        excess = mean(x * x - y * y - (n * n - 1) / 12) - mx * mx + my * my  # of x's variance
+        angle = np.arctan2(2 * (mx * my - mean(x * y)).round(6) + 0.0, excess) / 2
+        return np.column_stack([mx, my, np.degrees(angle)])
+
     @cached_property
     def _curve(self) -> tuple[Floats, Floats]:
         """Each edge, and the pixels before it. Floats hold both exactly."""

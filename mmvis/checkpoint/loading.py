@@ -12,7 +12,7 @@ from mmvis.checkpoint.classes import KNOWN, donors
 from mmvis.checkpoint.dialects import CLASSIFIER, ROWS_PER_CLASS, Tensors
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import Weights, read_weights
-from mmvis.config import Config
+from mmvis.config import DEFAULT_CONFIG, Config, load_config, with_options
 from mmvis.config.compare import differences
 from mmvis.config.geometry import ORIGINAL, PRESETS, Geometry
 from mmvis.errors import MmvisError, listing
@@ -44,6 +44,15 @@ def fetch_start(config: Config) -> Path | None:
 def starting_weights(config: Config) -> Weights | None:
     path = fetch_start(config)
     return read_weights(path) if path else None
+
+
+def config_for(
+    weights: Weights, chosen: str | Path | None, options: Mapping[str, object]
+) -> Config:
+    """The chosen config, else the one that our own weights were trained with, else the default."""
+    if weights.meta and not chosen:
+        return with_options(weights.meta.config, options, f"The config in {weights.path}")
+    return load_config(chosen or DEFAULT_CONFIG, options)
 
 
 def start_model(config: Config, classes: Sequence[str], weights: Weights | None) -> MaskTrackRCNN:
@@ -92,9 +101,10 @@ def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> 
         raise MmvisError(f"{changed}\nUse the config of its run.")
     names = class_names(weights, config, expected)
     if names is None and weights.class_count:
+        other = f", and the annotations have {len(expected)}" if expected else ""
         raise MmvisError(
-            f"{weights.path} has {weights.class_count} classes without names, and the annotations "
-            f"have {len(expected)}. Use the categories that it was trained on."
+            f"{weights.path} has {weights.class_count} classes without names{other}. Give it to "
+            "mmvis test with the categories that it was trained on."
         )
     model = _build(config, names or expected, weights)
     tensors = weights.tensors

@@ -5,21 +5,17 @@ from collections import Counter
 
 import msgspec
 
-from mmvis.checkpoint.loading import changed_meaning, start_model
+from mmvis.checkpoint.loading import changed_meaning, config_for, start_model
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import Weights, read_weights
-from mmvis.config import Config, load_config
+from mmvis.config import Config
 from mmvis.errors import MmvisError
 from mmvis.logs import quiet
-
-DEFAULT_CONFIG = "masktrack_r50_fpn_1x_youtubevos"
 
 
 def summarise(source: str, config: Config | None = None) -> str:
     weights = read_weights(fetch(source))
-    if config is None:
-        own = weights.meta and msgspec.convert(weights.meta.config, Config)
-        config = own or load_config(DEFAULT_CONFIG)
+    config = config or config_for(weights, None, {})
     names = ", ".join(weights.classes) if weights.classes else "the file does not name them"
     progress = weights.progress
     rows = {

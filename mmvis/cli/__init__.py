@@ -6,12 +6,16 @@ Those modules import the heavy parts inside `run`, so that `--help` and `eval` s
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from mmvis import __version__
-from mmvis.cli import compile, doctor, eval, export, fetch, inspect, submit, test, train
 from mmvis.errors import MmvisError, Unfinished
 from mmvis.logs import log_to_console
 
+COMMANDS = (
+    "train", "test", "eval", "convert", "check", "split", "finetune", "track", "show",
+    "submit", "doctor", "fetch", "inspect", "export", "compile",
+)  # fmt: skip
 INTERRUPTED = 130
 
 
@@ -21,8 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"mmvis {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (train, test, eval, submit, doctor, fetch, inspect, export, compile):
-        name = module.__name__.rpartition(".")[2]
+    for name in COMMANDS:
+        module = import_module(f"mmvis.cli.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)
         module.configure(command)

@@ -7,7 +7,7 @@ import msgspec
 
 from mmvis.cli.options import add_flag, fraction, natural
 from mmvis.errors import MmvisError
-from mmvis.files import read_utf8, write_bytes
+from mmvis.files import read_head, write_bytes
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from mmvis.evaluation import evaluate
 
-    if args.json and args.json.is_file() and b'"summary"' not in read_utf8(args.json)[:20]:
+    if args.json and args.json.is_file() and "summary" not in read_head(args.json)[:20]:
         raise MmvisError(f"{args.json} does not hold scores, and would be lost. Choose another.")
     identity = args.identity or args.min_score is not None or args.worst is not None
     scores = evaluate(

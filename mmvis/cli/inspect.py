@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from mmvis.cli.options import add_flag, add_options, read_config
+from mmvis.config import DEFAULT_CONFIG
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -16,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from mmvis.checkpoint.summary import DEFAULT_CONFIG, summarise
+    from mmvis.checkpoint.summary import summarise
 
     chosen = args.config or args.cfg_options
     args.config = args.config or DEFAULT_CONFIG

@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from fractions import Fraction
 from typing import Any
 
 from mmvis.config import Config, load_config
@@ -34,6 +35,12 @@ def fraction(text: str) -> float:
     return float(text)
 
 
+def frame_rate(text: str) -> Fraction:
+    if not 0.001 <= float(text) <= 10_000:
+        raise ArgumentTypeError(f"{text!r} is not a number of frames a second")
+    return Fraction(text)
+
+
 def add_config(parser: ArgumentParser) -> None:
     parser.add_argument("config", help="a config file, or the name of a shipped one")
     add_options(parser)
@@ -51,13 +58,17 @@ def add_options(parser: ArgumentParser) -> None:
     )
 
 
-def read_config(args: Namespace, *flags: str) -> Config:
-    """The config with its options, and with those of the named flags that were given."""
+def read_options(args: Namespace, *flags: str) -> dict[str, object]:
+    """Those of --cfg-options, and of the named flags that were given."""
     options = dict(map(parse_option, args.cfg_options))
     for flag in flags:
         if (value := getattr(args, flag)) is not None:
             options[flag] = None if str(value).lower() == "none" else value
-    return load_config(args.config, options)
+    return options
+
+
+def read_config(args: Namespace, *flags: str) -> Config:
+    return load_config(args.config, read_options(args, *flags))
 
 
 def add_run(parser: ArgumentParser) -> None:

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mmvis.config.check import check
-from mmvis.config.loader import find_config, override, read_values
+from mmvis.config.loader import Values, find_config, override, read_values
 from mmvis.config.schema import Config
 
-__all__ = ["Config", "load_config"]
+__all__ = ["DEFAULT_CONFIG", "Config", "load_config", "with_options"]
+
+DEFAULT_CONFIG = "masktrack_r50_fpn_1x_youtubevos"
 
 
 def load_config(source: str | Path, options: Mapping[str, object] | None = None) -> Config:
@@ -18,6 +20,10 @@ def load_config(source: str | Path, options: Mapping[str, object] | None = None)
     path = find_config(source)
     values = read_values(path)
     values.setdefault("work_dir", f"work_dirs/{path.stem}")
-    for key, value in (options or {}).items():
+    return with_options(values, options or {}, path)
+
+
+def with_options(values: Values, options: Mapping[str, object], origin: object) -> Config:
+    for key, value in options.items():
         values = override(values, key, value)
-    return check(values, f"{path} with its options" if options else str(path))
+    return check(values, f"{origin} with its options" if options else str(origin))

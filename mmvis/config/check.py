@@ -40,6 +40,8 @@ FIXED: dict[str, object] = {
     **{f"data.{split}.extra_aug": None for split in ("train", "val", "test")},
     **{f"data.{split}.resize_keep_ratio": True for split in ("train", "val", "test")},
     **{f"data.{split}.flip_ratio": 0 for split in ("val", "test")},
+    **{f"data.{split}.with_empty": False for split in ("val", "test")},
+    **{f"data.{split}.repeat": 1 for split in ("val", "test")},
     **{f"data.{split}.aug_ref_bbox_param": None for split in ("val", "test")},
     "workflow": (("train", 1),),
 }

@@ -203,9 +203,14 @@ class DetectionConfig(Section):
     mask_thr_binary: Fraction
 
 
+class TrackerConfig(Section):
+    max_age: Natural | None = None
+
+
 class InferenceConfig(Section):
     rpn: ProposalConfig
     rcnn: DetectionConfig
+    tracker: TrackerConfig = field(default_factory=TrackerConfig)
 
 
 # Data
@@ -224,6 +229,8 @@ class SplitConfig(Section):
     img_norm_cfg: ImageNormConfig
     size_divisor: Annotated[int, Meta(ge=32, multiple_of=32)] = 32
     flip_ratio: Fraction = 0
+    with_empty: bool = False
+    repeat: Count = 1
     aug_ref_bbox_param: tuple[NonNegative, Annotated[float, Meta(ge=0, lt=1)]] | None = None
     extra_aug: dict[str, object] | None = None
     resize_keep_ratio: bool = True

@@ -54,6 +54,10 @@ class Video:
     def name(self) -> str:
         return PurePosixPath(self.file_names[0]).parent.name or str(self.id)
 
+    def shows(self, tracks: Iterable[Track]) -> NDArray[np.bool_]:
+        """[T]: the frames in which any of these is visible."""
+        return np.any([np.zeros(len(self.file_names), bool), *(own.visible for own in tracks)], 0)
+
     def edges(self, mask: msgspec.Raw) -> rle.Edges:
         return rle.parse(mask, self.height, self.width)
 

@@ -4,10 +4,12 @@ import logging
 import os
 from collections import defaultdict
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
-from mmvis.data.annotations import Annotations
+from mmvis.data.annotations import Annotations, Video
+from mmvis.data.footage import FrameFolder
 from mmvis.data.frames import peek_size, require_size
 from mmvis.data.layouts import find_annotations, find_image_root
 from mmvis.data.measures import load_annotations
@@ -23,13 +25,20 @@ class Dataset:
     annotations: Annotations
     image_root: Path
 
+    def footage(self, video: Video, rate: Fraction | None = None) -> FrameFolder:
+        files = [self.image_root / name for name in video.file_names]
+        return FrameFolder(files[0].parent, files, rate, (video.width, video.height))
+
+
+def image_root_of(annotations: Annotations, chosen: Path | None) -> Path:
+    return find_image_root(str(chosen or ""), annotations)
+
 
 def open_dataset(ann_file: str, img_prefix: str) -> Dataset:
     """Find and load a split, and make sure that all its frames are there."""
     annotations = load_annotations(find_annotations(ann_file))
     videos = annotations.videos
-    folders = {Path(video.file_names[0]).parent for video in videos}
-    root = find_image_root(img_prefix, annotations.path, folders)
+    root = find_image_root(img_prefix, annotations)
     _require_frames(annotations, root)
     for video in videos:
         first = root / video.file_names[0]

@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
+from mmvis import limits
 from mmvis.errors import MmvisError, listing
+from mmvis.files import require_bounded
 
 log = logging.getLogger(__name__)
 log.setLevel(logging.WARNING)  # Only the rank that meets a bad frame can name it.
@@ -48,7 +50,10 @@ class Jpeg:
 
 
 def read_frame(path: Path, frame_size: Size) -> Frame:
-    frame = _decode(path, _read(path))
+    content = _read(path)
+    if size := _plain_jpeg_size(content) or peek_size(path):  # before a huge one is decoded
+        require_size(path, size, frame_size)
+    frame = _decode(path, content)
     require_size(path, (frame.shape[1], frame.shape[0]), frame_size)
     return frame
 
@@ -65,15 +70,35 @@ def load_frame(
 def peek_size(path: Path) -> Size | None:
     """The size that decoding will give, from the header alone; None if that cannot be read."""
     try:
-        with Image.open(path) as image:
-            turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        with open_image(path) as image:
+            # Pillow would decode a PNG to look for a tag behind the pixels, where none belongs.
+            exif = Image.Image.getexif(image)
+            turned = exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8) and image.format != "TIFF"
             return (image.height, image.width) if turned else image.size
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except (OSError, ValueError, SyntaxError):
         return None
+
+
+def open_image(path: Path) -> Image.Image:
+    """The file with only its header read."""
+    try:
+        return Image.open(path)
+    except Image.DecompressionBombError:
+        raise FrameError(
+            f"{path} has over {2 * (Image.MAX_IMAGE_PIXELS or 0)} pixels. Make it smaller."
+        ) from None
+
+
+def require_plausible(where: object, size: Size) -> None:
+    try:
+        limits.require_frame_size(*size)
+    except ValueError as error:
+        raise FrameError(f"{where}: {error}.") from None
 
 
 def _read(path: Path) -> NDArray[np.uint8]:
     try:
+        require_bounded(path)
         return np.frombuffer(bytearray(path.read_bytes()), np.uint8)
     except OSError as error:
         raise FrameError(f"Cannot read {path}: {error.strerror}.") from None
@@ -109,14 +134,14 @@ def require_size(path: Path, found: Size, expected: Size) -> None:
     if found != expected:
         turned = " Frames are turned as their EXIF orientation says." * (found == expected[::-1])
         raise FrameError(
-            f"{path} is {found[0]}x{found[1]}, but its video is annotated as "
-            f"{expected[0]}x{expected[1]}.{turned} Make the frames and the annotations agree."
+            f"{path} is {found[0]}x{found[1]}, but its video is "
+            f"{expected[0]}x{expected[1]}.{turned} Give its frames and masks one size."
         )
 
 
-def fit(size: Size, limits: tuple[int, int]) -> tuple[Size, float]:
+def fit(size: Size, bounds: tuple[int, int]) -> tuple[Size, float]:
     """The largest size within (long side, short side) limits, and the factor that leads to it."""
-    factor = min(limits[0] / max(size), limits[1] / min(size))
+    factor = min(bounds[0] / max(size), bounds[1] / min(size))
     return (max(int(size[0] * factor + 0.5), 1), max(int(size[1] * factor + 0.5), 1)), factor
 
 

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+from mmvis.data.annotations import Annotations
 from mmvis.errors import MmvisError
+
+FRAMES = "frames"  # the image root that `mmvis convert` writes
 
 _SPLITS = (("train",), ("valid", "val"), ("test",))
 _ANNOTATION_FILES = (
@@ -33,24 +36,32 @@ def find_annotations(ann_file: str) -> Path:
     )
 
 
-def find_image_root(img_prefix: str, annotations: Path, folders: set[Path]) -> Path:
-    """The image root that holds the videos' folders, looking first beside the annotations."""
-    given = Path(img_prefix)
-    tried = [given]
+def find_image_root(img_prefix: str, annotations: Annotations) -> Path:
+    """The image root that holds the videos' folders. Without a prefix, one near the annotations."""
+    given, path = Path(img_prefix), annotations.path
+    tried = [given] if img_prefix else image_roots_near(path)
     if layout := _parse(given, _IMAGE_ROOTS):
         root, names = layout
-        if found := _parse(annotations, _ANNOTATION_FILES):
-            nearby = _spell(found[0], names, _IMAGE_ROOTS)
+        if found := _parse(path, _ANNOTATION_FILES):
+            nearby = [found[0] / FRAMES, *_spell(found[0], names, _IMAGE_ROOTS)]
             # Annotations found in a subfolder go with that subfolder's frames.
             tried = nearby + tried if found[0].parent == root != found[0] else tried + nearby
         tried += _spell(root, names, _IMAGE_ROOTS)
-    for path in tried:
-        if any((path / folder).is_dir() for folder in folders):
-            return path
+    folders = {Path(video.file_names[0]).parent for video in annotations.videos}
+    for root in tried:
+        if any((root / folder).is_dir() for folder in folders):
+            return root
     raise MmvisError(
-        f"No video folder of {annotations}, such as {min(folders)}, is in any of:\n"
-        f"{_lines(tried)}\nPut the frames there, or set the split's img_prefix."
+        f"No video folder of {path}, such as {min(folders)}, is in any of:\n{_lines(tried)}\n"
+        "Put the frames there, or name their root: img_prefix in a config, else --frames."
     )
+
+
+def image_roots_near(annotations: Path) -> list[Path]:
+    layout = _parse(annotations, _ANNOTATION_FILES)
+    usual = _spell(*layout, _IMAGE_ROOTS) if layout else []
+    folder = annotations.parent
+    return [folder / FRAMES, *usual, folder / "JPEGImages", folder / "images", folder]
 
 
 def _parse(path: Path, patterns: tuple[str, ...]) -> tuple[Path, tuple[str, ...]] | None:

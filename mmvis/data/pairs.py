@@ -21,7 +21,10 @@ _DRAWS = 1000  # of a stand-in for an unreadable pair
 
 @dataclass(frozen=True)
 class _Clip:
-    """The part of a video that trains: its non-crowd tracks, and the frames that show any."""
+    """The part of a video that trains: its non-crowd tracks, and the frames that show any.
+
+    In its `empty` frames nothing is labelled, not even a crowd.
+    """
 
     video: Video
     image_root: Path
@@ -29,6 +32,7 @@ class _Clip:
     labels: list[int]
     visible: NDArray[np.bool_]  # [tracks, T]
     usable: NDArray[np.int64]
+    empty: NDArray[np.int64]
 
 
 class Pairs:
@@ -46,6 +50,9 @@ class Pairs:
         self.classes = class_names(datasets)
         clips = [clip for dataset in datasets for clip in _clips(dataset, self.classes)]
         self.keys = [(clip, int(frame)) for clip in clips for frame in clip.usable]
+        if self.split.with_empty:
+            self.keys += [(clip, int(frame)) for clip in clips for frame in clip.empty]
+        self.keys *= self.split.repeat
         # Upright frames go in batches of their own, which saves padding.
         wide = np.array([clip.video.width > clip.video.height for clip, _ in self.keys])
         self.groups = [np.flatnonzero(wide), np.flatnonzero(~wide)]
@@ -98,7 +105,7 @@ class Pairs:
             return None
 
         def boxes(tracks: list[int], frame: int) -> NDArray[np.float64]:
-            xywh = np.array([clip.tracks[track].boxes[frame] for track in tracks])
+            xywh = np.array([clip.tracks[track].boxes[frame] for track in tracks]).reshape(-1, 4)
             scale = factor if self.inclusive else np.divide(size, frame_size)
             return place_boxes(xywh, scale, size, mirrored, self.inclusive)
 
@@ -159,12 +166,14 @@ def _clips(dataset: Dataset, classes: list[str]) -> list[_Clip]:
     label_of = {id_: classes.index(name) for id_, name in annotations.categories.items()}
     clips = []
     for video in annotations.videos:
-        if tracks := [track for track in video.tracks if not track.crowd and track.visible.any()]:
-            labels = [label_of[track.category_id] for track in tracks]
-            visible = np.stack([track.visible for track in tracks])
-            usable = np.flatnonzero(visible.any(0))
-            clips.append(_Clip(video, dataset.image_root, tracks, labels, visible, usable))
-    if clips:
+        tracks = [track for track in video.tracks if not track.crowd and track.visible.any()]
+        labels = [label_of[track.category_id] for track in tracks]
+        visible = np.array([track.visible for track in tracks], bool).reshape(
+            -1, len(video.file_names)
+        )
+        usable, empty = np.flatnonzero(visible.any(0)), np.flatnonzero(~video.shows(video.tracks))
+        clips.append(_Clip(video, dataset.image_root, tracks, labels, visible, usable, empty))
+    if any(clip.tracks for clip in clips):
         return clips
     annotations.require_objects()
     raise MmvisError(f"{annotations.path} has no labelled object. Train on a file with labels.")

@@ -5,6 +5,8 @@ apart, and sometimes a third object of any class.
 """
 
 import argparse
+from contextlib import closing
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from mmvis import rle
+from mmvis.drawing.movie import Movie, to_movie_frame
+from mmvis.drawing.overlay import save_image
 from mmvis.files import write_bytes
 
 WIDTH, HEIGHT, LENGTH = 128, 128, 8
@@ -42,7 +46,31 @@ def generate(root: Path, train: int = 120, valid: int = 30, seed: int = 0) -> No
         write_bytes(root / f"{split}.json", msgspec.json.encode(content))
 
 
-def _video(rng: Generator) -> tuple[NDArray[np.uint8], list[int], NDArray[np.int64]]:
+def generate_example(root: Path, clips: int = 40, seed: int = 0) -> None:
+    """Write what a user might have: video files, PNG masks of every third frame, and new footage.
+
+    All objects count as one class here.
+    """
+    for number in range(clips + 1):
+        images, _, owners = _video(np.random.default_rng([seed, number]), 3 * LENGTH)
+        if number == clips:
+            _write_movie(root / "footage.mp4", np.concatenate([images, images[::-1]] * 3))
+            break
+        _write_movie(root / "videos" / f"clip{number:02d}.mp4", images)
+        for frame in range(0, len(images), 3):
+            ids = (owners[frame] + 1).astype(np.uint8)
+            save_image(root / "masks" / f"clip{number:02d}" / f"{frame:05d}.png", ids)
+
+
+def _write_movie(path: Path, images: NDArray[np.uint8]) -> None:
+    with closing(Movie(path, (WIDTH, HEIGHT), Fraction(12))) as movie:
+        for number, image in enumerate(images):
+            movie.add(to_movie_frame(image), number, None)
+
+
+def _video(
+    rng: Generator, length: int = LENGTH
+) -> tuple[NDArray[np.uint8], list[int], NDArray[np.int64]]:
     """The frames, each object's label, and the object that each pixel shows (-1 for none)."""
     twin, other = rng.integers(len(CORNERS), size=2).tolist()
     labels = [twin, twin, other][: rng.integers(2, 4)]
@@ -59,13 +87,13 @@ def _video(rng: Generator) -> tuple[NDArray[np.uint8], list[int], NDArray[np.int
         (centre + 42 * along - gap * across, centre - 42 * along - gap * across),
         (centre + 44 * across - 15 * along, centre + 44 * across + 15 * along),
     ]
-    owners = np.full((LENGTH, HEIGHT, WIDTH), -1)
+    owners = np.full((length, HEIGHT, WIDTH), -1)
     for index, (label, path) in enumerate(zip(labels, paths, strict=False)):
         corners = list(CORNERS.values())[label]
         radius = rng.uniform(14, 18) * (1 + 3 / corners**2)  # similar areas for all classes
         turn = 2 * np.pi * (np.arange(corners) + 0.5) / corners + rng.uniform(-0.2, 0.2)
         outline = radius * np.stack([np.sin(turn), np.cos(turn)], 1)
-        for owner, position in zip(owners, np.linspace(*path, LENGTH), strict=True):
+        for owner, position in zip(owners, np.linspace(*path, length), strict=True):
             mask = np.zeros((HEIGHT, WIDTH), np.uint8)
             cv2.fillConvexPoly(mask, (outline + position).round().astype(np.int32), (1,))
             owner[mask > 0] = index
@@ -89,4 +117,6 @@ def _track(bitmaps: NDArray[np.bool_]) -> dict[str, Any]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, nargs="?", default=Path("data/shapes"))
-    generate(parser.parse_args().out)
+    parser.add_argument("--example", action="store_true", help="as video files and PNG masks")
+    args = parser.parse_args()
+    (generate_example if args.example else generate)(args.out)

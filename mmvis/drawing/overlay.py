@@ -1,7 +1,8 @@
 """Draws tracked objects over frames. Images are BGR uint8."""
 
 import colorsys
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +10,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mmvis import rle
 from mmvis.files import write_bytes
 
 Image = NDArray[np.uint8]
 
 _GOLDEN_RATIO = 0.618034  # Stepping the hue by this keeps any few tracks far apart.
+SHEET_HEIGHT = 192  # of a row
+_LEAST_TEXT = 0.4
+_OPACITY = 0.5
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -21,41 +26,66 @@ class Mark(NamedTuple):
     track: int
     text: str
     box: Sequence[float]
-    mask: NDArray[np.bool_]
+    mask: rle.Edges
 
 
 def track_colour(track: int) -> tuple[int, ...]:
     return tuple(int(255 * x) for x in colorsys.hsv_to_rgb(track * _GOLDEN_RATIO % 1, 0.85, 1))
 
 
-def draw(frame: Image, marks: Sequence[Mark]) -> Image:
+def draw(frame: Image, marks: Sequence[Mark], shown_height: int | None = None) -> Image:
+    """The text is legible at the frame's size, or once that is scaled to `shown_height`."""
     image = frame.copy()
-    size = max(0.3, min(image.shape[:2]) / 900)
+    size = max(_LEAST_TEXT * len(image) / (shown_height or len(image)), min(image.shape[:2]) / 900)
     line = max(1, round(2 * size))
     for mark in marks:
-        image[mark.mask] = 0.4 * image[mark.mask] + 0.6 * np.array(track_colour(mark.track))
+        _tint(image, mark.mask, track_colour(mark.track))
     for mark in marks:
         x1, y1, x2, y2 = (round(value) for value in mark.box)
-        colour = track_colour(mark.track)
+        colour, text = track_colour(mark.track), _printable(mark.text)
         cv2.rectangle(image, (x1, y1), (x2 - 1, y2 - 1), colour, line)
-        (width, height), below = cv2.getTextSize(mark.text, _FONT, size, line)
+        (width, height), below = cv2.getTextSize(text, _FONT, size, line)
         x, y = max(min(x1, image.shape[1] - width), 0), max(y1 - below, height)
         cv2.rectangle(image, (x, y - height), (x + width, y + below), (0, 0, 0), cv2.FILLED)
-        cv2.putText(image, mark.text, (x, y), _FONT, size, colour, line, cv2.LINE_AA)
+        cv2.putText(image, text, (x, y), _FONT, size, colour, line, cv2.LINE_AA)
     return image
 
 
-def contact_sheet(rows: Iterable[Sequence[Image]], height: int = 192) -> Image:
-    """Each row's images side by side, scaled to one height."""
+def _tint(image: Image, mask: rle.Edges, colour: tuple[int, ...]) -> None:
+    x, y, width, height = rle.bounding_box(mask, len(image))
+    if width:
+        inside = (mask - x * len(image)).clip(0, width * len(image))
+        columns = rle.to_bitmap(inside, len(image), width).T.view(np.uint8)
+        part = image[y : y + height, x : x + width]
+        blend = np.column_stack([np.eye(3) * (1 - _OPACITY), np.multiply(colour, _OPACITY)])
+        cv2.copyTo(cv2.transform(part, blend), cv2.transpose(columns[:, y : y + height]), part)
+
+
+def strip(images: Sequence[Image], title: str) -> Image:
+    """The images side by side at SHEET_HEIGHT, under a title."""
 
     def cell(image: Image) -> NDArray[np.generic]:
-        width = max(round(image.shape[1] * height / image.shape[0]), 1)
-        return np.pad(cv2.resize(image, (width, height)), ((1, 1), (1, 1), (0, 0)))
+        size = max(round(image.shape[1] * SHEET_HEIGHT / image.shape[0]), 1), SHEET_HEIGHT
+        scaled = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+        return np.pad(scaled, ((18, 1), (1, 1), (0, 0)))
 
-    strips = [np.hstack([cell(image) for image in row]) for row in rows]
-    widest = max(strip.shape[1] for strip in strips)
-    padded = [np.pad(strip, ((0, 0), (0, widest - strip.shape[1]), (0, 0))) for strip in strips]
-    return np.vstack(padded).astype(np.uint8)
+    row = np.hstack([cell(image) for image in images]).astype(np.uint8)
+    cv2.putText(row, _printable(title), (2, 13), _FONT, 0.45, (255, 255, 255), 1, cv2.LINE_AA)
+    return row
+
+
+def stack(strips: Sequence[Image]) -> Image:
+    widest = max(row.shape[1] for row in strips)
+    return np.vstack([np.pad(row, ((0, 0), (0, widest - row.shape[1]), (0, 0))) for row in strips])
+
+
+def _printable(text: str) -> str:
+    """OpenCV 4 has only ASCII letters, so there an accent is better lost than its letter."""
+    if cv2.__version__.startswith("4"):
+        text = "".join(
+            c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)
+        )
+    return "".join(letter if letter.isprintable() else " " for letter in text[:100])
 
 
 def save_image(path: Path, image: Image) -> None:

@@ -1,5 +1,6 @@
 """Runs the network on batches of frames. Detection has no state, so any frames can share one."""
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -56,18 +57,19 @@ class Predictor:
         # A CPU gains nothing from batches, and its rounding would depend on them.
         self.batch_size = model.config.data.frames_per_gpu if compute.on_gpu else 1
         self.network = Graphed(self._forward, compute.device)
+        self.lock = threading.Lock()
 
     def input_size(self, frame_size: frames.Size) -> frames.Size:
         return frames.fit(frame_size, self.split.scales[0])[0]
 
     def prepare(
-        self, images: Iterable[frames.Frame | frames.Jpeg], frame_size: frames.Size
+        self, images: Iterable[frames.Frame | frames.Jpeg], frame_size: frames.Size, rows: int = 0
     ) -> FrameBatch:
-        """Pack up to `batch_size` frames, resized or not. Any thread may call this at any time."""
+        """Pack up to `rows` (or else `batch_size`) frames, resized or not, on any thread."""
         size, factor = frames.fit(frame_size, self.split.scales[0])
         scale = (factor, factor) if self.model.geometry.inclusive else np.divide(size, frame_size)
         resized = [x if isinstance(x, frames.Jpeg) else frames.resize(x, size) for x in images]
-        pin, rows = self.compute.on_gpu, self.batch_size  # One graph serves short batches too.
+        pin, rows = self.compute.on_gpu, rows or self.batch_size  # Short batches need no graph.
         # The canvas is the frame's own: any further padding would change the result.
         canvas = stack_frames(
             resized, rows, round_up(size, self.split.size_divisor), self.compute.gpu
@@ -80,7 +82,9 @@ class Predictor:
         """Each frame's objects. The GPU runs the next batch while the caller handles these."""
         ready: list[FrameDetections] = []
         for batch in batches:
-            found = Detections(*self.network(*batch.inputs))
+            with self.lock:  # Another video's batch may run before these are collected.
+                outputs = self.network(*batch.inputs)
+                found = Detections(*(tensor[: batch.filled].clone() for tensor in outputs))
             yield from ready
             ready = self._collect(found, batch)
         yield from ready
@@ -90,7 +94,6 @@ class Predictor:
             return self.model.detect(images, sizes, scales)
 
     def _collect(self, found: Detections, batch: FrameBatch) -> list[FrameDetections]:
-        found = Detections(*(tensor[: batch.filled] for tensor in found))
         width, height = batch.frame_size
         threshold = self.model.config.test_cfg.rcnn.mask_thr_binary
         # Pasting waits for the device, and so for these copies too.

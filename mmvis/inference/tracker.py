@@ -1,9 +1,11 @@
 """The online tracker, which links one video's detections into tracks."""
 
+from typing import Any, Self
+
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis.config.schema import TrackHeadConfig
+from mmvis.config.schema import Config, TrackerConfig, TrackHeadConfig
 
 Floats = NDArray[np.floating]
 Ints = NDArray[np.int64]
@@ -13,15 +15,22 @@ _NEW = -1  # as a detection's choice
 
 
 class Tracker:
-    """Remembers each track's latest embedding and box, and its first label. Tracks never expire."""
+    """Remembers each live track's latest embedding and box, and its first label."""
 
-    def __init__(self, config: TrackHeadConfig) -> None:
-        weights = config.match_coeff or (0.0, 0.0, 0.0)
-        self.score_weight, self.iou_weight, self.label_weight = weights
-        self.new_iou = config.bbox_dummy_iou
-        self.embeddings: Floats = np.empty((0, config.fc_out_channels), np.float32)
+    def __init__(self, head: TrackHeadConfig, config: TrackerConfig) -> None:
+        self.config, self.new_iou = config, head.bbox_dummy_iou
+        self.score_weight, self.iou_weight, self.label_weight = head.match_coeff or (0.0, 0.0, 0.0)
+        self.embeddings: Floats = np.empty((0, head.fc_out_channels), np.float32)
         self.boxes: Floats = np.empty((0, 4), np.float32)
-        self.labels: Ints = np.empty(0, np.int64)
+        self.ids, self.labels, self.ages = np.empty((3, 0), np.int64)  # Ages count frames unseen.
+        self.opened = 0
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        return cls(config.model.track_head, config.test_cfg.tracker)
+
+    def label_of(self, track: int) -> int:
+        return int(self.labels[self.ids.searchsorted(track)])
 
     def update(self, boxes: Floats, scores: Floats, labels: Ints, embeddings: Floats) -> Ints:
         """Take the next frame's detections, and return their tracks, counted from 0.
@@ -38,15 +47,27 @@ class Tracker:
         claims.pop(_NEW, None)
         continued, winners = np.array([list(claims), list(claims.values())], np.int64)
         tracks = np.full(len(boxes), DROPPED)
-        tracks[winners] = continued
+        tracks[winners] = self.ids[continued]
         self.embeddings[continued], self.boxes[continued] = embeddings[winners], boxes[winners]
+        self.ages += 1
+        self.ages[continued] = 0
 
         if len(new := np.flatnonzero(choices == _NEW)):
-            tracks[new] = len(self.labels) + np.arange(len(new))
-            self.embeddings = np.concatenate([self.embeddings, embeddings[new]])
-            self.boxes = np.concatenate([self.boxes, boxes[new]])
-            self.labels = np.concatenate([self.labels, labels[new]])
+            tracks[new] = self.opened + np.arange(len(new))
+            self.opened += len(new)
+            added = tracks[new], labels[new], np.zeros_like(new), boxes[new], embeddings[new]
+            self._columns = [np.concatenate(x) for x in zip(self._columns, added, strict=True)]
+        if self.config.max_age is not None and (expired := self.ages > self.config.max_age).any():
+            self._columns = [column[~expired] for column in self._columns]
         return tracks
+
+    @property
+    def _columns(self) -> list[NDArray[Any]]:
+        return [self.ids, self.labels, self.ages, self.boxes, self.embeddings]
+
+    @_columns.setter
+    def _columns(self, columns: list[NDArray[Any]]) -> None:
+        self.ids, self.labels, self.ages, self.boxes, self.embeddings = columns
 
     def _affinity(self, boxes: Floats, scores: Floats, labels: Ints, embeddings: Floats) -> Floats:
         """[detections, 1 + tracks], where column 0 stands for a new track.

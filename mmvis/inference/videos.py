@@ -84,7 +84,7 @@ def track_videos(
     ):
         detections = predictor.detect(batches)
         for video in videos:
-            tracker, frames = Tracker(config.model.track_head), []
+            tracker, frames = Tracker.of(config), []
             for name in video.file_names:
                 found = next(detections)
                 labels = file_labels[found.labels]

@@ -14,23 +14,22 @@ from mmvis import rle
 from mmvis.data.annotations import Annotations, video_key
 from mmvis.data.dataset import Dataset
 from mmvis.data.frames import BadFrames, read_frame
-from mmvis.drawing.overlay import Image, Mark, contact_sheet, draw, save_image
+from mmvis.drawing.overlay import Image, Mark, draw, save_image, stack, strip
 from mmvis.errors import MmvisError
 from mmvis.evaluation.results import Results
-from mmvis.files import PlainUnpickler, atomic_write, read_utf8, write_bytes
+from mmvis.files import PlainUnpickler, atomic_write, read_head, write_bytes
 from mmvis.inference.tracks import Sighting, TrackedVideo
 
 _LEAST_SCORE_SHOWN = 0.1
 _SHEET_VIDEOS, _SHEET_FRAMES = 6, 8
-_LAST_PIXEL = np.array(
-    [0, 0, 1, 1]
-)  # The pickle's boxes end at their last pixel, as the original's.
+# The pickle's boxes end at their last pixel, as the original's.
+_LAST_PIXEL = np.array([0, 0, 1, 1])
 
 
 def require_replaceable(path: Path) -> None:
     """Refuse a results file's name if it, or its zip's, belongs to something else."""
     submission, taken = path.with_suffix(".zip"), []
-    if path.is_file() and read_utf8(path).lstrip()[:1] not in (b"[", b""):
+    if path.is_file() and read_head(path)[:1] not in ("[", ""):
         taken.append(path)
     if submission.is_file():
         try:
@@ -134,7 +133,7 @@ def write_pictures(folder: Path, tracked: Sequence[TrackedVideo], dataset: Datas
     """<video position>/<frame position>.png for each frame with an object, and tracks.jpg."""
     names = list(dataset.annotations.categories.values())
     bad_frames = BadFrames(limit=sum(len(video.frames) for video in tracked))
-    rows: list[list[Image]] = []
+    rows: list[Image] = []
     for position, (video, frames) in enumerate(tracked):
         on_sheet = np.linspace(0, len(frames) - 1, _SHEET_FRAMES).round()
         row = []
@@ -150,7 +149,7 @@ def write_pictures(folder: Path, tracked: Sequence[TrackedVideo], dataset: Datas
                     s.track,
                     f"{names[s.label]} {s.track}",
                     s.box,
-                    rle.to_bitmap(rle.decode(s.mask), video.height, video.width),
+                    rle.decode(s.mask),
                 )
                 for s in sightings
                 if s.score > _LEAST_SCORE_SHOWN
@@ -161,6 +160,6 @@ def write_pictures(folder: Path, tracked: Sequence[TrackedVideo], dataset: Datas
             if len(rows) < _SHEET_VIDEOS and index in on_sheet:
                 row.append(picture)
         if row:
-            rows.append(row)
+            rows.append(strip(row, video.name))
     if rows:
-        save_image(folder / "tracks.jpg", contact_sheet(rows))
+        save_image(folder / "tracks.jpg", stack(rows))

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _FREE = (
     "checkpoint_config.", "cudnn_benchmark", "dist_params.", "log_", "resume_from", "work_dir",
     "data.frames_per_gpu", "data.max_bad_frames", "data.workers_per_gpu", "data.test.", "data.val.",
-    "data.train.ann_file", "data.train.img_prefix", "test_cfg.rcnn.",
+    "data.train.ann_file", "data.train.img_prefix", "test_cfg.rcnn.", "test_cfg.tracker.",
     "model.track_head.match_coeff", "model.track_head.bbox_dummy_iou",
 )  # fmt: skip
 _WAYS_OUT = (

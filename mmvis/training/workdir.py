@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _CHECKPOINT = re.compile(r"epoch_(\d+)\.pth|iter_(\d+)_(\d+)\.pth")
 _PRODUCTS = re.compile(
     r"(epoch_\d+|iter_\d+_\d+)\.pth(\.damaged)?|(latest|best)\.pth|\d{8}_\d{6}\.log"
-    r"|metrics\.jsonl|curves\.png|run\.json|tf_logs|results\.(json|zip)|show|job"
+    r"|metrics\.jsonl|curves\.png|(run|finetune)\.json|tf_logs|results\.(json|zip)|show|job"
 )
 
 

@@ -58,7 +58,7 @@ def test_missing_frames_are_reported_together(own_shapes):
 
 def test_a_frame_of_another_size_is_refused_at_once(own_shapes):
     Image.new("RGB", (64, 48)).save(own_shapes / "valid/JPEGImages/0002/00000.jpg")
-    with pytest.raises(MmvisError, match="is 64x48, but its video is annotated as 128x128"):
+    with pytest.raises(MmvisError, match="is 64x48, but its video is 128x128"):
         open_split(own_shapes)
 
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from mmvis.config.schema import TrackHeadConfig
+from mmvis.config.schema import TrackerConfig, TrackHeadConfig
 from mmvis.data.annotations import Video
 from mmvis.inference.tracker import DROPPED, Tracker
 from mmvis.inference.tracks import Sighting, TrackedVideo, to_results
@@ -12,8 +12,8 @@ HERE, THERE = (0, 0, 10, 10), (50, 50, 60, 60)
 RED, BLUE, OTHER = (3, 0), (0, 3), (-3, -3)
 
 
-def tracker(coefficients=(1, 2, 10)):
-    inner = Tracker(TrackHeadConfig(2, 2, coefficients))
+def tracker(coefficients=(1, 2, 10), **settings):
+    inner = Tracker(TrackHeadConfig(2, 2, coefficients), TrackerConfig(**settings))
 
     def update(*detections):
         columns = [np.array([found[i] for found in detections]) for i in range(4)]
@@ -50,6 +50,12 @@ def test_a_track_keeps_its_first_label_and_its_latest_embedding():
     assert update((HERE, 0.9, 1, (5, 1))) == [0]  # Appearance outweighs the other label,
     assert update((THERE, 0.9, 0, (-0.1, 1))) == [0]  # this resembles only the latest embedding,
     assert update((THERE, 0.9, 1, (0, 1))) == [1]  # and the track's label is still 0.
+
+
+def test_a_track_expires_after_its_age_and_its_id_is_not_used_again():
+    update, red, blue = tracker(max_age=2), (HERE, 0.9, 0, RED), (THERE, 0.9, 1, BLUE)
+    frames = [[red, blue], [blue], [], [red], [blue], [blue], [blue], [red, blue]]
+    assert [update(*frame) for frame in frames] == [[0, 1], [1], [], [0], [1], [1], [1], [2, 1]]
 
 
 def test_appearance_alone_ignores_boxes_and_labels():

@@ -1,0 +1,21 @@
+"""Count an annotation file's objects, list every fault in it and its frames, and draw a preview."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from mmvis.cli.options import add_flag
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("annotations", type=Path, help="a YouTube-VIS annotation file")
+    add_flag(parser, "frames", type=Path, metavar="DIR", help="the image root, if not nearby")
+    add_flag(
+        parser, "preview", type=Path, metavar="FILE", help="default: NAME.preview.jpg beside it"
+    )
+
+
+def run(args: Namespace) -> None:
+    from mmvis.data.review import review
+
+    preview = args.preview or args.annotations.with_suffix(".preview.jpg")
+    review(args.annotations, args.frames, preview, print)

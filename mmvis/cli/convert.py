@@ -1,0 +1,50 @@
+"""Turn id-valued PNGs, CVAT XML, COCO with track ids or MOTS into a data set."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import fields
+from pathlib import Path
+
+from mmvis.cli.options import add_flag, natural
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("sources", nargs="+", type=Path, help="label files, zips, or their folders")
+    parser.add_argument("out", type=Path, help="a new folder, for labels.json and frames/")
+    add_flag(parser, "frames", type=Path, metavar="PATH", help="videos or frames, if not nearby")
+    add_flag(
+        parser,
+        "classes",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="one name for all objects, or one for each PNG id or MOTS class from 1",
+    )
+    add_flag(
+        parser,
+        "identity",
+        metavar="RULE",
+        help="what links shapes into an object: track, group, label, or an attribute's name",
+    )
+    add_flag(
+        parser,
+        "first_frame",
+        type=natural,
+        default=0,
+        metavar="N",
+        help="the labels' number for it",
+    )
+    add_flag(
+        parser, "skip_empty", action="store_true", help="frames without objects are unlabelled"
+    )
+    add_flag(parser, "skip_missing", action="store_true", help="leave out labels without a frame")
+    add_flag(parser, "no_crowds", action="store_true", help="take crowds as ordinary objects")
+
+
+def run(args: Namespace) -> None:
+    from mmvis.data.converters import convert
+    from mmvis.data.converters.clips import Options
+    from mmvis.data.measures import load_annotations
+    from mmvis.data.review import summarise
+
+    options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
+    print(summarise(load_annotations(convert(args.sources, args.out, options))))

@@ -1,0 +1,35 @@
+"""Train on a folder of your own labels, with a schedule that fits its size, and score it."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from mmvis.cli.options import add_flag, add_options, add_ranks, count, read_options, start_ranks
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "data", type=Path, help="a folder from mmvis convert, or an annotation file"
+    )
+    add_flag(parser, "steps", type=count, help="default: 12 epochs, and at least 1500 steps")
+    add_flag(parser, "work_dir", metavar="DIR", help="default: work_dirs/<the folder's name>")
+    add_flag(parser, "load_from", metavar="WEIGHTS", help="default: the config's, trained on COCO")
+    add_flag(
+        parser, "config", help="default: that of an mmvis --load_from, else the default config"
+    )
+    add_flag(parser, "seed", type=int, help="default: a random one, stored with the run")
+    add_flag(parser, "restart", action="store_true", help="move the earlier run aside first")
+    add_flag(parser, "dry_run", action="store_true", help="write the config, for submit, and stop")
+    add_options(parser)
+    add_ranks(parser)
+
+
+def run(args: Namespace) -> None:
+    options = read_options(args, "work_dir", "load_from", "seed")
+    start_ranks(args)
+    from mmvis.training.finetune import finetune, fit_config, save_config
+
+    config = fit_config(args.data, args.config, options, args.steps)
+    if args.dry_run:
+        print(save_config(config))
+    elif scores := finetune(config, args.restart):
+        print(scores)

@@ -1,0 +1,27 @@
+"""Hold whole videos out for scoring, with the same share of each class."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from mmvis.cli.options import add_flag, fraction, natural
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("annotations", type=Path, help="a YouTube-VIS annotation file")
+    add_flag(parser, "fraction", type=fraction, default=0.2, help="of the videos (%(default)s)")
+    add_flag(parser, "seed", type=natural, default=0)
+    add_flag(
+        parser, "out", type=Path, metavar="DIR", help="for train.json and valid.json (beside it)"
+    )
+    add_flag(parser, "frames", type=Path, metavar="DIR", help="the image root, if not nearby")
+
+
+def run(args: Namespace) -> None:
+    from mmvis.data.annotations import read_annotations
+    from mmvis.data.holdout import hold_out
+    from mmvis.data.measures import load_annotations
+    from mmvis.data.review import summarise
+
+    out = args.out or args.annotations.parent
+    paths = hold_out(read_annotations(args.annotations), args.fraction, args.seed, out, args.frames)
+    print("\n\n".join(summarise(load_annotations(path)) for path in paths))

@@ -1,0 +1,52 @@
+"""Track video files and folders of frames, into a table and overlays."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from mmvis.cli.options import (
+    add_flag,
+    add_options,
+    count,
+    fraction,
+    frame_rate,
+    natural,
+    read_options,
+)
+
+_KEYS = {
+    "min_score": "test_cfg.rcnn.score_thr",
+    "max_objects": "test_cfg.rcnn.max_per_img",
+    "max_age": "test_cfg.tracker.max_age",
+}
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("checkpoint", help="a file, a URL or hf://OWNER/REPOSITORY")
+    parser.add_argument(
+        "sources", nargs="+", type=Path, help="video files, folders of frames, or folders of either"
+    )
+    add_flag(parser, "out", type=Path, required=True, metavar="DIR")
+    add_flag(parser, "save", nargs="+", default=[], choices=["results", "png", "mots"], help="too")
+    add_flag(parser, "no_overlay", action="store_true", help="skip the overlay, which is faster")
+    add_flag(parser, "overwrite", action="store_true", help="replace the tracks in --out")
+    add_flag(parser, "min_score", type=fraction, help="of a detection (0.3)")
+    add_flag(parser, "max_objects", type=count, metavar="N", help="in a frame (the config's, 10)")
+    add_flag(
+        parser, "max_age", type=natural, metavar="N", help="frames a track may go unseen (150)"
+    )
+    add_flag(parser, "fps", type=frame_rate, help="of folders of frames, which have no times")
+    add_flag(parser, "config", help="for another project's weights (default: the default config)")
+    add_options(parser)
+
+
+def run(args: Namespace) -> None:
+    from mmvis.inference.streams import load_model
+    from mmvis.inference.tracking import find_sources, require_free, track_sources
+
+    given = {key: getattr(args, flag) for flag, key in _KEYS.items()}
+    options = read_options(args)
+    options |= {key: value for key, value in given.items() if value is not None}
+    sources = find_sources(args.sources, args.out, args.fps)
+    require_free(args.out, args.overwrite)
+    model = load_model(args.checkpoint, config=args.config, options=options)
+    track_sources(model, sources, args.out, args.save + ["overlay"] * (not args.no_overlay))

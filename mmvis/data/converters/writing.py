@@ -1,0 +1,98 @@
+"""Writes matched clips as a data set: labels.json, and the labelled frames under frames/."""
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import cv2
+import msgspec
+
+from mmvis import rle
+from mmvis.data.converters.clips import FrameKey, Instance
+from mmvis.data.converters.matching import Match, report_missing
+from mmvis.data.footage import VideoFile
+from mmvis.data.frames import Size
+from mmvis.data.layouts import FRAMES
+from mmvis.files import write_bytes
+from mmvis.logs import progress_bar
+from mmvis.names import file_names_for
+
+log = logging.getLogger(__name__)
+
+LABELS = "labels.json"
+_QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 95]
+
+
+def write_dataset(matches: list[Match], out: Path) -> None:
+    """Classes without an object are left out."""
+    clips = [match.clip for match in matches]
+    used = dict.fromkeys(own.category for clip in clips for own in clip.instances.values())
+    declared = [name for clip in clips for name in clip.categories if name in used]
+    ids = {name: id_ for id_, name in enumerate(dict.fromkeys([*declared, *used]), 1)}
+    videos, tracks = list[object](), list[msgspec.Raw]()
+    for match, name in zip(matches, file_names_for(clip.name for clip in clips), strict=True):
+        (folder := out / FRAMES / name).mkdir(parents=True)
+        files = dict(_copy(match, folder) if match.path.is_dir() else _extract(match, folder))
+        frames = [frame for frame in match.clip.frames if frame in files]
+        (width, height), before = match.clip.size, len(tracks)
+        shared = {"width": width, "height": height, "length": len(frames)}
+        names = [f"{name}/{files[frame]}" for frame in frames]
+        videos.append({"id": len(videos) + 1, **shared, "file_names": names})
+        for own in match.clip.instances.values():
+            if any(frame in own.masks for frame in frames):
+                record = {"id": len(tracks) + 1, "video_id": len(videos), **shared}
+                record |= {"category_id": ids[own.category], "iscrowd": int(own.crowd)}
+                content = record | _masks(own, frames, match.clip.size)
+                tracks.append(msgspec.Raw(msgspec.json.encode(content)))
+        log.info(
+            "%s: %d tracks on %d frames of %s", name, len(tracks) - before, len(frames), match.path
+        )
+    categories = [{"id": id_, "name": name} for name, id_ in ids.items()]
+    file = {"videos": videos, "categories": categories, "annotations": tracks}
+    write_bytes(out / LABELS, msgspec.json.encode(file))
+
+
+def _masks(instance: Instance, frames: list[FrameKey], size: Size) -> dict[str, object]:
+    width, height = size
+    masks, boxes, areas = list[object](), list[object](), list[object]()
+    for text in map(instance.masks.get, frames):
+        edges = rle.from_counts(text, height, width) if text else None
+        masks.append(text and {"size": (height, width), "counts": text})
+        boxes.append(None if edges is None else rle.bounding_box(edges, height))
+        areas.append(None if edges is None else rle.area(edges))
+    return {"segmentations": masks, "bboxes": boxes, "areas": areas}
+
+
+def _copy(match: Match, folder: Path) -> Iterator[tuple[FrameKey, str]]:
+    """A hard link takes no space, where one is possible."""
+    files = {frame: Path(str(file)) for frame, file in match.frames.items()}
+    stems = file_names_for(file.stem for file in files.values())
+    for (frame, file), stem in zip(files.items(), stems, strict=True):
+        try:
+            os.link(file.resolve(), folder / (stem + file.suffix))
+        except OSError:
+            shutil.copyfile(file, folder / (stem + file.suffix))
+        yield frame, stem + file.suffix
+
+
+def _extract(match: Match, folder: Path) -> Iterator[tuple[FrameKey, str]]:
+    wanted, count = {position: frame for frame, position in match.frames.items()}, 0
+    with (
+        closing(VideoFile(match.path).shots()) as shots,
+        progress_bar(folder.name, len(wanted), "frame") as bar,
+    ):
+        for shot in shots:
+            count += 1
+            if shot.number in wanted:
+                name = f"{shot.number:06d}.jpg"
+                (folder / name).write_bytes(
+                    cv2.imencode(".jpg", shot.load(), _QUALITY)[1].tobytes()
+                )
+                bar.update()
+                yield wanted.pop(shot.number), name
+            if not wanted:
+                return
+    report_missing(match, list(wanted.values()), available=count)

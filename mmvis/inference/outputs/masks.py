@@ -1,0 +1,74 @@
+"""Id-valued PNGs and MOTS text. In both, a pixel belongs to the best-scoring mask that has it."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from mmvis import rle
+from mmvis.drawing.overlay import track_colour
+from mmvis.errors import MmvisError
+from mmvis.files import write_bytes
+from mmvis.inference.outputs.base import Lines, Sink, Source
+from mmvis.inference.streams import TrackedFrame
+
+_VOID = 255  # in palette files
+_PALETTE = [0, 0, 0, *(value for track in range(1, _VOID) for value in track_colour(track)[::-1])]
+
+
+@contextmanager
+def id_pngs(folder: Path, source: Source) -> Iterator[Sink]:
+    """With the tracks' classes in meta.json, as YouTube-VOS has them."""
+    objects: dict[int, dict[str, str]] = {}
+
+    def sink(frame: TrackedFrame) -> Callable[[], None]:
+        ids, content = _id_map(frame), io.BytesIO()
+        if (highest := ids.max()) >= 2**16:
+            raise MmvisError(f"{source.title} has more tracks than a PNG has ids. Save it as mots.")
+        image = Image.fromarray(ids.astype(np.uint8 if highest < _VOID else np.uint16))
+        if highest < _VOID:
+            image.putpalette(_PALETTE)
+        image.save(content, "png", compress_level=3)
+        objects.update({own.track: {"category": own.name} for own in frame.objects})
+        return partial(write_bytes, own_folder / f"{frame.index:06d}.png", content.getvalue())
+
+    own_folder = folder / source.name
+    try:
+        yield sink
+    finally:
+        meta = {"videos": {source.name: {"objects": dict(sorted(objects.items()))}}}
+        write_bytes(own_folder / "meta.json", msgspec.json.encode(meta))
+
+
+@contextmanager
+def mots_text(folder: Path, classes: Sequence[str], source: Source) -> Iterator[Sink]:
+    """Classes count from 1 down the lines of labels.txt."""
+
+    def sink(frame: TrackedFrame) -> Callable[[], None]:
+        ids, rows = _id_map(frame), []
+        masks, (height, width) = rle.from_ids(ids), ids.shape
+        for own in frame.objects:
+            if own.track in masks:
+                text = rle.encode(masks[own.track], height, width)["counts"]
+                label = classes.index(own.name) + 1
+                rows.append(f"{frame.index} {own.track} {label} {height} {width} {text}\n")
+        return partial(lines.add, "".join(rows))
+
+    write_bytes(
+        folder / "labels.txt", "".join(" ".join(c.split()) + "\n" for c in classes).encode()
+    )
+    with closing(Lines(folder / f"{source.name}.txt")) as lines:
+        yield sink
+
+
+def _id_map(frame: TrackedFrame) -> NDArray[np.int32]:
+    ids = np.zeros(frame.image.shape[:2], np.int32, order="F")
+    for own in sorted(frame.objects, key=lambda own: own.score):
+        ids[own.mask] = own.track
+    return ids

@@ -1,0 +1,27 @@
+"""The video again, with its tracks drawn over it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+
+from mmvis import rle
+from mmvis.data.footage import DEFAULT_RATE
+from mmvis.drawing.movie import Movie, to_movie_frame
+from mmvis.drawing.overlay import Mark, draw
+from mmvis.inference.outputs.base import Sink, Source
+from mmvis.inference.streams import TrackedFrame
+
+
+@contextmanager
+def overlay(folder: Path, source: Source) -> Iterator[Sink]:
+    def sink(frame: TrackedFrame) -> Callable[[], None]:
+        marks = [
+            Mark(own.track, f"{own.name} {own.track}", own.box, rle.decode(own.rle))
+            for own in frame.objects
+        ]
+        return partial(movie.add, to_movie_frame(draw(frame.image, marks)), frame.index, frame.time)
+
+    footage, path = source.footage, folder / f"{source.name}.mp4"
+    with closing(Movie(path, footage.size, footage.rate or DEFAULT_RATE)) as movie:
+        yield sink

@@ -1,0 +1,97 @@
+"""YouTube-VIS results, and the list of videos that they refer to.
+
+A record is a whole track, so the masks wait on the disk until the end.
+"""
+
+import sqlite3
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from mmvis.data.footage import FrameFolder
+from mmvis.errors import MmvisError
+from mmvis.files import atomic_write, write_bytes
+from mmvis.inference.outputs.base import Output, Sink, Source
+from mmvis.inference.showing import VIDEO_LIST
+from mmvis.inference.streams import TrackedFrame
+
+_SCHEMA = """
+    PRAGMA journal_mode = OFF;
+    PRAGMA synchronous = OFF;
+    CREATE TABLE masks (video, track, frame, category, score, mask);
+    CREATE INDEX in_order ON masks (video, track, frame);
+"""
+
+
+class _Spool:
+    def __init__(self, store: sqlite3.Connection, classes: Sequence[str]) -> None:
+        self.store, self.classes = store, classes
+        self.videos: list[tuple[Source, int]] = []  # with the frames so far; ids count from 1
+        store.executescript(_SCHEMA)
+
+    @contextmanager
+    def output(self, source: Source) -> Iterator[Sink]:
+        def sink(frame: TrackedFrame) -> Callable[[], None]:
+            return partial(self._add, source, frame)
+
+        self.videos.append((source, 1))
+        yield sink
+
+    def _add(self, source: Source, frame: TrackedFrame) -> None:
+        self.videos[-1] = source, frame.index + 1
+        for own in frame.objects:
+            place = len(self.videos), own.track, frame.index
+            values = self.classes.index(own.name) + 1, own.score, msgspec.json.encode(own.rle)
+            self.store.execute("INSERT INTO masks VALUES (?, ?, ?, ?, ?, ?)", (*place, *values))
+
+    def write_results(self, file: BinaryIO) -> None:
+        tracks = "SELECT video, track, category, avg(score) FROM masks GROUP BY video, track"
+        masks = "SELECT frame, mask FROM masks WHERE video = ? AND track = ? ORDER BY frame"
+        file.write(b"[")
+        for row, (video, track, category, score) in enumerate(self.store.execute(tracks)):
+            record = msgspec.json.encode(
+                {"video_id": video, "category_id": category, "score": score}
+            )
+            file.write(b"," * bool(row) + record[:-1] + b',"segmentations":[')
+            written = 0
+            for frame, mask in self.store.execute(masks, (video, track)):
+                file.write(b"," * bool(written) + b"null," * (frame - written) + mask)
+                written = frame + 1
+            file.write(b",null" * (self.videos[video - 1][1] - written) + b"]}")
+        file.write(b"]")
+
+    def video_list(self) -> object:
+        videos = []
+        for id_, ((footage, _, name), length) in enumerate(self.videos, 1):
+            files = [f"{frame:06d}.jpg" for frame in range(length)]
+            source = footage.path
+            if isinstance(footage, FrameFolder) and not source.is_dir():
+                source = footage.files[0]
+            record = {"id": id_, "width": footage.size[0], "height": footage.size[1]}
+            names = [f"{name}/{file}" for file in files]
+            videos.append(record | {"source": str(source.absolute()), "file_names": names})
+        categories = [{"id": id_, "name": name} for id_, name in enumerate(self.classes, 1)]
+        return {"videos": videos, "categories": categories}
+
+
+@contextmanager
+def results(path: Path, classes: Sequence[str]) -> Iterator[Output]:
+    with (
+        tempfile.TemporaryDirectory(prefix=".masks", dir=path.parent) as scratch,
+        closing(sqlite3.connect(Path(scratch, "masks.db"))) as store,
+    ):
+        spool = _Spool(store, classes)
+        try:
+            try:
+                yield spool.output
+            finally:
+                with atomic_write(path) as file:
+                    spool.write_results(file)
+                write_bytes(path.with_name(VIDEO_LIST), msgspec.json.encode(spool.video_list()))
+        except sqlite3.Error as error:
+            raise MmvisError(f"Cannot gather the masks for {path}: {error}.") from None

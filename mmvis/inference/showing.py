@@ -1,0 +1,142 @@
+"""`mmvis show`: existing labels or results, drawn over their videos. This needs no torch."""
+
+from contextlib import closing
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from mmvis.data.annotations import Annotations, Video
+from mmvis.data.dataset import Dataset, image_root_of
+from mmvis.data.footage import DEFAULT_RATE, Footage, Shot, find_footage
+from mmvis.data.frames import BadFrames
+from mmvis.data.layouts import find_annotations, find_image_root
+from mmvis.data.measures import load_annotations
+from mmvis.data.prefetch import prefetch
+from mmvis.data.scenes import Figure, Scene, labelled, sheet
+from mmvis.distributed.ranks import own_cores
+from mmvis.drawing.movie import Movie, to_movie_frame
+from mmvis.drawing.overlay import save_image
+from mmvis.errors import MmvisError, suggestion
+from mmvis.evaluation.results import Results, read_results
+from mmvis.files import parse_json, read_head, read_utf8, require_writable
+from mmvis.logs import progress_bar
+from mmvis.names import file_names_for
+
+VIDEO_LIST = "videos.json"  # beside the results of mmvis track
+OVERVIEW = "overview.jpg"
+
+
+class _Listed(msgspec.Struct):
+    source: str | None = None
+
+
+class _List(msgspec.Struct):
+    videos: list[_Listed]
+
+
+def open_scenes(
+    file: Path, truth: Path | None, frames: Path | None, min_score: float, rate: Fraction
+) -> list[Scene]:
+    """`truth` is the annotation file that results refer to."""
+    prefix = ""
+    is_results = read_head(file).startswith("[")
+    if is_results and truth is None:
+        truth, prefix = _origin(file)
+    annotations = load_annotations(truth if is_results and truth else file)
+    footage = _footage(annotations, frames, prefix, rate)
+    if not is_results:
+        figures = {video.id: labelled(video, annotations) for video in annotations.videos}
+    else:
+        results = read_results(file, annotations)
+        figures = {v.id: _found(results, v, rows, min_score) for v, rows in results.by_video()}
+    return [
+        Scene(v, own, figures[v.id]) for v, own in zip(annotations.videos, footage, strict=True)
+    ]
+
+
+def show(scenes: list[Scene], wanted: list[str], out: Path) -> Path:
+    """Write a video for each scene that is `wanted` (or else for all), and return the overview."""
+    known = {scene.video.name for scene in scenes}
+    if unknown := [name for name in wanted if name not in known]:
+        raise MmvisError(f"There is no video {unknown[0]!r}. {suggestion(unknown[0], known)}")
+    scenes = [scene for scene in scenes if not wanted or scene.video.name in wanted]
+    paths = [out / f"{name}.mp4" for name in file_names_for(own.video.name for own in scenes)]
+    if not (out / OVERVIEW).exists() and (taken := [path for path in paths if path.exists()]):
+        raise MmvisError(f"{taken[0]} is not from mmvis show, and would be lost. Change --out.")
+    require_writable(out)
+    if (picture := sheet(scenes)) is None:
+        raise MmvisError(f"No frame in {scenes[0].footage.path} fits its labels. Run mmvis check.")
+    save_image(out / OVERVIEW, picture)
+    for scene, path in zip(scenes, paths, strict=True):
+        _write_movie(scene, path)
+    return out / OVERVIEW
+
+
+def _origin(results: Path) -> tuple[Path, str]:
+    """The annotation file and the image root, from what mmvis left beside the results."""
+    if (listed := results.with_name(VIDEO_LIST)).is_file():
+        return listed, ""
+    try:
+        run = parse_json(read_utf8(results.with_name("run.json")), dict[str, Any], results)
+        split = run["config"]["data"]["test"]
+        return find_annotations(split["ann_file"]), split["img_prefix"]
+    except (MmvisError, KeyError, TypeError):
+        raise MmvisError(
+            f"{results} holds results, which do not name their frames. Add --annotations with the "
+            "file that they were made for."
+        ) from None
+
+
+def _footage(
+    annotations: Annotations, frames: Path | None, prefix: str, rate: Fraction
+) -> list[Footage]:
+    path = annotations.path
+    if path.name == VIDEO_LIST and not frames:
+        sources = [video.source for video in parse_json(read_utf8(path), _List, path).videos]
+        found = [find_footage(Path(source), rate) if source else [] for source in sources]
+        if all(found):
+            return [own[0] for own in found]
+    root = (
+        find_image_root(prefix, annotations)
+        if prefix and not frames
+        else image_root_of(annotations, frames)
+    )
+    return [Dataset(annotations, root).footage(video, rate) for video in annotations.videos]
+
+
+def _found(results: Results, video: Video, rows: list[int], min_score: float) -> list[Figure]:
+    figures = []
+    for number, row in enumerate(sorted(rows), 1):
+        if (record := results.records[row]).score >= min_score:
+            for start in range(0, len(video.file_names), 256):  # Faults come before any drawing.
+                results.volume(row, video, slice(start, start + 256))
+            name = results.annotations.categories.get(record.category_id, record.category_id)
+            figures.append(
+                Figure(number, f"{name} {number} ({record.score:.2f})", record.segmentations)
+            )
+    return figures
+
+
+def _write_movie(scene: Scene, path: Path) -> None:
+    video, count = scene.video, len(scene.video.file_names)
+    bad_frames = BadFrames(limit=count)
+
+    def render(shot: Shot) -> tuple[Any, int, float | None]:
+        with bad_frames.skipping(scene.footage.path / f"frame {shot.number}"):
+            return to_movie_frame(scene.picture(shot)), shot.number, shot.time
+        return None, shot.number, shot.time
+
+    with (
+        closing(scene.footage.shots()) as shots,
+        closing(
+            Movie(path, (video.width, video.height), scene.footage.rate or DEFAULT_RATE)
+        ) as movie,
+        progress_bar(video.name, count, "frame") as bar,
+    ):
+        for frame, number, time in prefetch(render, islice(shots, count), len(own_cores())):
+            if frame is not None:
+                movie.add(frame, number, time)
+            bar.update()

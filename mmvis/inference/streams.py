@@ -1,0 +1,149 @@
+"""Tracking for programs: a loaded model, and its frames one after another."""
+
+import logging
+from collections import deque
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmvis import rle
+from mmvis.checkpoint.loading import config_for, restore_model
+from mmvis.checkpoint.sources import fetch
+from mmvis.checkpoint.weights import read_weights
+from mmvis.data.footage import Footage, Shot, find_footage
+from mmvis.data.frames import BadFrames, Frame, require_plausible
+from mmvis.data.prefetch import loader_threads, prefetch
+from mmvis.distributed.ranks import own_cores
+from mmvis.errors import MmvisError
+from mmvis.inference.predictor import FrameBatch, FrameDetections, Predictor
+from mmvis.inference.tracker import Tracker
+from mmvis.inference.videos import link
+from mmvis.ops.device import Compute
+from mmvis.ops.health import check_machine
+
+log = logging.getLogger(__name__)
+
+# A benchmark wants every faint guess, and its videos are short. A user's table wants neither.
+FOR_FOOTAGE = {"test_cfg.rcnn.score_thr": 0.3, "test_cfg.tracker.max_age": 150, "precision": "auto"}
+_MOST_THREADS = 4  # Each holds a batch of frames at their full size.
+
+
+@dataclass(frozen=True)
+class TrackedObject:
+    track: int  # from 1, within its video
+    name: str  # of the class, which a track keeps for life
+    score: float
+    box: tuple[float, ...]  # (x1, y1, x2, y2) in the frame's pixels
+    rle: rle.Rle  # the mask in COCO's form
+
+    @property
+    def mask(self) -> NDArray[np.bool_]:
+        """[height, width]"""
+        return rle.to_bitmap(rle.decode(self.rle), *self.rle["size"])
+
+
+@dataclass(frozen=True)
+class TrackedFrame:
+    index: int  # from 0
+    time: float | None  # seconds since the first frame, if the source tells
+    image: Frame  # [height, width, 3] uint8 BGR
+    objects: list[TrackedObject]
+
+
+class Model:
+    """A trained network. It keeps nothing of any video, so several streams can share it."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        self.classes, self.config = predictor.model.classes, predictor.model.config
+
+    def stream(self) -> "Stream":
+        """A new video, whose frames are to be pushed one by one."""
+        return Stream(self._predictor)
+
+    def track(self, source: str | Path | Footage) -> Generator[TrackedFrame, None, None]:
+        """Each frame of a video file or a folder of frames. Memory stays flat however long."""
+        if isinstance(source, str | Path):
+            found = find_footage(Path(source).expanduser())
+            if len(found) != 1:
+                raise MmvisError(f"{source} holds {len(found)} videos. Give one at a time.")
+            source = found[0]
+        return self._track(source)
+
+    def _track(self, footage: Footage) -> Generator[TrackedFrame, None, None]:
+        predictor, stream, size = self._predictor, self.stream(), footage.size
+        bad_frames = BadFrames(self.config.data.max_bad_frames)
+        waiting = deque[tuple[Shot, Frame]]()  # for the network
+
+        def load(shots: list[Shot]) -> tuple[list[tuple[Shot, Frame]], FrameBatch]:
+            loaded = []
+            for shot in shots:
+                with bad_frames.skipping(footage.path / f"frame {shot.number}"):
+                    loaded.append((shot, shot.load()))
+            return loaded, predictor.prepare((image for _, image in loaded), size)
+
+        def batches() -> Iterator[FrameBatch]:
+            for loaded, batch in ahead:
+                if loaded:
+                    waiting.extend(loaded)
+                    yield batch
+
+        threads = loader_threads(1, len(own_cores()), predictor.compute.on_gpu)
+        with closing(footage.shots()) as shots:
+            jobs = iter(lambda: list(islice(shots, predictor.batch_size)), [])
+            with closing(prefetch(load, jobs, min(threads, _MOST_THREADS))) as ahead:
+                for found in predictor.detect(batches()):
+                    shot, image = waiting.popleft()
+                    yield TrackedFrame(shot.number, shot.time, image, stream._link(found))
+
+
+class Stream:
+    """One video's tracks so far."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, self._tracker = predictor, Tracker.of(predictor.model.config)
+        self._pushed = 0
+
+    def push(self, image: Frame, time: float | None = None) -> TrackedFrame:
+        """Track the next frame: [height, width, 3] uint8 BGR, as OpenCV gives it."""
+        if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
+            raise MmvisError("A frame must be a NumPy array [height, width, 3] of uint8, in BGR.")
+        size = (image.shape[1], image.shape[0])
+        require_plausible("The frame", size)
+        (found,) = self._predictor.detect([self._predictor.prepare([image], size, rows=1)])
+        self._pushed += 1
+        return TrackedFrame(self._pushed - 1, time, image, self._link(found))
+
+    def _link(self, found: FrameDetections) -> list[TrackedObject]:
+        names, label_of = self._predictor.model.classes, self._tracker.label_of
+        return [
+            TrackedObject(s.track + 1, names[label_of(s.track)], s.score, tuple(s.box), s.mask)
+            for s in link(self._tracker, found)
+        ]
+
+
+def load_model(
+    checkpoint: str | Path,
+    *,
+    config: str | Path | None = None,
+    options: Mapping[str, object] | None = None,
+) -> Model:
+    """A model for tracking, on the GPU if there is one.
+
+    Args:
+        checkpoint: a file, a URL or hf://OWNER/REPOSITORY.
+        config: needed only for another project's weights that do not fit the default config.
+        options: settings by dotted key, as in `{"test_cfg.rcnn.max_per_img": 30}`.
+    """
+    check_machine(ranks=1)
+    weights = read_weights(fetch(str(checkpoint)))
+    settings = config_for(weights, config, FOR_FOOTAGE | dict(options or {}))
+    compute = Compute.choose(settings.precision, settings.cudnn_benchmark)
+    model = restore_model(settings, weights, expected=[])
+    log.info("Tracking on %s", compute)
+    return Model(Predictor(model, settings.data.test, compute))

@@ -1,0 +1,39 @@
+"""Users' names for videos and frames: their order, and their use as file names."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+_NAME_BYTES = 120
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts 2.jpg before 10.jpg."""
+    parts = re.split(r"([0-9]{1,100})", name)
+    return [int(part) if index % 2 else part.casefold() for index, part in enumerate(parts)]
+
+
+def number_in(name: str) -> int | None:
+    """The number that ends a name, as 12 in frame_000012."""
+    found = re.search(r"[0-9]{1,18}$", name)
+    return int(found[0]) if found else None
+
+
+def entries(folder: Path) -> list[Path]:
+    """A folder's content in natural order, less what macOS and others hide there."""
+    shown = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    return sorted(shown, key=lambda path: natural_order(path.name))
+
+
+def file_names_for(names: Iterable[str]) -> list[str]:
+    """Distinct names that any file system takes, and that cannot lead out of a folder."""
+    chosen: dict[str, str] = {}
+    for name in names:
+        plain = re.sub(r'[\x00-\x1f/\\:*?"<>|\ud800-\udfff]|^\.', "_", name.strip())
+        unique = plain = plain.encode()[:_NAME_BYTES].decode(errors="ignore") or "_"
+        number = 1
+        while unique.casefold() in chosen:
+            number += 1
+            unique = f"{plain}_{number}"
+        chosen[unique.casefold()] = unique
+    return list(chosen.values())

@@ -1,0 +1,104 @@
+"""Fine-tuning: an ordinary run, whose data, classes and schedule follow from a folder."""
+
+import logging
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from mmvis.checkpoint.loading import config_for
+from mmvis.checkpoint.sources import fetch
+from mmvis.checkpoint.weights import read_weights
+from mmvis.config import DEFAULT_CONFIG, Config, load_config, with_options
+from mmvis.data.converters.writing import LABELS
+from mmvis.data.dataset import open_dataset
+from mmvis.data.layouts import find_annotations
+from mmvis.data.pairs import Pairs
+from mmvis.distributed.ranks import find_placement
+from mmvis.errors import MmvisError
+from mmvis.evaluation.scores import Scores
+from mmvis.files import write_bytes
+from mmvis.inference.testing import run_test
+from mmvis.logs import quiet
+from mmvis.training.plan import batches_per_step
+from mmvis.training.run import train
+
+log = logging.getLogger(__name__)
+
+EPOCHS, LEAST_STEPS = 12, 1500
+_MOST_WARM_UP = 500  # steps; a shorter run warms up for a fifth of its length
+
+
+def finetune(config: Config, restart: bool) -> Scores | None:
+    """Train under a fitted config, and return the scores of the held-out videos, if any."""
+    training, place = config.data.train.ann_file, find_placement()
+    held_out = config.data.val.ann_file != training
+    if not held_out:
+        log.warning("No videos are held out, so nothing is scored. Run: mmvis split %s", training)
+    checkpoint = train(config, validate=held_out, restart=restart)
+    if not place or not place.rank:
+        save_config(config)
+    return (
+        run_test(config, str(checkpoint), checkpoint.with_name("results.json"))
+        if held_out
+        else None
+    )
+
+
+def save_config(config: Config) -> Path:
+    """For the commands that take a config, such as test and submit."""
+    path = Path(config.work_dir, "finetune.json").expanduser()
+    write_bytes(path, msgspec.json.format(msgspec.json.encode(config)))
+    return path
+
+
+def fit_config(
+    data: Path, base: str | None, options: Mapping[str, object], steps: int | None
+) -> Config:
+    """The user's `options` have the last word."""
+    training, held_out = _find_files(data)
+    folder = training.absolute().parent
+    settings: dict[str, object] = {"work_dir": f"work_dirs/{folder.name}"}
+    settings |= {"resume_from": None, "seed": None, "data.train.repeat": 1}
+    for split, file in (("train", training), ("val", held_out), ("test", held_out)):
+        settings[f"data.{split}"] = {
+            "ann_file": str((file or training).absolute()),
+            "img_prefix": "",
+        }
+    settings |= {"data.train.with_empty": True}
+    settings |= {f"model.{head}.num_classes": None for head in ("bbox_head", "mask_head")}
+    if start := options.get("load_from"):
+        config = config_for(read_weights(fetch(str(start))), base, settings | dict(options))
+    else:
+        config = load_config(base or DEFAULT_CONFIG, settings | dict(options))
+
+    with quiet():
+        dataset = open_dataset(*config.data.train.sources[0])
+    place = find_placement()
+    batches = len(Pairs([dataset], config.data, seed=0, inclusive=False))
+    once = batches / batches_per_step(config, place.size if place else 1)  # steps
+    steps = steps or max(LEAST_STEPS, round(EPOCHS * once))
+    epochs = min(EPOCHS, math.ceil(steps / once))
+    schedule = {
+        "data.train.repeat": max(round(steps / once / epochs), 1),
+        "total_epochs": epochs,
+        "lr_config.step": [math.ceil(epochs * 8 / 12), math.ceil(epochs * 11 / 12)],
+        "lr_config.warmup_iters": min(_MOST_WARM_UP, steps // 5),
+    }
+    return with_options(msgspec.to_builtins(config), schedule | dict(options), training)
+
+
+def _find_files(data: Path) -> tuple[Path, Path | None]:
+    """The annotations to train on, and those that are held out."""
+    if data.is_file():
+        return data, None
+    found = []
+    for name in ("train.json", "valid.json"):
+        try:
+            found.append(find_annotations(str(data / name)))
+        except MmvisError:
+            break
+    if not found and not (data / LABELS).is_file():
+        raise MmvisError(f"{data} has neither {LABELS} nor train.json. Run mmvis convert first.")
+    return found[0] if found else data / LABELS, found[1] if len(found) > 1 else None
