@@ -46,7 +46,11 @@ def read_text(path: Path) -> str:
     try:
         return read_utf8(path).decode()
     except UnicodeError:
-        raise MmvisError(f"{path}: the text is not UTF-8. Save the file as UTF-8.") from None
+        raise _not_utf8(path) from None
+
+
+def _not_utf8(where: object) -> MmvisError:
+    return MmvisError(f"{where}: the text is not UTF-8. Save the file as UTF-8.")
 
 
 def read_head(path: Path) -> str:
@@ -65,11 +69,11 @@ def parse_json(content: bytes | msgspec.Raw, kind: type[T], where: object) -> T:
         return msgspec.json.decode(content, type=kind, strict=False)
     except msgspec.ValidationError as error:
         raise MmvisError(f"{where}: {error}. docs/data.md describes the format.") from None
-    except UnicodeError:
-        raise MmvisError(f"{where}: the text is not UTF-8. Save the file as UTF-8.") from None
     except RecursionError:
         raise MmvisError(f"{where}: the JSON is nested too deeply. Remove that part.") from None
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeError) as error:
+        if "utf-8" in str(error).lower():
+            raise _not_utf8(where) from None
         raise MmvisError(
             f"{where}: not valid JSON, or cut off ({error}). Give a whole .json file, unzipped "
             "and without NaN."

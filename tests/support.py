@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -78,3 +80,22 @@ def start_mmvis(*arguments, launcher=(), gpu=False, **options):
         text=True,
         **options,
     )
+
+
+def write_video(path, frames, times=None, rotation=0):
+    """A lossless video of BGR frames, at 25 a second or at `times` in milliseconds."""
+    import av
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream("libx264rgb", 25, {"qp": "0"})
+        stream.height, stream.width, _ = frames[0].shape
+        stream.pix_fmt, stream.codec_context.time_base = "bgr24", Fraction(1, 1000)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "bgr24")
+            frame.pts = times[number] if times else 40 * number
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode(None))
+    return path

@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 from pycocotools import mask as coco
@@ -56,3 +57,26 @@ def test_a_damaged_string_is_refused_by_frame_or_read_as_on_its_own():
         else:
             assert parse(masks, 9, 70).areas[frame] == rle.area(alone) == coco.area(masks[frame])
     assert 100 < refused < 400
+
+
+def test_poses_against_opencv():
+    rng = np.random.default_rng(2)
+    for _ in range(60):
+        bitmaps, masks = random_track(rng, 4, *(size := rng.integers(2, 30, 2).tolist()))
+        for bitmap, pose in zip(bitmaps, parse(masks, *size).poses(), strict=True):
+            if (m := cv2.moments(bitmap.astype(np.uint8)))["m00"]:
+                assert pose[:2] == pytest.approx(np.array([m["m10"], m["m01"]]) / m["m00"] + 0.5)
+                spread = complex(m["mu20"] - m["mu02"], -2 * m["mu11"])
+                assert abs(spread) * np.exp(2j * np.radians(pose[2])) == pytest.approx(
+                    spread, abs=0.01
+                )
+    rising = rle.encode(rle.from_bitmap(np.eye(5, dtype=bool)[::-1]), 5, 5)
+    assert parse([rising], 5, 5).poses().tolist() == [[2.5, 2.5, 45]]
+
+
+def test_a_malformed_mask_never_reaches_native_code(monkeypatch):
+    monkeypatch.setattr(coco, "frPyObjects", None)
+    monkeypatch.setattr(coco, "_mask", None)
+    for mask in ({"size": [2, 3], "counts": "7"}, {"size": [2, 3], "counts": [9]}, [[0, 1e9] * 3]):
+        with pytest.raises(FaultyMask):
+            parse([mask], 2, 3)

@@ -1,4 +1,5 @@
 import json
+import random
 
 import numpy as np
 import pytest
@@ -100,3 +101,37 @@ def test_a_large_file_is_checked_once_for_each_content(tmp_path, monkeypatch):
     data["annotations"][1]["segmentations"][1] = SQUARE | {"counts": [5, 2, 2, 2, 14]}
     with pytest.raises(MmvisError, match="do not add up"):
         areas()
+
+
+def test_slips_load_with_a_warning(tmp_path, caplog):
+    data = content(segmentations=[[[1, 1, 3, 1, 3, 3, 1, 3], [0, 0, 5, 5]], None, None])
+    data["annotations"] += content(segmentations=[None, SQUARE, None])["annotations"]
+    assert [track.areas.sum() for track in load(tmp_path, data).tracks] == [4, 4]
+    assert (
+        "dropped 1 polygon parts" in caplog.text and "2 of 2 tracks last one frame" in caplog.text
+    )
+
+
+def test_any_altered_file_loads_or_is_refused_with_a_message(tmp_path):
+    rng, refused = random.Random(0), 0
+    odd = [None, -1, 0, 1.5, 1e300, 10**30, "", "x", "7", "\0", [], [[]], {}, True, [1] * 4, SQUARE]
+
+    def places(value):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield value, key
+            if isinstance(inner, dict | list):
+                yield from places(inner)
+
+    for _ in range(600):
+        masks = [SQUARE, {"size": [4, 6], "counts": "5220;"}, [[1, 1, 3, 1, 3, 3]]]
+        stated = rng.choice([{}, {"bboxes": [[1, 1, 2, 2]] * 3, "areas": [4] * 3}])
+        data = json.loads(json.dumps(content(segmentations=masks, **stated)))
+        holder, key = rng.choice(list(places(data)))
+        holder[key] = rng.choice(odd)
+        try:
+            for video in load(tmp_path, data).videos:
+                assert all(np.isfinite(track.boxes).all() for track in video.tracks)
+                assert all(video.edges(m).ndim for track in video.tracks for m in track.masks)
+        except MmvisError:
+            refused += 1
+    assert 300 < refused < 600

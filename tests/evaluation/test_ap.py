@@ -1,10 +1,15 @@
+import json
+import tracemalloc
+
 import numpy as np
 import pytest
 
 from benchmarks.direct_scoring import twelve_numbers
 from benchmarks.scoring import write_case
 from mmvis import MmvisError, rle
-from mmvis.evaluation import evaluate
+from mmvis.data.annotations import read_annotations
+from mmvis.evaluation import evaluate, score
+from mmvis.evaluation.results import read_results
 from tests.support import write_json
 
 A, B = (0, 0, 10, 10), (10, 10, 20, 20)
@@ -111,3 +116,28 @@ def test_random_cases_against_the_direct_protocol(tmp_path, monkeypatch, seed, w
     expected = twelve_numbers(*files)
     assert min(expected) > 0
     assert list(evaluate(*files).summary.values()) == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_results_as_editors_save_them(run, tmp_path, encoding):
+    scores = run([result(0.5, A, A), result(0.7, B, None)])
+    changes = {"video_id": "9", "category_id": 3.0, "note": "é"}
+    results = [result("0.5", A, A, **changes), result(0.7, B, None, video_id=9.0)]
+    text = json.dumps(results, indent=1, ensure_ascii=False).replace("\n", "\r\n")
+    (tmp_path / "r.json").write_bytes(text.encode(encoding))
+    assert evaluate(tmp_path / "a.json", tmp_path / "r.json") == scores
+
+
+def test_a_long_crowded_video_is_never_decoded_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("mmvis.evaluation.overlaps._BYTES_A_PROCESS", 2**40)
+    stripes = [rle.encode(np.arange(200) + 200 * n, 100, 100) for n in range(50)]
+    tracks = [result(1, id=n, segmentations=[mask] * 2000) for n, mask in enumerate(stripes)]
+    video = {"id": 9, "width": 100, "height": 100, "file_names": ["a"] * 2000}
+    truth = {"videos": [video], "categories": [{"id": 3, "name": "cat"}], "annotations": tracks}
+    annotations = read_annotations(write_json(tmp_path / "a.json", truth))
+    results = read_results(write_json(tmp_path / "r.json", tracks), annotations)
+    tracemalloc.start()
+    scores, peak = score(results), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    edges_of_the_truth = 50 * 2000 * 200 * 8  # bytes
+    assert scores.summary["AP"] == pytest.approx(1) and peak < edges_of_the_truth / 4

@@ -1,0 +1,157 @@
+"""check, split, finetune and show."""
+
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+
+from mmvis import load_config
+from mmvis.data.footage import VideoFile
+from mmvis.data.holdout import choose
+from mmvis.training.finetune import fit_config
+from tests.support import TINY, metrics, pairs_of, read_json, write_json
+
+
+def edit(path, change):
+    content = read_json(path)
+    change(content)
+    return write_json(path, content)
+
+
+def test_check_counts_and_draws(mmvis, own_shapes):
+    status, out, _ = mmvis("check", own_shapes / "train.json")
+    tracks = read_json(own_shapes / "train.json")["annotations"]
+    rows = {line.split()[0]: line.split()[1:] for line in out.splitlines()[2:5]}
+    for id_, name in enumerate(("disc", "square", "triangle"), 1):
+        own = [track for track in tracks if track["category_id"] == id_]
+        masks = sum(mask is not None for track in own for mask in track["segmentations"])
+        assert rows[name] == [
+            str(n) for n in (len({t["video_id"] for t in own}), len(own), masks, 0)
+        ]
+    assert status == 0 and out.endswith("No faults.\n")
+    assert cv2.imread(str(own_shapes / "train.preview.jpg")).shape[0] > 3 * 192
+
+
+def test_check_lists_every_fault(mmvis, own_shapes):
+    def damage(content):
+        first, second, third, *_ = content["annotations"]
+        first["segmentations"][1]["counts"] = first["segmentations"][4]["counts"] = "1"
+        second["segmentations"].pop()
+        third["category_id"] = 9
+
+    edit(own_shapes / "train.json", damage)
+    (own_shapes / "train/JPEGImages/0002/00003.jpg").unlink()
+    (own_shapes / "train/JPEGImages/0003/00007.jpg").write_bytes(b"junk")
+    status, out, log = mmvis("check", own_shapes / "train.json")
+    assert status == 1 and ": 6, as listed above" in log
+    for fault in (
+        "track 1: in 0001/00001.jpg, the mask's runs",
+        "track 1: in 0001/00004.jpg, the mask's runs",
+        "track 2: segmentations has 7 entries",
+        "track 3: category_id 9",
+        "Video 0002: Cannot read",
+        "Video 0003: Cannot decode",
+    ):
+        assert fault in out
+    assert (own_shapes / "train.preview.jpg").exists()
+
+
+def test_split_keeps_every_record_and_makes_a_data_root(mmvis, own_shapes, tmp_path):
+    source, out = own_shapes / "train.json", tmp_path / "held"
+    assert "would be lost" in mmvis("split", source)[2]
+    assert mmvis("split", source, "--out", out)[0] == mmvis("split", source, "--out", out)[0] == 0
+    whole, train, valid = map(read_json, (source, out / "train.json", out / "valid.json"))
+    for key in ("videos", "annotations"):
+        assert sorted(train[key] + valid[key], key=lambda own: own["id"]) == whole[key]
+    assert {own["video_id"] for own in valid["annotations"]} == {valid["videos"][0]["id"]}
+    options = {"data_root": str(out)}
+    assert len(pairs_of(fit_config(out, TINY, {}, 1)).keys) == 16
+    assert len(pairs_of(load_config(TINY, options)).keys) == 16
+
+
+def test_the_held_out_videos_are_balanced_and_seeded():
+    rng = np.random.default_rng(0)
+    has = rng.random((200, 8)) < [0.5, 0.3, 0.2, 0.1, 0.1, 0.05, 0.05, 0]
+    has[0, 7] = True  # a class with one video
+    picks = [choose(has, 40, seed) for seed in (0, 0, 1, 2, 3)]
+    assert np.array_equal(picks[0], picks[1]) and not np.array_equal(picks[0], picks[2])
+    for held in picks:
+        assert held.sum() == 40 and not held[0]
+        assert np.abs(has[held].sum(0) - has.sum(0) / 5).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("steps", "epochs", "repeat", "drops", "warm_up"),
+    [(None, 12, 21, (8, 11), 300), (18, 3, 1, (2, 3), 3), (7200, 12, 100, (8, 11), 500)],
+)
+def test_the_schedule_fits_the_data(shapes, steps, epochs, repeat, drops, warm_up):
+    config = fit_config(shapes, TINY, {}, steps)  # The data makes 6 steps.
+    schedule = config.lr_config
+    assert (config.total_epochs, config.data.train.repeat) == (epochs, repeat)
+    assert (schedule.step, schedule.warmup_iters) == (drops, warm_up)
+    assert fit_config(shapes, TINY, {"total_epochs": 99}, steps).total_epochs == 99
+
+
+def test_awkward_labels_train(mmvis, own_shapes, tmp_path):
+    """One class, a mask one pixel wide, a video with one labelled frame, and one with no object."""
+
+    def change(content):
+        line = {"size": [128, 128], "counts": [128 * 60 + 20, 70, 128 * 68 - 90]}
+        first = content["annotations"][0] | {"category_id": 0, "bboxes": None, "areas": None}
+        thin = first | {"id": 99, "video_id": 2, "segmentations": [line] * 8}
+        content["annotations"] = [first | {"segmentations": first["segmentations"][:1]}, thin]
+        content["videos"][0]["file_names"][1:] = []
+        content["categories"] = [{"id": 0, "name": "disc"}]
+
+    edit(own_shapes / "train.json", change)
+    run, nothing = tmp_path / "run", "test_cfg.rcnn.score_thr=1"
+    flags = ("--steps", 9, "--work-dir", run, "--cfg-options", nothing)
+    status, out, _ = mmvis("finetune", own_shapes, "--config", TINY, *flags)
+    assert status == 0 and len(metrics(run)) == 10  # 17 frames, the empty ones too
+    assert all(np.isfinite(record["loss"]) and not record["skipped"] for record in metrics(run))
+    assert [record["AP"] for record in metrics(run, "val")] == [0, 0] and "= 0.000" in out
+    assert mmvis("test", run / "finetune.json", run / "latest.pth")[1] == out
+
+    again = ("--load-from", run / "latest.pth", "--work-dir", tmp_path / "next", "--dry-run")
+    stored = read_json(mmvis("finetune", own_shapes, *again)[1].strip())
+    assert stored["model"]["backbone"]["depth"] == 18
+
+
+def test_a_file_of_crowds_names_a_way_out_that_works(mmvis, own_shapes, tmp_path):
+    path = own_shapes / "train.json"
+    edit(path, lambda content: [own.update(iscrowd=1) for own in content["annotations"]])
+    for command in (("finetune", own_shapes), ("eval", path, write_json(tmp_path / "r.json", []))):
+        assert f"mmvis convert {path} OUT --no-crowds" in mmvis(*command)[2]
+    assert mmvis("convert", path, tmp_path / "new", "--no-crowds")[0] == 0
+    assert len(pairs_of(fit_config(tmp_path / "new", TINY, {}, 1)).keys) == 24
+
+
+def test_show_draws_labels_and_results(mmvis, own_shapes, tmp_path):
+    truth = own_shapes / "valid.json"
+    tracks = [own | {"score": 0.9} for own in read_json(truth)["annotations"]]
+    results = write_json(tmp_path / "r.json", tracks)
+
+    def change(*arguments):
+        assert mmvis("show", *arguments, "--out", tmp_path / "show", "--videos", "0002")[0] == 0
+        shots = list(VideoFile(tmp_path / "show/0002.mp4").shots())
+        frame = cv2.imread(str(own_shapes / "valid/JPEGImages/0002/00000.jpg"))
+        assert len(shots) == 8 and shots[3].time == 0.5
+        return (np.abs(shots[0].load().astype(int) - frame).max(2) > 60).mean()
+
+    assert "Add --annotations" in mmvis("show", results)[2]
+    assert change(truth) > 0.05 and change(results, "--annotations", truth) > 0.05
+    assert change(results, "--annotations", truth, "--min-score", 0.95) < 0.02
+
+
+def test_these_commands_do_not_import_torch(own_shapes, tmp_path):
+    labels = tmp_path / "new/labels.json"
+    script = f"""
+import sys
+sys.modules["torch"] = None
+from mmvis.cli import main
+assert main(["convert", "{own_shapes}/train.json", "{labels.parent}"]) == 0
+assert [main([command, "{labels}"]) for command in ("check", "split", "show")] == [0, 0, 0]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
