@@ -32,7 +32,7 @@ def repeat(video: Path, frames: int, out: Path) -> Path:
 
 
 def measure(checkpoint: str, video: Path, flags: list[str]) -> tuple[float, float, int]:
-    """Frames a second from opening the video to closing the files, peak MiB, and the table's rows."""
+    """Frames a second from opening the video to closing the files, peak MiB, and rows."""
     out = video.with_suffix("")
     command = [
         sys.executable,
@@ -64,12 +64,13 @@ def main() -> None:
     parser.add_argument("checkpoint")
     parser.add_argument("video", type=Path, help="an H.264 file")
     parser.add_argument("--frames", type=int, nargs="+", default=[2_000, 20_000])
+    parser.add_argument("--overlay", nargs="+", choices=["no", "yes"], default=["no", "yes"])
     args, flags = parser.parse_known_args()
     print(f"{'frames':>8}{'overlay':>9}{'frames/s':>10}{'peak MiB':>10}{'objects a frame':>17}")
     with tempfile.TemporaryDirectory() as scratch:
         for frames in args.frames:
             video = repeat(args.video, frames, Path(scratch, f"{frames}.mp4"))
-            for overlay in ("no", "yes"):
+            for overlay in args.overlay:
                 own = flags + ["--no-overlay"] * (overlay == "no")
                 speed, memory, rows = measure(args.checkpoint, video, own)
                 print(

@@ -19,6 +19,7 @@ _GOLDEN_RATIO = 0.618034  # Stepping the hue by this keeps any few tracks far ap
 SHEET_HEIGHT = 192  # of a row
 _LEAST_TEXT = 0.4
 _OPACITY = 0.5
+_LUMA = (0.114, 0.587, 0.299)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -46,8 +47,9 @@ def draw(frame: Image, marks: Sequence[Mark], shown_height: int | None = None) -
         cv2.rectangle(image, (x1, y1), (x2 - 1, y2 - 1), colour, line)
         (width, height), below = cv2.getTextSize(text, _FONT, size, line)
         x, y = max(min(x1, image.shape[1] - width), 0), max(y1 - below, height)
-        cv2.rectangle(image, (x, y - height), (x + width, y + below), (0, 0, 0), cv2.FILLED)
-        cv2.putText(image, text, (x, y), _FONT, size, colour, line, cv2.LINE_AA)
+        cv2.rectangle(image, (x, y - height), (x + width, y + below), colour, cv2.FILLED)
+        ink = (0 if np.dot(colour, _LUMA) > 120 else 255,) * 3
+        cv2.putText(image, text, (x, y), _FONT, size, ink, line, cv2.LINE_AA)
     return image
 
 
