@@ -1,0 +1,49 @@
+"""The manual's examples run as they stand, and its links lead somewhere."""
+
+import csv
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+from mmvis.cli import COMMANDS
+from mmvis.data.footage import VideoFile
+from tests.support import ROOT
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+
+
+def test_the_walk_through_and_the_python_examples(mmvis, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    for line in "".join(examples("own-videos.md", "sh")).splitlines():
+        program, *arguments = shlex.split(line)
+        if program == "python":
+            subprocess.run([sys.executable, *arguments], check=True)
+        else:
+            status, _, log = mmvis(*arguments)
+            assert (program, status) == ("mmvis", 0), log
+
+    with (tmp_path / "tracks/tracks.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert ",".join(rows[0]) in (ROOT / "docs/own-videos.md").read_text()
+    assert 1.8 * 144 < len(rows) < 2.5 * 144  # two objects in each frame
+    assert len(list(VideoFile(tmp_path / "tracks/overlays/footage.mp4").shots())) == 144
+
+    names = {}
+    exec("".join(examples("python.md", "python")), names)
+    assert names["scores"].summary["AP50"] > 0.5 and names["checkpoint"].is_file()
+
+
+def test_links_and_the_list_of_commands():
+    for page in (ROOT / "README.md", ROOT / "data/README.md", *ROOT.glob("docs/*.md")):
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), f"{page.name}: {target}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", path.read_text().lower(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], page
+    assert all(f"`mmvis {name}" in (ROOT / "docs/commands.md").read_text() for name in COMMANDS)
