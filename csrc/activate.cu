@@ -86,6 +86,38 @@ __device__ void coarsen(const Pack<T>* fine, Pack<T>* coarse, int cells, int pac
   coarse[index] = sum.rounded();
 }
 
+// The bias, the ReLU and a 3x3 max-pool of stride 2. The first two keep the order of values, so
+// they are done after the pooling. A thread makes one pack of the result.
+template <typename T, typename Real>
+__device__ void pool(const Pack<T>* map, const Pack<Real>* bias, Pack<T>* pooled, int cells,
+                     int packs, int height, int width) {
+  const unsigned index = blockIdx.x * kThreads + threadIdx.x;
+  const int cell = index / packs, pack = index % packs;
+  if (cell >= cells) return;
+  const int rows = (height + 1) / 2, columns = (width + 1) / 2;
+  const int row = cell / columns % rows, column = cell % columns;
+  map += (long long)(cell / (rows * columns)) * height * width * packs + pack;
+  PackSum<T, Real> best;
+#pragma unroll
+  for (int tap = 0; tap < 9; ++tap) {  // At the border a tap repeats its neighbour.
+    const int y = min(max(2 * row + tap / 3 - 1, 0), height - 1);
+    const int x = min(max(2 * column + tap % 3 - 1, 0), width - 1);
+    const Pack<T> values = map[(y * width + x) * packs];
+#pragma unroll
+    for (int i = 0; i < kPack; ++i) {
+      const Real value = Real(values.values[i]);
+      if (tap == 0 || value > best.sums[i] || value != value) best.sums[i] = value;
+    }
+  }
+  const Pack<Real> shift = bias[pack];
+#pragma unroll
+  for (int i = 0; i < kPack; ++i) {
+    best.sums[i] += shift.values[i];
+    if (best.sums[i] < 0) best.sums[i] = 0;
+  }
+  pooled[index] = best.rounded();
+}
+
 #define KERNELS(name, T, Real)                                                                  \
   extern "C" __global__ void activate_forward_##name(Pack<T>* map, const Pack<Real>* bias,      \
                                                      const Pack<T>* residual, int cells,        \
@@ -100,6 +132,11 @@ __device__ void coarsen(const Pack<T>* fine, Pack<T>* coarse, int cells, int pac
   extern "C" __global__ void activate_coarsen_##name(const Pack<T>* fine, Pack<T>* coarse,      \
                                                      int cells, int packs, int width) {         \
     coarsen<T, Real>(fine, coarse, cells, packs, width);                                        \
+  }                                                                                             \
+  extern "C" __global__ void activate_pool_##name(const Pack<T>* map, const Pack<Real>* bias,   \
+                                                  Pack<T>* pooled, int cells, int packs,        \
+                                                  int height, int width) {                      \
+    pool<T, Real>(map, bias, pooled, cells, packs, height, width);                              \
   }
 
 FOR_EACH_DTYPE(KERNELS)

@@ -2,7 +2,10 @@
 //
 // In `paste`, a thread walks down one column of one frame and notes where each run ends. A first
 // launch counts the ends in every column; a second, told where each column's go, writes them.
-// `spell` then turns the ends into COCO's strings.
+// `spell` then turns the ends into COCO's strings, in the same two launches.
+//
+// The host does not wait for the counts. It guesses the room that they need, and what does not fit
+// is left out.
 
 struct SoftMask {
   const float* values;  // [size, size]
@@ -32,7 +35,7 @@ struct SoftMask {
 // ends the frame's last run. Without `ends`, this fills `columns` with counts; with it, `columns`
 // holds the running sum of those counts. blockIdx.x is the mask.
 extern "C" __global__ void paste(const float* masks, const float4* boxes, int size, float threshold,
-                                 int height, int width, long long* columns, int* ends) {
+                                 int height, int width, long long* columns, int* ends, int room) {
   const int x = blockIdx.y * blockDim.x + threadIdx.x;
   if (x > width) return;
   const SoftMask mask{masks + (long long)blockIdx.x * size * size, boxes[blockIdx.x], size,
@@ -44,7 +47,7 @@ extern "C" __global__ void paste(const float* masks, const float4* boxes, int si
   bool inside = x > 0 && mask.covers(x - 1, height - 1);
   auto visit = [&](int y) {
     if (x < width && mask.covers(x, y) == inside) return;
-    if (ends) ends[first + flips] = x * height + y;
+    if (ends && first + flips < room) ends[first + flips] = x * height + y;
     inside = !inside;
     ++flips;
   };
@@ -56,23 +59,31 @@ extern "C" __global__ void paste(const float* masks, const float4* boxes, int si
   if (!ends) columns[column] = flips;
 }
 
-// A thread spells one run into 8 bytes, padded with zeros. A mask's last run, which ends at
-// `pixels`, is followed by a space. mmvis/rle.py explains the string.
-extern "C" __global__ void spell(const int* ends, int count, int pixels, unsigned long long* words) {
+// A thread spells one run. A mask's last run, which ends at `pixels`, is followed by a space.
+// mmvis/rle.py explains the string. ends, places: [room]. Without `text`, this fills `places` with
+// counts of letters; with it, `places` holds their running sum.
+extern "C" __global__ void spell(const int* ends, const long long* runs, int room, int pixels,
+                                 long long* places, unsigned char* text, int text_room) {
   const int index = blockIdx.x * blockDim.x + threadIdx.x;
-  if (index >= count) return;
-  int earlier = 0;  // runs of the same mask before this one, up to 3
-  while (earlier < min(3, index) && ends[index - earlier - 1] != pixels) ++earlier;
-  int value = ends[index] - (earlier ? ends[index - 1] : 0);
-  if (earlier == 3) value -= ends[index - 2] - ends[index - 3];
-
-  unsigned long long word = 0;
-  int shift = 0;
-  for (bool more = true; more; shift += 8) {
-    const int group = value & 31;
-    value >>= 5;
-    more = value != (group & 16 ? -1 : 0);
-    word |= (unsigned long long)(48 + group + 32 * more) << shift;
+  if (index >= room) return;
+  const long long first = text && index > 0 ? places[index - 1] : 0;
+  int letters = 0;
+  auto put = [&](int letter) {
+    if (text && first + letters < text_room) text[first + letters] = letter;
+    ++letters;
+  };
+  if (index < *runs) {
+    int earlier = 0;  // runs of the same mask before this one, up to 3
+    while (earlier < min(3, index) && ends[index - earlier - 1] != pixels) ++earlier;
+    int value = ends[index] - (earlier ? ends[index - 1] : 0);
+    if (earlier == 3) value -= ends[index - 2] - ends[index - 3];
+    for (bool more = true; more;) {
+      const int group = value & 31;
+      value >>= 5;
+      more = value != (group & 16 ? -1 : 0);
+      put(48 + group + 32 * more);
+    }
+    if (ends[index] == pixels) put(' ');
   }
-  words[index] = ends[index] == pixels ? word | (unsigned long long)' ' << shift : word;
+  if (!text) places[index] = letters;
 }

@@ -167,6 +167,23 @@ __device__ void backward(const Problem& p, const Pack<T>* pooled) {
   }
 }
 
+// Gives each box in pixels the level that suits its size, and its corners in that level's cells.
+extern "C" __global__ void roi_align_locate(const float4* boxes, const bool* valid, float4* cells,
+                                            int* levels, int count, int finest_stride,
+                                            float finest_scale, float offset, float min_size) {
+  const int index = blockIdx.x * blockDim.x + threadIdx.x;
+  if (index >= count) return;
+  const float4 box = boxes[index];
+  const float scale = sqrtf((box.z - box.x) * (box.w - box.y)) / finest_scale + 1e-6f;
+  int level = 0;
+  while (level < kLevels - 1 && scale >= (2 << level)) ++level;
+  const float stride = finest_stride << level;
+  const float x = box.x / stride - offset, y = box.y / stride - offset;
+  cells[index] = {x, y, fmaxf(box.z / stride - offset, x + min_size),
+                  fmaxf(box.w / stride - offset, y + min_size)};
+  levels[index] = valid[index] ? level : -1;
+}
+
 #define KERNELS(name, T, Real)                                                            \
   extern "C" __global__ void roi_align_forward_##name(Problem p, Pack<T>* pooled) {       \
     forward<T, Real>(p, pooled);                                                          \

@@ -14,7 +14,7 @@ from mmvis.model.layers import ConvNorm
 from mmvis.ops.device import Compute
 from mmvis.ops.health import Fault, Machine, diagnose, survey
 from mmvis.ops.nms import nms
-from mmvis.ops.paste import paste_masks
+from mmvis.ops.paste import Paster
 from mmvis.ops.roi_align import roi_align
 from mmvis.paths import cache_dir
 
@@ -112,7 +112,7 @@ def _paste_agrees(device: torch.device) -> bool:
     ours, theirs = (
         [
             rle.to_bitmap(rle.decode(mask), 80, 80)
-            for mask in paste_masks(masks.to(d), boxes.to(d), 80, 80, 0.5)
+            for mask in Paster(0.5).start(masks.to(d), boxes.to(d), 80, 80)()
         ]
         for d in (device, "cpu")
     )

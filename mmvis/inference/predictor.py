@@ -1,7 +1,7 @@
 """Runs the network on batches of frames. Detection has no state, so any frames can share one."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,8 @@ from mmvis.model.layers import baked
 from mmvis.model.masktrack import Detections, MaskTrackRCNN
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import Graphed
-from mmvis.ops.paste import paste_masks
+from mmvis.ops.paste import Paster
+from mmvis.ops.transfer import OnTheWay
 
 
 class FrameBatch(NamedTuple):
@@ -57,6 +58,7 @@ class Predictor:
         # A CPU gains nothing from batches, and its rounding would depend on them.
         self.batch_size = model.config.data.frames_per_gpu if compute.on_gpu else 1
         self.network = Graphed(self._forward, compute.device)
+        self.paster = Paster(model.config.test_cfg.rcnn.mask_thr_binary)
         self.lock = threading.Lock()
 
     def input_size(self, frame_size: frames.Size) -> frames.Size:
@@ -80,31 +82,33 @@ class Predictor:
 
     def detect(self, batches: Iterable[FrameBatch]) -> Iterator[FrameDetections]:
         """Each frame's objects. The GPU runs the next batch while the caller handles these."""
-        ready: list[FrameDetections] = []
+        previous: Callable[[], list[FrameDetections]] = list
         for batch in batches:
-            with self.lock:  # Another video's batch may run before these are collected.
-                outputs = self.network(*batch.inputs)
-                found = Detections(*(tensor[: batch.filled].clone() for tensor in outputs))
-            yield from ready
-            ready = self._collect(found, batch)
-        yield from ready
+            with self.lock:  # The network's outputs last only until any video's next batch.
+                current = self._start(batch)
+            yield from previous()
+            previous = current
+        yield from previous()
 
     def _forward(self, images: Tensor, sizes: Tensor, scales: Tensor) -> Sequence[Tensor]:
         with self.compute.backends(), self.compute.autocast():
             return self.model.detect(images, sizes, scales)
 
-    def _collect(self, found: Detections, batch: FrameBatch) -> list[FrameDetections]:
-        width, height = batch.frame_size
-        threshold = self.model.config.test_cfg.rcnn.mask_thr_binary
-        # Pasting waits for the device, and so for these copies too.
-        on_host = [tensor.to("cpu", non_blocking=True) for tensor in found[:4]]
+    def _start(self, batch: FrameBatch) -> Callable[[], list[FrameDetections]]:
+        """Queue all of a batch's work on the device, and return a function that waits for it."""
+        found = Detections(*(tensor[: batch.filled] for tensor in self.network(*batch.inputs)))
+        numbers = OnTheWay(found.boxes, found.scores, found.labels, found.embeddings)
         soft, mask_boxes = found.masks.flatten(0, 1), found.mask_boxes.flatten(0, 1)
-        masks = paste_masks(soft, mask_boxes, height, width, threshold)
-        boxes, scores, labels, embeddings = (tensor.numpy() for tensor in on_host)
-        slots = scores.shape[1]
-        return [
-            FrameDetections(
-                boxes[i], scores[i], labels[i], embeddings[i], masks[i * slots : (i + 1) * slots]
-            ).select(scores[i] > 0)
-            for i in range(batch.filled)
-        ]
+        pasted = self.paster.start(soft, mask_boxes, *batch.frame_size[::-1])
+
+        def finish() -> list[FrameDetections]:
+            boxes, scores, labels, embeddings = (tensor.numpy() for tensor in numbers.wait())
+            masks, slots = pasted(), scores.shape[1]
+            return [
+                FrameDetections(
+                    boxes[i], scores[i], labels[i], embeddings[i], masks[i * slots :][:slots]
+                ).select(scores[i] > 0)
+                for i in range(batch.filled)
+            ]
+
+        return finish

@@ -40,10 +40,13 @@ class Conv(nn.Conv2d):
         assert self.bias is not None
         return self.weight, self.bias
 
-    def forward(self, x: Tensor, residual: Tensor | None = None, relu: bool = False) -> Tensor:
+    def convolve(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The result without its bias, and the bias."""
         weight, bias = self.affine()
-        x = F.conv2d(x, weight, None, self.stride, self.padding, groups=self.groups)
-        return activate(x, bias, residual, relu)
+        return F.conv2d(x, weight, None, self.stride, self.padding, groups=self.groups), bias
+
+    def forward(self, x: Tensor, residual: Tensor | None = None, relu: bool = False) -> Tensor:
+        return activate(*self.convolve(x), residual, relu)
 
 
 class ConvNorm(Conv):

@@ -17,6 +17,7 @@ from mmvis.model.resnet import ResNet
 from mmvis.model.rois import RoiPooler, sample_rois
 from mmvis.model.rpn import RPN
 from mmvis.model.track_head import TrackHead
+from mmvis.ops.normalise import normalise
 
 
 class Detections(NamedTuple):
@@ -60,12 +61,7 @@ class MaskTrackRCNN(nn.Module):
 
     def normalise(self, images: Tensor, sizes: Tensor) -> Tensor:
         """From BGR uint8 [B, H, W, 3] to the input [B, 3, H, W], zero outside `sizes` [B, 2]."""
-        _, height, width, _ = images.shape
-        rows = torch.arange(height, device=images.device) < sizes[:, 1:]
-        columns = torch.arange(width, device=images.device) < sizes[:, :1]
-        pixels = ((images.flip(3) if self.to_rgb else images) - self.pixel_mean) / self.pixel_std
-        inside = rows[:, :, None, None] & columns[:, None, :, None]
-        return pixels.where(inside, 0).permute(0, 3, 1, 2)
+        return normalise(images, sizes, self.pixel_mean, self.pixel_std, self.to_rgb)
 
     def pyramid(self, images: Tensor, sizes: Tensor) -> list[Tensor]:
         return self.fpn(self.backbone(self.normalise(images, sizes)))

@@ -1,10 +1,10 @@
 """ResNet (He et al., CVPR 2016) and ResNeXt (Xie et al., CVPR 2017)."""
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmvis.config.schema import BackboneConfig
 from mmvis.model.layers import ConvNorm, FixedNorm
+from mmvis.ops.activate import activate_and_pool
 
 BLOCKS = {
     18: (2, 2, 2, 2),
@@ -53,7 +53,7 @@ class ResNet(nn.Module):
             module.requires_grad_(False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        x = F.max_pool2d(self.stem(images, relu=True), 3, stride=2, padding=1)
+        x = activate_and_pool(*self.stem.convolve(images))
         return [x := stage(x) for stage in self.stages]
 
 

@@ -9,12 +9,11 @@ from torch import Tensor, nn
 from mmvis.config.geometry import Geometry
 from mmvis.config.schema import RoiExtractorConfig, RoiTrainConfig
 from mmvis.data.batch import Batch
-from mmvis.model.boxes import area
 from mmvis.model.fpn import STRIDES
 from mmvis.model.layers import take
 from mmvis.model.rpn import Proposals
 from mmvis.model.sampling import Assignment, assign, sample
-from mmvis.ops.roi_align import roi_align
+from mmvis.ops.roi_align import locate, roi_align
 
 _SEED_OFFSET = 2**28  # keeps the RoIs' random keys apart from the anchors'
 
@@ -57,9 +56,6 @@ class RoiPooler(nn.Module):
 
     def forward(self, pyramid: Sequence[Tensor], boxes: Tensor, valid: Tensor) -> Tensor:
         """From `boxes` [B, R, 4] to [B, R, C, bins, bins], which is zero where not `valid`."""
-        scale = area(boxes).sqrt() / self.finest_scale
-        levels = (scale + 1e-6).log2().floor().int().clamp(0, len(pyramid) - 1)
-        starts, ends = (boxes / (STRIDES[0] << levels[..., None]) - self.offset).chunk(2, -1)
-        cells = torch.cat([starts, ends.maximum(starts + self.min_size)], -1)
-        pooled = roi_align(pyramid, cells, levels.where(valid, -1), self.bins, self.samples)
+        rule = (STRIDES[0], self.finest_scale, self.offset, self.min_size)
+        pooled = roi_align(pyramid, *locate(boxes, valid, *rule), self.bins, self.samples)
         return pooled.unflatten(0, boxes.shape[:2])

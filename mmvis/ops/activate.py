@@ -18,13 +18,29 @@ def activate(x: Tensor, bias: Tensor, residual: Tensor | None = None, relu: bool
 
     A residual of half the height and width is upsampled by repeating its cells.
     """
-    fits = x.shape[1] % PACK == 0 and x.numel() < 2**34
-    if x.is_cuda and fits and x.is_contiguous(memory_format=torch.channels_last):
+    if _suits_kernels(x):
         return _OnGpu.apply(x, bias, None if residual is None else residual.to(x.dtype), relu)
     x = x.add_(bias.view(-1, 1, 1))
     if residual is not None:
         x += residual if residual.shape == x.shape else F.interpolate(residual, scale_factor=2)
     return x.relu_() if relu else x
+
+
+def activate_and_pool(x: Tensor, bias: Tensor) -> Tensor:
+    """A ResNet stem's bias, ReLU and max-pool, as one pass where the stem is not trained."""
+    if x.requires_grad or bias.requires_grad or not _suits_kernels(x):
+        return F.max_pool2d(activate(x, bias, relu=True), 3, stride=2, padding=1)
+    images, channels, height, width = x.shape
+    pooled = x.new_empty(images, (height + 1) // 2, (width + 1) // 2, channels)
+    sizes = (pooled.shape[:3].numel(), channels // PACK, height, width)
+    grid = (blocks(pooled.numel() // PACK), 1)
+    launch("activate", typed("activate_pool", x), x.device, grid, x, bias, pooled, *sizes)
+    return pooled.permute(0, 3, 1, 2)
+
+
+def _suits_kernels(x: Tensor) -> bool:
+    fits = x.shape[1] % PACK == 0 and x.numel() < 2**34
+    return x.is_cuda and fits and x.is_contiguous(memory_format=torch.channels_last)
 
 
 class _OnGpu(torch.autograd.Function):

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmvis.ops.launch import cells_of, launch, typed
+from mmvis.ops.launch import cells_of, launch, typed, working_dtype
 
 
 def fold_norm(
@@ -39,7 +39,7 @@ class _OnGpu(torch.autograd.Function):
         *vectors, ctx.eps = norm
         layer = (cells_of(weight), *vectors)
         ctx.save_for_backward(*layer)
-        dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled() else weight.dtype
+        dtype = working_dtype(weight)
         folded = torch.empty_like(weight, dtype=dtype, memory_format=torch.channels_last)
         bias = torch.empty_like(vectors[0])
         _run("forward", layer, ctx.eps, folded, bias)
@@ -47,11 +47,8 @@ class _OnGpu(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        layer, d_folded, d_bias = (
-            ctx.saved_tensors,
-            cells_of(gradients[0]),
-            gradients[1].contiguous(),
-        )
+        layer = ctx.saved_tensors
+        d_folded, d_bias = cells_of(gradients[0]), gradients[1].contiguous()
         d_weight, d_scale = torch.empty_like(layer[0]), torch.empty_like(d_bias)
         _run("backward", layer, ctx.eps, d_folded, d_bias, d_weight, d_scale)
         return d_weight.permute(0, 3, 1, 2), d_scale, d_bias, None, None, None

@@ -55,6 +55,11 @@ def typed(kernel: str, tensor: Tensor) -> str:
     return f"{kernel}_{str(tensor.dtype).removeprefix('torch.')}"
 
 
+def working_dtype(parameter: Tensor) -> torch.dtype:
+    """That of autocast if it is on, so that a kernel can spare the next layer a cast."""
+    return torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled() else parameter.dtype
+
+
 def _to_c(argument: Argument) -> Any:
     if isinstance(argument, Tensor):
         return ctypes.c_void_p(argument.data_ptr())

@@ -1,42 +1,69 @@
 """From the mask head's small soft masks to run-length masks of whole frames."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from mmvis import rle
 from mmvis.ops.launch import aligned, blocks, launch
+from mmvis.ops.transfer import OnTheWay
+
+_LETTERS = 2  # of room for each run
 
 
-def paste_masks(
-    masks: Tensor, boxes: Tensor, height: int, width: int, threshold: float
-) -> list[rle.Rle]:
-    """Stretch each mask bilinearly over its box, and keep what lies above the threshold.
+class Paster:
+    """Stretches each mask bilinearly over its box, and keeps what lies above the threshold."""
 
-    Args:
-        masks: [N, M, M], probabilities.
-        boxes: [N, 4], in the frame's pixels. A pixel belongs to a box if its centre does.
+    def __init__(self, threshold: float) -> None:
+        self.threshold = float(threshold)
+        self.runs_a_column = 2  # The GPU's buffers have this room, which grows as masks need it.
 
-    Returns:
-        The masks as results hold them. This waits for the device.
-    """
-    masks, boxes = aligned(masks.float()), aligned(boxes.float())
-    if not masks.is_cuda or not len(masks):
-        edges = (_on_cpu(m, b, height, width, threshold) for m, b in zip(masks, boxes, strict=True))
-        return [rle.encode(mask, height, width) for mask in edges]
+    def start(
+        self, masks: Tensor, boxes: Tensor, height: int, width: int
+    ) -> Callable[[], list[rle.Rle]]:
+        """Queue the work, and return a function that waits for the masks, as results hold them.
 
-    grid = (len(masks), blocks(width + 1))
-    problem = (masks, boxes, masks.shape[1], float(threshold), height, width)
-    counts = torch.empty(len(masks), width + 1, dtype=torch.int64, device=masks.device)
-    launch("paste", "paste", masks.device, grid, *problem, counts, None)
-    places = counts.flatten().cumsum(0)
-    runs = int(places[-1])
-    ends, words = counts.new_empty(runs, dtype=torch.int32), counts.new_empty(runs)
-    launch("paste", "paste", masks.device, grid, *problem, places, ends)
-    launch("paste", "spell", masks.device, (blocks(runs), 1), ends, runs, height * width, words)
-    letters = words.view(torch.uint8)
-    text = letters[letters != 0].cpu().numpy().tobytes().decode()
-    return [{"size": (height, width), "counts": part} for part in text.split(" ")[:-1]]
+        Args:
+            masks: [N, M, M], probabilities.
+            boxes: [N, 4], in the frame's pixels. A pixel belongs to a box if its centre does.
+        """
+        masks, boxes = (aligned(x.to(torch.float32, copy=True)) for x in (masks, boxes))
+        if masks.is_cuda and len(masks):
+            return self._on_gpu(masks, boxes, height, width)
+        return lambda: [
+            rle.encode(_on_cpu(mask, box, height, width, self.threshold), height, width)
+            for mask, box in zip(masks, boxes, strict=True)
+        ]
+
+    def _on_gpu(
+        self, masks: Tensor, boxes: Tensor, height: int, width: int
+    ) -> Callable[[], list[rle.Rle]]:
+        device, columns = masks.device, len(masks) * (width + 1)
+        room, grid = columns * self.runs_a_column, (len(masks), blocks(width + 1))
+        counts, lengths = (masks.new_empty(size, dtype=torch.int64) for size in (columns, room))
+        ends = masks.new_empty(room, dtype=torch.int32)
+        text = masks.new_empty(_LETTERS * room, dtype=torch.uint8)
+
+        problem = (masks, boxes, masks.shape[1], self.threshold, height, width)
+        launch("paste", "paste", device, grid, *problem, counts, None, room)
+        launch("paste", "paste", device, grid, *problem, counts.cumsum_(0), ends, room)
+        runs, grid = (ends, counts[-1], room, height * width), (blocks(room), 1)
+        launch("paste", "spell", device, grid, *runs, lengths, None, 0)
+        launch("paste", "spell", device, grid, *runs, lengths.cumsum_(0), text, len(text))
+        coming = OnTheWay(torch.stack([counts[-1], lengths[-1]]), text)
+
+        def finish() -> list[rle.Rle]:
+            totals, spelt = coming.wait()
+            run_count, letters = totals.tolist()
+            if (needed := max(run_count, letters / _LETTERS)) > room:
+                self.runs_a_column = max(self.runs_a_column, int(1.5 * needed / columns) + 1)
+                return self._on_gpu(masks, boxes, height, width)()
+            parts = str(spelt.numpy()[:letters].data, "ascii").split(" ")[:-1]
+            return [{"size": (height, width), "counts": part} for part in parts]
+
+        return finish
 
 
 def _on_cpu(mask: Tensor, box: Tensor, height: int, width: int, threshold: float) -> rle.Edges:

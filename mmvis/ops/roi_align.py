@@ -15,6 +15,29 @@ LEVELS = 4
 _WARP = 32
 
 
+def locate(
+    boxes: Tensor, valid: Tensor, stride: int, finest_scale: float, offset: float, min_size: float
+) -> tuple[Tensor, Tensor]:
+    """From boxes in pixels [B, R, 4] to the boxes and levels that `roi_align` takes.
+
+    A box's level is floor(log2(side / finest_scale)), and the finest level has that `stride`.
+    `offset`, the coordinate of the first cell's value, and `min_size` are in cells.
+    """
+    if boxes.is_cuda:
+        boxes, numbers = aligned(boxes.float()), map(float, (finest_scale, offset, min_size))
+        cells, levels = torch.empty_like(boxes), boxes.new_empty(valid.shape, dtype=torch.int32)
+        tensors, count = (boxes, valid.contiguous(), cells, levels), valid.numel()
+        grid = (blocks(count), 1)
+        launch(
+            "roi_align", "roi_align_locate", boxes.device, grid, *tensors, count, stride, *numbers
+        )
+        return cells, levels
+    scale = (boxes[..., 2:] - boxes[..., :2]).prod(-1).sqrt() / finest_scale
+    levels = (scale + 1e-6).log2().floor().int().clamp(0, LEVELS - 1)
+    starts, ends = (boxes / (stride << levels[..., None]) - offset).chunk(2, -1)
+    return torch.cat([starts, ends.maximum(starts + min_size)], -1), levels.where(valid, -1)
+
+
 def roi_align(
     maps: Sequence[Tensor], boxes: Tensor, levels: Tensor, bins: int, samples: int
 ) -> Tensor:
@@ -34,9 +57,7 @@ def roi_align(
         raise ValueError("roi_align takes 4 maps with a multiple of 8 channels, and up to 32 bins")
     if not boxes.is_cuda:
         return _on_cpu(maps, boxes, levels, bins, samples)
-    cells = map(cells_of, maps)
-    pooled = _OnGpu.apply(aligned(boxes.float()), aligned(levels.int()), bins, samples, *cells)
-    return pooled.permute(0, 3, 1, 2)
+    return _OnGpu.apply(aligned(boxes.float()), aligned(levels.int()), bins, samples, *maps)
 
 
 def _on_cpu(
@@ -80,6 +101,7 @@ def _run(
     pooled: Tensor,
     samples: int,
 ) -> None:
+    """`maps` and `pooled` have their channels in the last dimension here."""
     _, bins, _, channels = pooled.shape
     pyramid = tuple(_Level(level.data_ptr(), *level.shape[1:3]) for level in maps)
     sizes = (*levels.shape, channels // PACK, bins, samples)
@@ -90,24 +112,22 @@ def _run(
 
 
 class _OnGpu(torch.autograd.Function):
-    """Maps and pooled features have their channels in the last dimension here."""
-
     @staticmethod
     def forward(
         ctx: Any, boxes: Tensor, levels: Tensor, bins: int, samples: int, *maps: Tensor
     ) -> Tensor:
+        cells = [cells_of(level) for level in maps]
         ctx.save_for_backward(boxes, levels)
-        ctx.samples, ctx.shapes = samples, [level.shape for level in maps]
-        pooled = maps[0].new_empty(levels.numel(), bins, bins, maps[0].shape[3])
-        _run("forward", (blocks(pooled.numel() // PACK), 1), maps, boxes, levels, pooled, samples)
-        return pooled
+        ctx.samples, ctx.shapes = samples, [level.shape for level in cells]
+        pooled = maps[0].new_empty(levels.numel(), bins, bins, maps[0].shape[1])
+        grid = (blocks(pooled.numel() // PACK), 1)
+        _run("forward", grid, cells, boxes, levels, pooled, samples)
+        return pooled.permute(0, 3, 1, 2)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        boxes, levels = ctx.saved_tensors
-        pooled = aligned(gradients[0])
-        maps = [pooled.new_empty(shape) for shape in ctx.shapes]
-        cells = sum(height * width for _, height, width, _ in ctx.shapes)
-        grid = (blocks(cells * _WARP), len(boxes))
-        _run("backward", grid, maps, boxes, levels, pooled, ctx.samples)
-        return None, None, None, None, *maps
+        (boxes, levels), pooled = ctx.saved_tensors, cells_of(gradients[0])
+        cells = [pooled.new_empty(shape) for shape in ctx.shapes]
+        grid = (blocks(_WARP * sum(shape[1] * shape[2] for shape in ctx.shapes)), len(boxes))
+        _run("backward", grid, cells, boxes, levels, pooled, ctx.samples)
+        return None, None, None, None, *(level.permute(0, 3, 1, 2) for level in cells)

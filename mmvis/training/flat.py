@@ -2,6 +2,7 @@
 
 from itertools import accumulate
 
+import torch
 from torch import Tensor, nn
 
 ALIGNMENT = 64  # elements; cuDNN and cuBLAS want aligned weights
@@ -26,6 +27,16 @@ class FlatParameters:
         for name, parameter in self.parameters.items():
             parameter.data = values[name].copy_(parameter.data)
             parameter.grad = gradients[name]
+
+    def add_gradient_of(self, loss: Tensor) -> None:
+        """As `loss.backward()`, but with a few launches for the sums rather than one a tensor."""
+        parameters = list(self.parameters.values())
+        layouts = {4: torch.channels_last}  # Any odd one out would send all down the slow path.
+        found = [
+            gradient.contiguous(memory_format=layouts.get(gradient.ndim, torch.contiguous_format))
+            for gradient in torch.autograd.grad(loss, parameters)
+        ]
+        torch._foreach_add_(list(self.views(self.gradients).values()), found)
 
     def views(self, flat: Tensor) -> dict[str, Tensor]:
         """Each parameter's part of a buffer that is laid out like `values`."""

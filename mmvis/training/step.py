@@ -21,6 +21,7 @@ from mmvis.errors import MmvisError, listing
 from mmvis.model.masktrack import MaskTrackRCNN
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import Graphed
+from mmvis.ops.transfer import OnTheWay
 from mmvis.training.flat import ALIGNMENT, FlatParameters
 
 TERMS = (
@@ -36,14 +37,12 @@ class StepReport:
     """A step's numbers, on their way to the host."""
 
     def __init__(self, numbers: Tensor) -> None:
-        self.numbers = numbers.to("cpu", non_blocking=True)
-        self.arrived = torch.cuda.current_stream().record_event() if numbers.is_cuda else None
+        self.numbers = OnTheWay(numbers)
 
     def read(self) -> dict[str, float]:
         """Wait for the step. If `skipped` is 1, it was not finite and changed no weight."""
-        if self.arrived:
-            self.arrived.synchronize()
-        return dict(zip((*TERMS, "grad_norm", "skipped"), self.numbers.tolist(), strict=True))
+        (numbers,) = self.numbers.wait()
+        return dict(zip((*TERMS, "grad_norm", "skipped"), numbers.tolist(), strict=True))
 
 
 class TrainStep:
@@ -105,7 +104,7 @@ class TrainStep:
             with self.compute.autocast():
                 terms = self.model.losses(Batch(*tensors))
             terms["loss"] = torch.stack([terms[k] for k in terms if k.startswith("loss")]).sum()
-            (terms["loss"] * self.loss_scale).backward()
+            self.flat.add_gradient_of(terms["loss"] * self.loss_scale)
         self.flat.extra.add_(torch.stack([terms[name].detach() for name in TERMS]))
         return ()
 

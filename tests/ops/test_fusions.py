@@ -4,8 +4,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from mmvis.ops.activate import activate
+from mmvis.ops.activate import activate, activate_and_pool
 from mmvis.ops.fold import fold_norm
+from mmvis.ops.normalise import normalise
 from tests.support import TOLERANCES, on_each_device, relative_error
 
 pytestmark = on_each_device
@@ -49,6 +50,32 @@ def test_activate(device, dtype, relu, shape, residual):
     expected.backward(gradient.double())
     for tensor, reference in zip(ours, exact, strict=True):
         assert relative_error(tensor.grad, reference.grad) < TOLERANCES[dtype]
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("shape", [(3, 16, 12, 34), (2, 8, 7, 9), (1, 8, 1, 1)])
+def test_activate_and_pool(device, dtype, shape):
+    x, bias = torch.randint(-16, 16, shape) / 8, torch.randint(-16, 16, shape[1:2]) / 8
+    x[0, 0, 0, 0] = torch.nan
+    expected = F.max_pool2d((x + bias.view(-1, 1, 1)).relu(), 3, 2, 1)
+    x = x.to(device, dtype, memory_format=torch.channels_last, copy=True)
+    pooled = activate_and_pool(x, bias.to(device, torch.promote_types(dtype, torch.float32)))
+    torch.testing.assert_close(pooled.cpu().float(), expected, atol=0, rtol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("to_rgb", [False, True])
+def test_normalise(device, dtype, to_rgb):
+    images = torch.randint(256, (2, 19, 30, 3), dtype=torch.uint8)
+    sizes, (mean, std) = torch.tensor([(30, 7), (11, 19)]), 50 + 70 * torch.rand(2, 3)
+    expected = torch.zeros(2, 3, 19, 30).double()
+    for image, (width, height), target in zip(images, sizes, expected, strict=True):
+        pixels = image[:height, :width, [2, 1, 0] if to_rgb else [0, 1, 2]].double()
+        target[:, :height, :width] = ((pixels - mean) / std).permute(2, 0, 1)
+    with torch.autocast(device, dtype if dtype.itemsize == 2 else None, dtype.itemsize == 2):
+        ours = normalise(*(x.to(device) for x in (images, sizes, mean, std)), to_rgb)
+    assert ours.is_contiguous(memory_format=torch.channels_last)
+    assert relative_error(ours, expected) < TOLERANCES[dtype]
 
 
 def test_a_nan_passes_the_relu(device):

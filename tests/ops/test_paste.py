@@ -5,7 +5,7 @@ from pycocotools import mask as coco
 from torch.nn.functional import grid_sample
 
 from mmvis import rle
-from mmvis.ops.paste import paste_masks
+from mmvis.ops.paste import Paster
 from tests.support import on_each_device
 
 pytestmark = on_each_device
@@ -14,7 +14,7 @@ HEIGHT, WIDTH = 90, 300
 
 
 def paste(masks, boxes, device):
-    pasted = paste_masks(masks.to(device), torch.tensor(boxes).to(device), HEIGHT, WIDTH, 0.5)
+    pasted = Paster(0.5).start(masks.to(device), torch.tensor(boxes).to(device), HEIGHT, WIDTH)()
     bitmaps = [rle.to_bitmap(rle.decode(mask), HEIGHT, WIDTH) for mask in pasted]
     for mask, bitmap in zip(pasted, bitmaps, strict=True):
         assert mask["counts"].encode() == coco.encode(bitmap.astype(np.uint8, order="F"))["counts"]

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torchvision
 
-from mmvis.ops.roi_align import roi_align
+from mmvis.ops.roi_align import locate, roi_align
 from tests.support import TOLERANCES, on_each_device, relative_error
 
 pytestmark = on_each_device
@@ -99,3 +99,15 @@ def test_a_non_finite_box_spoils_no_other(device, samples):
     pooled.sum().backward()
     assert torch.equal(pooled[2:], clean[2:])
     assert all(level.grad.isfinite().all() for level in maps)
+
+
+def test_locate_against_torchvisions_levels(device):
+    starts, valid = 500 * torch.rand(2, 300, 2), torch.rand(2, 300) < 0.9
+    boxes = torch.cat([starts, starts + 2 ** (11 * torch.rand(2, 300, 2))], -1)
+    boxes[0, :3] = torch.tensor([(0, 0, 0, 0), (0, 0, 112, 112), (8, 8, 456, 456)])
+    cells, levels = (x.cpu() for x in locate(boxes.to(device), valid.to(device), 4, 56, 0.5, 1))
+    theirs = torchvision.ops.poolers.LevelMapper(2, 5)([boxes.flatten(0, 1)]).view(2, -1)
+    assert torch.equal(levels.long(), theirs.where(valid, -1)) and len(levels.unique()) == 5
+    expected = boxes / (4 * 2 ** theirs[..., None]) - 0.5
+    expected[..., 2:] = expected[..., 2:].maximum(expected[..., :2] + 1)
+    torch.testing.assert_close(cells, expected)
