@@ -34,7 +34,9 @@ def main() -> None:
             torch.manual_seed(seed)
             initialise(model.track_head, 0.01)
         predictor = Predictor(model, config.data.test, Compute.choose(config.precision))
-        results = to_results(track_dataset(predictor, dataset, World()) or [], annotations)
+        results = to_results(
+            track_dataset(predictor, dataset, World()) or [], annotations, config.test_cfg.tracker
+        )
         summary = score(results).summary
         head = f"random, seed {seed}" if seed else "trained"
         print(f"{head:16} AP {summary['AP']:.3f}  AP50 {summary['AP50']:.3f}")

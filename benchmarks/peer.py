@@ -25,6 +25,7 @@ from mmvis.data.canvas import stack_frames
 from mmvis.data.dataset import Dataset
 from mmvis.data.pairs import Pairs
 from mmvis.data.prefetch import loader_threads, prefetch
+from mmvis.data.views import fit, whole
 from mmvis.distributed.world import World
 from mmvis.inference.tracker import Tracker
 from mmvis.ops.device import Compute
@@ -85,7 +86,7 @@ class Peer(nn.Module):
     def _detect(self, dataset: Dataset, videos: int) -> Iterator[tuple[bool, dict[str, Tensor]]]:
         video, count = dataset.annotations.videos[0], self.config.data.frames_per_gpu
         frame_size = (video.width, video.height)
-        size, _ = frames.fit(frame_size, self.config.data.test.scales[0])
+        size, _ = fit(frame_size, self.config.data.test.scales[0])
         jobs = [
             (start, video.file_names[start : start + count])
             for video in dataset.annotations.videos[:videos]
@@ -94,7 +95,7 @@ class Peer(nn.Module):
 
         def load(job: tuple[int, list[str]]) -> tuple[int, Tensor]:
             read = (frames.read_frame(dataset.image_root / name, frame_size) for name in job[1])
-            images = [frames.resize(image, size) for image in read]
+            images = [whole(frame_size, size).pixels(image) for image in read]
             return job[0], stack_frames(images, len(images), round_up(size, 32), self.compute.gpu)
 
         for start, images in prefetch(load, jobs, self.threads):
@@ -145,7 +146,9 @@ class Peer(nn.Module):
         def target(pair: Pair) -> dict[str, Tensor]:
             step = pair.frame_size[0] // pair.key.shape[1]
             full = [rle.to_bitmap(mask, *pair.frame_size[::-1]) for mask in pair.masks]
-            masks = np.stack([mask[::step, :: -step if pair.mirrored else step] for mask in full])
+            masks = np.stack(
+                [mask[::step, :: -step if pair.view.mirrored else step] for mask in full]
+            )
             return {
                 "boxes": torch.tensor(pair.boxes).float(),
                 "labels": torch.tensor(pair.labels) + 1,

@@ -29,7 +29,8 @@ from mmvis.data.dataset import Dataset, open_dataset
 from mmvis.data.frames import read_frame
 from mmvis.data.pairs import Pairs
 from mmvis.distributed.world import World
-from mmvis.inference.predictor import FrameBatch, FrameDetections, Predictor
+from mmvis.inference.detections import FrameDetections
+from mmvis.inference.predictor import FrameBatch, Predictor
 from mmvis.inference.streams import Model
 from mmvis.inference.tracks import to_results
 from mmvis.inference.videos import track_dataset
@@ -72,7 +73,9 @@ def time_inference(config: Config, dataset: Dataset, compute: Compute) -> dict[s
     first = replace(dataset, annotations=replace(annotations, videos=annotations.videos[:1]))
     track_dataset(predictor, first, World())
     start = time.perf_counter()
-    results = to_results(track_dataset(predictor, dataset, World()) or [], annotations)
+    results = to_results(
+        track_dataset(predictor, dataset, World()) or [], annotations, config.test_cfg.tracker
+    )
     write_results(Path(config.work_dir, "results.json"), results)
     seconds = time.perf_counter() - start
     return {"fps": len(predictor.counts) / seconds, "detections": fmean(predictor.counts)}

@@ -199,6 +199,17 @@ def bounding_box(edges: Edges, height: int) -> tuple[int, int, int, int]:
     return int(left[0]), y1, int(right[-1] - left[0]) + 1, y2 - y1 + 1
 
 
+def within(edges: Edges, height: int, x: int, y: int, w: int, h: int) -> Edges:
+    """The part of a mask that lies inside a box."""
+    tops = np.arange(x, x + w) * height + y
+    # A column's part has its own edges, after one at its top and before one at its bottom if the
+    # mask is on there.
+    first, last = edges.searchsorted(tops, "right"), edges.searchsorted(tops + h, "left")
+    rows = edges % height
+    inner = edges[(edges > tops[0]) & (edges < tops[-1] + h) & (rows > y) & (rows < y + h)]
+    return np.sort(np.concatenate([tops[first % 2 == 1], inner, tops[last % 2 == 1] + h]))
+
+
 def _compress(runs: NDArray[np.int64]) -> str:
     """COCO's string: from the fourth on, each run less the one two back, in 5-bit groups."""
     values = runs.copy()

@@ -18,6 +18,13 @@ def configure(parser: ArgumentParser) -> None:
     )
     add_flag(parser, "eval", nargs="+", choices=["segm"], help="implied wherever there are labels")
     add_flag(parser, "load_result", action="store_true", help="read --out and skip the network")
+    add_flag(
+        parser,
+        "detections",
+        type=Path,
+        metavar="FILE",
+        help="keep them there; if they are there, rerun only the tracker",
+    )
     add_flag(parser, "show", action="store_true", help="draw the tracks, in show/ beside --out")
     add_flag(parser, "save_path", type=Path, metavar="DIR", help="draw the tracks, in DIR")
     add_ranks(parser)
@@ -35,5 +42,7 @@ def run(args: Namespace) -> None:
         folder = Path(config.work_dir).expanduser()
     out = args.out or folder / "results.json"
     pictures = args.save_path or (out.parent / "show" if args.show else None)
-    if scores := run_test(config, args.checkpoint, out, pictures, args.load_result):
+    if scores := run_test(
+        config, args.checkpoint, out, pictures, args.load_result, args.detections
+    ):
         print(scores)

@@ -12,6 +12,16 @@ from mmvis.config.loader import SHARED_NAMES, Values
 from mmvis.config.schema import Config, Section, SplitConfig
 from mmvis.errors import MmvisError, suggestion
 
+# Keys of a split that only training obeys, with the values that turn them off.
+_TRAINING = {
+    "flip_ratio": 0,
+    "overhead": False,
+    "least_crop": 1,
+    "colour_jitter": 0,
+    "with_empty": False,
+    "repeat": 1,
+    "aug_ref_bbox_param": None,
+}
 # Keys of the original of which mmvis implements one value.
 FIXED: dict[str, object] = {
     "model.backbone.num_stages": 4,
@@ -39,10 +49,7 @@ FIXED: dict[str, object] = {
     "data.train.test_mode": False,
     **{f"data.{split}.extra_aug": None for split in ("train", "val", "test")},
     **{f"data.{split}.resize_keep_ratio": True for split in ("train", "val", "test")},
-    **{f"data.{split}.flip_ratio": 0 for split in ("val", "test")},
-    **{f"data.{split}.with_empty": False for split in ("val", "test")},
-    **{f"data.{split}.repeat": 1 for split in ("val", "test")},
-    **{f"data.{split}.aug_ref_bbox_param": None for split in ("val", "test")},
+    **{f"data.{split}.{key}": off for split in ("val", "test") for key, off in _TRAINING.items()},
     "workflow": (("train", 1),),
 }
 
@@ -106,6 +113,10 @@ def _faults(config: Config) -> Iterator[str]:
         yield f"optimizer.momentum does not apply to {optimizer.type}. Set it to 0."
     if optimizer.nesterov and not optimizer.momentum:
         yield "optimizer.nesterov needs SGD with a momentum above 0."
+    if config.lr_config.policy == "cosine" and config.lr_config.step:
+        yield "lr_config.step does not apply to the cosine policy. Set it to None."
+    if config.lr_config.policy == "step" and config.lr_config.step is None:
+        yield "lr_config.step is missing. Add it, or inherit it through _base_."
     if train.rpn_proposal and train.rpn_proposal.nms_across_levels:
         yield "train_cfg.rpn_proposal.nms_across_levels = True is not supported. Set it to False."
     for name, sampler in (("rpn", train.rpn.sampler), ("rcnn", train.rcnn.sampler)):

@@ -181,6 +181,7 @@ class RoiTrainConfig(Section):
     assigner: AssignerConfig
     sampler: SamplerConfig
     mask_size: int | None = None
+    match_negatives: Literal["pair", "batch"] = "pair"
     pos_weight: float = -1
     debug: bool = False
 
@@ -204,7 +205,12 @@ class DetectionConfig(Section):
 
 
 class TrackerConfig(Section):
+    conflicts: Literal["drop", "reassign"] = "drop"
+    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0
     max_age: Natural | None = None
+    max_tracks: Count | None = None
+    classes_per_track: Count | None = None
+    length_power: NonNegative = 0
 
 
 class InferenceConfig(Section):
@@ -229,6 +235,9 @@ class SplitConfig(Section):
     img_norm_cfg: ImageNormConfig
     size_divisor: Annotated[int, Meta(ge=32, multiple_of=32)] = 32
     flip_ratio: Fraction = 0
+    overhead: bool = False
+    least_crop: Annotated[float, Meta(gt=0, le=1)] = 1
+    colour_jitter: Annotated[float, Meta(ge=0, lt=1)] = 0
     with_empty: bool = False
     repeat: Count = 1
     aug_ref_bbox_param: tuple[NonNegative, Annotated[float, Meta(ge=0, lt=1)]] | None = None
@@ -286,15 +295,16 @@ class ClipConfig(Section):
 
 class UpdateConfig(Section):
     grad_clip: ClipConfig | None = None
+    average: Annotated[float, Meta(gt=0, lt=1)] | None = None
 
 
 class ScheduleConfig(Section):
-    step: Count | tuple[Count, ...]
+    step: Count | tuple[Count, ...] | None = None
     gamma: Positive = 0.1
     warmup: Literal["constant", "linear", "exp"] | None = None
     warmup_iters: Natural = 0
     warmup_ratio: Annotated[float, Meta(gt=0, le=1)] = 0.1
-    policy: Literal["step"] = "step"
+    policy: Literal["step", "cosine"] = "step"
 
 
 class CheckpointConfig(Section):

@@ -1,7 +1,7 @@
 """Training pairs, and the fixed-shape batch that they are packed into.
 
 B pairs, G objects a frame (a capacity), E mask edges (a capacity). Sizes are (width, height).
-Boxes are continuous (x1, y1, x2, y2) in the pixels of the resized and mirrored frame.
+Boxes are continuous (x1, y1, x2, y2) in the pixels of the frame's view.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,8 @@ from torch import Tensor
 
 from mmvis import rle
 from mmvis.data.canvas import stack_frames
-from mmvis.data.frames import Frame, Jpeg, Size
+from mmvis.data.frames import Jpeg
+from mmvis.data.views import Frame, Size, View
 
 # Every new shape costs a graph capture, so shapes move in coarse steps.
 CANVAS_STEP = 64
@@ -29,11 +30,12 @@ class Pair:
 
     key: Frame | Jpeg
     reference: Frame | Jpeg
-    frame_size: Size  # before resizing
-    mirrored: bool
+    frame_size: Size  # as stored
+    view: View  # of the key frame
+    video: int
     boxes: NDArray[np.float64]
     labels: list[int]
-    masks: list[rle.Edges]  # of the frame as stored: neither resized nor mirrored
+    masks: list[rle.Edges]  # of the whole frame as stored
     matches: list[int]
     reference_boxes: NDArray[np.float64]
     seed: int
@@ -42,14 +44,16 @@ class Pair:
 class Batch(NamedTuple):
     images: Tensor  # [2B, H, W, 3] uint8 BGR: the key frames, then the reference frames
     sizes: Tensor  # [B, 2], the part of the canvas that a pair fills; the rest is undefined
-    frame_sizes: Tensor  # [B, 2]
+    extents: Tensor  # [B, 2], the same before resizing
     mirrored: Tensor  # [B]
+    videos: Tensor  # [B], equal for pairs of one video
     seeds: Tensor  # [B], all the randomness of the sampling of anchors and RoIs
     boxes: Tensor  # [B, G, 4]
     labels: Tensor  # [B, G], from 0; -1 is padding
     matches: Tensor  # [B, G], 1 + the object's row in reference_boxes, or 0 if it is not there
     mask_edges: Tensor  # [E], the edges of all masks, as if their frames were laid end to end
-    mask_starts: Tensor  # [B, G], where each object's frame starts in that line
+    mask_starts: Tensor  # [B, G], where each object's window starts in that line
+    mask_steps: Tensor  # [B, 2], to a window's next column and row in that line
     reference_boxes: Tensor  # [B, G, 4]
     has_reference: Tensor  # [B, G], false for padding
 
@@ -67,6 +71,7 @@ def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None =
     labels = np.full(shape, -1)
     matches, starts = np.zeros((2, *shape), np.int64)
     has_reference = np.zeros(shape, bool)
+    walks = np.array([pair.view.walk(pair.frame_size[1], 1) for pair in pairs])
     lines, start = [], 0
     for row, pair in enumerate(pairs):
         objects, references = len(pair.boxes), len(pair.reference_boxes)
@@ -75,7 +80,7 @@ def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None =
         reference_boxes[row, :references] = pair.reference_boxes
         has_reference[row, :references] = True
         for column, mask in enumerate(pair.masks):
-            starts[row, column] = start
+            starts[row, column] = start + walks[row, 0]
             lines.append(mask + start)
             start += pair.frame_size[0] * pair.frame_size[1]
     used = sum(map(len, lines))
@@ -92,14 +97,16 @@ def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None =
     return Batch(
         images=stack_frames(frames, len(frames), (width, height), gpu),
         sizes=tensor(sizes),
-        frame_sizes=tensor([pair.frame_size for pair in pairs]),
-        mirrored=tensor([pair.mirrored for pair in pairs]),
+        extents=tensor([pair.view.extent for pair in pairs]),
+        mirrored=tensor([pair.view.mirrored for pair in pairs]),
+        videos=tensor([pair.video for pair in pairs]),
         seeds=tensor([pair.seed for pair in pairs]),
         boxes=tensor(boxes),
         labels=tensor(labels),
         matches=tensor(matches),
         mask_edges=tensor(edges),
         mask_starts=tensor(starts),
+        mask_steps=tensor(walks[:, 1:]),
         reference_boxes=tensor(reference_boxes),
         has_reference=tensor(has_reference),
     )

@@ -10,10 +10,11 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from mmvis.data.frames import Frame, FrameError, Jpeg, Size
+from mmvis.data.frames import FrameError, Jpeg
+from mmvis.data.views import Frame, Size
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import NOT_RECORDING
-from mmvis.ops.resize import resize_into
+from mmvis.ops.resize import Target, resize_into
 
 log = logging.getLogger(__name__)
 
@@ -71,9 +72,15 @@ def _decode_on_gpu(jpegs: list[Jpeg], shape: tuple[int, ...], gpu: torch.device)
     with NOT_RECORDING, torch.cuda.stream(_stream(gpu)):
         images = torch.empty(shape, dtype=torch.uint8, device=gpu)
         decoded = decode_jpeg(encoded, ImageReadMode.RGB, gpu)
-        resize_into(images, decoded, [(jpeg.size, jpeg.mirrored) for jpeg in jpegs])
+        resize_into(images, decoded, list(map(_target, jpegs, decoded)))
         _stream(gpu).synchronize()
     return images
+
+
+def _target(jpeg: Jpeg, frame: Tensor) -> Target:
+    view = jpeg.view
+    tint = None if view.tint is None else view.tint.ravel().tolist()
+    return Target(view.walk(1, frame.shape[2]), view.extent, view.size, view.mirrored, tint)
 
 
 @cache

@@ -15,7 +15,8 @@ import cv2
 import numpy as np
 
 from mmvis import limits
-from mmvis.data.frames import Frame, FrameError, Size, peek_size, read_frame, require_plausible
+from mmvis.data.frames import FrameError, peek_size, read_frame, require_plausible
+from mmvis.data.views import Frame, Size
 from mmvis.errors import MmvisError
 from mmvis.names import entries
 

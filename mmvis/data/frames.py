@@ -1,4 +1,4 @@
-"""Decoding and resizing frames. A frame is a BGR uint8 array, turned as its EXIF tag says."""
+"""Decoding frames. A frame is a BGR uint8 array, turned as its EXIF tag says."""
 
 import logging
 import struct
@@ -14,14 +14,12 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from mmvis import limits
+from mmvis.data.views import Frame, Size, View
 from mmvis.errors import MmvisError, listing
 from mmvis.files import require_bounded
 
 log = logging.getLogger(__name__)
 log.setLevel(logging.WARNING)  # Only the rank that meets a bad frame can name it.
-
-Frame = NDArray[np.uint8]
-Size = tuple[int, int]  # (width, height)
 
 # JPEG's markers.
 _START_AND_END = b"\xff\xd8\xff\xd9"
@@ -38,15 +36,14 @@ class Jpeg:
 
     path: Path
     content: NDArray[np.uint8]
-    size: Size
-    mirrored: bool
+    view: View
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return self.size[1], self.size[0], 3
+        return self.view.size[1], self.view.size[0], 3
 
     def decode(self) -> Frame:
-        return resize(_decode(self.path, self.content), self.size, self.mirrored)
+        return self.view.pixels(_decode(self.path, self.content))
 
 
 def read_frame(path: Path, frame_size: Size) -> Frame:
@@ -58,13 +55,11 @@ def read_frame(path: Path, frame_size: Size) -> Frame:
     return frame
 
 
-def load_frame(
-    path: Path, frame_size: Size, size: Size, mirrored: bool = False, defer: bool = False
-) -> Frame | Jpeg:
+def load_frame(path: Path, frame_size: Size, view: View, defer: bool = False) -> Frame | Jpeg:
     """The frame as the network takes it. With `defer`, a plain JPEG stays encoded."""
     if defer and _plain_jpeg_size(content := _read(path)) == frame_size:
-        return Jpeg(path, content, size, mirrored)
-    return resize(read_frame(path, frame_size), size, mirrored)
+        return Jpeg(path, content, view)
+    return view.pixels(read_frame(path, frame_size))
 
 
 def peek_size(path: Path) -> Size | None:
@@ -137,18 +132,6 @@ def require_size(path: Path, found: Size, expected: Size) -> None:
             f"{path} is {found[0]}x{found[1]}, but its video is "
             f"{expected[0]}x{expected[1]}.{turned} Give its frames and masks one size."
         )
-
-
-def fit(size: Size, bounds: tuple[int, int]) -> tuple[Size, float]:
-    """The largest size within (long side, short side) limits, and the factor that leads to it."""
-    factor = min(bounds[0] / max(size), bounds[1] / min(size))
-    return (max(int(size[0] * factor + 0.5), 1), max(int(size[1] * factor + 0.5), 1)), factor
-
-
-def resize(frame: Frame, size: Size, mirrored: bool = False) -> Frame:
-    if frame.shape[1::-1] != size:
-        frame = np.asarray(cv2.resize(frame, size, interpolation=cv2.INTER_LINEAR), np.uint8)
-    return np.asarray(cv2.flip(frame, 1), np.uint8) if mirrored else frame
 
 
 class BadFrames:

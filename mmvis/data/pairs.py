@@ -1,19 +1,23 @@
 """Draws training pairs. A batch is a function of (seed, epoch, index) and of nothing else."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress, count
 from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator, default_rng
 from numpy.typing import NDArray
 
+from mmvis import rle
 from mmvis.config.schema import DataConfig
 from mmvis.data import frames
 from mmvis.data.annotations import Track, Video
+from mmvis.data.augment import draw_views, jitter_boxes
 from mmvis.data.batch import Pair
 from mmvis.data.dataset import Dataset
+from mmvis.data.views import Frame, View
 from mmvis.errors import MmvisError
 
 _DRAWS = 1000  # of a stand-in for an unreadable pair
@@ -26,6 +30,7 @@ class _Clip:
     In its `empty` frames nothing is labelled, not even a crowd.
     """
 
+    number: int
     video: Video
     image_root: Path
     tracks: list[Track]
@@ -33,6 +38,22 @@ class _Clip:
     visible: NDArray[np.bool_]  # [tracks, T]
     usable: NDArray[np.int64]
     empty: NDArray[np.int64]
+
+    def seen_in(self, frame: int, view: View) -> tuple[list[int], NDArray[np.float64]]:
+        """The tracks that show in the view's window, and their boxes there as (x, y, w, h)."""
+        tracks = np.flatnonzero(self.visible[:, frame]).tolist()
+        boxes = np.array([self.tracks[track].boxes[frame] for track in tracks]).reshape(-1, 4)
+        video, (x, y, width, height) = self.video, view.window
+        if (width, height) == (video.width, video.height):
+            return tracks, boxes
+        cut = (boxes[:, :2] < (x, y)) | (boxes[:, :2] + boxes[:, 2:] > (x + width, y + height))
+        for row in np.flatnonzero(cut.any(1)):
+            mask = video.edges(self.tracks[tracks[row]].masks[frame])
+            boxes[row] = rle.bounding_box(
+                rle.within(mask, video.height, *view.window), video.height
+            )
+        left = boxes[:, 2] > 0
+        return list(compress(tracks, left)), boxes[left]
 
 
 class Pairs:
@@ -48,7 +69,8 @@ class Pairs:
         self.seed, self.inclusive = seed, inclusive
         self.bad_frames = frames.BadFrames(config.max_bad_frames)
         self.classes = class_names(datasets)
-        clips = [clip for dataset in datasets for clip in _clips(dataset, self.classes)]
+        numbers = count()
+        clips = [clip for dataset in datasets for clip in _clips(dataset, self.classes, numbers)]
         self.keys = [(clip, int(frame)) for clip in clips for frame in clip.usable]
         if self.split.with_empty:
             self.keys += [(clip, int(frame)) for clip in clips for frame in clip.empty]
@@ -65,8 +87,12 @@ class Pairs:
     def load(self, epoch: int, index: int, defer: bool = False) -> list[Pair]:
         """`defer` is as for `load_frame`."""
         keys = self.plan(epoch)[index]
-        generators = default_rng([self.seed, epoch, index + 1]).spawn(len(keys))
-        return [self._draw(key, rng, defer) for key, rng in zip(keys, generators, strict=True)]
+        shared = default_rng([self.seed, epoch, index + 1])
+        turned = self.split.overhead and bool(
+            shared.random() < 0.5
+        )  # All or none, to save padding.
+        draws = zip(keys, shared.spawn(len(keys)), strict=True)
+        return [self._draw(key, turned, rng, defer) for key, rng in draws]
 
     def videos(self, epoch: int, index: int) -> list[str]:
         return [self.keys[key][0].video.name for key in self.plan(epoch)[index]]
@@ -80,50 +106,44 @@ class Pairs:
         ]
         return rng.permutation(np.concatenate(batches))
 
-    def _draw(self, key: int, rng: Generator, defer: bool) -> Pair:
+    def _draw(self, key: int, turned: bool, rng: Generator, defer: bool) -> Pair:
         """The key frame's pair or, if a frame of that is unreadable, a random other one."""
         for _ in range(_DRAWS):
-            if pair := self._pair(*self.keys[key], rng, defer):
+            if pair := self._pair(*self.keys[key], turned, rng, defer):
                 return pair
             key = int(rng.integers(len(self.keys)))
         raise MmvisError("No pair of training frames can be decoded. Replace the frames.")
 
-    def _pair(self, clip: _Clip, key: int, rng: Generator, defer: bool) -> Pair | None:
-        video = clip.video
+    def _pair(
+        self, clip: _Clip, key: int, turned: bool, rng: Generator, defer: bool
+    ) -> Pair | None:
+        video, frame_size = clip.video, (clip.video.width, clip.video.height)
         others = clip.usable[clip.usable != key]
         reference = int(rng.choice(others)) if len(others) else key
-        mirrored = bool(rng.random() < self.split.flip_ratio)
-        limits = np.array(self.split.scales)
-        long, short = rng.integers(limits.min(0), limits.max(0), endpoint=True).tolist()
-        frame_size = (video.width, video.height)
-        size, factor = frames.fit(frame_size, (long, short))
+        view, reference_view, factor = draw_views(frame_size, self.split, turned, rng)
 
-        def image(frame: int) -> frames.Frame | frames.Jpeg | None:
+        def image(frame: int, view: View) -> Frame | frames.Jpeg | None:
             path = clip.image_root / video.file_names[frame]
             with self.bad_frames.skipping(path):
-                return frames.load_frame(path, frame_size, size, mirrored, defer)
+                return frames.load_frame(path, frame_size, view, defer)
             return None
 
-        def boxes(tracks: list[int], frame: int) -> NDArray[np.float64]:
-            xywh = np.array([clip.tracks[track].boxes[frame] for track in tracks]).reshape(-1, 4)
-            scale = factor if self.inclusive else np.divide(size, frame_size)
-            return place_boxes(xywh, scale, size, mirrored, self.inclusive)
-
-        key_image, reference_image = image(key), image(reference)
+        key_image, reference_image = image(key, view), image(reference, reference_view)
         if key_image is None or reference_image is None:
             return None
-        objects, references = (
-            np.flatnonzero(clip.visible[:, t]).tolist() for t in (key, reference)
-        )
-        reference_boxes = boxes(references, reference)
-        if self.split.aug_ref_bbox_param:
-            reference_boxes = _jitter(reference_boxes, *self.split.aug_ref_bbox_param, size, rng)
+        objects, boxes = clip.seen_in(key, view)
+        references, reference_boxes = clip.seen_in(reference, reference_view)
+        rule = factor if self.inclusive else None
+        reference_boxes = reference_view.boxes(reference_boxes, rule)
+        if jitter := self.split.aug_ref_bbox_param:
+            reference_boxes = jitter_boxes(reference_boxes, *jitter, view.size, rng)
         return Pair(
             key=key_image,
             reference=reference_image,
             frame_size=frame_size,
-            mirrored=mirrored,
-            boxes=boxes(objects, key),
+            view=view,
+            video=clip.number,
+            boxes=view.boxes(boxes, rule),
             labels=[clip.labels[track] for track in objects],
             masks=[video.edges(clip.tracks[track].masks[key]) for track in objects],
             matches=[references.index(t) + 1 if t in references else 0 for t in objects],
@@ -137,31 +157,7 @@ def class_names(datasets: Sequence[Dataset]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def place_boxes(
-    xywh: NDArray[np.float64],
-    scale: float | NDArray[np.float64],
-    size: frames.Size,
-    mirrored: bool,
-    inclusive: bool,
-) -> NDArray[np.float64]:
-    """Annotated boxes as corners in the resized, and perhaps mirrored, frame."""
-    starts = xywh[:, :2] * scale
-    ends = (xywh[:, :2] + xywh[:, 2:] - inclusive) * scale + inclusive
-    if mirrored:
-        starts[:, 0], ends[:, 0] = size[0] - ends[:, 0], size[0] - starts[:, 0]
-    return np.hstack([starts.clip(0, size), (ends - inclusive).clip(0, size) + inclusive])
-
-
-def _jitter(
-    boxes: NDArray[np.float64], shift: float, stretch: float, size: frames.Size, rng: Generator
-) -> NDArray[np.float64]:
-    sides = boxes[:, 2:] - boxes[:, :2]
-    centres = boxes[:, :2] + sides * (0.5 + rng.uniform(-shift, shift, sides.shape))
-    half = sides * rng.uniform(1 - stretch, 1 + stretch, sides.shape) / 2
-    return np.hstack([(centres - half).clip(0, size), (centres + half).clip(0, size)])
-
-
-def _clips(dataset: Dataset, classes: list[str]) -> list[_Clip]:
+def _clips(dataset: Dataset, classes: list[str], numbers: Iterator[int]) -> list[_Clip]:
     annotations = dataset.annotations
     label_of = {id_: classes.index(name) for id_, name in annotations.categories.items()}
     clips = []
@@ -172,7 +168,9 @@ def _clips(dataset: Dataset, classes: list[str]) -> list[_Clip]:
             -1, len(video.file_names)
         )
         usable, empty = np.flatnonzero(visible.any(0)), np.flatnonzero(~video.shows(video.tracks))
-        clips.append(_Clip(video, dataset.image_root, tracks, labels, visible, usable, empty))
+        clips.append(
+            _Clip(next(numbers), video, dataset.image_root, tracks, labels, visible, usable, empty)
+        )
     if any(clip.tracks for clip in clips):
         return clips
     annotations.require_objects()

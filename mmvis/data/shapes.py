@@ -5,10 +5,11 @@ apart, and sometimes a third object of any class.
 """
 
 import argparse
+from collections.abc import Iterable
 from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import msgspec
@@ -25,25 +26,38 @@ WIDTH, HEIGHT, LENGTH = 128, 128, 8
 CORNERS = {"disc": 32, "square": 4, "triangle": 3}
 
 
+class Scene(NamedTuple):
+    images: NDArray[np.uint8]  # [T, H, W, 3]
+    labels: list[int]
+    owners: NDArray[np.uint8]  # [T, H, W]: the object that a pixel shows, from 1
+
+
 def generate(root: Path, train: int = 120, valid: int = 30, seed: int = 0) -> None:
-    """Write that many videos of each split under `root`, in YouTube-VIS 2019's layout."""
-    categories = [{"id": id_, "name": name} for id_, name in enumerate(CORNERS, 1)]
+    """Write that many videos of each split under `root`."""
     for number, (split, count) in enumerate((("train", train), ("valid", valid))):
-        videos: list[dict[str, Any]] = []
-        tracks: list[dict[str, Any]] = []
-        for id_ in range(1, count + 1):
-            images, labels, owners = _video(np.random.default_rng([seed, number, id_]))
-            names = [f"{id_:04d}/{frame:05d}.jpg" for frame in range(LENGTH)]
-            for name, image in zip(names, images, strict=True):
-                path = root / split / "JPEGImages" / name
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(cv2.imencode(".jpg", image)[1].tobytes())
-            videos.append({"id": id_, "width": WIDTH, "height": HEIGHT, "file_names": names})
-            for index, label in enumerate(labels):
+        scenes = (_video(np.random.default_rng([seed, number, n + 1])) for n in range(count))
+        write_split(root, split, list(CORNERS), scenes)
+
+
+def write_split(root: Path, split: str, classes: list[str], scenes: Iterable[Scene]) -> None:
+    """In YouTube-VIS 2019's layout."""
+    videos: list[dict[str, Any]] = []
+    tracks: list[dict[str, Any]] = []
+    for id_, (images, labels, owners) in enumerate(scenes, 1):
+        names = [f"{id_:04d}/{frame:05d}.jpg" for frame in range(len(images))]
+        for name, image in zip(names, images, strict=True):
+            path = root / split / "JPEGImages" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(cv2.imencode(".jpg", image)[1].tobytes())
+        _, height, width = owners.shape
+        videos.append({"id": id_, "width": width, "height": height, "file_names": names})
+        for number, label in enumerate(labels, 1):
+            if (shown := owners == number).any():
                 ids = {"id": len(tracks) + 1, "video_id": id_, "category_id": label + 1}
-                tracks.append(ids | _track(owners == index))
-        content = {"videos": videos, "categories": categories, "annotations": tracks}
-        write_bytes(root / f"{split}.json", msgspec.json.encode(content))
+                tracks.append(ids | _track(shown))
+    categories = [{"id": id_, "name": name} for id_, name in enumerate(classes, 1)]
+    content = {"videos": videos, "categories": categories, "annotations": tracks}
+    write_bytes(root / f"{split}.json", msgspec.json.encode(content))
 
 
 def generate_example(root: Path, clips: int = 40, seed: int = 0) -> None:
@@ -58,8 +72,7 @@ def generate_example(root: Path, clips: int = 40, seed: int = 0) -> None:
             break
         _write_movie(root / "videos" / f"clip{number:02d}.mp4", images)
         for frame in range(0, len(images), 3):
-            ids = (owners[frame] + 1).astype(np.uint8)
-            save_image(root / "masks" / f"clip{number:02d}" / f"{frame:05d}.png", ids)
+            save_image(root / "masks" / f"clip{number:02d}" / f"{frame:05d}.png", owners[frame])
 
 
 def _write_movie(path: Path, images: NDArray[np.uint8]) -> None:
@@ -68,10 +81,7 @@ def _write_movie(path: Path, images: NDArray[np.uint8]) -> None:
             movie.add(to_movie_frame(image), number, None)
 
 
-def _video(
-    rng: Generator, length: int = LENGTH
-) -> tuple[NDArray[np.uint8], list[int], NDArray[np.int64]]:
-    """The frames, each object's label, and the object that each pixel shows (-1 for none)."""
+def _video(rng: Generator, length: int = LENGTH) -> Scene:
     twin, other = rng.integers(len(CORNERS), size=2).tolist()
     labels = [twin, twin, other][: rng.integers(2, 4)]
     hues = (rng.uniform(0, 180) + 60 * rng.permutation(3)) % 180
@@ -101,15 +111,16 @@ def _video(
     ground = cv2.resize(rng.uniform(40, 110, (5, 5, 3)), (WIDTH, HEIGHT))
     images = np.where(owners[..., None] < 0, ground, colours[owners])
     images += rng.normal(0, 5, images.shape)
-    return images.clip(0, 255).astype(np.uint8), labels, owners
+    return Scene(images.clip(0, 255).astype(np.uint8), labels, (owners + 1).astype(np.uint8))
 
 
 def _track(bitmaps: NDArray[np.bool_]) -> dict[str, Any]:
+    _, height, width = bitmaps.shape
     masks = [rle.from_bitmap(bitmap) for bitmap in bitmaps]
     return {
         "iscrowd": 0,
-        "segmentations": [rle.encode(m, HEIGHT, WIDTH) if len(m) else None for m in masks],
-        "bboxes": [rle.bounding_box(m, HEIGHT) if len(m) else None for m in masks],
+        "segmentations": [rle.encode(m, height, width) if len(m) else None for m in masks],
+        "bboxes": [rle.bounding_box(m, height) if len(m) else None for m in masks],
         "areas": [rle.area(m) or None for m in masks],
     }
 

@@ -2,18 +2,19 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from mmvis import rle
 from mmvis.config.schema import SplitConfig
-from mmvis.data import frames
 from mmvis.data.batch import round_up
 from mmvis.data.canvas import stack_frames
+from mmvis.data.frames import Jpeg
+from mmvis.data.views import Frame, Size, View, fit, whole
+from mmvis.inference.detections import FrameDetections
 from mmvis.model.layers import baked
 from mmvis.model.masktrack import Detections, MaskTrackRCNN
 from mmvis.ops.device import Compute
@@ -25,28 +26,9 @@ from mmvis.ops.transfer import OnTheWay
 class FrameBatch(NamedTuple):
     """Frames of one size, resized and padded."""
 
-    frame_size: frames.Size
+    frame_size: Size
     filled: int  # rows that hold a frame
     inputs: tuple[Tensor, Tensor, Tensor]  # for MaskTrackRCNN.detect
-
-
-class FrameDetections(NamedTuple):
-    """The N objects of one frame, on the host and in the frame's own pixels."""
-
-    boxes: NDArray[np.float32]  # [N, 4]
-    scores: NDArray[np.float32]  # [N]
-    labels: NDArray[np.int64]  # [N]
-    embeddings: NDArray[np.float32]  # [N, width]
-    masks: list[rle.Rle]
-
-    def select(self, keep: NDArray[np.bool_]) -> "FrameDetections":
-        if keep.all():
-            return self
-        rows = np.flatnonzero(keep)
-        boxes, scores, labels, embeddings, masks = self
-        return FrameDetections(
-            boxes[rows], scores[rows], labels[rows], embeddings[rows], [masks[row] for row in rows]
-        )
 
 
 class Predictor:
@@ -61,16 +43,18 @@ class Predictor:
         self.paster = Paster(model.config.test_cfg.rcnn.mask_thr_binary)
         self.lock = threading.Lock()
 
-    def input_size(self, frame_size: frames.Size) -> frames.Size:
-        return frames.fit(frame_size, self.split.scales[0])[0]
+    def view(self, frame_size: Size) -> View:
+        return whole(frame_size, fit(frame_size, self.split.scales[0])[0])
 
     def prepare(
-        self, images: Iterable[frames.Frame | frames.Jpeg], frame_size: frames.Size, rows: int = 0
+        self, images: Iterable[Frame | Jpeg], frame_size: Size, rows: int = 0
     ) -> FrameBatch:
         """Pack up to `rows` (or else `batch_size`) frames, resized or not, on any thread."""
-        size, factor = frames.fit(frame_size, self.split.scales[0])
+        size, factor = fit(frame_size, self.split.scales[0])
         scale = (factor, factor) if self.model.geometry.inclusive else np.divide(size, frame_size)
-        resized = [x if isinstance(x, frames.Jpeg) else frames.resize(x, size) for x in images]
+        resized = [
+            x if isinstance(x, Jpeg) else whole(x.shape[1::-1], size).pixels(x) for x in images
+        ]
         pin, rows = self.compute.on_gpu, rows or self.batch_size  # Short batches need no graph.
         # The canvas is the frame's own: any further padding would change the result.
         canvas = stack_frames(
@@ -97,18 +81,18 @@ class Predictor:
     def _start(self, batch: FrameBatch) -> Callable[[], list[FrameDetections]]:
         """Queue all of a batch's work on the device, and return a function that waits for it."""
         found = Detections(*(tensor[: batch.filled] for tensor in self.network(*batch.inputs)))
-        numbers = OnTheWay(found.boxes, found.scores, found.labels, found.embeddings)
+        numbers = OnTheWay(
+            found.boxes, found.scores, found.labels, found.class_scores, found.embeddings
+        )
         soft, mask_boxes = found.masks.flatten(0, 1), found.mask_boxes.flatten(0, 1)
         pasted = self.paster.start(soft, mask_boxes, *batch.frame_size[::-1])
 
         def finish() -> list[FrameDetections]:
-            boxes, scores, labels, embeddings = (tensor.numpy() for tensor in numbers.wait())
-            masks, slots = pasted(), scores.shape[1]
-            return [
-                FrameDetections(
-                    boxes[i], scores[i], labels[i], embeddings[i], masks[i * slots :][:slots]
-                ).select(scores[i] > 0)
-                for i in range(batch.filled)
-            ]
+            columns, masks = [tensor.numpy() for tensor in numbers.wait()], iter(pasted())
+            frames = (
+                FrameDetections._make([*own, list(islice(masks, len(own[0])))])
+                for own in zip(*columns, strict=True)
+            )
+            return [frame.select(frame.scores > 0) for frame in frames]
 
         return finish

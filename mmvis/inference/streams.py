@@ -16,13 +16,15 @@ from mmvis.checkpoint.loading import config_for, restore_model
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import read_weights
 from mmvis.data.footage import Footage, Shot, find_footage
-from mmvis.data.frames import BadFrames, Frame, require_plausible
+from mmvis.data.frames import BadFrames, require_plausible
 from mmvis.data.prefetch import loader_threads, prefetch
+from mmvis.data.views import Frame
 from mmvis.distributed.ranks import own_cores
 from mmvis.errors import MmvisError
-from mmvis.inference.predictor import FrameBatch, FrameDetections, Predictor
+from mmvis.inference.detections import FrameDetections
+from mmvis.inference.predictor import FrameBatch, Predictor
 from mmvis.inference.tracker import Tracker
-from mmvis.inference.videos import link
+from mmvis.inference.tracks import link
 from mmvis.ops.device import Compute
 from mmvis.ops.health import check_machine
 

@@ -2,7 +2,10 @@
 
 import logging
 import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from mmvis.checkpoint.loading import restore_model
 from mmvis.checkpoint.sources import fetch
@@ -15,22 +18,31 @@ from mmvis.evaluation import NO_LABELS, score
 from mmvis.evaluation.results import read_results
 from mmvis.evaluation.scores import Scores
 from mmvis.files import require_writable
-from mmvis.inference import writers
+from mmvis.inference import detections, writers
+from mmvis.inference.detections import FrameDetections
 from mmvis.inference.predictor import Predictor
-from mmvis.inference.tracks import TrackedVideo, to_results
-from mmvis.inference.videos import check_classes, track_dataset
+from mmvis.inference.tracks import TrackedVideo, link_video, to_results
+from mmvis.inference.videos import check_classes, detect_dataset
 from mmvis.ops.device import Compute
 from mmvis.ops.health import check_machine
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 
 def run_test(
-    config: Config, checkpoint: str, out: Path, pictures: Path | None = None, reuse: bool = False
+    config: Config,
+    checkpoint: str,
+    out: Path,
+    pictures: Path | None = None,
+    reuse: bool = False,
+    kept: Path | None = None,
 ) -> Scores | None:
     """Return the scores on rank 0, if there are labels.
 
     `out` is a .json file, or a pickle that gets one beside it. `reuse` reads `out` instead.
+    `kept` is a file of detections, which is written if it is absent, and else spares the network.
     """
     if out.suffix not in (".json", ".pkl", ".pickle") or out.is_dir():
         raise MmvisError(f"Cannot write results to {out}: name a file that ends in .json or .pkl.")
@@ -39,18 +51,46 @@ def run_test(
             dataset = open_dataset(*config.data.test.sources[0])
             if not reuse or out != _json_path(out):
                 writers.require_replaceable(_json_path(out))
-            for folder in filter(None, (out.parent, pictures)):
+            for folder in filter(None, (out.parent, pictures, kept and kept.parent)):
                 require_writable(folder)
-        tracked = None if reuse else _track(config, checkpoint, dataset, world)
+        tracked = None if reuse else _track(config, checkpoint, dataset, world, kept)
         with world.together():
-            return _report(tracked, dataset, out, pictures) if world.leads else None
+            return _report(config, tracked, dataset, out, pictures) if world.leads else None
 
 
 def _json_path(out: Path) -> Path:
     return out if out.suffix == ".json" else out.with_name(f"{out.name}.json")
 
 
-def _track(config: Config, checkpoint: str, dataset: Dataset, world: World) -> list[TrackedVideo]:
+def _track(
+    config: Config, checkpoint: str, dataset: Dataset, world: World, kept: Path | None
+) -> list[TrackedVideo]:
+    annotations, link = dataset.annotations, partial(link_video, config)
+    if kept is None:
+        linked = _detect(link, config, checkpoint, dataset, world)
+    else:
+        with world.together():
+            origin = detections.origin(config, fetch(checkpoint), annotations)
+        if world.first(kept.exists()):
+            with world.together():
+                found = detections.load(kept, origin, annotations)
+            log.info("Took the detections from %s", kept)
+        else:
+            found = _detect(list, config, checkpoint, dataset, world)
+            with world.together():
+                if world.leads:
+                    detections.save(kept, origin, found)
+        linked = list(map(link, found))
+    return list(map(TrackedVideo, annotations.videos, linked))
+
+
+def _detect(
+    digest: Callable[[Iterator[FrameDetections]], T],
+    config: Config,
+    checkpoint: str,
+    dataset: Dataset,
+    world: World,
+) -> list[T]:
     with world.together():
         check_machine(world.size)
         compute = Compute.choose(config.precision, config.cudnn_benchmark)
@@ -58,14 +98,18 @@ def _track(config: Config, checkpoint: str, dataset: Dataset, world: World) -> l
         model = restore_model(config, read_weights(fetch(checkpoint)), names)
         check_classes(model.classes, dataset.annotations)
     start = time.perf_counter()
-    tracked = track_dataset(Predictor(model, config.data.test, compute), dataset, world) or []
-    frames = sum(len(video.frames) for video in tracked)
+    found = detect_dataset(digest, Predictor(model, config.data.test, compute), dataset, world)
+    frames = sum(len(video.file_names) for video in dataset.annotations.videos)
     log.info("Tracked %d frames in %.1f s on %s", frames, time.perf_counter() - start, compute)
-    return tracked
+    return found or []
 
 
 def _report(
-    tracked: list[TrackedVideo] | None, dataset: Dataset, out: Path, pictures: Path | None
+    config: Config,
+    tracked: list[TrackedVideo] | None,
+    dataset: Dataset,
+    out: Path,
+    pictures: Path | None,
 ) -> Scores | None:
     """Write, draw and score the tracks. Without any, take them from `out`."""
     annotations, json_path = dataset.annotations, _json_path(out)
@@ -77,7 +121,7 @@ def _report(
             tracked = writers.read_pickle(out, annotations)
         elif out != json_path:
             writers.write_pickle(out, tracked, len(annotations.categories))
-        results = to_results(tracked, annotations)
+        results = to_results(tracked, annotations, config.test_cfg.tracker)
         writers.write_results(json_path, results)
         submission = writers.write_submission(json_path)
         log.info("Wrote %d tracks to %s and %s", len(results.records), json_path, submission)

@@ -5,17 +5,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mmvis.assignment import best_pairs
 from mmvis.config.schema import Config, TrackerConfig, TrackHeadConfig
 
 Floats = NDArray[np.floating]
 Ints = NDArray[np.int64]
 
 DROPPED = -1
-_NEW = -1  # as a detection's choice
+_NEW, _NONE = -1, -2  # as a detection's choice
 
 
 class Tracker:
-    """Remembers each live track's latest embedding and box, and its first label."""
+    """Remembers each live track's embedding, its latest box and its first label."""
 
     def __init__(self, head: TrackHeadConfig, config: TrackerConfig) -> None:
         self.config, self.new_iou = config, head.bbox_dummy_iou
@@ -35,20 +36,23 @@ class Tracker:
     def update(self, boxes: Floats, scores: Floats, labels: Ints, embeddings: Floats) -> Ints:
         """Take the next frame's detections, and return their tracks, counted from 0.
 
-        Each detection chooses a track, or a new one. Of those that choose the same track the best
-        gets it, and the others are DROPPED.
+        A detection that neither continues a track nor opens one is DROPPED.
         """
         affinity = self._affinity(boxes, scores, labels, embeddings)
-        choices, best = affinity.argmax(1) - 1, affinity.max(1)
+        most = self.config.max_tracks
+        openings = len(boxes) if most is None else most - len(self.ids)
+        if self.config.conflicts == "drop" and most is None:
+            choices = _winners_take_all(affinity)
+        else:
+            choices = _one_to_one(affinity, scores, openings)
 
-        claims: dict[int, int] = {}  # for each chosen track, its best detection
-        for row in np.argsort(-best, kind="stable").tolist():
-            claims.setdefault(int(choices[row]), row)
-        claims.pop(_NEW, None)
-        continued, winners = np.array([list(claims), list(claims.values())], np.int64)
-        tracks = np.full(len(boxes), DROPPED)
+        winners = np.flatnonzero(choices >= 0)
+        continued, tracks = choices[winners], np.full(len(boxes), DROPPED)
         tracks[winners] = self.ids[continued]
-        self.embeddings[continued], self.boxes[continued] = embeddings[winners], boxes[winners]
+        latest = embeddings[winners]
+        if momentum := self.config.momentum:
+            latest += momentum * (self.embeddings[continued] - latest)
+        self.embeddings[continued], self.boxes[continued] = latest, boxes[winners]
         self.ages += 1
         self.ages[continued] = 0
 
@@ -57,7 +61,8 @@ class Tracker:
             self.opened += len(new)
             added = tracks[new], labels[new], np.zeros_like(new), boxes[new], embeddings[new]
             self._columns = [np.concatenate(x) for x in zip(self._columns, added, strict=True)]
-        if self.config.max_age is not None and (expired := self.ages > self.config.max_age).any():
+        max_age = self.config.max_age if most is None else None  # Known objects always return.
+        if max_age is not None and (expired := self.ages > max_age).any():
             self._columns = [column[~expired] for column in self._columns]
         return tracks
 
@@ -82,6 +87,28 @@ class Tracker:
         cues[:, 1:] += self.label_weight * (labels[:, None] == self.labels)
         own = self.score_weight * np.log(scores) - np.log(np.exp(logits).sum(1))
         return logits + cues + own[:, None]
+
+
+def _winners_take_all(affinity: Floats) -> Ints:
+    """Each detection chooses its best column. Of those that choose one track, the best gets it."""
+    choices, taken = (affinity.argmax(1) - 1).tolist(), set()
+    for row in np.argsort(-affinity.max(1), kind="stable").tolist():
+        if choices[row] in taken:
+            choices[row] = _NONE
+        elif choices[row] != _NEW:
+            taken.add(choices[row])
+    return np.array(choices, np.int64)
+
+
+def _one_to_one(affinity: Floats, scores: Floats, openings: int) -> Ints:
+    """The assignment with the most gain over opening a track, each gain weighted by its score."""
+    tracks = affinity.shape[1] - 1
+    rows = np.argsort(-scores, kind="stable")[: tracks + openings]
+    gains = (affinity[rows, 1:] - affinity[rows, :1]) * scores[rows, None]
+    chosen, columns = best_pairs(np.pad(gains, ((0, 0), (0, min(openings, len(rows))))))
+    choices = np.full(len(scores), _NONE)
+    choices[rows[chosen]] = np.where(columns < tracks, columns, _NEW)
+    return choices
 
 
 def _iou(a: Floats, b: Floats) -> Floats:

@@ -1,15 +1,20 @@
 """Tracked objects frame by frame, and how they add up to a video's results."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean, multimode
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from mmvis import rle
+from mmvis.config.schema import Config, TrackerConfig
 from mmvis.data.annotations import Annotations, Video
 from mmvis.evaluation.results import Result, Results
+from mmvis.inference.detections import FrameDetections
+from mmvis.inference.tracker import DROPPED, Tracker
 
 
 class Sighting(NamedTuple):
@@ -20,6 +25,7 @@ class Sighting(NamedTuple):
     score: float
     box: Sequence[float]
     mask: rle.Rle
+    class_scores: NDArray[np.float32] | None = None  # by label
 
 
 class TrackedVideo(NamedTuple):
@@ -27,9 +33,23 @@ class TrackedVideo(NamedTuple):
     frames: list[list[Sighting]]
 
 
-def to_results(tracked: Sequence[TrackedVideo], annotations: Annotations) -> Results:
-    """A track has its mean score, and its most frequent label (the lowest, on a tie)."""
-    category_ids = list(annotations.categories)
+def link(tracker: Tracker, found: FrameDetections) -> list[Sighting]:
+    """The frame's objects that the tracker keeps, with their tracks."""
+    tracks = tracker.update(found.boxes, found.scores, found.labels, found.embeddings)
+    columns = (tracks.tolist(), found.labels.tolist(), found.scores.tolist(), found.boxes.tolist())
+    sightings = map(Sighting, *columns, found.masks, found.class_scores)
+    return [sighting for sighting in sightings if sighting.track != DROPPED]
+
+
+def link_video(config: Config, frames: Iterable[FrameDetections]) -> list[list[Sighting]]:
+    tracker = Tracker.of(config)
+    return [link(tracker, found) for found in frames]
+
+
+def to_results(
+    tracked: Sequence[TrackedVideo], annotations: Annotations, config: TrackerConfig
+) -> Results:
+    category_ids, encode = list(annotations.categories), msgspec.json.encode
     results = []
     for video, frames in tracked:
         tracks: dict[int, dict[int, Sighting]] = defaultdict(dict)
@@ -37,13 +57,20 @@ def to_results(tracked: Sequence[TrackedVideo], annotations: Annotations) -> Res
             for sighting in sightings:
                 tracks[sighting.track][frame] = sighting
         for seen in tracks.values():
-            masks = (seen[frame].mask if frame in seen else None for frame in range(len(frames)))
-            results.append(
-                Result(
-                    video_id=video.id,
-                    category_id=category_ids[min(multimode(s.label for s in seen.values()))],
-                    score=fmean(s.score for s in seen.values()),
-                    segmentations=[msgspec.Raw(msgspec.json.encode(mask)) for mask in masks],
-                )
-            )
+            masks = [rle.NULL] * len(frames)
+            for frame, sighting in seen.items():
+                masks[frame] = msgspec.Raw(encode(sighting.mask))
+            weight = (len(seen) / len(frames)) ** config.length_power
+            for label, score in _verdicts(list(seen.values()), config.classes_per_track):
+                results.append(Result(video.id, category_ids[label], weight * score, masks))
     return Results(results, annotations)
+
+
+def _verdicts(seen: list[Sighting], classes: int | None) -> list[tuple[int, float]]:
+    """The best `classes` by their mean scores; or else the commonest label, with the mean score."""
+    class_scores = [own.class_scores for own in seen if own.class_scores is not None]
+    if not classes or not class_scores:
+        return [(min(multimode(own.label for own in seen)), fmean(own.score for own in seen))]
+    means = np.mean(class_scores, 0)
+    best = np.argsort(-means, kind="stable")[:classes].tolist()
+    return [(label, float(means[label])) for label in best if means[label] > 0]

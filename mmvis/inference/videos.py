@@ -3,8 +3,10 @@
 import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from itertools import groupby, takewhile
+from functools import partial
+from itertools import groupby, islice, takewhile
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,16 +14,19 @@ from mmvis.checkpoint.classes import map_classes
 from mmvis.data.annotations import Annotations, Video
 from mmvis.data.canvas import deferring
 from mmvis.data.dataset import Dataset
-from mmvis.data.frames import BadFrames, Frame, Jpeg, Size, load_frame
+from mmvis.data.frames import BadFrames, Jpeg, load_frame
 from mmvis.data.prefetch import loader_threads, prefetch
+from mmvis.data.views import Frame, Size, View
 from mmvis.distributed.world import World
 from mmvis.errors import MmvisError, listing
-from mmvis.inference.predictor import FrameBatch, FrameDetections, Predictor
-from mmvis.inference.tracker import DROPPED, Tracker
-from mmvis.inference.tracks import Sighting, TrackedVideo
+from mmvis.inference.detections import FrameDetections
+from mmvis.inference.predictor import FrameBatch, Predictor
+from mmvis.inference.tracks import TrackedVideo, link_video
 from mmvis.logs import progress_bar
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 def check_classes(classes: Sequence[str], annotations: Annotations) -> None:
@@ -43,56 +48,72 @@ def check_classes(classes: Sequence[str], annotations: Annotations) -> None:
 def track_dataset(
     predictor: Predictor, dataset: Dataset, world: World, cancelled: Callable[[], bool] = bool
 ) -> list[TrackedVideo] | None:
-    """All videos in the file's order, shared out over the ranks. None if any rank `cancelled`."""
+    """All videos in the file's order. None if any rank `cancelled`."""
+    link = partial(link_video, predictor.model.config)
+    found = detect_dataset(link, predictor, dataset, world, cancelled)
+    return None if found is None else list(map(TrackedVideo, dataset.annotations.videos, found))
+
+
+def detect_dataset(
+    digest: Callable[[Iterator[FrameDetections]], T],
+    predictor: Predictor,
+    dataset: Dataset,
+    world: World,
+    cancelled: Callable[[], bool] = bool,
+) -> list[T] | None:
+    """The digest of each video's detections. The ranks share the videos out."""
     videos = dataset.annotations.videos
     share = videos[world.rank :: world.size]
-    with world.together(), closing(track_videos(predictor, dataset, share, world.cores)) as tracked:
-        own = [video.frames for video in takewhile(lambda _: not cancelled(), tracked)]
+    with world.together(), closing(_detect(predictor, dataset, share, world.cores)) as frames:
+        wanted = takewhile(lambda _: not cancelled(), share)
+        own = [digest(islice(frames, len(video.file_names))) for video in wanted]
     shares = world.gather(own)
     if sum(map(len, shares)) < len(videos):
         return None
-    return [TrackedVideo(v, shares[i % world.size][i // world.size]) for i, v in enumerate(videos)]
+    return [shares[index % world.size][index // world.size] for index in range(len(videos))]
 
 
-def track_videos(
+def _detect(
     predictor: Predictor, dataset: Dataset, videos: Sequence[Video], cores: int
-) -> Generator[TrackedVideo, None, None]:
-    """Decoding, the network and tracking overlap."""
+) -> Generator[FrameDetections, None, None]:
+    """Every frame's objects, labelled as in the file. Decoding and the network run ahead."""
     config = predictor.model.config
     names = list(dataset.annotations.categories.values())
     file_labels = np.array(map_classes(predictor.model.classes, names))
+    merge = (file_labels[:, None] == np.arange(len(names))).astype(np.float32)
+    as_they_are = np.array_equal(file_labels, np.arange(len(names)))
     bad_frames = BadFrames(config.data.max_bad_frames)
 
-    def image(path: Path, frame_size: Size, defer: bool) -> Frame | Jpeg:
+    def image(path: Path, frame_size: Size, view: View, defer: bool) -> Frame | Jpeg:
         with bad_frames.skipping(path):
-            return load_frame(path, frame_size, predictor.input_size(frame_size), defer=defer)
+            return load_frame(path, frame_size, view, defer)
         return np.zeros((1, 1, 3), np.uint8)  # What is found in this is left out below.
 
     def load(job: tuple[Size, list[str]]) -> FrameBatch:
         size, file_names = job
+        view = predictor.view(size)
         paths = [dataset.image_root / name for name in file_names]
         return deferring(
-            lambda defer: predictor.prepare((image(path, size, defer) for path in paths), size),
+            lambda defer: predictor.prepare(
+                (image(path, size, view, defer) for path in paths), size
+            ),
             predictor.compute,
         )
 
     threads = loader_threads(config.data.workers_per_gpu, cores, predictor.compute.on_gpu)
-    total = sum(len(video.file_names) for video in videos)
+    file_names = [name for video in videos for name in video.file_names]
     with (
         closing(prefetch(load, _jobs(videos, predictor.batch_size), threads)) as batches,
-        progress_bar("Tracking", total, "frame") as bar,
+        progress_bar("Tracking", len(file_names), "frame") as bar,
     ):
-        detections = predictor.detect(batches)
-        for video in videos:
-            tracker, frames = Tracker.of(config), []
-            for name in video.file_names:
-                found = next(detections)
-                labels = file_labels[found.labels]
-                decoded = not bad_frames.paths or dataset.image_root / name not in bad_frames.paths
-                found = found._replace(labels=labels).select((labels >= 0) & decoded)
-                frames.append(link(tracker, found))
-                bar.update()
-            yield TrackedVideo(video, frames)
+        for name, found in zip(file_names, predictor.detect(batches), strict=True):
+            if bad_frames.paths and dataset.image_root / name in bad_frames.paths:
+                found = found.select(found.labels < 0)
+            if not as_they_are:
+                labels, class_scores = file_labels[found.labels], found.class_scores @ merge
+                found = found._replace(labels=labels, class_scores=class_scores).select(labels >= 0)
+            bar.update()
+            yield found
 
 
 def _jobs(videos: Sequence[Video], batch_size: int) -> Iterator[tuple[Size, list[str]]]:
@@ -101,11 +122,3 @@ def _jobs(videos: Sequence[Video], batch_size: int) -> Iterator[tuple[Size, list
         names = [name for video in run for name in video.file_names]
         for start in range(0, len(names), batch_size):
             yield size, names[start : start + batch_size]
-
-
-def link(tracker: Tracker, found: FrameDetections) -> list[Sighting]:
-    """The frame's objects that the tracker keeps, with their tracks."""
-    tracks = tracker.update(found.boxes, found.scores, found.labels, found.embeddings)
-    columns = (tracks.tolist(), found.labels.tolist(), found.scores.tolist(), found.boxes.tolist())
-    sightings = map(Sighting, *columns, found.masks)
-    return [sighting for sighting in sightings if sighting.track != DROPPED]

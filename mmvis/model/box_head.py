@@ -25,6 +25,7 @@ class Objects(NamedTuple):
     boxes: Tensor  # [B, D, 4], in the network's pixels
     scores: Tensor  # [B, D], zero for padding
     labels: Tensor  # [B, D]
+    class_scores: Tensor  # [B, D, K], of the proposal that each came from
 
 
 class BoxHead(nn.Module):
@@ -75,9 +76,9 @@ class BoxHead(nn.Module):
         """NMS within each class, in the frame's own pixels; then the best of all classes."""
         boxes = self.coder.decode(output.deltas, proposals.boxes[:, :, None], sizes[:, None, None])
         usable = proposals.valid[..., None] & (sides(boxes).amin(-1) >= 1e-2)
-        scores = output.logits.softmax(2)[..., :-1].where(usable, 0)
+        class_scores = output.logits.softmax(2)[..., :-1].where(usable, 0)
 
-        scores, order = scores.transpose(1, 2).sort(dim=2, descending=True, stable=True)
+        scores, order = class_scores.transpose(1, 2).sort(dim=2, descending=True, stable=True)
         boxes = boxes.transpose(1, 2).take_along_dim(order[..., None], 2)  # [B, K, R, 4]
         in_frame = to_frame(boxes, scales[:, None, None], self.geometry)
         keep = nms(in_frame, scores > config.score_thr, config.nms.iou_thr)
@@ -87,4 +88,6 @@ class BoxHead(nn.Module):
         # If none had to be cut, the original lists them by class, and track ids follow this order.
         cut = keep.sum((1, 2))[:, None] > config.max_per_img
         rows = torch.where(cut, rows, rows.sort(1).values)
-        return Objects(take(boxes.flatten(1, 2), rows), take(scores, rows), rows // keep.shape[2])
+        boxes, origins = take(boxes.flatten(1, 2), rows), take(order.flatten(1), rows)
+        labels = rows // keep.shape[2]
+        return Objects(boxes, take(scores, rows), labels, take(class_scores, origins))

@@ -53,25 +53,27 @@ class MaskHead(nn.Module):
     def targets(self, rois: Rois, batch: Batch, size: int) -> Tensor:
         """Each RoI's cut of its object's mask, [B, R, M, M] of 0 and 1.
 
-        This equals resizing and mirroring the whole mask, cropping the box, and resizing the crop
+        This equals taking the view of the whole mask, cropping the box, and resizing the crop
         bilinearly. But it looks up only the four pixels behind each cell, in the run-length form.
         """
         whole = self.geometry.paste == "whole"
         boxes = snap_to_pixels(rois.boxes, self.geometry) if whole else rois.boxes
-        starts, extents = boxes[..., :2, None], sides(boxes)[..., None]  # [B, R, axis, 1]
+        starts, spans = boxes[..., :2, None], sides(boxes)[..., None]  # [B, R, axis, 1]
         centres = (torch.arange(size, device=boxes.device) + 0.5) / size
-        at = starts + (centres * extents - 0.5).minimum(extents - 1).clamp(min=0)
+        at = starts + (centres * spans - 0.5).minimum(spans - 1).clamp(min=0)
         low = at.floor()
         pixels = torch.stack([low, low + 1], -1).long()  # [B, R, axis, M, tap]
         weights = torch.stack([low + 1 - at, at - low], -1)
 
-        sizes, frame_sizes = (x[:, None, :, None, None] for x in (batch.sizes, batch.frame_sizes))
+        sizes, extent, steps = (
+            x[:, None, :, None, None] for x in (batch.sizes, batch.extents, batch.mask_steps)
+        )
         across, down = (weights * (pixels < sizes)).flatten(3).unbind(2)  # [B, R, 2M]
         x, y = pixels.unbind(2)
         x = torch.where(batch.mirrored.view(-1, 1, 1, 1), sizes[:, :, 0] - 1 - x, x)
-        x, y = (torch.stack([x, y], 2) * frame_sizes // sizes).flatten(3).unbind(2)
+        x, y = (torch.stack([x, y], 2) * extent // sizes * steps).flatten(3).unbind(2)
 
-        columns = rois.lookup(batch.mask_starts)[..., None] + x * frame_sizes[:, :, 1, 0]
+        columns = rois.lookup(batch.mask_starts)[..., None] + x
         flips = torch.searchsorted(batch.mask_edges, columns[:, :, None] + y[..., None], right=True)
         values = (flips & 1) * down[..., None] * across[:, :, None]  # [B, R, 2M, 2M]
         return (values.view(*x.shape[:2], size, 2, size, 2).sum((3, 5)) >= 0.5).float()

@@ -26,6 +26,7 @@ class Detections(NamedTuple):
     boxes: Tensor  # [B, D, 4]
     scores: Tensor  # [B, D], zero for padding
     labels: Tensor  # [B, D]
+    class_scores: Tensor  # [B, D, K]
     embeddings: Tensor  # [B, D, width]
     masks: Tensor  # [B, D, M, M], probabilities
     mask_boxes: Tensor  # [B, D, 4], what each mask is stretched over; empty for padding
@@ -88,10 +89,11 @@ class MaskTrackRCNN(nn.Module):
             self.mask_pooler(key, positives.boxes, positives.assignment.positive),
             positives.lookup(batch.labels).clamp(min=0),
         )
+        contrast = train.rcnn.match_negatives == "batch"
         return {
             **self.rpn.losses(key, anchors, batch, train.rpn, self.config.data.train.size_divisor),
             **self.box_head.losses(self.box_head(features), rois, batch, train.rcnn.pos_weight),
-            **self.track_head.losses(embeddings, references, positives, batch),
+            **self.track_head.losses(embeddings, references, positives, batch, contrast),
             **self.mask_head.losses(masks, positives, batch),
         }
 
@@ -102,11 +104,12 @@ class MaskTrackRCNN(nn.Module):
         pyramid = self.pyramid(images, sizes)
         proposals = self.rpn.propose(self.rpn(pyramid), sizes, test.rpn)
         output = self.box_head(self.box_pooler(pyramid, *proposals))
-        boxes, scores, labels = self.box_head.detect(output, proposals, sizes, scales, test.rcnn)
+        objects = self.box_head.detect(output, proposals, sizes, scales, test.rcnn)
+        boxes, scores, labels, class_scores = objects
 
         embeddings = self.track_head(self.box_pooler(pyramid, boxes, scores > 0))
         masks = self.mask_head(self.mask_pooler(pyramid, boxes, scores > 0), labels).sigmoid()
         boxes = to_frame(boxes, scales[:, None], self.geometry)
         masks, mask_boxes = self.mask_head.place(masks, boxes)
         mask_boxes = mask_boxes.where(scores[..., None] > 0, 0)
-        return Detections(boxes, scores, labels, embeddings, masks, mask_boxes)
+        return Detections(boxes, scores, labels, class_scores, embeddings, masks, mask_boxes)

@@ -28,18 +28,25 @@ class TrackHead(nn.Module):
         return x.relu() if self.rectify else x
 
     def losses(
-        self, embeddings: Tensor, references: Tensor, rois: Rois, batch: Batch
+        self, embeddings: Tensor, references: Tensor, rois: Rois, batch: Batch, whole_batch: bool
     ) -> dict[str, Tensor]:
-        """Each positive RoI chooses among "new", with a logit of 0, and the reference objects."""
+        """Each positive RoI chooses among "new", with a logit of 0, and the reference objects.
+
+        With `whole_batch`, those of the other videos' pairs are among its choices too.
+        """
+        pairs, capacity, _ = references.shape
         with torch.autocast(embeddings.device.type, enabled=False):  # The products are unbounded.
-            products = embeddings @ references.transpose(1, 2)  # [B, P, G]
-        logits = F.pad(products.where(batch.has_reference[:, None], -torch.inf), (1, 0))
-        targets, positive = rois.lookup(batch.matches), rois.assignment.positive
+            products = embeddings @ references.flatten(0, 1).T  # [B, P, B * G]
+        own = torch.arange(pairs, device=products.device)[:, None]
+        rivals = (own == own.T) | ((batch.videos[:, None] != batch.videos) & whole_batch)
+        choices = (rivals[..., None] & batch.has_reference).view(pairs, 1, -1)
+        logits = F.pad(products.where(choices, -torch.inf), (1, 0))
+
+        matches, positive = rois.lookup(batch.matches), rois.assignment.positive
+        targets = (own * capacity + matches).where(matches > 0, 0)
         entropy = F.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
-        per_image = entropy.view_as(targets).where(positive, 0).sum(1) / positive.sum(1).clamp(
-            min=1
-        )
+        sums = entropy.view_as(targets).where(positive, 0).sum(1)
         return {
-            "loss_match": per_image.mean(),
+            "loss_match": (sums / positive.sum(1).clamp(min=1)).mean(),
             "match_acc": masked_mean(100.0 * (logits.argmax(2) == targets), positive),
         }

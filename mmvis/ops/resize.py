@@ -1,37 +1,39 @@
 """Resizes decoded frames on the GPU. On the CPU that is OpenCV's work."""
 
 import ctypes
+import struct
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from torch import Tensor
 
 from mmvis.ops.launch import blocks, launch
 
-_JOBS = 16  # in one launch, as in csrc/resize.cu
+# As in csrc/resize.cu.
+_JOB, _JOBS = struct.Struct("P8i12f"), 16
+_UNTINTED = (1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0)
 
 
-class _Job(ctypes.Structure):
-    _fields_ = (("frame", ctypes.c_void_p), ("numbers", ctypes.c_int * 5))
+class Target(NamedTuple):
+    walk: tuple[int, int, int]  # the window's first pixel in a plane, and its steps across and down
+    extent: tuple[int, int]  # the window's (width, height)
+    size: tuple[int, int]
+    mirrored: bool
+    tint: Sequence[float] | None  # the rows of a map from (B, G, R, 1)
 
 
 class _Jobs(ctypes.Structure):
-    _fields_ = (("jobs", _Job * _JOBS),)
+    _fields_ = (("packed", ctypes.c_uint64 * (_JOBS * _JOB.size // 8)),)
 
 
-def resize_into(
-    canvas: Tensor, frames: Sequence[Tensor], targets: Sequence[tuple[tuple[int, int], bool]]
-) -> None:
-    """Put RGB uint8 frames [3, H, W] at the top left of a BGR canvas [B, H, W, 3].
-
-    Each frame has a target: its new (width, height), and whether it is mirrored.
-    """
-    frames = [frame.contiguous() for frame in frames]
-    jobs = [
-        _Job(frame.data_ptr(), (frame.shape[2], frame.shape[1], *size, mirrored))
-        for frame, (size, mirrored) in zip(frames, targets, strict=True)
-    ]
-    _, height, width, _ = canvas.shape
-    for first in range(0, len(jobs), _JOBS):
-        some = tuple(jobs[first : first + _JOBS])
+def resize_into(canvas: Tensor, frames: Sequence[Tensor], targets: Sequence[Target]) -> None:
+    """Put windows of RGB uint8 frames [3, H, W] at the top left of a BGR canvas [B, H, W, 3]."""
+    frames, (_, height, width, _) = [frame.contiguous() for frame in frames], canvas.shape
+    for first in range(0, len(frames), _JOBS):
+        jobs, some = _Jobs(), range(first, min(first + _JOBS, len(frames)))
+        for index in some:
+            frame, ((start, *steps), extent, size, mirrored, tint) = frames[index], targets[index]
+            numbers = (*steps, frame.numel() // 3, *extent, *size, mirrored, *(tint or _UNTINTED))
+            _JOB.pack_into(jobs, (index - first) * _JOB.size, frame.data_ptr() + start, *numbers)
         grid = (blocks(height * width), len(some))
-        launch("resize", "resize", canvas.device, grid, _Jobs(some), canvas[first], width, height)
+        launch("resize", "resize", canvas.device, grid, jobs, canvas[first], width, height)

@@ -80,10 +80,11 @@ def fit_config(
     once = batches / batches_per_step(config, place.size if place else 1)  # steps
     steps = steps or max(LEAST_STEPS, round(EPOCHS * once))
     epochs = min(EPOCHS, math.ceil(steps / once))
+    drops = [math.ceil(epochs * 8 / 12), math.ceil(epochs * 11 / 12)]
     schedule = {
         "data.train.repeat": max(round(steps / once / epochs), 1),
         "total_epochs": epochs,
-        "lr_config.step": [math.ceil(epochs * 8 / 12), math.ceil(epochs * 11 / 12)],
+        "lr_config.step": drops if config.lr_config.policy == "step" else None,
         "lr_config.warmup_iters": min(_MOST_WARM_UP, steps // 5),
     }
     return with_options(msgspec.to_builtins(config), schedule | dict(options), training)

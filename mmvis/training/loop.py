@@ -59,7 +59,7 @@ class Loop:
         at, began = self.progress, time.perf_counter()
         own = list(islice(batches, self.plan.step_batches // self.world.size))
         data_time = time.perf_counter() - began
-        rate = learning_rate(self.config, at.epoch, at.iter)
+        rate = learning_rate(self.config, at.epoch + at.batch / self.plan.epoch_batches, at.iter)
         report = self.step(own, rate)
         self.progress, self.has_worked = self.plan.after(at), True
         if self.keeper:
@@ -71,13 +71,14 @@ class Loop:
             return
         if not self.world.first(keeper and keeper.awaits_scores(self.progress)):
             return
-        predictor = Predictor(self.setup.model, self.config.data.val, self.step.compute)
+        with self.step.averaged() as model:
+            predictor = Predictor(model, self.config.data.val, self.step.compute)
         tracked = track_dataset(predictor, dataset, self.world, lambda: bool(self.stop.reason))
         if tracked is None:
             return self._obey_stop()
         self.has_worked = True
         if keeper:
-            results = to_results(tracked, dataset.annotations)
+            results = to_results(tracked, dataset.annotations, self.config.test_cfg.tracker)
             keeper.add_scores(self.progress, score(results))
 
     def _obey_stop(self) -> None:

@@ -1,16 +1,20 @@
 """The learning rate."""
 
+import math
+
 from mmvis.config import Config
 
 
-def learning_rate(config: Config, epoch: int, step: int) -> float:
-    """The rate once `epoch` epochs and `step` steps are finished."""
+def learning_rate(config: Config, epochs: float, step: int) -> float:
+    """The rate once `epochs` epochs, the last perhaps in part, and `step` steps are finished."""
     schedule = config.lr_config
-    if isinstance(schedule.step, int):
-        drops = epoch // schedule.step
+    if schedule.policy == "cosine":
+        share = (1 + math.cos(math.pi * epochs / config.total_epochs)) / 2
+    elif isinstance(schedule.step, int):
+        share = schedule.gamma ** (epochs // schedule.step)
     else:
-        drops = sum(epoch >= milestone for milestone in schedule.step)
-    rate = config.optimizer.lr * schedule.gamma**drops
+        share = schedule.gamma ** sum(epochs >= milestone for milestone in schedule.step or ())
+    rate = config.optimizer.lr * share
     if schedule.warmup is None or step >= schedule.warmup_iters:
         return rate
     ratio, left = schedule.warmup_ratio, 1 - step / schedule.warmup_iters

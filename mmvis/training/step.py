@@ -8,7 +8,8 @@ The ranks exchange the buffer between the two graphs. They meet new shapes at di
 collective inside the first would not be matched.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -66,6 +67,8 @@ class TrainStep:
         self.rate = new(0.0)
         self.loss_scale, self.good_steps = new(_FIRST_LOSS_SCALE if self.scaling else 1.0), new(0.0)
         self.optimizer = _optimizer(self.flat.values, self.rate, model.config.optimizer)
+        self.decay = model.config.optimizer_config.average
+        self.average, self.updates = self.flat.values.clone() if self.decay else None, new(0.0)
         self.backward = Graphed(self._backward, compute.device, graphs)
         self.update = Graphed(self._update, compute.device, graphs)
 
@@ -84,7 +87,22 @@ class TrainStep:
         }
         if self.scaling:
             state |= {"loss_scale": self.loss_scale, "good_steps": self.good_steps}
+        if self.average is not None:  # A checkpoint's weights are the average.
+            state |= {"latest_weights": self.flat.views(self.flat.values), "updates": self.updates}
         return state
+
+    @contextmanager
+    def averaged(self) -> Iterator[MaskTrackRCNN]:
+        """The model with the running average of its weights, if the run keeps one."""
+        if self.average is None:
+            yield self.model
+            return
+        latest = self.flat.values.clone()
+        try:
+            self.flat.values.copy_(self.average)
+            yield self.model
+        finally:
+            self.flat.values.copy_(latest)
 
     def load_state(self, stored: Mapping[str, Any], origin: object) -> None:
         for key, own in self.state().items():
@@ -123,6 +141,11 @@ class TrainStep:
         vars(self.optimizer).update(grad_scale=scale * excess, found_inf=skipped.float())
         self.optimizer.step()
         self.flat.sums.zero_()
+        if self.average is not None and self.decay:
+            # Early weights are poor, so at first the average spans a tenth of the run so far.
+            share = (9 / (9 + self.updates)).clamp(min=1 - self.decay) * ~skipped
+            self.average.lerp_(self.flat.values, share)
+            self.updates.add_(~skipped)
         if self.scaling:
             self._adapt_loss_scale(skipped)
         return (torch.cat([terms, norm[None], skipped[None]]),)

@@ -115,6 +115,23 @@ def test_the_pickle_load_result_and_pictures(run_test, tmp_path):
     assert "would run builtins.print" in run_test("--out", tmp_path / "r.pkl", "--load_result")[2]
 
 
+def test_kept_detections_serve_another_tracker(run_test, tmp_path, monkeypatch):
+    def results(*flags, options=()):
+        status, _, log = run_test("--out", tmp_path / "r.json", *flags, options=options)
+        return read_json(tmp_path / "r.json") if status == 0 else log
+
+    kept = ("--detections", tmp_path / "d.npz")
+    other = ["test_cfg.tracker={'conflicts':'reassign','classes_per_track':2}"]
+    plain, changed = results(), results(options=other)
+    assert results(*kept) == plain != changed
+    monkeypatch.delattr("mmvis.inference.testing.Predictor")
+    assert results(*kept) == plain and results(*kept, options=other) == changed
+    assert "other weights, videos or detection" in results(
+        *kept, options=["test_cfg.rpn.max_num=9"]
+    )
+    assert "Cannot take detections" in results("--detections", tmp_path / "r.json")
+
+
 def test_results_go_beside_the_runs_checkpoint_and_old_pictures_go(run_test, trained):
     run_test("--show")
     assert read_json(trained / "results.json") and list(trained.glob("show/*/*.png"))

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,8 @@ from PIL import Image
 from mmvis.data import canvas
 from mmvis.data.batch import collate
 from mmvis.data.frames import FrameError, Jpeg, load_frame
+from mmvis.data.views import View, whole
+from mmvis.ops.resize import resize_into
 from tests.support import GOLDEN, needs_reference, pairs_of, tiny_config
 
 GPU = torch.device("cuda", 0)
@@ -13,7 +17,7 @@ GPU = torch.device("cuda", 0)
 
 def test_only_plain_jpegs_of_the_right_size_stay_encoded(tmp_path):
     def load(name, size=(40, 20)):
-        return load_frame(tmp_path / name, size, (20, 10), mirrored=True, defer=True)
+        return load_frame(tmp_path / name, size, View((0, 0, *size), (20, 10), True), defer=True)
 
     image = Image.fromarray(np.random.default_rng(0).integers(0, 255, (20, 40, 3), np.uint8))
     exif = Image.Exif()
@@ -24,7 +28,7 @@ def test_only_plain_jpegs_of_the_right_size_stay_encoded(tmp_path):
     image.convert("L").save(tmp_path / "grey.jpg")
     encoded = [path.name for path in tmp_path.iterdir() if isinstance(load(path.name), Jpeg)]
     assert encoded == ["a.jpg"]
-    plain = load_frame(tmp_path / "a.jpg", (40, 20), (20, 10))
+    plain = load_frame(tmp_path / "a.jpg", (40, 20), whole((40, 20), (20, 10)))
     assert np.array_equal(
         canvas.stack_frames([load("a.jpg")], 1, (32, 32), None)[0, :10, :20], plain[:, ::-1]
     )
@@ -40,7 +44,7 @@ def test_a_jpeg_with_a_sound_header_and_broken_tables_is_still_skipped(
 ):
     path = own_shapes / "train/JPEGImages/0002/00003.jpg"
     path.write_bytes(path.read_bytes().replace(b"\xff\xdb", b"\xff\xfe"))  # tables to comments
-    assert isinstance(load_frame(path, (128, 128), (128, 128), defer=True), Jpeg)
+    assert isinstance(load_frame(path, (128, 128), whole((128, 128), (9, 9)), defer=True), Jpeg)
     monkeypatch.setattr(canvas, "_decodes_on_gpu", lambda _: True)
     pairs = pairs_of(tiny_config(own_shapes))
     for index in range(len(pairs)):
@@ -52,22 +56,48 @@ def test_a_jpeg_with_a_sound_header_and_broken_tables_is_still_skipped(
 @needs_reference
 def test_the_gpu_decodes_and_resizes_as_opencv_does():
     jobs = [
-        ("scooter/00055.jpg", (1280, 720), (640, 360), False),
-        ("horse/00010.jpg", (854, 480), (640, 360), True),
-        ("fish-upright/00000.jpg", (300, 480), (360, 576), True),
+        ("scooter/00055.jpg", (1280, 720), View((0, 0, 1280, 720), (640, 360))),
+        ("horse/00010.jpg", (854, 480), View((0, 0, 854, 480), (640, 360), True)),
+        (
+            "fish-upright/00000.jpg",
+            (300, 480),
+            View((9, 30, 250, 400), (576, 360), True, True, True),
+        ),
     ]
     jpegs = [load_frame(GOLDEN / "frames" / name, *rest, defer=True) for name, *rest in jobs] * 6
     images = canvas.stack_frames(jpegs, 19, (640, 576), GPU)
     assert images.is_cuda
     for image, jpeg in zip(images.cpu().numpy(), jpegs, strict=False):
-        difference = image[: jpeg.size[1], : jpeg.size[0]].astype(int) - jpeg.decode()
+        difference = image[: jpeg.shape[0], : jpeg.shape[1]].astype(int) - jpeg.decode()
         assert np.abs(difference).mean() < 2  # of 255; the decoders upsample colour differently
         assert abs(difference.mean()) < 1
 
 
 @pytest.mark.gpu
+def test_the_resize_kernel_against_opencv_in_every_view():
+    rng = np.random.default_rng(0)
+    frame = rng.integers(256, size=(37, 53, 3), dtype=np.uint8)
+    planar = torch.from_numpy(frame).flip(2).permute(2, 0, 1).to(GPU)
+    tint = rng.uniform(-0.3, 0.9, (3, 4)).astype(np.float32)
+    choices = product(
+        [(0, 0, 53, 37), (5, 3, 30, 21)], [(40, 25)], *[(False, True)] * 3, (None, tint)
+    )
+    jpegs = [Jpeg(None, None, View(*choice)) for choice in choices]
+    images = torch.zeros(len(jpegs), 32, 64, 3, dtype=torch.uint8, device=GPU)
+    resize_into(images, [planar] * len(jpegs), [canvas._target(jpeg, planar) for jpeg in jpegs])
+    for image, jpeg in zip(images.cpu().numpy().astype(int), jpegs, strict=True):
+        assert np.abs(image[:25, :40] - jpeg.view.pixels(frame)).max() <= 2
+    assert not images[:, 25:].any() and not images[:, :, 40:].any()
+
+
+@pytest.mark.gpu
 def test_opencv_takes_over_if_the_gpu_cannot_decode(shapes, monkeypatch, caplog):
     monkeypatch.delattr("torchvision.io.decode_jpeg")
-    jpeg = load_frame(shapes / "valid/JPEGImages/0001/00000.jpg", (128, 128), (64, 64), defer=True)
+    jpeg = load_frame(
+        shapes / "valid/JPEGImages/0001/00000.jpg",
+        (128, 128),
+        whole((128, 128), (64, 64)),
+        defer=True,
+    )
     assert np.array_equal(canvas.stack_frames([jpeg], 1, (64, 64), GPU)[0], jpeg.decode())
     assert "so OpenCV does" in caplog.text

@@ -4,8 +4,9 @@ from PIL import Image
 
 from mmvis import MmvisError
 from mmvis.data.dataset import open_dataset
-from mmvis.data.frames import BadFrames, FrameError, fit, peek_size, read_frame
+from mmvis.data.frames import BadFrames, FrameError, peek_size, read_frame
 from mmvis.data.prefetch import prefetch
+from mmvis.data.views import fit
 from tests.support import tiny_config
 
 

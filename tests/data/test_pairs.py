@@ -1,10 +1,14 @@
+import cv2
 import numpy as np
 import pytest
 import torch
 
 from mmvis import MmvisError, rle
+from mmvis.checkpoint.loading import start_model
 from mmvis.data.batch import collate
-from mmvis.data.pairs import place_boxes
+from mmvis.data.views import View
+from mmvis.model.rois import Rois
+from mmvis.model.sampling import Assignment
 from tests.support import pairs_of, read_json, tiny_config, write_json
 
 
@@ -53,12 +57,12 @@ def test_frames_boxes_masks_and_matches_stay_aligned(own_shapes):
     edit(own_shapes, hide_and_crowd)
     pairs = pairs_of(tiny_config(own_shapes))
     drawn = [pair for index in range(len(pairs)) for pair in pairs.load(0, index)]
-    assert {pair.mirrored for pair in drawn} == {False, True}
+    assert {pair.view.mirrored for pair in drawn} == {False, True}
     assert {0, 1, 2} <= {match for pair in drawn for match in pair.matches}
     for pair in drawn:
         assert not np.array_equal(pair.key, pair.reference)
         for box, mask, match in zip(pair.boxes, pair.masks, pair.matches, strict=True):
-            bitmap = rle.to_bitmap(mask, 128, 128)[:, :: -1 if pair.mirrored else 1]
+            bitmap = rle.to_bitmap(mask, 128, 128)[:, :: -1 if pair.view.mirrored else 1]
             rows, columns = bitmap.nonzero()
             assert box.tolist() == [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
             if match:  # Objects differ in colour.
@@ -68,9 +72,66 @@ def test_frames_boxes_masks_and_matches_stay_aligned(own_shapes):
 
 def test_boxes_scale_as_the_geometry_says():
     box = np.array([[10.0, 20, 31, 41]])
-    assert place_boxes(box, 0.5, (100, 50), False, True).tolist() == [[5, 10, 21, 31]]
-    assert place_boxes(box, 0.5, (100, 50), True, True).tolist() == [[79, 10, 95, 31]]
-    assert place_boxes(box, 0.5, (100, 25), False, False).tolist() == [[5, 10, 20.5, 25]]
+    plain = View((0, 0, 200, 100), (100, 50))
+    assert plain.boxes(box, 0.5).tolist() == [[5, 10, 21, 31]]
+    assert plain._replace(mirrored=True).boxes(box, 0.5).tolist() == [[79, 10, 95, 31]]
+    assert View((0, 0, 200, 50), (100, 25)).boxes(box, None).tolist() == [[5, 10, 20.5, 25]]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_crops_and_turns_keep_pixels_boxes_masks_and_ids_together(own_shapes, seed):
+    """Each frame is painted with its objects' numbers, so the pixels tell what the labels must."""
+    data = read_json(own_shapes / "train.json")
+    for video in data["videos"]:
+        video["height"], video["file_names"] = 96, [n[:-3] + "png" for n in video["file_names"]]
+        tracks = [track for track in data["annotations"] if track["video_id"] == video["id"]]
+        for frame, name in enumerate(video["file_names"]):
+            image = np.zeros((96, 128), np.uint8)
+            for number, track in enumerate(tracks):
+                mask = rle.to_bitmap(rle.decode(track["segmentations"][frame]), 128, 128)[16:-16]
+                track["segmentations"][frame] = rle.encode(rle.from_bitmap(mask), 96, 128)
+                track.update(category_id=number + 1, bboxes=None, areas=None)
+                image[mask] = 80 * (number + 1)
+            cv2.imwrite(str(own_shapes / "train/JPEGImages" / name), image)
+    write_json(own_shapes / "train.json", data)
+    changes = {"least_crop": 0.3, "overhead": True, "img_scale": (640, 640)}
+    config = tiny_config(
+        own_shapes, {"data.train": changes, "seed": seed, "model.geometry": "mmdetection"}
+    )
+    pairs, head = pairs_of(config, inclusive=False), start_model(config, "abc", None).mask_head
+    drawn = [pair for index in range(len(pairs)) for pair in pairs.load(0, index)]
+    assert len({pair.view[2:5] for pair in drawn}) >= 6
+    assert any(0 in pair.matches for pair in drawn) and any(not pair.labels for pair in drawn)
+
+    def painted(image, label):
+        level = (image[..., 0] == 80 * (label + 1)).astype(np.uint8)
+        return cv2.erode(level, np.ones((2, 2), np.uint8)) > 0  # less the edges' blends
+
+    for pair in drawn:
+        batch, slack = collate([pair], 32), 1.5 * 640 / max(pair.view.extent) + 2
+        rows = torch.arange(batch.boxes.shape[1])[None]
+        targets = head.targets(Rois(batch.boxes, Assignment(rows, rows, rows)), batch, 28)[0]
+        for row, label in enumerate(pair.labels):
+            mask, box, match = painted(pair.key, label), pair.boxes[row], pair.matches[row]
+            x1, y1, x2, y2 = box.round().astype(int)
+            if min(x2 - x1, y2 - y1) > 8 * slack:
+                cut = cv2.resize(mask[y1:y2, x1:x2].astype(np.uint8), (28, 28))
+                assert (cut == targets[row].numpy()).mean() > 0.85
+                assert mask[y1:y2, x1:x2].sum() > 0.97 * mask.sum()
+            there = painted(pair.reference, label)
+            x1, y1, x2, y2 = pair.reference_boxes[match - 1].astype(int) if match else (0,) * 4
+            there[y1 : y2 + 1, x1 : x2 + 1] = False
+            assert there.sum() < 20 * slack**2
+
+
+def test_colour_jitter_is_shared_by_a_pair(shapes):
+    plain = pairs_of(tiny_config(shapes)).load(0, 0)
+    tinted = pairs_of(tiny_config(shapes, {"data.train.colour_jitter": 0.4})).load(0, 0)
+    for before, after in zip(plain, tinted, strict=True):
+        assert np.array_equal(before.boxes, after.boxes) and not np.array_equal(
+            before.key, after.key
+        )
+        assert np.array_equal(cv2.transform(before.reference, after.view.tint), after.reference)
 
 
 def test_scale_ranges_and_reference_jitter(shapes):

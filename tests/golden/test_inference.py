@@ -10,6 +10,7 @@ from pycocotools import mask as coco
 from mmvis import load_config
 from mmvis.checkpoint.classes import KNOWN
 from mmvis.checkpoint.loading import restore_model
+from mmvis.config.schema import TrackerConfig
 from mmvis.data.dataset import open_dataset
 from mmvis.distributed.world import World
 from mmvis.inference.predictor import Predictor
@@ -90,7 +91,7 @@ def test_detections_and_tracks(device, formula_weights):
                 assert sighting.score == pytest.approx(theirs["score"], abs=1e-4)
 
     results = msgspec.json.decode(
-        msgspec.json.encode(to_results(tracked, dataset.annotations).records)
+        msgspec.json.encode(to_results(tracked, dataset.annotations, TrackerConfig()).records)
     )
     expected = read_json(GOLDEN / "results.json")
     assert len(results) == len(expected) == 40

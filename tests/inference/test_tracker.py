@@ -52,6 +52,42 @@ def test_a_track_keeps_its_first_label_and_its_latest_embedding():
     assert update((THERE, 0.9, 1, (0, 1))) == [1]  # and the track's label is still 0.
 
 
+def test_reassigned_the_loser_takes_a_free_track_or_opens_one():
+    update = tracker(conflicts="reassign")
+    assert update() == []
+    update((HERE, 0.9, 0, RED), (THERE, 0.9, 0, BLUE))
+    assert update((HERE, 0.9, 0, (3, 2)), (HERE, 0.9, 0, RED)) == [1, 0]
+    assert update((HERE, 0.2, 0, RED), (HERE, 0.9, 0, RED), (HERE, 0.9, 0, (3, 2))) == [2, 0, 1]
+
+
+def test_a_known_number_of_objects_is_never_exceeded_and_never_expires():
+    update = tracker(max_tracks=2, max_age=0)
+    assert update((HERE, 0.2, 0, OTHER), (HERE, 0.9, 0, RED), (THERE, 0.8, 0, BLUE)) == [
+        DROPPED,
+        0,
+        1,
+    ]
+    assert update() == update() == []
+    assert update((HERE, 0.9, 0, BLUE), (THERE, 0.9, 0, OTHER)) == [1, 0]
+
+
+@pytest.mark.parametrize(("momentum", "track"), [(0, 1), (0.8, 0)])
+def test_a_running_mean_outlasts_one_odd_embedding(momentum, track):
+    update = tracker(None, momentum=momentum)
+    update((HERE, 0.9, 0, RED))
+    assert update((HERE, 0.9, 0, (0.1, 3))) == [0]
+    assert update((HERE, 0.9, 0, (3, -1))) == [track]
+
+
+def test_mean_class_scores_give_several_records_weighted_by_length():
+    seen = [np.array([0.5, 0.4, 0.0]), np.array([0.1, 0.8, 0.0])]
+    frames = [[Sighting(0, 0, 0.5, HERE, {}, scores)] for scores in seen] + [[]] * 6
+    annotations = SimpleNamespace(categories={1: "a", 2: "b", 3: "c"})
+    config = TrackerConfig(classes_per_track=3, length_power=0.5)
+    records = to_results([TrackedVideo(Video(1, 1, 1, []), frames)], annotations, config).records
+    assert [(own.category_id, round(own.score, 6)) for own in records] == [(2, 0.3), (1, 0.15)]
+
+
 def test_a_track_expires_after_its_age_and_its_id_is_not_used_again():
     update, red, blue = tracker(max_age=2), (HERE, 0.9, 0, RED), (THERE, 0.9, 1, BLUE)
     frames = [[red, blue], [blue], [], [red], [blue], [blue], [blue], [red, blue]]
@@ -68,6 +104,8 @@ def test_a_track_has_its_mean_score_its_commonest_label_and_the_files_ids():
     seen = [(2, 0.2), (1, 0.4), (2, 0.6), (1, 0.8), (0, 0.5)]
     frames = [[Sighting(4, label, score, HERE, {"counts": "x"})] for label, score in seen] + [[]]
     annotations = SimpleNamespace(categories={30: "a", 20: "b", 10: "c"})
-    (result,) = to_results([TrackedVideo(Video("clip", 1, 1, []), frames)], annotations).records
+    (result,) = to_results(
+        [TrackedVideo(Video("clip", 1, 1, []), frames)], annotations, TrackerConfig()
+    ).records
     assert (result.video_id, result.category_id, result.score) == ("clip", 20, pytest.approx(0.5))
     assert [bytes(mask) for mask in result.segmentations] == [b'{"counts":"x"}'] * 5 + [b"null"]

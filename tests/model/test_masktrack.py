@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
@@ -114,7 +116,7 @@ def test_frozen_stages():
 
 def test_mask_targets_of_resized_and_mirrored_frames_against_opencv(shapes):
     pairs = pairs_of(tiny_config(shapes, {"data.train.img_scale": (183, 183)})).load(0, 1)
-    assert {pair.mirrored for pair in pairs} == {False, True}
+    assert {pair.view.mirrored for pair in pairs} == {False, True}
     batch = collate(pairs, 32)
     boxes = (batch.boxes[:, :2] + torch.randn(4, 2, 4) * 4).clamp(0, 183)
     objects = torch.arange(2).expand(4, 2)
@@ -125,7 +127,9 @@ def test_mask_targets_of_resized_and_mirrored_frames_against_opencv(shapes):
             mask = rle.to_bitmap(pair.masks[row], 128, 128).astype(np.float32)
             mask = cv2.resize(mask, (183, 183), interpolation=cv2.INTER_NEAREST)
             x1, y1, x2, y2 = boxes[image, row].int().tolist()
-            soft = cv2.resize((mask[:, ::-1] if pair.mirrored else mask)[y1:y2, x1:x2], (28, 28))
+            soft = cv2.resize(
+                (mask[:, ::-1] if pair.view.mirrored else mask)[y1:y2, x1:x2], (28, 28)
+            )
             decided = np.abs(soft - 0.5) > 1e-3
             assert np.array_equal(targets[image, row].numpy()[decided], soft[decided] > 0.5)
 
@@ -147,3 +151,26 @@ def test_detections_are_in_class_order_unless_some_were_cut(most, expected):
     found = model.box_head.detect(output, proposals, sizes, scales, model.config.test_cfg.rcnn)
     kept = zip(found.labels[0].tolist(), found.scores[0].tolist(), strict=True)
     assert [(label, round(score, 3)) for label, score in kept if score] == expected
+    own = found.class_scores.gather(2, found.labels[..., None])[..., 0]
+    assert torch.equal(own.where(found.scores > 0, 0), found.scores)
+
+
+@pytest.mark.parametrize("whole_batch", [False, True])
+def test_the_match_loss_against_a_plain_loop(whole_batch):
+    embeddings, references = torch.randn(3, 4, 5), torch.randn(3, 2, 5)
+    present = torch.tensor([[True, True], [True, False], [True, True]])
+    matches, videos = torch.tensor([[2, 0], [1, 0], [1, 2]]), torch.tensor([7, 7, 3])
+    objects, positive = torch.randint(2, (3, 4)), torch.arange(4) < torch.tensor([[1], [4], [3]])
+    batch = SimpleNamespace(matches=matches, videos=videos, has_reference=present)
+    rois = Rois(None, Assignment(objects, positive, ~positive))
+    ours = tiny_model().track_head.losses(embeddings, references, rois, batch, whole_batch)
+
+    losses = []
+    for b in range(3):
+        others = [o for o in range(3) if whole_batch and videos[o] != videos[b]]
+        choices = torch.cat([torch.zeros(1, 5), *(references[o][present[o]] for o in (b, *others))])
+        targets = matches[b][objects[b]][positive[b]]
+        losses.append(
+            torch.nn.functional.cross_entropy(embeddings[b][positive[b]] @ choices.T, targets)
+        )
+    assert ours["loss_match"].item() == pytest.approx(torch.stack(losses).mean().item())

@@ -18,6 +18,7 @@ from tests.support import DEFAULT
         ({"lr_config.step": 3}, 7, 9999, 0.01),
         ({"lr_config.warmup": "constant"}, 0, 499, 1 / 3),
         ({"lr_config.warmup": "exp"}, 0, 250, 3**-0.5),
+        ({"lr_config": {"policy": "cosine", "step": []}}, 8, 9999, 0.25),
         ({"lr_config.warmup": None}, 0, 0, 1),
     ],
 )

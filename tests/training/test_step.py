@@ -60,6 +60,19 @@ def test_a_non_finite_update_changes_nothing(device, optimizer, shapes):
         assert not torch.equal(step.flat.values, before[0])
 
 
+@on_each_device
+def test_the_average_of_the_weights(device, shapes):
+    config = tiny_config(shapes, {"optimizer_config.average": 0.15})
+    step, mean = new_step(config, device), 0
+    for index, share in enumerate([1, 0.9, 0.85]):
+        step([first_batch(config, index)], 0.01)
+        latest = step.flat.values.clone()
+        mean = mean + share * (latest - mean)
+    with step.averaged():
+        torch.testing.assert_close(step.flat.values, mean)
+    assert torch.equal(step.flat.values, latest) and not torch.allclose(latest, mean)
+
+
 @pytest.mark.gpu
 def test_fp16_backs_off_from_an_overflow_and_grows_again(shapes):
     config = tiny_config(shapes)

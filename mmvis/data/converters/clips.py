@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mmvis import rle
-from mmvis.data.frames import Size
+from mmvis.data.views import Size
 from mmvis.errors import MmvisError
 
 log = logging.getLogger(__name__)

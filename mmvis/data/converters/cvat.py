@@ -10,7 +10,7 @@ import numpy as np
 
 from mmvis import limits, rle
 from mmvis.data.converters.clips import Clip, Options, only_boxes, warn_of_dropped, whole_number
-from mmvis.data.frames import Size
+from mmvis.data.views import Size
 from mmvis.errors import MmvisError
 from mmvis.files import read_text
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from mmvis import rle
 from mmvis.data.converters.clips import Clip, Options
-from mmvis.data.frames import Size, open_image, require_plausible, require_size
+from mmvis.data.frames import open_image, require_plausible, require_size
+from mmvis.data.views import Size
 from mmvis.errors import MmvisError
 from mmvis.files import parse_json, read_utf8
 from mmvis.names import natural_order

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from mmvis.data.converters.clips import Clip, FrameKey, Options
 from mmvis.data.footage import VIDEO_SUFFIXES, Footage, FrameFolder, VideoFile, find_footage
-from mmvis.data.frames import Size, peek_size
+from mmvis.data.frames import peek_size
 from mmvis.data.layouts import image_roots_near
+from mmvis.data.views import Size
 from mmvis.errors import MmvisError, listing
 from mmvis.names import entries, number_in
 

@@ -14,8 +14,8 @@ from mmvis import rle
 from mmvis.data.converters.clips import FrameKey, Instance
 from mmvis.data.converters.matching import Match, report_missing
 from mmvis.data.footage import VideoFile
-from mmvis.data.frames import Size
 from mmvis.data.layouts import FRAMES
+from mmvis.data.views import Size
 from mmvis.files import write_bytes
 from mmvis.logs import progress_bar
 from mmvis.names import file_names_for
