@@ -76,7 +76,9 @@ def train_and_detect(work_dir: str, run: Config) -> None:
         kept = (path / "latest.pth", "--detections", path / "detections.npz")
         for command, *rest in (("train",), ("test", *kept)):
             arguments = [sys.executable, "-m", "mmvis", command, path / "config.json", *rest]
-            if (done := subprocess.run(arguments, capture_output=True, text=True)).returncode:
+            if (
+                done := subprocess.run(list(map(str, arguments)), capture_output=True, text=True)
+            ).returncode:
                 raise SystemExit(done.stderr)
 
 

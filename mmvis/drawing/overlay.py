@@ -46,7 +46,8 @@ def draw(frame: Image, marks: Sequence[Mark], shown_height: int | None = None) -
         colour, text = track_colour(mark.track), _printable(mark.text)
         cv2.rectangle(image, (x1, y1), (x2 - 1, y2 - 1), colour, line)
         (width, height), below = cv2.getTextSize(text, _FONT, size, line)
-        x, y = max(min(x1, image.shape[1] - width), 0), max(y1 - below, height)
+        x = max(min(x1, image.shape[1] - width), 0)
+        y = y1 - below if y1 - below >= height else min(y2 + height, len(image) - below)
         cv2.rectangle(image, (x, y - height), (x + width, y + below), colour, cv2.FILLED)
         ink = (0 if np.dot(colour, _LUMA) > 120 else 255,) * 3
         cv2.putText(image, text, (x, y), _FONT, size, ink, line, cv2.LINE_AA)
