@@ -21,9 +21,15 @@ _SHAPES = 200  # Masks are drawn from these, which keeps writing a case quick.
 
 
 def write_case(
-    root: Path, seed: int, videos: int, tracks: int, frames: int, size: tuple[int, int]
+    root: Path,
+    seed: int,
+    videos: int,
+    tracks: int,
+    frames: int,
+    size: tuple[int, int],
+    classes: int = 3,
 ) -> tuple[Path, Path]:
-    """Annotations and results with that many tracks a video each, among three of 40 classes."""
+    """Annotations and results with that many tracks a video each, among some of 40 classes."""
     rng, (width, height) = np.random.default_rng(seed), size
 
     def drawn(centre: Any, radii: Any) -> tuple[rle.Rle, int]:
@@ -43,9 +49,9 @@ def write_case(
 
     truths, results = list[dict[str, Any]](), []
     for video in range(videos):
-        classes = rng.choice(40, 3)
+        shown = rng.choice(40, classes)
         for shape in rng.integers(_SHAPES, size=tracks):
-            ids = {"video_id": video, "category_id": int(rng.choice(classes))}
+            ids = {"video_id": video, "category_id": int(rng.choice(shown))}
             truths.append(track(shape, id=len(truths), iscrowd=int(rng.random() < 0.1), **ids))
             guess = shape if rng.random() < 0.7 else int(rng.integers(_SHAPES))
             results.append(track(guess, score=round(rng.random(), 1), **ids))
@@ -70,16 +76,21 @@ def timed(work: Callable[[], list[float]]) -> tuple[list[float], float]:
     return outcome, median(times)
 
 
+def compare(files: tuple[Path, Path]) -> None:
+    expected, direct = timed(lambda: twelve_numbers(*files))
+    print(f"  directly: {direct:.1f} s")
+    for cores in ({min(everywhere := own_cores())}, everywhere):
+        os.sched_setaffinity(0, cores)
+        ours, seconds = timed(lambda: list(evaluate(*files).summary.values()))
+        assert np.allclose(ours, expected, rtol=0, atol=1e-9)
+        print(f"  mmvis on {len(cores)} cores: {seconds:.2f} s, {direct / seconds:.1f}x")
+
+
 def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        files = write_case(Path(scratch), 0, videos=300, tracks=10, frames=30, size=(1280, 720))
-        expected, direct = timed(lambda: twelve_numbers(*files))
-        print(f"Scoring 300 videos directly: {direct:.1f} s")
-        for cores in (own_cores(), {min(own_cores())}):
-            os.sched_setaffinity(0, cores)
-            ours, seconds = timed(lambda: list(evaluate(*files).summary.values()))
-            assert np.allclose(ours, expected, rtol=0, atol=1e-9)
-            print(f"  mmvis on {len(cores)} cores: {seconds:.2f} s, {direct / seconds:.1f}x")
+    for classes in (1, 3):
+        print(f"Scoring 300 videos with 10 tracks of {classes} classes each")
+        with tempfile.TemporaryDirectory() as scratch:
+            compare(write_case(Path(scratch), 0, 300, 10, 30, (1280, 720), classes))
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def measure(checkpoint: str, video: Path, flags: list[str]) -> tuple[float, floa
         video,
         "--out",
         out,
-        "--overwrite",
+        "--restart",
     ]
     with subprocess.Popen(
         [*map(str, command), *flags], stderr=subprocess.PIPE, text=True

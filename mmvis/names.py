@@ -1,7 +1,7 @@
 """Users' names for videos and frames: their order, and their use as file names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 _NAME_BYTES = 120
@@ -13,10 +13,16 @@ def natural_order(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part.casefold() for index, part in enumerate(parts)]
 
 
-def number_in(name: str) -> int | None:
-    """The number that ends a name, as 12 in frame_000012."""
-    found = re.search(r"[0-9]{1,18}$", name)
-    return int(found[0]) if found else None
+def frame_numbers(names: Sequence[str]) -> list[int] | None:
+    """The number in each name that tells them all apart, as 12 in frame_0012_cam2.
+
+    Where several do, it is the longest, and then the last.
+    """
+    found = [re.findall(r"[0-9]{1,18}", name)[::-1] for name in names]
+    for column in sorted(zip(*found, strict=False), key=lambda column: -len(column[-1])):
+        if len(set(numbers := list(map(int, column)))) == len(names):
+            return numbers
+    return None
 
 
 def entries(folder: Path) -> list[Path]:

@@ -29,7 +29,6 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "first_frame",
         type=natural,
-        default=0,
         metavar="N",
         help="the labels' number for it",
     )

@@ -2,10 +2,12 @@
 
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 from mmvis.config import Config, load_config
 from mmvis.config.loader import parse_option
+from mmvis.data.layouts import LABELS
 from mmvis.distributed.ranks import find_placement
 from mmvis.distributed.spawn import spawn
 from mmvis.errors import MmvisError
@@ -13,8 +15,13 @@ from mmvis.errors import MmvisError
 
 def add_flag(parser: ArgumentParser, name: str, **settings: Any) -> None:
     """A flag that may be spelt with `_`, as in the original, or with `-`."""
-    spellings = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
+    spellings = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
     parser.add_argument(*spellings, **settings)
+
+
+def labels_path(text: str) -> Path:
+    """An annotation file, or a folder from `mmvis convert`."""
+    return Path(text, LABELS) if Path(text).is_dir() else Path(text)
 
 
 def natural(text: str) -> int:

@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 from fractions import Fraction
 from pathlib import Path
 
-from mmvis.cli.options import add_flag, fraction, frame_rate
+from mmvis.cli.options import add_flag, fraction, frame_rate, labels_path
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help="YouTube-VIS annotations or results")
+    parser.add_argument("file", type=labels_path, help="YouTube-VIS annotations or results")
     add_flag(parser, "out", type=Path, metavar="DIR", help="default: NAME.show beside the file")
     add_flag(parser, "annotations", type=Path, metavar="FILE", help="that the results refer to")
     add_flag(parser, "frames", type=Path, metavar="DIR", help="the image root, if not nearby")

@@ -3,11 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mmvis.cli.options import add_flag, fraction, natural
+from mmvis.cli.options import add_flag, fraction, labels_path, natural
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("annotations", type=Path, help="a YouTube-VIS annotation file")
+    parser.add_argument("annotations", type=labels_path, help="a YouTube-VIS annotation file")
     add_flag(parser, "fraction", type=fraction, default=0.2, help="of the videos (%(default)s)")
     add_flag(parser, "seed", type=natural, default=0)
     add_flag(

@@ -28,7 +28,7 @@ def configure(parser: ArgumentParser) -> None:
     add_flag(parser, "out", type=Path, required=True, metavar="DIR")
     add_flag(parser, "save", nargs="+", default=[], choices=["results", "png", "mots"], help="too")
     add_flag(parser, "no_overlay", action="store_true", help="skip the overlay, which is faster")
-    add_flag(parser, "overwrite", action="store_true", help="replace the tracks in --out")
+    add_flag(parser, "restart", action="store_true", help="move the earlier tracks in --out aside")
     add_flag(parser, "min_score", type=fraction, help="of a detection (0.3)")
     add_flag(parser, "max_objects", type=count, metavar="N", help="in a frame (the config's, 10)")
     add_flag(
@@ -47,6 +47,7 @@ def run(args: Namespace) -> None:
     options = read_options(args)
     options |= {key: value for key, value in given.items() if value is not None}
     sources = find_sources(args.sources, args.out, args.fps)
-    require_free(args.out, args.overwrite)
+    kinds = args.save + ["overlay"] * (not args.no_overlay)
+    require_free(args.out, kinds, args.restart)
     model = load_model(args.checkpoint, config=args.config, options=options)
-    track_sources(model, sources, args.out, args.save + ["overlay"] * (not args.no_overlay))
+    track_sources(model, sources, args.out, kinds)

@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 
 from mmvis import limits
-from mmvis.data.frames import FrameError, peek_size, read_frame, require_plausible
+from mmvis.data.frames import FrameError, open_image, peek_size, read_frame, require_plausible
 from mmvis.data.views import Frame, Size
 from mmvis.errors import MmvisError
 from mmvis.names import entries
@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 VIDEO_SUFFIXES = (
-    ".3gp", ".avi", ".flv", ".h264", ".m2ts", ".m4v", ".mkv", ".mov",
-    ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".ts", ".webm", ".wmv",
+    ".3gp", ".asf", ".avi", ".dv", ".flv", ".h264", ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mov",
+    ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m",
 )  # fmt: skip
 DEFAULT_RATE = Fraction(25)
 _REORDERING = 4  # frames; AVI files give out the times of neighbours in the wrong order
@@ -62,8 +62,16 @@ class FrameFolder:
         for file in self.files:
             if size := peek_size(file):
                 require_plausible(file, size)
+                with open_image(file) as image:
+                    if image.format == "TIFF" and getattr(image, "is_animated", False):
+                        raise MmvisError(
+                            f"{file} is a stack. Save its pages as files, or as a video."
+                        )
                 return size
         raise MmvisError(f"No frame in {self.path} can be read. Restore the files.")
+
+    def frame_name(self, number: int) -> str:
+        return self.files[number].stem
 
     def shots(self) -> Generator[Shot, None, None]:
         for number, file in enumerate(self.files):
@@ -99,6 +107,9 @@ class VideoFile:
     def count(self) -> int | None:
         """As the file states it, which may be wrong."""
         return self._header.frames
+
+    def frame_name(self, number: int) -> str:
+        return f"{number:06d}"
 
     def shots(self) -> Generator[Shot, None, None]:
         origin, time, period = None, 0.0, 1 / self.rate
@@ -209,6 +220,8 @@ def find_footage(path: Path, rate: Fraction | None = None) -> list[Footage]:
     for folder, files in walk(path):
         videos = [VideoFile(file) for file in files if file.suffix.lower() in VIDEO_SUFFIXES]
         frames = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+        if videos and len(frames) > len(videos):
+            log.warning("%s has video files, so its %d pictures are left out.", folder, len(frames))
         found += videos or ([FrameFolder(folder, frames, rate)] if frames else [])
     return found
 

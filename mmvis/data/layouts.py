@@ -5,7 +5,7 @@ from pathlib import Path
 from mmvis.data.annotations import Annotations
 from mmvis.errors import MmvisError
 
-FRAMES = "frames"  # the image root that `mmvis convert` writes
+LABELS, FRAMES = "labels.json", "frames"  # what `mmvis convert` writes
 
 _SPLITS = (("train",), ("valid", "val"), ("test",))
 _ANNOTATION_FILES = (

@@ -1,5 +1,6 @@
 """Scoring results against annotations. Nothing here needs torch."""
 
+import logging
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -9,8 +10,11 @@ from mmvis.errors import MmvisError
 from mmvis.evaluation.ap import THRESHOLDS, Judged, average_precision, judge
 from mmvis.evaluation.identity import Tally, tally
 from mmvis.evaluation.overlaps import Overlaps, map_overlaps
-from mmvis.evaluation.results import Results, read_results
+from mmvis.evaluation.results import VIDEO_LIST, Results, read_results
 from mmvis.evaluation.scores import Figures, Scores
+from mmvis.ownership import ours
+
+log = logging.getLogger(__name__)
 
 NO_LABELS = (
     "{} has no labels, so there is nothing to score. The official validation and test labels are "
@@ -37,7 +41,16 @@ def evaluate(
     truth = read_annotations(Path(annotations))
     if not truth.labelled:
         raise MmvisError(NO_LABELS.format(truth.path))
-    return score(read_results(Path(results), truth), identity, min_score)
+    path = Path(results)
+    if {path, path.with_name(VIDEO_LIST)} <= set(ours(path.parent)):
+        raise MmvisError(
+            f"{path} is from mmvis track, whose video ids and frames are not those of "
+            f"{truth.path}. To score a model on labels, run mmvis test."
+        )
+    found = read_results(path, truth)
+    if 0 < (covered := sum(bool(rows) for _, rows in found.by_video())) < len(truth.videos) / 2:
+        log.warning("Only %d of the %d videos have results.", covered, len(truth.videos))
+    return score(found, identity, min_score)
 
 
 def score(results: Results, identity: bool = False, min_score: float = 0) -> Scores:

@@ -14,6 +14,8 @@ from mmvis.volumes import FaultyMask, Volume
 
 log = logging.getLogger(__name__)
 
+VIDEO_LIST = "videos.json"  # beside the results of mmvis track
+
 
 class Result(msgspec.Struct):
     """One predicted track. Its masks stay JSON, like those of the annotations."""

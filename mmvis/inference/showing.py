@@ -20,12 +20,12 @@ from mmvis.distributed.ranks import own_cores
 from mmvis.drawing.movie import Movie, to_movie_frame
 from mmvis.drawing.overlay import save_image
 from mmvis.errors import MmvisError, suggestion
-from mmvis.evaluation.results import Results, read_results
-from mmvis.files import parse_json, read_head, read_utf8, require_writable
+from mmvis.evaluation.results import VIDEO_LIST, Results, read_results
+from mmvis.files import parse_json, read_head, read_utf8
 from mmvis.logs import progress_bar
 from mmvis.names import file_names_for
+from mmvis.ownership import claim, require_ours
 
-VIDEO_LIST = "videos.json"  # beside the results of mmvis track
 OVERVIEW = "overview.jpg"
 
 
@@ -64,11 +64,11 @@ def show(scenes: list[Scene], wanted: list[str], out: Path) -> Path:
         raise MmvisError(f"There is no video {unknown[0]!r}. {suggestion(unknown[0], known)}")
     scenes = [scene for scene in scenes if not wanted or scene.video.name in wanted]
     paths = [out / f"{name}.mp4" for name in file_names_for(own.video.name for own in scenes)]
-    if not (out / OVERVIEW).exists() and (taken := [path for path in paths if path.exists()]):
-        raise MmvisError(f"{taken[0]} is not from mmvis show, and would be lost. Change --out.")
-    require_writable(out)
+    names = [OVERVIEW, *(path.name for path in paths)]
+    require_ours(out, names)
     if (picture := sheet(scenes)) is None:
         raise MmvisError(f"No frame in {scenes[0].footage.path} fits its labels. Run mmvis check.")
+    claim(out, names)
     save_image(out / OVERVIEW, picture)
     for scene, path in zip(scenes, paths, strict=True):
         _write_movie(scene, path)

@@ -75,6 +75,8 @@ class Model:
             if len(found) != 1:
                 raise MmvisError(f"{source} holds {len(found)} videos. Give one at a time.")
             source = found[0]
+        elif not isinstance(source, Footage):
+            raise MmvisError("Give the path of one video. For a camera, push frames to a stream().")
         return self._track(source)
 
     def _track(self, footage: Footage) -> Generator[TrackedFrame, None, None]:

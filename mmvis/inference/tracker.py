@@ -51,7 +51,7 @@ class Tracker:
         tracks[winners] = self.ids[continued]
         latest = embeddings[winners]
         if momentum := self.config.momentum:
-            latest += momentum * (self.embeddings[continued] - latest)
+            latest = momentum * self.embeddings[continued] + (1 - momentum) * latest
         self.embeddings[continued], self.boxes[continued] = latest, boxes[winners]
         self.ages += 1
         self.ages[continued] = 0

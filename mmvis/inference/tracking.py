@@ -1,7 +1,6 @@
 """`mmvis track`: from video files and folders of frames to a table, overlays and masks."""
 
 import logging
-import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Sequence
@@ -15,26 +14,33 @@ from mmvis.data.prefetch import prefetch
 from mmvis.distributed.ranks import own_cores
 from mmvis.distributed.signals import StopRequest
 from mmvis.errors import MmvisError, Unfinished
-from mmvis.files import require_writable
+from mmvis.evaluation.results import VIDEO_LIST
 from mmvis.inference.outputs.base import Output, Source
 from mmvis.inference.outputs.masks import id_pngs, mots_text
 from mmvis.inference.outputs.overlay import overlay
 from mmvis.inference.outputs.results import results
 from mmvis.inference.outputs.table import table
-from mmvis.inference.showing import VIDEO_LIST
 from mmvis.inference.streams import Model, TrackedFrame
 from mmvis.logs import progress_bar
 from mmvis.names import file_names_for
+from mmvis.ownership import claim, move_aside, ours, require_ours
 
 log = logging.getLogger(__name__)
 
-PRODUCTS = ("tracks.csv", "overlays", "masks", "mots", "results.json", VIDEO_LIST)
+TABLE = "tracks.csv"
+PRODUCTS = {
+    "overlay": ["overlays"],
+    "png": ["masks"],
+    "mots": ["mots"],
+    "results": ["results.json", VIDEO_LIST],
+}
+_DARK = 20  # of 255
 _MOST_THREADS = 4
 
 
 def find_sources(paths: Sequence[Path], out: Path, rate: Fraction | None) -> list[Source]:
     """The footage under each path, less the output of earlier runs. Each is opened once."""
-    products = [(out / name).resolve() for name in PRODUCTS]
+    products = [path.resolve() for path in (*ours(out), *out.glob("previous_*"))]
     found: dict[Path, Footage] = {}
     for path in paths:
         own = {footage.path.resolve(): footage for footage in find_footage(path, rate)}
@@ -53,26 +59,28 @@ def find_sources(paths: Sequence[Path], out: Path, rate: Fraction | None) -> lis
     return list(map(Source, found.values(), titles, names))
 
 
-def require_free(out: Path, overwrite: bool) -> None:
-    taken = [out / name for name in PRODUCTS if (out / name).exists()]
-    if taken and not (out / PRODUCTS[0]).exists():
-        raise MmvisError(f"{taken[0]} is not from mmvis track, and would be lost. Change --out.")
-    if taken and not overwrite:
-        raise MmvisError(f"{out} has tracks already. Choose another --out, or add --overwrite.")
-    require_writable(out)
+def require_free(out: Path, kinds: Collection[str], restart: bool) -> None:
+    require_ours(out, _names(kinds))
+    if (out / TABLE).exists() and not restart:
+        raise MmvisError(
+            f"{out} has tracks already. Choose another --out, or add --restart to move them aside."
+        )
+
+
+def _names(kinds: Collection[str]) -> list[str]:
+    return [TABLE, *(name for kind in PRODUCTS if kind in kinds for name in PRODUCTS[kind])]
 
 
 def track_sources(
     model: Model, sources: Sequence[Source], out: Path, kinds: Collection[str]
 ) -> None:
     """Write tracks.csv, and those of "overlay", "png", "mots" and "results" that are in `kinds`."""
-    for path in (out / name for name in PRODUCTS):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        path.unlink(missing_ok=True)
+    if earlier := [path for path in ours(out) if path.name in _names(PRODUCTS)]:
+        log.info("Moved the earlier tracks to %s", move_aside(out, earlier))
+    claim(out, _names(kinds))
     with StopRequest() as stop, ExitStack() as stack:
         names = [*model.classes, *(source.title for source in sources)]
-        outputs: list[Output] = [stack.enter_context(table(out / "tracks.csv", names))]
+        outputs: list[Output] = [stack.enter_context(table(out / TABLE, names))]
         if "overlay" in kinds:
             outputs.append(partial(overlay, out / "overlays"))
         if "png" in kinds:
@@ -89,7 +97,7 @@ def track_sources(
                             f"Stopped by {stop.reason}. {out} has the tracks as far as frame "
                             f"{frame.index} of {source.title}."
                         )
-    log.info("Wrote %s", ", ".join(str(out / name) for name in PRODUCTS if (out / name).exists()))
+    log.info("Wrote %s", ", ".join(str(out / name) for name in _names(kinds)))
 
 
 def _track(
@@ -110,6 +118,10 @@ def _track(
         for frame, writes in stack.enter_context(closing(prefetch(prepare, tracked, threads))):
             for write in writes:
                 write()
+            if not frames and frame.image.max() < _DARK:
+                log.warning(
+                    "%s starts almost black. If it has 12 bits in 16, scale it up.", source.title
+                )
             frames, full = frames + 1, full + (len(frame.objects) >= most)
             tracks = max([tracks, *(own.track for own in frame.objects)])
             bar.update()

@@ -1,6 +1,7 @@
 """The device that a run uses, and the arithmetic on it."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -59,6 +60,21 @@ class Compute:
             for backend, flag, value in wanted:
                 stack.callback(setattr, backend, flag, getattr(backend, flag))
                 setattr(backend, flag, value)
+            yield
+
+    @contextmanager
+    def waking(self) -> Iterator[None]:
+        """Start CUDA and load its libraries, which takes seconds, while the block runs."""
+
+        def wake() -> None:
+            x = torch.zeros(8, 8, 8, 8, dtype=self.dtype, device=self.device)
+            torch.conv2d(x.to(memory_format=torch.channels_last), x[..., :3, :3]).matmul(
+                x[0, 0, :6]
+            )
+
+        with ThreadPoolExecutor(1) as thread:
+            if self.on_gpu:
+                thread.submit(wake)  # Whatever fails here fails again, in the open.
             yield
 
     def __str__(self) -> str:

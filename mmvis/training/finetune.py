@@ -11,9 +11,9 @@ from mmvis.checkpoint.loading import config_for
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import read_weights
 from mmvis.config import DEFAULT_CONFIG, Config, load_config, with_options
-from mmvis.data.converters.writing import LABELS
+from mmvis.data.annotations import read_annotations
 from mmvis.data.dataset import open_dataset
-from mmvis.data.layouts import find_annotations
+from mmvis.data.layouts import LABELS, find_annotations
 from mmvis.data.pairs import Pairs
 from mmvis.distributed.ranks import find_placement
 from mmvis.errors import MmvisError
@@ -22,6 +22,7 @@ from mmvis.files import write_bytes
 from mmvis.inference.testing import run_test
 from mmvis.logs import quiet
 from mmvis.training.plan import batches_per_step
+from mmvis.training.resume import check_data
 from mmvis.training.run import train
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,9 @@ def finetune(config: Config, restart: bool) -> Scores | None:
     if not held_out:
         log.warning("No videos are held out, so nothing is scored. Run: mmvis split %s", training)
     checkpoint = train(config, validate=held_out, restart=restart)
+    # A finished run is not checked against its data, but a new split would spoil the scores.
+    checksum = read_annotations(Path(str(training))).checksum
+    check_data([checksum], True, read_weights(checkpoint), strict=True)
     if not place or not place.rank:
         save_config(config)
     return (

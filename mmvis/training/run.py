@@ -58,14 +58,15 @@ def train(
 
         with world.together():
             compute = Compute.choose(config.precision, config.cudnn_benchmark)
-            datasets, validation = open_data(config, validate)
-            if stage_dir:
-                copy = world.local_rank == 0
-                datasets = [staged(dataset, stage_dir, copy) for dataset in datasets]
-                validation = validation and staged(validation, stage_dir, copy)
-            if start.checkpoint and not resumed:
-                resumed = read_weights(start.checkpoint)
-            setup = set_up(start, resumed, datasets, validation, world.size)
+            with compute.waking():
+                datasets, validation = open_data(config, validate)
+                if stage_dir:
+                    copy = world.local_rank == 0
+                    datasets = [staged(dataset, stage_dir, copy) for dataset in datasets]
+                    validation = validation and staged(validation, stage_dir, copy)
+                if start.checkpoint and not resumed:
+                    resumed = read_weights(start.checkpoint)
+                setup = set_up(start, resumed, datasets, validation, world.size)
             step = TrainStep(setup.model, compute, world, setup.plan.step_batches)
             if resumed:
                 step.load_state(resumed.optimizer or {}, resumed.path)

@@ -10,13 +10,13 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 
 from mmvis.checkpoint.native import Progress
 from mmvis.errors import MmvisError
 from mmvis.files import PARTIAL_SUFFIX, require_writable, write_error
 from mmvis.logs import log_to_file
+from mmvis.ownership import move_aside
 
 log = logging.getLogger(__name__)
 
@@ -99,9 +99,4 @@ class WorkDir:
         """Move an earlier run's files, and no others, into a subfolder."""
         old = [p for p in self.path.iterdir() if _PRODUCTS.fullmatch(p.name) and p != self.log]
         if old:
-            folders = (self.path / f"previous_{number}" for number in count(1))
-            folder = next(folder for folder in folders if not folder.exists())
-            folder.mkdir()
-            for path in old:
-                path.rename(folder / path.name)
-            log.info("Moved the earlier run to %s", folder)
+            log.info("Moved the earlier run to %s", move_aside(self.path, old))

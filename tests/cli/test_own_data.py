@@ -114,6 +114,9 @@ def test_awkward_labels_train(mmvis, own_shapes, tmp_path):
     assert [record["AP"] for record in metrics(run, "val")] == [0, 0] and "= 0.000" in out
     assert mmvis("test", run / "finetune.json", run / "latest.pth")[1] == out
 
+    edit(own_shapes / "train.json", lambda content: content.update(info="another split"))
+    assert "annotations have changed" in mmvis("finetune", own_shapes, "--config", TINY, *flags)[2]
+
     again = ("--load-from", run / "latest.pth", "--work-dir", tmp_path / "next", "--dry-run")
     stored = read_json(mmvis("finetune", own_shapes, *again)[1].strip())
     assert stored["model"]["backbone"]["depth"] == 18
@@ -143,6 +146,8 @@ def test_show_draws_labels_and_results(mmvis, own_shapes, tmp_path):
     assert "Add --annotations" in mmvis("show", results)[2]
     assert change(truth) > 0.05 and change(results, "--annotations", truth) > 0.05
     assert change(results, "--annotations", truth, "--min-score", 0.95) < 0.02
+    (tmp_path / "show/0001.mp4").write_text("the user's own")
+    assert "would be lost" in mmvis("show", truth, "--out", tmp_path / "show")[2]
 
 
 def test_these_commands_do_not_import_torch(own_shapes, tmp_path):

@@ -94,6 +94,7 @@ def test_every_output_tells_the_same_tracks(mmvis, checkpoint, frames, tmp_path)
     (tmp_path / "r.json").write_bytes(msgspec.json.encode(found))
     scores = evaluate(tmp_path / "masks/labels.json", tmp_path / "r.json")
     assert scores.summary["AP"] == pytest.approx(1)
+    assert "run mmvis test" in mmvis("eval", tmp_path / "mots/labels.json", out / "results.json")[2]
     assert mmvis("show", out / "results.json")[0] == 0
 
 
@@ -107,15 +108,17 @@ def test_folders_flags_and_nothing_lost(mmvis, checkpoint, own_shapes):
     assert {row["time"] for row in rows_of(out)} == {""}
     assert {row["frame"] for row in rows_of(out) if row["video"] == "0002"} == set("0124567")
 
-    assert "add --overwrite" in mmvis(*command, "--out", out)[2]
-    flags = ("--overwrite", "--no-overlay", "--fps", 4, "--max-objects", 1)
+    assert "add --restart" in mmvis(*command, "--out", out)[2]
+    flags = ("--restart", "--no-overlay", "--fps", 4, "--max-objects", 1)
     assert "Raise --max-objects" in mmvis(*command, "--out", out, *flags)[2]
-    assert [path.name for path in out.iterdir()] == ["tracks.csv"]
+    assert sorted(path.name for path in out.glob("[!.]*")) == ["previous_1", "tracks.csv"]
+    assert (out / "previous_1/masks/0002/00007.png").exists()  # named as its frame
     assert [row["time"] for row in rows_of(out)][:3] == ["0.0000", "0.2500", "0.5000"]
     assert len(rows_of(out)) == 23
 
-    (own_shapes / "masks").mkdir()
-    assert "would be lost" in mmvis(*command, "--out", own_shapes, "--overwrite")[2]
+    (out / "masks").mkdir()  # the user's own
+    assert "would be lost" in mmvis(*command, "--out", out, *flags, "--save", "png")[2]
+    assert mmvis(*command, "--out", out, *flags)[0] == 0 and (out / "masks").is_dir()
     status, _, log = mmvis(*command, own_shapes / "train.json", "--out", own_shapes / "new")
     assert status == 1 and "Cannot open" in log and not (own_shapes / "new").exists()
 

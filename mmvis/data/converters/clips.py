@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 # A frame as its labels name it: by a file's path, by a file's name less the suffix, or by number.
 FrameKey = str | int
 
+LABEL_FOLDERS = ("annotations", "instances", "labels", "mask", "masks")
 _FROZEN_FRAMES = 30
 
 
@@ -24,7 +25,7 @@ class Options:
     frames: Path | None = None
     classes: Sequence[str] = ()
     identity: str | None = None
-    first_frame: int = 0
+    first_frame: int | None = None
     skip_empty: bool = False
     skip_missing: bool = False
     no_crowds: bool = False
@@ -113,6 +114,19 @@ def warn_of_dropped(origin: Path, boxes: int, flat_parts: int) -> None:
         log.warning("%s: left out %d boxes and other shapes that have no mask.", origin, boxes)
     if flat_parts:
         log.warning("%s: dropped %d polygon parts of under 3 points.", origin, flat_parts)
+
+
+def require_one_class(origin: Path, options: Options) -> None:
+    if len(options.classes) > 1:
+        raise MmvisError(f"{origin} names its own classes. Give --classes one name, or none.")
+
+
+def video_name(folder: Path) -> str:
+    """That of a folder of labels, unless it only says what the folder holds."""
+    folder = folder.resolve()
+    return (folder.parent if folder.name.casefold() in LABEL_FOLDERS else folder).name.removesuffix(
+        ".zip"
+    )
 
 
 def only_boxes(origin: Path) -> MmvisError:

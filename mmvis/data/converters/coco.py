@@ -1,5 +1,6 @@
 """COCO with track ids, as CVAT, mmtracking and TAO write it; and YouTube-VIS itself."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable
 from pathlib import Path, PurePosixPath
@@ -9,10 +10,17 @@ import msgspec
 
 from mmvis import limits, rle
 from mmvis.data.annotations import Category, VideoId, read_annotations, video_key
-from mmvis.data.converters.clips import Clip, Options, only_boxes, warn_of_dropped
+from mmvis.data.converters.clips import (
+    Clip,
+    Options,
+    only_boxes,
+    require_one_class,
+    video_name,
+    warn_of_dropped,
+)
 from mmvis.errors import MmvisError
 from mmvis.files import parse_json, read_utf8
-from mmvis.names import natural_order
+from mmvis.names import frame_numbers, natural_order
 
 
 class _Video(msgspec.Struct):
@@ -48,6 +56,7 @@ class _File(msgspec.Struct):
 
 
 def read_coco(path: Path, options: Options) -> list[Clip]:
+    require_one_class(path, options)
     file = parse_json(read_utf8(path), _File, path)
     categories = {category.id: category.name for category in file.categories}
     clips, places = _clips(file, path)
@@ -84,25 +93,29 @@ def read_coco(path: Path, options: Options) -> list[Clip]:
 
 
 def _clips(file: _File, path: Path) -> tuple[list[Clip], dict[object, tuple[Clip, str]]]:
-    """The videos, and each image's place in one. Without video ids, a folder is a video."""
+    """The videos, and each image's place in one. Without video ids, file names tell."""
     groups: dict[object, list[_Image]] = defaultdict(list)
     for image in file.images:
         image.file_name = image.file_name.replace("\\", "/")
         folder = PurePosixPath(image.file_name).parent
         groups[folder if image.video_id is None else video_key(image.video_id)].append(image)
+    for key in [key for key in groups if isinstance(key, PurePosixPath)]:
+        if not frame_numbers([PurePosixPath(image.file_name).stem for image in groups[key]]):
+            for image in groups.pop(key):  # as in a_001.jpg and b_001.jpg
+                groups[re.sub(r"[\W_]*\d+\D*$", "", image.file_name)].append(image)
     if not groups:
         raise MmvisError(f"{path} lists no images.")
     names: dict[object, str] = {
         video_key(video.id): PurePosixPath(video.name).stem for video in file.videos
     }
     categories = [category.name for category in file.categories]
-    home = path.absolute().parent
-    own_name = home.parent.name if home.name == "annotations" else path.stem
+    own_name = video_name(path.parent) if path.stem.startswith("instances") else path.stem
     clips, places = [], dict[object, tuple[Clip, str]]()
     for key, images in groups.items():
         images.sort(key=lambda image: (image.frame_id, natural_order(image.file_name)))
         first = images[0]
-        name = PurePosixPath(first.file_name).parent.name or names.get(key) or own_name
+        prefix = PurePosixPath(key).name if isinstance(key, str) else None
+        name = prefix or PurePosixPath(first.file_name).parent.name or names.get(key) or own_name
         size, frames = (first.width, first.height), [image.file_name for image in images]
         clips.append(Clip(name, path, size, [*frames], categories, by_position=True))
         for image in images:
@@ -131,6 +144,7 @@ def _identity(record: _Annotation, rule: str | None) -> Hashable:
 
 
 def read_youtube_vis(path: Path, options: Options) -> list[Clip]:
+    require_one_class(path, options)
     annotations, clips, flat_parts = read_annotations(path), [], 0
     names = annotations.categories
     for video in annotations.videos:

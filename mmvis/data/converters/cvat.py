@@ -9,7 +9,15 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from mmvis import limits, rle
-from mmvis.data.converters.clips import Clip, Options, only_boxes, warn_of_dropped, whole_number
+from mmvis.data.converters.clips import (
+    Clip,
+    Options,
+    only_boxes,
+    require_one_class,
+    video_name,
+    warn_of_dropped,
+    whole_number,
+)
 from mmvis.data.views import Size
 from mmvis.errors import MmvisError
 from mmvis.files import read_text
@@ -36,6 +44,7 @@ class _Builder(ElementTree.TreeBuilder):
 
 
 def read_cvat(path: Path, options: Options) -> list[Clip]:
+    require_one_class(path, options)
     try:
         root = _parse(path)
         if root.find("image") is not None:
@@ -87,7 +96,7 @@ def _clip(task: Element, root: Element, path: Path) -> Clip:
     step = whole_number((task.findtext("frame_filter") or "").partition("=")[2] or "1", "the step")
     # A job of a task with a frame step states its size in either unit, so its last frame decides.
     stop = min(number("stop_frame", str(start + count * step)) + 1, start + count * step)
-    own_name = path.parent.absolute().name if path.stem == "annotations" else path.stem
+    own_name = video_name(path.parent) if path.stem == "annotations" else path.stem
     source = Path(task.findtext("source") or root.findtext("meta/source") or "").stem
     name, *aliases = filter(None, [source, task.findtext("name"), own_name or "video"])
     labels = task.findall("labels/label") or root.findall("meta/project/labels/label")

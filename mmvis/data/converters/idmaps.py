@@ -1,5 +1,7 @@
 """PNGs whose values are object ids, as in DAVIS, YouTube-VOS and SAM 2."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -9,15 +11,18 @@ import msgspec
 import numpy as np
 
 from mmvis import rle
-from mmvis.data.converters.clips import Clip, Options
+from mmvis.data.converters.clips import Clip, Options, video_name
 from mmvis.data.frames import open_image, require_plausible, require_size
 from mmvis.data.views import Size
 from mmvis.errors import MmvisError
 from mmvis.files import parse_json, read_utf8
 from mmvis.names import natural_order
 
+log = logging.getLogger(__name__)
+
 VOID = 255
 _MOST_GREYS = 100  # With white among them, more values than this are a soft edge, not objects.
+_HIGHEST_COUNTED = 63
 _META_LEVELS = 4
 
 
@@ -58,29 +63,50 @@ def read_id_maps(files: Sequence[Path]) -> Iterator[IdMap]:
                 )
             ids = ids[..., 0] * (ids[..., -1] > 0)  # What is transparent is no object.
         if mode != "P" and ids.max() == VOID and len(np.unique(ids)) > _MOST_GREYS:
-            raise MmvisError(
-                f"{file} has soft edges or is a photograph, so its values are no object ids. Give "
-                "masks with one value an object. If it is a frame, name its folder with --frames."
-            )
+            raise _soft(file)
         yield IdMap(file, size, rle.from_ids(ids), mode)
 
 
 def read_png_folder(folder: Path, files: Sequence[Path], options: Options) -> Clip:
     """A frame that has no file was not labelled."""
     names, clip, whites = ClassNames(folder, options), None, dict[str, rle.Edges]()
+    areas, palette = Counter[int](), False
     for file, size, masks, mode in read_id_maps(files):
-        clip = clip or Clip(folder.absolute().name, folder, size, [])
+        clip, palette = clip or Clip(video_name(folder), folder, size, []), mode == "P"
         clip.frames.append(file.stem)
+        areas.update({value: rle.area(mask) for value, mask in masks.items()})
         if VOID in masks and not mode.startswith("I"):
-            white = masks.pop(VOID)
-            whites |= {file.stem: white} if mode != "P" else {}
+            whites[file.stem] = masks.pop(VOID)
         for value, mask in masks.items():
             clip.add(value, names.of(value), file.stem, mask)
     assert clip is not None
-    if not clip.instances:  # White on black is the one object; beside others, it is void.
+    if whites and _white_is_an_object(folder, areas, palette):
         for frame, mask in whites.items():
-            clip.add(1, names.of(1), frame, mask)
+            clip.add(VOID, names.of(VOID if clip.instances.keys() - {VOID} else 1), frame, mask)
     return clip
+
+
+def _white_is_an_object(folder: Path, areas: Counter[int], palette: bool) -> bool:
+    """Beside ids that count up from 1, and in palette files, 255 is void."""
+    white = areas.pop(VOID)
+    if palette and not areas:
+        raise MmvisError(
+            f"{folder} has only 255, which is void in palette files. Save them as grey."
+        )
+    if palette or (min(areas, default=VOID) == 1 and max(areas) <= _HIGHEST_COUNTED):
+        if white > areas.total():
+            log.warning("%s: 255 covers more than all objects, but is taken as void.", folder)
+        return False
+    if len(areas) > 1 and white > areas.total():
+        raise _soft(folder)
+    return True
+
+
+def _soft(path: Path) -> MmvisError:
+    return MmvisError(
+        f"{path} has soft edges or is a photograph, so its values are no object ids. Give masks "
+        "with one value an object. If it holds frames, name their folder with --frames."
+    )
 
 
 def read_object_folders(folder: Path, objects: dict[Path, list[Path]], options: Options) -> Clip:
@@ -88,7 +114,7 @@ def read_object_folders(folder: Path, objects: dict[Path, list[Path]], options: 
     names, clip, frames = ClassNames(folder, options), None, set()
     for position, (own, files) in enumerate(objects.items(), 1):
         for file, size, masks, _ in read_id_maps(files):
-            clip = clip or Clip(folder.absolute().name, folder, size, [])
+            clip = clip or Clip(video_name(folder), folder, size, [])
             require_size(file, size, clip.size)
             frames.add(file.stem)
             for mask in masks.values():
@@ -107,7 +133,7 @@ class ClassNames:
         file = next((own / "meta.json" for own in above if (own / "meta.json").is_file()), None)
         if file and not self.given:
             self.listed = (
-                _read_meta(file, file.stat().st_mtime_ns).get(above[0].name, _Video()).objects
+                _read_meta(file, file.stat().st_mtime_ns).get(video_name(folder), _Video()).objects
             )
 
     def of(self, id_: int, position: int | None = None) -> str:

@@ -1,7 +1,8 @@
 """Finds the frames that a clip's labels belong to."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -13,7 +14,7 @@ from mmvis.data.frames import peek_size
 from mmvis.data.layouts import image_roots_near
 from mmvis.data.views import Size
 from mmvis.errors import MmvisError, listing
-from mmvis.names import entries, number_in
+from mmvis.names import entries, frame_numbers
 
 log = logging.getLogger(__name__)
 
@@ -31,17 +32,18 @@ class Match(NamedTuple):
 def match_frames(clips: list[Clip], options: Options) -> list[Match]:
     """`clips` come from one file, or from one tree of PNGs."""
     labels = {clip.origin for clip in clips}
-    look = cache(lambda folder: _footage_in(folder, labels))
+    look = cache(lambda place: _footage_in(place, labels))
     matches = []
     for clip in clips:
         if files := _named_files(clip, options):
             match = Match(clip, next(iter(files.values())).parent, files, options.skip_missing)
         else:
-            origins = filter(None, (clip.origin, clip.beside))
-            places = [look(folder) for folder in _places(origins, options)]
-            match = _match(clip, _choose(clip, places, alone=len(clips) == 1), options)
+            places = _places(filter(None, (clip.origin, clip.beside)), options)
+            nearby = {own.path.resolve(): own for place in places for own in look(place)}
+            match = _match(clip, _choose(clip, [*nearby.values()], len(clips) == 1), options)
         if missing := [frame for frame in clip.frames if frame not in match.frames]:
-            report_missing(match, missing, available=None)
+            counts = (own.count or 0 for own in look(match.path) if own.path == match.path)
+            report_missing(match, missing, sum(counts))
         for file in match.frames.values():
             if isinstance(file, Path):
                 _require_size(clip, file, peek_size(file))
@@ -49,39 +51,31 @@ def match_frames(clips: list[Clip], options: Options) -> list[Match]:
     return matches
 
 
-def nearby_footage(origin: Path, options: Options, labels: set[Path]) -> list[list[Footage]]:
-    return [_footage_in(folder, labels) for folder in _places([origin], options)]
+def nearby_footage(origin: Path, options: Options, labels: set[Path]) -> list[Footage]:
+    return [own for place in _places([origin], options) for own in _footage_in(place, labels)]
 
 
-def report_missing(match: Match, missing: Sequence[FrameKey], available: int | None) -> None:
+def report_missing(match: Match, missing: Sequence[FrameKey], available: int) -> None:
     """Refuse, or with --skip-missing only warn, unless nothing would be left."""
     clip = match.clip
-    if available is None:
-        available = sum(
-            own.count or 0 for own in find_footage(match.path) if own.path == match.path
-        )
     message = (
         f"{clip.beside or clip.origin} labels {len(clip.frames)} frames of {clip.name}, up to "
         f"{clip.frames[-1]}, but {match.path} has {available} frames and lacks {listing(missing)}."
     )
     if not match.skip_missing or len(missing) == len(clip.frames):
         raise MmvisError(
-            f"{message} Give the whole video. If the labels count from 1, add --first-frame 1; to "
-            "leave those frames out, add --skip-missing."
+            f"{message} If the two are numbered differently, add --first-frame with the labels' "
+            "number for the first frame. If those frames are really gone, add --skip-missing."
         )
     log.warning("%s Leaving those out.", message)
 
 
 def _named_files(clip: Clip, options: Options) -> dict[FrameKey, Path]:
     """The files that the labels name by path, under the first folder that has any of them."""
-    if not PurePosixPath(str(clip.frames[0])).suffix or clip.origin.is_dir():
+    if clip.origin.is_dir() or not PurePosixPath(str(clip.frames[0])).suffix:
         return {}
-    subset, home = clip.origin.stem.removeprefix("instances_"), clip.origin.absolute().parent
-    usual = [
-        *image_roots_near(clip.origin),
-        home.parent / "images" / subset,
-        home.parent / "images",
-    ]
+    subset, images = clip.origin.stem.removeprefix("instances_"), clip.origin.parent / "../images"
+    usual = [*image_roots_near(clip.origin), (images / subset).resolve(), images.resolve()]
     for root in [options.frames] if options.frames else usual:
         if files := {k: root / str(k) for k in clip.frames if (root / str(k)).is_file()}:
             return files
@@ -94,6 +88,7 @@ def _places(origins: Iterable[Path], options: Options) -> list[Path]:
         return [options.frames]
     places = []
     for origin in origins:
+        places += [origin] if origin.is_dir() else []
         for folder in [origin.absolute(), *origin.absolute().parents][:_LEVELS]:
             with suppress(OSError):
                 content = entries(folder)
@@ -103,28 +98,36 @@ def _places(origins: Iterable[Path], options: Options) -> list[Path]:
 
 
 def _footage_in(place: Path, labels: set[Path]) -> list[Footage]:
-    masks = {path.resolve() for path in labels}
-    found = find_footage(place)
-    return [
-        own for own in found if masks.isdisjoint((own.path.resolve(), own.path.resolve().parent))
-    ]
+    """In a folder of masks, only the pictures that are not PNGs are frames."""
+    masks, found = {path.resolve() for path in labels}, find_footage(place)
+    for own in found:
+        folder = own.path.resolve()
+        if isinstance(own, FrameFolder) and not masks.isdisjoint((folder, folder.parent)):
+            own.files = [file for file in own.files if file.suffix.lower() != ".png"]
+    return [own for own in found if isinstance(own, VideoFile) or own.files]
 
 
-def _choose(clip: Clip, places: list[list[Footage]], alone: bool) -> Footage:
+def _choose(clip: Clip, nearby: list[Footage], alone: bool) -> Footage:
     """The footage of the clip's name; or, for a clip `alone`, the only footage that is nearest."""
-    candidates = [footage for place in places for footage in place]
-    for name in (clip.name, *clip.aliases):
-        named = [own for own in candidates if name in _names(own)]
-        if named:  # DAVIS has each video in two sizes.
-            return next((own for own in named if own.size == clip.size), named[0])
-    home = candidates[0].path.parent if candidates else None
-    if alone and len(nearest := [own for own in candidates if own.path.parent == home]) == 1:
-        return nearest[0]
-    among = f" among {listing(own.path for own in candidates)}" if candidates else ""
+    origin = clip.beside or clip.origin
+    for name in map(_comparable, (clip.name, *clip.aliases)):
+        if named := [own for own in nearby if name in map(_comparable, _names(own))]:
+            ranks = [_fitness(clip, own) for own in named]
+            best = [own for own, rank in zip(named, ranks, strict=True) if rank == max(ranks)]
+            if len(best) > 1:
+                raise MmvisError(
+                    f"{origin}: {clip.name!r} may be any of {listing(own.path for own in best)}. "
+                    "Say which with --frames."
+                )
+            return best[0]
+    if alone and len([own for own in nearby if own.path.parent == nearby[0].path.parent]) == 1:
+        if isinstance(nearby[0], VideoFile):
+            log.warning("%s: there is no video %r. Taking %s.", origin, clip.name, nearby[0].path)
+        return nearby[0]
+    among = f" among {listing(own.path for own in nearby)}" if nearby else ""
     raise MmvisError(
-        f"{clip.beside or clip.origin}: found no video file or folder of frames named "
-        f"{clip.name!r}{among}. Say where the frames are with --frames, and name each video as "
-        "its labels are named."
+        f"{origin}: found no video file or folder of frames named {clip.name!r}{among}. Say where "
+        "the frames are with --frames, and name each video as its labels are named."
     )
 
 
@@ -134,32 +137,61 @@ def _names(footage: Footage) -> Iterator[str]:
         yield footage.path.absolute().parent.name
 
 
-def _match(clip: Clip, footage: Footage, options: Options) -> Match:
-    def number(frame: FrameKey) -> int:
-        found = frame if isinstance(frame, int) else number_in(_stem(clip, frame))
-        return -1 if found is None else found - options.first_frame
+def _comparable(name: str) -> str:
+    """macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name)
 
+
+def _fitness(clip: Clip, footage: Footage) -> tuple[bool, int, int]:
+    """Among namesakes: the right size, then the most folder names in common, then the kind.
+
+    A folder may be a sample of the video, and is better only if the labels name its files.
+    """
+    shared = set(clip.origin.absolute().parent.parts) & set(footage.path.absolute().parent.parts)
+    kind = 1 if isinstance(footage, VideoFile) else 2 * bool(_by_name(clip, footage))
+    return footage.size == clip.size, len(shared), kind
+
+
+def _match(clip: Clip, footage: Footage, options: Options) -> Match:
+    first = options.first_frame
     if isinstance(footage, VideoFile):
         _require_size(clip, footage.path, footage.size)
-        positions = {frame: number(frame) for frame in clip.frames if number(frame) >= 0}
+        positions = {k: n - (first or 0) for k, n in _numbers(clip).items() if n >= (first or 0)}
         return Match(clip, footage.path, positions, options.skip_missing)
-    find = _finder(clip, footage, number)
-    files = {frame: file for frame in clip.frames if (file := find(frame))}
+    if first is not None or not (files := _by_name(clip, footage)):
+        numbers = _numbers(clip)
+        known = (
+            dict(enumerate(footage.files, first)) if first is not None else _numbered(clip, footage)
+        )
+        files = {frame: known[number] for frame, number in numbers.items() if number in known}
     return Match(clip, footage.path, files, options.skip_missing)
 
 
-def _finder(
-    clip: Clip, folder: FrameFolder, number: Callable[[FrameKey], int]
-) -> Callable[[FrameKey], Path | None]:
-    """By name if the labels have the files' names, or else by number."""
-    named = {file.stem: file for file in folder.files}
-    if any(isinstance(k, str) and _stem(clip, k) in named for k in clip.frames):
-        return lambda frame: named.get(_stem(clip, str(frame)))
-    numbered = {n: file for file in folder.files if (n := number_in(file.stem)) is not None}
-    exported = all(name.startswith("frame_") for name in named) and min(numbered, default=1) != 1
-    if len(numbered) < folder.count or (clip.by_position and not exported):
-        numbered = dict(enumerate(folder.files))
-    return lambda frame: numbered.get(number(frame))
+def _by_name(clip: Clip, folder: FrameFolder) -> dict[FrameKey, Path]:
+    named = {_comparable(file.stem): file for file in folder.files}
+    stems = {k: _comparable(_stem(clip, k)) for k in clip.frames if isinstance(k, str)}
+    return {frame: named[stem] for frame, stem in stems.items() if stem in named}
+
+
+def _numbers(clip: Clip) -> dict[FrameKey, int]:
+    numbers = frame_numbers([_stem(clip, str(frame)) for frame in clip.frames])
+    if numbers is None:
+        raise MmvisError(
+            f"{clip.origin}: the names {listing(clip.frames, 3)} neither are those of frames nor "
+            "number them. Give each frame one file, named as the frame or by its number."
+        )
+    return dict(zip(clip.frames, numbers, strict=True))
+
+
+def _numbered(clip: Clip, folder: FrameFolder) -> dict[int, Path]:
+    """A folder's files by the numbers that the labels use for them."""
+    stems, wanted = [file.stem for file in folder.files], [*_numbers(clip).values()]
+    numbers = frame_numbers(stems)
+    if numbers and clip.by_position:
+        exported = stems[0].startswith("frame_") and numbers[0] in (0, wanted[0])
+        sampled = numbers[-1] - numbers[0] >= len(numbers) != wanted[-1] + 1
+        numbers = numbers if exported or sampled else None
+    return dict(zip(numbers or range(len(stems)), folder.files, strict=True))
 
 
 def _stem(clip: Clip, frame: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmvis import limits, rle
-from mmvis.data.converters.clips import Clip, FrameKey, Options, whole_number
+from mmvis.data.converters.clips import Clip, FrameKey, Options, video_name, whole_number
 from mmvis.data.converters.idmaps import read_id_maps
 from mmvis.errors import MmvisError, listing
 from mmvis.files import read_text
@@ -52,10 +52,9 @@ def read_mots_text(path: Path, options: Options) -> list[Clip]:
 
 def read_mots_pngs(folder: Path, files: Sequence[Path], options: Options) -> Clip:
     classes, ignored = _classes(folder, options), dict[FrameKey, rle.Edges]()
-    name = folder.parent.name if folder.name == PNG_FOLDER else folder.name
     clip = None
     for file, size, masks, _ in read_id_maps(files):
-        clip = clip or Clip(name, folder, size, [], list(classes))
+        clip = clip or Clip(video_name(folder), folder, size, [], list(classes))
         clip.frames.append(file.stem)
         if IGNORE in masks:
             ignored[file.stem] = masks.pop(IGNORE)

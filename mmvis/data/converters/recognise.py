@@ -14,10 +14,11 @@ import msgspec
 
 from mmvis import limits
 from mmvis.data.converters import coco, cvat, idmaps, mots
-from mmvis.data.converters.clips import Clip, Options
+from mmvis.data.converters.clips import LABEL_FOLDERS, Clip, Options
 from mmvis.data.converters.matching import FRAME_FOLDERS, nearby_footage
 from mmvis.data.footage import walk
-from mmvis.errors import MmvisError
+from mmvis.data.layouts import FRAMES, LABELS
+from mmvis.errors import MmvisError, listing
 from mmvis.files import parse_json, read_head, read_utf8
 from mmvis.logs import progress_bar
 
@@ -49,6 +50,14 @@ def read_sources(paths: Sequence[Path], options: Options, scratch: Path) -> Iter
 
 def _read(path: Path, options: Options, scratch: Path | None) -> Iterator[list[Clip]]:
     folders = dict(walk(path)) if path.is_dir() else {path.parent: [path]}
+    for folder in [own for own in folders if (own / LABELS).is_file() and (own / FRAMES).is_dir()]:
+        folders = {own: files for own, files in folders.items() if not own.is_relative_to(folder)}
+        if folder == path:
+            folders[folder] = [folder / LABELS]  # and not its splits too
+        elif path.is_dir():
+            log.info("Leaving out %s, which is converted already.", folder)
+        else:
+            folders[folder] = [path]
     found = False
     for file in (file for files in folders.values() for file in files):
         if file.suffix.lower() == ".zip" and scratch:
@@ -58,8 +67,15 @@ def _read(path: Path, options: Options, scratch: Path | None) -> Iterator[list[C
         elif reader := _reader(file):
             found = True
             yield reader(file, options)
-    if not found and path.is_dir() and (clips := _read_pngs(path, folders, options)):
-        yield clips
+    if path.is_dir() and (masks := _mask_folders(path, folders, options)):
+        if found:
+            log.warning(
+                "%s has label files, so the PNGs in %s are not read as masks.",
+                path,
+                listing(masks, 3),
+            )
+        else:
+            yield _read_pngs(masks, options)
 
 
 def _reader(file: Path) -> Reader | None:
@@ -77,7 +93,7 @@ def _reader(file: Path) -> Reader | None:
 
 
 def _read_zip(file: Path, options: Options, scratch: Path) -> Iterator[list[Clip]]:
-    folder = Path(tempfile.mkdtemp(dir=scratch), file.stem.lstrip(".") or "labels")
+    folder = Path(tempfile.mkdtemp(dir=scratch), file.name)
     try:
         with zipfile.ZipFile(file) as archive:
             sizes = [member.file_size for member in archive.infolist()]
@@ -98,7 +114,9 @@ def _read_zip(file: Path, options: Options, scratch: Path) -> Iterator[list[Clip
         raise MmvisError(str(error).replace(str(folder), str(file))) from None
 
 
-def _read_pngs(root: Path, folders: dict[Path, list[Path]], options: Options) -> list[Clip]:
+def _mask_folders(
+    root: Path, folders: dict[Path, list[Path]], options: Options
+) -> dict[Path, list[Path]]:
     def holds_frames(folder: Path) -> bool:
         named = options.frames and options.frames.resolve()
         if (
@@ -109,17 +127,25 @@ def _read_pngs(root: Path, folders: dict[Path, list[Path]], options: Options) ->
             return True
         return any(part.casefold() in FRAME_FOLDERS for part in folder.relative_to(root).parts)
 
-    masks = {
+    return {
         folder: pngs
         for folder, files in folders.items()
         if (pngs := [file for file in files if file.suffix.lower() == ".png"])
         and not holds_frames(folder)
     }
-    # A folder named 001 is one object of SAM 2, unless there is a video of that name.
-    numbered = [folder for folder in masks if re.fullmatch(r"[0-9]{3}", folder.name)]
+
+
+def _read_pngs(masks: dict[Path, list[Path]], options: Options) -> list[Clip]:
+    # A folder named 001 is one object of SAM 2, unless it can be a video of that name.
+    numbered = [
+        folder
+        for folder in masks
+        if re.fullmatch(r"[0-9]{3}", folder.name)
+        and folder.resolve().parent.name.casefold() not in LABEL_FOLDERS
+    ]
     videos = nearby_footage(numbered[0], options, set(masks)) if numbered else []
     objects: dict[Path, dict[Path, list[Path]]] = defaultdict(dict)
-    if {own.name for place in videos for own in place}.isdisjoint(f.name for f in numbered):
+    if {own.name for own in videos}.isdisjoint(folder.name for folder in numbered):
         for folder in numbered:
             objects[folder.parent][folder] = masks.pop(folder)
 

@@ -14,7 +14,7 @@ from mmvis import rle
 from mmvis.data.converters.clips import FrameKey, Instance
 from mmvis.data.converters.matching import Match, report_missing
 from mmvis.data.footage import VideoFile
-from mmvis.data.layouts import FRAMES
+from mmvis.data.layouts import FRAMES, LABELS
 from mmvis.data.views import Size
 from mmvis.files import write_bytes
 from mmvis.logs import progress_bar
@@ -22,7 +22,6 @@ from mmvis.names import file_names_for
 
 log = logging.getLogger(__name__)
 
-LABELS = "labels.json"
 _QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 95]
 
 
@@ -81,13 +80,13 @@ def _copy(match: Match, folder: Path) -> Iterator[tuple[FrameKey, str]]:
 def _extract(match: Match, folder: Path) -> Iterator[tuple[FrameKey, str]]:
     wanted, count = {position: frame for frame, position in match.frames.items()}, 0
     with (
-        closing(VideoFile(match.path).shots()) as shots,
+        closing((video := VideoFile(match.path)).shots()) as shots,
         progress_bar(folder.name, len(wanted), "frame") as bar,
     ):
         for shot in shots:
             count += 1
             if shot.number in wanted:
-                name = f"{shot.number:06d}.jpg"
+                name = f"{video.frame_name(shot.number)}.jpg"
                 (folder / name).write_bytes(
                     cv2.imencode(".jpg", shot.load(), _QUALITY)[1].tobytes()
                 )

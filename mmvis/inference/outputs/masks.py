@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from mmvis import rle
+from mmvis.data.footage import FrameFolder
 from mmvis.drawing.overlay import track_colour
 from mmvis.errors import MmvisError
 from mmvis.files import write_bytes
 from mmvis.inference.outputs.base import Lines, Sink, Source
 from mmvis.inference.streams import TrackedFrame
+from mmvis.names import frame_numbers
 
 _VOID = 255  # in palette files
 _PALETTE = [0, 0, 0, *(value for track in range(1, _VOID) for value in track_colour(track)[::-1])]
@@ -36,7 +38,8 @@ def id_pngs(folder: Path, source: Source) -> Iterator[Sink]:
             image.putpalette(_PALETTE)
         image.save(content, "png", compress_level=3)
         objects.update({own.track: {"category": own.name} for own in frame.objects})
-        return partial(write_bytes, own_folder / f"{frame.index:06d}.png", content.getvalue())
+        path = own_folder / f"{source.footage.frame_name(frame.index)}.png"
+        return partial(write_bytes, path, content.getvalue())
 
     own_folder = folder / source.name
     try:
@@ -48,7 +51,7 @@ def id_pngs(folder: Path, source: Source) -> Iterator[Sink]:
 
 @contextmanager
 def mots_text(folder: Path, classes: Sequence[str], source: Source) -> Iterator[Sink]:
-    """Classes count from 1 down the lines of labels.txt."""
+    """Classes count from 1 down the lines of labels.txt. Frames keep their files' numbers."""
 
     def sink(frame: TrackedFrame) -> Callable[[], None]:
         ids, rows = _id_map(frame), []
@@ -57,12 +60,16 @@ def mots_text(folder: Path, classes: Sequence[str], source: Source) -> Iterator[
             if own.track in masks:
                 text = rle.encode(masks[own.track], height, width)["counts"]
                 label = classes.index(own.name) + 1
-                rows.append(f"{frame.index} {own.track} {label} {height} {width} {text}\n")
+                rows.append(
+                    f"{numbers[frame.index] if numbers else frame.index} {own.track} {label} {height} {width} {text}\n"
+                )
         return partial(lines.add, "".join(rows))
 
     write_bytes(
         folder / "labels.txt", "".join(" ".join(c.split()) + "\n" for c in classes).encode()
     )
+    files = source.footage.files if isinstance(source.footage, FrameFolder) else []
+    numbers = frame_numbers([file.stem for file in files])
     with closing(Lines(folder / f"{source.name}.txt")) as lines:
         yield sink
 

@@ -15,9 +15,9 @@ import msgspec
 
 from mmvis.data.footage import FrameFolder
 from mmvis.errors import MmvisError
+from mmvis.evaluation.results import VIDEO_LIST
 from mmvis.files import atomic_write, write_bytes
 from mmvis.inference.outputs.base import Output, Sink, Source
-from mmvis.inference.showing import VIDEO_LIST
 from mmvis.inference.streams import TrackedFrame
 
 _SCHEMA = """

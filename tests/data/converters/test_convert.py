@@ -134,6 +134,7 @@ def test_videos_named_like_sam2s_objects(source, run):
         ([SPOT.repeat(2, 0).repeat(2, 1)], {}, "masks of v are 12x8, but .*1.jpg is 6x4"),
         ([SPOT.T.copy()], {}, "are 4x6, but .* is 6x4.*EXIF"),
         ([SPOT, SPOT[:3]], {}, "2.png is 6x3, but its video is 6x4"),
+        ([SPOT * 255 + np.eye(4, 6, 4, np.uint8) * np.uint8([0, 0, 0, 0, 64, 128])], {}, "soft"),
         ([SPOT * 0], {}, "has no mask"),
     ],
 )
@@ -154,6 +155,73 @@ def test_more_labels_than_frames(source, run, as_video):
     with pytest.raises(MmvisError, match="labels 3 frames of v, up to 3, but .* has 2 frames"):
         run(source, classes=["a"])
     assert run(source, classes=["a"], skip_missing=True, first_frame=1)["v"][0] == [20, 40]
+
+
+def landing(source, run, masks, frames, **options):
+    """The frames, by their position in their video, that masks of these names go with."""
+    for name in masks:
+        save(source / f"{name}.png", SPOT)
+    for path, pattern in frames.items():
+        images = [np.full((4, 6, 3), 20 * t + 100 * ("day2" in path), np.uint8) for t in range(7)]
+        if path.endswith(".mkv"):
+            write_video(source / path, images)
+        for t, image in enumerate(images if pattern else []):
+            save(source / path / pattern(t), image)
+    found = run(source, classes=["a"], **options)
+    return {name: [level // 20 for level in levels] for name, (levels, _) in found.items()}
+
+
+@pytest.mark.parametrize(
+    ("masks", "frames", "options", "expected"),
+    [
+        (["m/f03_cam2", "m/f06_cam2"], {"m.mkv": None}, {}, {"m": [3, 6]}),
+        (["m/0", "m/3"], {"frames/m": lambda t: f"{t + 1}.jpg"}, {"first_frame": 0}, {"m": [0, 3]}),
+        (["m/1", "m/4"], {"frames/m": lambda t: f"{t}.jpg"}, {"first_frame": 1}, {"m": [0, 3]}),
+        (["m/mask2"], {"frames/m": lambda t: f"img{t + 1}.jpg"}, {}, {"m": [1]}),
+        (["m/mask2"], {"frames/m": lambda t: f"img{t + 1}.jpg"}, {"first_frame": 1}, {"m": [1]}),
+        (["m/2"], {"m": lambda t: f"{t}.jpg"}, {}, {"m": [2]}),
+        (["m/x2"], {"m.mkv": None, "frames/m": lambda t: f"{t - 1}.jpg"}, {}, {"m": [2]}),
+        (
+            ["a/masks/1", "b/masks/2"],
+            {"a/a.mkv": None, "b/images": "{}.jpg".format},
+            {},
+            {"a": [1], "b": [2]},
+        ),
+        (
+            ["caf\u00e9/1", "x/1"],
+            {"cafe\u0301.mkv": None, "x.mkv": None},
+            {},
+            {"café": [1], "x": [1]},
+        ),
+        (
+            ["masks/day1/cam/1", "masks/day2/cam/2"],
+            {"videos/day1/cam.mkv": None, "videos/day2/cam.mkv": None},
+            {},
+            {"cam": [1], "cam_2": [7]},
+        ),
+    ],
+)
+def test_masks_land_on_their_frames(source, run, masks, frames, options, expected):
+    assert landing(source, run, masks, frames, **options) == expected
+
+
+@pytest.mark.parametrize(
+    ("masks", "frames", "message"),
+    [
+        (["m/1_a", "m/1_b"], {"m.mkv": None}, "neither are those of frames nor number them"),
+        (["m/1"], {"videos/a/m.mkv": None, "videos/b/m.mkv": None}, "may be any of"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(source, run, masks, frames, message):
+    with pytest.raises(MmvisError, match=message):
+        landing(source, run, masks, frames)
+
+
+def test_white_beside_a_painted_grey_is_an_object_and_an_earlier_output_no_source(source, run):
+    one_video(source, np.where(SPOT, 255, np.eye(4, 6, 4) * 128).astype(np.uint8))
+    convert([source], source / "earlier", Options(classes=["a"]))
+    found = run(source, classes=["a"])
+    assert list(found) == ["v"] and sorted(np.sum(masks) for _, masks in found["v"][1]) == [2, 4]
 
 
 TASK = (
@@ -233,6 +301,16 @@ def test_coco_without_identities(source, run):
     with pytest.raises(MmvisError, match="no track_id.*--identity"):
         run(source)
     assert run(source, identity="who") == expected(videos)
+
+
+def test_a_flat_coco_export_of_two_videos(source, run):
+    videos = random_videos(0)
+    content = formats.coco_content(videos, cvat_style=True)
+    for image in content["images"]:
+        image["file_name"] = image["file_name"].replace("/", "_")
+    for video in videos:
+        formats.write_frames(video, source / "images", video.name + "_{}.png")
+    assert run(write_json(source / "ann.json", content)) == expected(videos)
 
 
 def test_nothing_is_overwritten_and_no_video_is_guessed(source, run, tmp_path):
