@@ -20,13 +20,12 @@ Timer = Callable[[Work], float]
 MATRIX = "Matrix kernels"
 _GROUPS = {
     MATRIX: "xmma|nvjet|cutlass|gemm|gemv|cudnn|splitK",
-    "Bias, residual and ReLU": "^activate_",
+    "Bias, residual, ReLU and pooling": "^activate_",
     "Folding the norms": "^fold_",
     "RoIAlign": "^roi_align_",
     "Top-k, sorting and NMS": "topk|[sS]ort|^nms",
-    "Pooling": "pool",
     "Optimizer": "FusedSgd|NormTwo",
-    "Sums of gradients": "Functor_add|reduce_kernel",
+    "Sums of gradients": "Functor_add|reduce_kernel|BinaryOpListAlpha",
     "Copies and casts": "[cC]opy|Memcpy|Memset|Fill",
     "Other small kernels": "",
 }

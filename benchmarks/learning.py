@@ -10,6 +10,7 @@ from statistics import fmean
 
 from mmvis import load_config
 from mmvis.config.loader import parse_option
+from mmvis.config.schema import SplitConfig
 from mmvis.data.layouts import find_annotations
 from mmvis.evaluation import evaluate
 from mmvis.training.log import read_metrics
@@ -17,10 +18,8 @@ from mmvis.training.workdir import WorkDir
 
 
 def run_seed(name: str, options: list[str], seed: int, root: Path) -> dict[str, float]:
-    config, work_dir = (
-        load_config(name, dict(map(parse_option, options))),
-        WorkDir(root / str(seed)),
-    )
+    config = load_config(name, dict(map(parse_option, options)))
+    work_dir = WorkDir(root / str(seed))
 
     def mmvis(*arguments: object) -> None:
         command = [sys.executable, "-m", "mmvis", *map(str, arguments), *options]
@@ -34,12 +33,17 @@ def run_seed(name: str, options: list[str], seed: int, root: Path) -> dict[str, 
     last = [r["loss"] for r in records if r["epoch"] == config.total_epochs and not r["skipped"]]
     figures = {"train (s)": time.perf_counter() - start, "last loss": fmean(last)}
     figures["skipped"] = sum(record["skipped"] for record in records)
-    for title, split in (("train", config.data.train), ("valid", config.data.val)):
+
+    def test(title: str, split: SplitConfig) -> tuple[str, float]:
         out, (ann_file, img_prefix) = work_dir.path / f"{title}.json", split.sources[0]
         data = (f"data.test.ann_file={ann_file}", f"data.test.img_prefix={img_prefix}")
         mmvis("test", name, work_dir.latest, "--out", out, "--cfg-options", *data)
-        figures[f"{title} AP"] = 100 * evaluate(find_annotations(ann_file), out).summary["AP"]
-    return figures
+        return f"{title} AP", 100 * evaluate(find_annotations(ann_file), out).summary["AP"]
+
+    with ThreadPoolExecutor() as pool:
+        return figures | dict(
+            pool.map(test, ("train", "valid"), (config.data.train, config.data.val))
+        )
 
 
 def main() -> None:

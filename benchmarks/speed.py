@@ -204,20 +204,18 @@ def run(video: Path, root: Path, options: dict[str, object], with_peer: bool) ->
     ):
         row(f"RoIAlign both ways, {how} (ms)", *kernels.roi_align_times(compute.dtype, timer))
         row(f"NMS, {how} (ms)", *kernels.nms_times(timer))
+    step = TrainStep(new_model(config), compute, World())
+    batch = collate(pairs.load(0, 0), 32, compute.gpu)
+    print(f"One step on the device (ms), of which {kernels.MATRIX.lower()} are the floor:")
+    for title, ms in kernels.breakdown(lambda: step([batch], 1e-5)).items():
+        row(f"  {title}", ms)
+
     videos, length = workload.YOUTUBE_VIS
     large = workload.write_annotations([files["wide"]], videos, root / "large.json", length)
     print(f"{large['ann_file'].stat().st_size / 1e6:.0f} MB of annotations:")
     for cache in ("cold", "warm"):
         changes: dict[str, object] = {"data.train": large, "work_dir": root / cache}
         row(f"  command to first step, {cache} cache (s)", time_start(configure(changes), root))
-
-    step, batch = (
-        TrainStep(new_model(config), compute, World()),
-        collate(pairs.load(0, 0), 32, compute.gpu),
-    )
-    print(f"\nOne step on the device (ms). {kernels.MATRIX} are the floor.")
-    for title, ms in kernels.breakdown(lambda: step([batch], 1e-5)).items():
-        row(f"  {title}", ms)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Where the shipped files and the cache are."""
+"""Where the shipped files, a data set's parts and the cache are."""
 
 import os
 from pathlib import Path
@@ -9,6 +9,8 @@ _ROOT = _PACKAGE if (_PACKAGE / "csrc").is_dir() else _PACKAGE.parent
 
 CSRC = _ROOT / "csrc"
 CONFIGS = _ROOT / "configs"
+
+LABELS, FRAMES = "labels.json", "frames"  # in a folder from `mmvis convert`
 
 
 def cache_dir() -> Path:

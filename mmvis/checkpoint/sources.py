@@ -58,6 +58,8 @@ def fetch(source: str, otherwise: str = "") -> Path:
     except DownloadError as error:
         raise MmvisError(f"{error} {otherwise}".strip()) from None
     path = Path(source).expanduser()
+    if (path / "latest.pth").is_file():
+        raise MmvisError(f"{path} is a folder. Did you mean {path / 'latest.pth'}?")
     if not path.is_file():
         raise MmvisError(
             f"There is no file {path}. Give weights as a file, a URL, modelzoo://NAME or "

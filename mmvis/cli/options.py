@@ -7,10 +7,10 @@ from typing import Any
 
 from mmvis.config import Config, load_config
 from mmvis.config.loader import parse_option
-from mmvis.data.layouts import LABELS
 from mmvis.distributed.ranks import find_placement
 from mmvis.distributed.spawn import spawn
 from mmvis.errors import MmvisError
+from mmvis.paths import LABELS
 
 
 def add_flag(parser: ArgumentParser, name: str, **settings: Any) -> None:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from mmvis.data.annotations import Annotations, video_key
 from mmvis.data.dataset import image_root_of
-from mmvis.data.layouts import FRAMES
 from mmvis.errors import MmvisError, listing
 from mmvis.files import parse_json, read_utf8, write_bytes
+from mmvis.paths import FRAMES
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from mmvis.data.annotations import Annotations
 from mmvis.errors import MmvisError
-
-LABELS, FRAMES = "labels.json", "frames"  # what `mmvis convert` writes
+from mmvis.paths import FRAMES
 
 _SPLITS = (("train",), ("valid", "val"), ("test",))
 _ANNOTATION_FILES = (

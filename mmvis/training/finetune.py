@@ -13,7 +13,7 @@ from mmvis.checkpoint.weights import read_weights
 from mmvis.config import DEFAULT_CONFIG, Config, load_config, with_options
 from mmvis.data.annotations import read_annotations
 from mmvis.data.dataset import open_dataset
-from mmvis.data.layouts import LABELS, find_annotations
+from mmvis.data.layouts import find_annotations
 from mmvis.data.pairs import Pairs
 from mmvis.distributed.ranks import find_placement
 from mmvis.errors import MmvisError
@@ -21,6 +21,7 @@ from mmvis.evaluation.scores import Scores
 from mmvis.files import write_bytes
 from mmvis.inference.testing import run_test
 from mmvis.logs import quiet
+from mmvis.paths import LABELS
 from mmvis.training.plan import batches_per_step
 from mmvis.training.resume import check_data
 from mmvis.training.run import train

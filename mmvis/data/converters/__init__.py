@@ -9,9 +9,9 @@ from mmvis.data.converters.clips import Clip, Options, settle
 from mmvis.data.converters.matching import Match, match_frames
 from mmvis.data.converters.recognise import read_sources
 from mmvis.data.converters.writing import write_dataset
-from mmvis.data.layouts import LABELS
 from mmvis.errors import MmvisError, listing
 from mmvis.files import require_writable
+from mmvis.paths import LABELS
 
 log = logging.getLogger(__name__)
 

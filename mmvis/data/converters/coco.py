@@ -99,9 +99,9 @@ def _clips(file: _File, path: Path) -> tuple[list[Clip], dict[object, tuple[Clip
         image.file_name = image.file_name.replace("\\", "/")
         folder = PurePosixPath(image.file_name).parent
         groups[folder if image.video_id is None else video_key(image.video_id)].append(image)
-    for key in [key for key in groups if isinstance(key, PurePosixPath)]:
-        if not frame_numbers([PurePosixPath(image.file_name).stem for image in groups[key]]):
-            for image in groups.pop(key):  # as in a_001.jpg and b_001.jpg
+    for folder in [key for key in groups if isinstance(key, PurePosixPath)]:
+        if not frame_numbers([PurePosixPath(image.file_name).stem for image in groups[folder]]):
+            for image in groups.pop(folder):  # as in a_001.jpg and b_001.jpg
                 groups[re.sub(r"[\W_]*\d+\D*$", "", image.file_name)].append(image)
     if not groups:
         raise MmvisError(f"{path} lists no images.")

@@ -17,10 +17,10 @@ from mmvis.data.converters import coco, cvat, idmaps, mots
 from mmvis.data.converters.clips import LABEL_FOLDERS, Clip, Options
 from mmvis.data.converters.matching import FRAME_FOLDERS, nearby_footage
 from mmvis.data.footage import walk
-from mmvis.data.layouts import FRAMES, LABELS
 from mmvis.errors import MmvisError, listing
 from mmvis.files import parse_json, read_head, read_utf8
 from mmvis.logs import progress_bar
+from mmvis.paths import FRAMES, LABELS
 
 log = logging.getLogger(__name__)
 

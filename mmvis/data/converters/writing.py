@@ -14,11 +14,11 @@ from mmvis import rle
 from mmvis.data.converters.clips import FrameKey, Instance
 from mmvis.data.converters.matching import Match, report_missing
 from mmvis.data.footage import VideoFile
-from mmvis.data.layouts import FRAMES, LABELS
 from mmvis.data.views import Size
 from mmvis.files import write_bytes
 from mmvis.logs import progress_bar
 from mmvis.names import file_names_for
+from mmvis.paths import FRAMES, LABELS
 
 log = logging.getLogger(__name__)
 

@@ -60,9 +60,8 @@ def mots_text(folder: Path, classes: Sequence[str], source: Source) -> Iterator[
             if own.track in masks:
                 text = rle.encode(masks[own.track], height, width)["counts"]
                 label = classes.index(own.name) + 1
-                rows.append(
-                    f"{numbers[frame.index] if numbers else frame.index} {own.track} {label} {height} {width} {text}\n"
-                )
+                number = numbers[frame.index] if numbers else frame.index
+                rows.append(f"{number} {own.track} {label} {height} {width} {text}\n")
         return partial(lines.add, "".join(rows))
 
     write_bytes(
