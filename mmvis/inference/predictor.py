@@ -88,7 +88,8 @@ class Predictor:
         pasted = self.paster.start(soft, mask_boxes, *batch.frame_size[::-1])
 
         def finish() -> list[FrameDetections]:
-            columns, masks = [tensor.numpy() for tensor in numbers.wait()], iter(pasted())
+            # Copies, so that the pinned memory can serve the next batch.
+            columns, masks = [tensor.numpy().copy() for tensor in numbers.wait()], iter(pasted())
             frames = (
                 FrameDetections._make([*own, list(islice(masks, len(own[0])))])
                 for own in zip(*columns, strict=True)

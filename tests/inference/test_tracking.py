@@ -163,6 +163,7 @@ def test_streams_share_a_model(checkpoint, frames, tmp_path, device, monkeypatch
     def pushed(clip):
         return objects(map(model.stream().push, clip))
 
+    assert objects(model.track(files[0])) and pushed(clips[0])  # A GPU records its graphs.
     read = [objects(model.track(file)) for file in files]
     assert read[0] != read[1] and all(read[0])
     in_turns = zip(*zip_longest(*map(model.track, files)), strict=True)
