@@ -32,6 +32,9 @@ def run_seed(name: str, options: list[str], seed: int, root: Path) -> dict[str, 
     records = [record for record in read_metrics(work_dir) if record["mode"] == "train"]
     last = [r["loss"] for r in records if r["epoch"] == config.total_epochs and not r["skipped"]]
     figures = {"train (s)": time.perf_counter() - start, "last loss": fmean(last)}
+    # A spike after the warm-up can wreck a pretrained backbone, however well the run then ends.
+    warm = [r for r in records[config.lr_config.warmup_iters :] if not r["skipped"]]
+    figures["peak loss"] = max((record["loss"] for record in warm), default=float("nan"))
     figures["skipped"] = sum(record["skipped"] for record in records)
 
     def test(title: str, split: SplitConfig) -> tuple[str, float]:
