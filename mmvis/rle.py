@@ -229,21 +229,17 @@ def _decompress(texts: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int
     if not all(texts) or groups.max() > 63 or groups[bounds[1:] - 1].max() > 31:
         raise ValueError("the mask's counts are not a COCO run-length string")
     final = groups < 32
-    values = ((groups[final] * 8).view(np.int8) // 8).astype(np.int64)  # with their signs
+    values = ((groups[final].view(np.int8) ^ 16) - 16).astype(np.int64)  # 16 is the sign
 
-    # Few values have more groups. Each round shifts in the highest that each has left.
-    lower = np.flatnonzero(~final)
-    bounds -= lower.searchsorted(bounds)
-    owners, digits = lower - np.arange(len(lower)), groups[lower] & 31
-    for _ in range(len(_GROUP_LIMITS)):
-        if not len(owners):
-            break
-        rest = np.concatenate((owners[1:] == owners[:-1], [False]))
-        rows = owners[~rest]
-        values[rows] = values[rows] * 32 + digits[~rest]
-        owners, digits = owners[rest], digits[rest]
-    else:
-        raise ValueError("the mask's counts hold a run longer than any frame")
+    if len(lower := np.flatnonzero(~final)):  # Few values have more groups than their final one.
+        bounds -= lower.searchsorted(bounds)
+        order = np.arange(len(lower))
+        owners = lower - order
+        first = owners.searchsorted(owners)  # of the same value's groups
+        if (places := order - first).max() >= len(_GROUP_LIMITS) - 1:
+            raise ValueError("the mask's counts hold a run longer than any frame")
+        values[owners] <<= 5 * (places + 1)  # For a value named twice, the last write holds.
+        np.add.at(values, owners, (groups[lower] & 31) << 5 * places)
 
     # Every other value adds up, starting afresh at each mask's first three.
     fresh = bounds[:-1, None] + (0, 1, 2)

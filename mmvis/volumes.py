@@ -60,14 +60,11 @@ class Volume:
 
     def shared(self, other: Self) -> NDArray[np.int64]:
         """The pixels that both have, in each frame."""
-        if not self.area or not other.area:
-            return np.zeros_like(self.areas)
-        # How many of our pixels lie before each of the other's edges; its runs are differences.
-        before = np.interp(other.edges, *self._curve)
-        runs = np.zeros(len(other.covered))
-        np.subtract(before[1::2], before[0::2], out=runs[:-1])
-        sums = np.add.reduceat(runs, other.bounds[:-1] // 2)
-        return np.where(other.areas > 0, sums, 0).astype(np.int64)
+        # Merged, the edges are those of the pixels that only one has. A stable sort is one merge.
+        edges = np.concatenate([self.edges, other.edges])
+        edges.sort(kind="stable")
+        lone = Volume(edges, self.bounds + other.bounds, self.height, self.width)
+        return (self.areas + other.areas - lone.areas) // 2
 
     def most_shared(self, other: Self) -> int:
         """An upper bound of the sum of `shared`, at a small part of its cost."""
@@ -96,13 +93,6 @@ class Volume:
         excess = mean(x * x - y * y - (n * n - 1) / 12) - mx * mx + my * my  # of x's variance
         angle = np.arctan2(2 * (mx * my - mean(x * y)).round(6) + 0.0, excess) / 2
         return np.column_stack([mx, my, np.degrees(angle)])
-
-    @cached_property
-    def _curve(self) -> tuple[Floats, Floats]:
-        """Each edge, and the pixels before it. Floats hold both exactly."""
-        before = np.empty(len(self.edges))
-        before[0::2], before[1::2] = self.covered[:-1], self.covered[1:]
-        return self.edges.astype(np.float64), before
 
     @cached_property
     def _bands(self) -> NDArray[np.int64]:
