@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from mmvis.data.annotations import Annotations, Video
-from mmvis.data.dataset import Dataset, image_root_of
+from mmvis.data.dataset import Dataset
 from mmvis.data.footage import DEFAULT_RATE, Footage, Shot, find_footage
 from mmvis.data.frames import BadFrames
 from mmvis.data.layouts import find_annotations, find_image_root
@@ -52,9 +52,8 @@ def open_scenes(
     else:
         results = read_results(file, annotations)
         figures = {v.id: _found(results, v, rows, min_score) for v, rows in results.by_video()}
-    return [
-        Scene(v, own, figures[v.id]) for v, own in zip(annotations.videos, footage, strict=True)
-    ]
+    pairs = zip(annotations.videos, footage, strict=True)
+    return [Scene(video, own, figures[video.id]) for video, own in pairs]
 
 
 def show(scenes: list[Scene], wanted: list[str], out: Path) -> Path:
@@ -99,11 +98,7 @@ def _footage(
         found = [find_footage(Path(source), rate) if source else [] for source in sources]
         if all(found):
             return [own[0] for own in found]
-    root = (
-        find_image_root(prefix, annotations)
-        if prefix and not frames
-        else image_root_of(annotations, frames)
-    )
+    root = find_image_root(str(frames or prefix), annotations)
     return [Dataset(annotations, root).footage(video, rate) for video in annotations.videos]
 
 
@@ -114,15 +109,14 @@ def _found(results: Results, video: Video, rows: list[int], min_score: float) ->
             for start in range(0, len(video.file_names), 256):  # Faults come before any drawing.
                 results.volume(row, video, slice(start, start + 256))
             name = results.annotations.categories.get(record.category_id, record.category_id)
-            figures.append(
-                Figure(number, f"{name} {number} ({record.score:.2f})", record.segmentations)
-            )
+            text = f"{name} {number} ({record.score:.2f})"
+            figures.append(Figure(number, text, record.segmentations))
     return figures
 
 
 def _write_movie(scene: Scene, path: Path) -> None:
     video, count = scene.video, len(scene.video.file_names)
-    bad_frames = BadFrames(limit=count)
+    bad_frames, rate = BadFrames(limit=count), scene.footage.rate or DEFAULT_RATE
 
     def render(shot: Shot) -> tuple[Any, int, float | None]:
         with bad_frames.skipping(scene.footage.path / f"frame {shot.number}"):
@@ -131,9 +125,7 @@ def _write_movie(scene: Scene, path: Path) -> None:
 
     with (
         closing(scene.footage.shots()) as shots,
-        closing(
-            Movie(path, (video.width, video.height), scene.footage.rate or DEFAULT_RATE)
-        ) as movie,
+        closing(Movie(path, (video.width, video.height), rate)) as movie,
         progress_bar(video.name, count, "frame") as bar,
     ):
         for frame, number, time in prefetch(render, islice(shots, count), len(own_cores())):

@@ -44,11 +44,9 @@ def finetune(config: Config, restart: bool) -> Scores | None:
     check_data([checksum], True, read_weights(checkpoint), strict=True)
     if not place or not place.rank:
         save_config(config)
-    return (
-        run_test(config, str(checkpoint), checkpoint.with_name("results.json"))
-        if held_out
-        else None
-    )
+    if not held_out:
+        return None
+    return run_test(config, str(checkpoint), checkpoint.with_name("results.json"))
 
 
 def save_config(config: Config) -> Path:
@@ -63,20 +61,26 @@ def fit_config(
 ) -> Config:
     """The user's `options` have the last word."""
     training, held_out = _find_files(data)
-    folder = training.absolute().parent
-    settings: dict[str, object] = {"work_dir": f"work_dirs/{folder.name}"}
-    settings |= {"resume_from": None, "seed": None, "data.train.repeat": 1}
-    for split, file in (("train", training), ("val", held_out), ("test", held_out)):
-        settings[f"data.{split}"] = {
-            "ann_file": str((file or training).absolute()),
-            "img_prefix": "",
-        }
-    settings |= {"data.train.with_empty": True}
-    settings |= {f"model.{head}.num_classes": None for head in ("bbox_head", "mask_head")}
+    trained, scored = (
+        {"ann_file": own.absolute(), "img_prefix": ""} for own in (training, held_out or training)
+    )
+    settings = {
+        "data": {
+            "train": trained | {"with_empty": True, "repeat": 1},
+            "val": scored,
+            "test": scored,
+        },
+        "model.bbox_head.num_classes": None,
+        "model.mask_head.num_classes": None,
+        "work_dir": f"work_dirs/{training.absolute().parent.name}",
+        "resume_from": None,
+        "seed": None,
+        **options,
+    }
     if start := options.get("load_from"):
-        config = config_for(read_weights(fetch(str(start))), base, settings | dict(options))
+        config = config_for(read_weights(fetch(str(start))), base, settings)
     else:
-        config = load_config(base or DEFAULT_CONFIG, settings | dict(options))
+        config = load_config(base or DEFAULT_CONFIG, settings)
 
     with quiet():
         dataset = open_dataset(*config.data.train.sources[0])
@@ -84,7 +88,9 @@ def fit_config(
     batches = len(Pairs([dataset], config.data, seed=0, inclusive=False))
     once = batches / batches_per_step(config, place.size if place else 1)  # steps
     steps = steps or max(LEAST_STEPS, round(EPOCHS * once))
-    epochs = min(EPOCHS, math.ceil(steps / once))
+    epochs = (
+        config.total_epochs if "total_epochs" in options else min(EPOCHS, math.ceil(steps / once))
+    )
     drops = [math.ceil(epochs * 8 / 12), math.ceil(epochs * 11 / 12)]
     schedule = {
         "data.train.repeat": max(round(steps / once / epochs), 1),

@@ -91,7 +91,7 @@ def test_the_schedule_fits_the_data(shapes, steps, epochs, repeat, drops, warm_u
     schedule = config.lr_config
     assert (config.total_epochs, config.data.train.repeat) == (epochs, repeat)
     assert (schedule.step, schedule.warmup_iters) == (drops, warm_up)
-    assert fit_config(shapes, TINY, {"total_epochs": 99}, steps).total_epochs == 99
+    assert fit_config(shapes, TINY, {"total_epochs": 24}, steps).lr_config.step == (16, 22)
 
 
 def test_awkward_labels_train(mmvis, own_shapes, tmp_path):

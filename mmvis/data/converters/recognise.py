@@ -49,15 +49,7 @@ def read_sources(paths: Sequence[Path], options: Options, scratch: Path) -> Iter
 
 
 def _read(path: Path, options: Options, scratch: Path | None) -> Iterator[list[Clip]]:
-    folders = dict(walk(path)) if path.is_dir() else {path.parent: [path]}
-    for folder in [own for own in folders if (own / LABELS).is_file() and (own / FRAMES).is_dir()]:
-        folders = {own: files for own, files in folders.items() if not own.is_relative_to(folder)}
-        if folder == path:
-            folders[folder] = [folder / LABELS]  # and not its splits too
-        elif path.is_dir():
-            log.info("Leaving out %s, which is converted already.", folder)
-        else:
-            folders[folder] = [path]
+    folders = _folders(path) if path.is_dir() else {path.parent: [path]}
     found = False
     for file in (file for files in folders.values() for file in files):
         if file.suffix.lower() == ".zip" and scratch:
@@ -69,13 +61,20 @@ def _read(path: Path, options: Options, scratch: Path | None) -> Iterator[list[C
             yield reader(file, options)
     if path.is_dir() and (masks := _mask_folders(path, folders, options)):
         if found:
-            log.warning(
-                "%s has label files, so the PNGs in %s are not read as masks.",
-                path,
-                listing(masks, 3),
-            )
+            log.warning("Beside label files, the PNGs in %s are not masks.", listing(masks, 3))
         else:
             yield _read_pngs(masks, options)
+
+
+def _folders(root: Path) -> dict[Path, list[Path]]:
+    """Each folder's files, less those of earlier conversions, which would come twice."""
+    if (root / LABELS).is_file() and (root / FRAMES).is_dir():
+        return {root: [root / LABELS]}  # and not its splits too
+    folders = dict(walk(root))
+    for done in [own for own in folders if (own / LABELS).is_file() and (own / FRAMES).is_dir()]:
+        log.info("Leaving out %s, which is converted already.", done)
+        folders = {own: files for own, files in folders.items() if not own.is_relative_to(done)}
+    return folders
 
 
 def _reader(file: Path) -> Reader | None:
@@ -97,10 +96,8 @@ def _read_zip(file: Path, options: Options, scratch: Path) -> Iterator[list[Clip
     try:
         with zipfile.ZipFile(file) as archive:
             sizes = [member.file_size for member in archive.infolist()]
-            if (
-                max(sizes, default=0) > limits.FILE_BYTES
-                or sum(sizes) > shutil.disk_usage(scratch).free
-            ):
+            free = shutil.disk_usage(scratch).free
+            if max(sizes, default=0) > limits.FILE_BYTES or sum(sizes) > free:
                 raise OSError(f"it would take {sum(sizes) >> 30} GiB")
             archive.extractall(folder)  # This keeps every member inside the folder.
     except (OSError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
@@ -117,13 +114,11 @@ def _read_zip(file: Path, options: Options, scratch: Path) -> Iterator[list[Clip
 def _mask_folders(
     root: Path, folders: dict[Path, list[Path]], options: Options
 ) -> dict[Path, list[Path]]:
+    named = options.frames.resolve() if options.frames else None
+    apart = named and not root.resolve().is_relative_to(named)
+
     def holds_frames(folder: Path) -> bool:
-        named = options.frames and options.frames.resolve()
-        if (
-            named
-            and folder.resolve().is_relative_to(named)
-            and not root.resolve().is_relative_to(named)
-        ):
+        if named and apart and folder.resolve().is_relative_to(named):
             return True
         return any(part.casefold() in FRAME_FOLDERS for part in folder.relative_to(root).parts)
 
@@ -153,9 +148,8 @@ def _read_pngs(masks: dict[Path, list[Path]], options: Options) -> list[Clip]:
     with progress_bar("Reading masks", len(masks) + len(objects), "video") as bar:
         for folder, files in masks.items():
             is_mots = mots.PNG_FOLDER in folder.absolute().parts[-2:] and idmaps.is_wide(files[0])
-            clips.append(
-                (mots.read_mots_pngs if is_mots else idmaps.read_png_folder)(folder, files, options)
-            )
+            read = mots.read_mots_pngs if is_mots else idmaps.read_png_folder
+            clips.append(read(folder, files, options))
             bar.update()
         for folder, own in objects.items():
             clips.append(idmaps.read_object_folders(folder, own, options))
