@@ -49,9 +49,8 @@ class _Clip:
         cut = (boxes[:, :2] < (x, y)) | (boxes[:, :2] + boxes[:, 2:] > (x + width, y + height))
         for row in np.flatnonzero(cut.any(1)):
             mask = video.edges(self.tracks[tracks[row]].masks[frame])
-            boxes[row] = rle.bounding_box(
-                rle.within(mask, video.height, *view.window), video.height
-            )
+            part = rle.within(mask, video.height, *view.window)
+            boxes[row] = rle.bounding_box(part, video.height)
         left = boxes[:, 2] > 0
         return list(compress(tracks, left)), boxes[left]
 
@@ -88,9 +87,8 @@ class Pairs:
         """`defer` is as for `load_frame`."""
         keys = self.plan(epoch)[index]
         shared = default_rng([self.seed, epoch, index + 1])
-        turned = self.split.overhead and bool(
-            shared.random() < 0.5
-        )  # All or none, to save padding.
+        # All pairs or none are turned, which saves padding.
+        turned = self.split.overhead and bool(shared.random() < 0.5)
         draws = zip(keys, shared.spawn(len(keys)), strict=True)
         return [self._draw(key, turned, rng, defer) for key, rng in draws]
 
@@ -164,9 +162,8 @@ def _clips(dataset: Dataset, classes: list[str], numbers: Iterator[int]) -> list
     for video in annotations.videos:
         tracks = [track for track in video.tracks if not track.crowd and track.visible.any()]
         labels = [label_of[track.category_id] for track in tracks]
-        visible = np.array([track.visible for track in tracks], bool).reshape(
-            -1, len(video.file_names)
-        )
+        shape = len(tracks), len(video.file_names)
+        visible = np.array([track.visible for track in tracks], bool).reshape(shape)
         usable, empty = np.flatnonzero(visible.any(0)), np.flatnonzero(~video.shows(video.tracks))
         clips.append(
             _Clip(next(numbers), video, dataset.image_root, tracks, labels, visible, usable, empty)

@@ -55,7 +55,7 @@ class Predictor:
         resized = [
             x if isinstance(x, Jpeg) else whole(x.shape[1::-1], size).pixels(x) for x in images
         ]
-        pin, rows = self.compute.on_gpu, rows or self.batch_size  # Short batches need no graph.
+        pin, rows = self.compute.on_gpu, rows or self.batch_size  # Short ones are filled up.
         # The canvas is the frame's own: any further padding would change the result.
         canvas = stack_frames(
             resized, rows, round_up(size, self.split.size_divisor), self.compute.gpu
