@@ -15,6 +15,7 @@ from mmvis.volumes import FaultyMask, Volume
 log = logging.getLogger(__name__)
 
 VIDEO_LIST = "videos.json"  # beside the results of mmvis track
+_CHECKED_AT_ONCE = 256  # frames
 
 
 class Result(msgspec.Struct):
@@ -48,6 +49,12 @@ class Results:
         except FaultyMask as error:
             name = video.file_names[frames][error.frame]
             raise self.fault(index, f"in {name}, {error}") from None
+
+    def masks(self, index: int, video: Video) -> list[msgspec.Raw]:
+        """A record's masks, all checked, for work that takes them one by one."""
+        for start in range(0, len(video.file_names), _CHECKED_AT_ONCE):
+            self.volume(index, video, slice(start, start + _CHECKED_AT_ONCE))
+        return self.records[index].segmentations
 
     def fault(self, index: int, cause: str) -> MmvisError:
         return MmvisError(

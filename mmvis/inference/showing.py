@@ -106,11 +106,9 @@ def _found(results: Results, video: Video, rows: list[int], min_score: float) ->
     figures = []
     for number, row in enumerate(sorted(rows), 1):
         if (record := results.records[row]).score >= min_score:
-            for start in range(0, len(video.file_names), 256):  # Faults come before any drawing.
-                results.volume(row, video, slice(start, start + 256))
             name = results.annotations.categories.get(record.category_id, record.category_id)
             text = f"{name} {number} ({record.score:.2f})"
-            figures.append(Figure(number, text, record.segmentations))
+            figures.append(Figure(number, text, results.masks(row, video)))
     return figures
 
 

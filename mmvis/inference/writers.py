@@ -120,7 +120,7 @@ def from_results(results: Results) -> list[TrackedVideo]:
     }
     for track, result in enumerate(results.records):
         video, frames = tracked[video_key(result.video_id)]
-        for sightings, stored in zip(frames, result.segmentations, strict=True):
+        for sightings, stored in zip(frames, results.masks(track, video), strict=True):
             if len(edges := video.edges(stored)) and result.category_id in labels:
                 x, y, w, h = rle.bounding_box(edges, video.height)
                 mask = rle.encode(edges, video.height, video.width)

@@ -115,6 +115,16 @@ def test_the_pickle_load_result_and_pictures(run_test, tmp_path):
     assert "would run builtins.print" in run_test("--out", tmp_path / "r.pkl", "--load_result")[2]
 
 
+def test_drawing_loaded_results_reports_a_faulty_mask(run_test, tmp_path):
+    out = tmp_path / "r.json"
+    run_test("--out", out)
+    results = read_json(out)
+    results[0]["segmentations"][0] = {"size": [1, 1], "counts": "1"}
+    write_json(out, results)
+    status, _, log = run_test("--out", out, "--load_result", "--show")
+    assert status == 1 and "record 0" in log and "the mask is 1x1" in log
+
+
 def test_kept_detections_serve_another_tracker(run_test, tmp_path, monkeypatch):
     def results(*flags, options=()):
         status, _, log = run_test("--out", tmp_path / "r.json", *flags, options=options)
