@@ -1,6 +1,5 @@
 """From labelling tools' files to a data set: readers give clips, which are matched to frames."""
 
-import logging
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,8 +11,6 @@ from mmvis.data.converters.writing import write_dataset
 from mmvis.errors import MmvisError, listing
 from mmvis.files import require_writable
 from mmvis.paths import LABELS
-
-log = logging.getLogger(__name__)
 
 
 def convert(sources: Sequence[Path], out: Path, options: Options) -> Path:

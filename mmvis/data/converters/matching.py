@@ -31,7 +31,7 @@ class Match(NamedTuple):
 
 def match_frames(clips: list[Clip], options: Options) -> list[Match]:
     """`clips` come from one file, or from one tree of PNGs."""
-    labels = {clip.origin for clip in clips}
+    labels = {clip.origin.resolve() for clip in clips}
     look = cache(lambda place: _footage_in(place, labels))
     matches = []
     for clip in clips:
@@ -39,10 +39,10 @@ def match_frames(clips: list[Clip], options: Options) -> list[Match]:
             match = Match(clip, next(iter(files.values())).parent, files, options.skip_missing)
         else:
             places = _places(filter(None, (clip.origin, clip.beside)), options)
-            nearby = {own.path.resolve(): own for place in places for own in look(place)}
+            nearby = {path: own for place in places for path, own in look(place)}
             match = _match(clip, _choose(clip, [*nearby.values()], len(clips) == 1), options)
         if missing := [frame for frame in clip.frames if frame not in match.frames]:
-            counts = (own.count or 0 for own in look(match.path) if own.path == match.path)
+            counts = (own.count or 0 for _, own in look(match.path) if own.path == match.path)
             report_missing(match, missing, sum(counts))
         for file in match.frames.values():
             if isinstance(file, Path):
@@ -52,7 +52,8 @@ def match_frames(clips: list[Clip], options: Options) -> list[Match]:
 
 
 def nearby_footage(origin: Path, options: Options, labels: set[Path]) -> list[Footage]:
-    return [own for place in _places([origin], options) for own in _footage_in(place, labels)]
+    labels = {path.resolve() for path in labels}
+    return [own for place in _places([origin], options) for _, own in _footage_in(place, labels)]
 
 
 def report_missing(match: Match, missing: Sequence[FrameKey], available: int) -> None:
@@ -97,14 +98,13 @@ def _places(origins: Iterable[Path], options: Options) -> list[Path]:
     return places
 
 
-def _footage_in(place: Path, labels: set[Path]) -> list[Footage]:
-    """In a folder of masks, only the pictures that are not PNGs are frames."""
-    masks, found = {path.resolve() for path in labels}, find_footage(place)
-    for own in found:
-        folder = own.path.resolve()
-        if isinstance(own, FrameFolder) and not masks.isdisjoint((folder, folder.parent)):
+def _footage_in(place: Path, labels: set[Path]) -> list[tuple[Path, Footage]]:
+    """Each with its resolved path. In the resolved folders `labels`, PNGs are masks, not frames."""
+    found = [(own.path.resolve(), own) for own in find_footage(place)]
+    for folder, own in found:
+        if isinstance(own, FrameFolder) and not labels.isdisjoint((folder, folder.parent)):
             own.files = [file for file in own.files if file.suffix.lower() != ".png"]
-    return [own for own in found if isinstance(own, VideoFile) or own.files]
+    return [(path, own) for path, own in found if isinstance(own, VideoFile) or own.files]
 
 
 def _choose(clip: Clip, nearby: list[Footage], alone: bool) -> Footage:
