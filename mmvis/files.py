@@ -124,6 +124,11 @@ def write_bytes(path: Path, content: bytes) -> None:
         file.write(content)
 
 
+def write_json(path: Path, value: object) -> None:
+    """Indented, for people to read."""
+    write_bytes(path, msgspec.json.format(msgspec.json.encode(value)))
+
+
 class PlainUnpickler(pickle.Unpickler):
     """Opens pickles of containers and NumPy values, and refuses any that would run other code."""
 

@@ -3,11 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-import msgspec
-
 from mmvis.cli.options import add_flag, fraction, natural
 from mmvis.errors import MmvisError
-from mmvis.files import read_head, write_bytes
+from mmvis.files import read_head, write_json
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -30,4 +28,4 @@ def run(args: Namespace) -> None:
     )
     print(scores if args.worst is None else scores.report(args.worst))
     if args.json:
-        write_bytes(args.json, msgspec.json.format(msgspec.json.encode(scores)))
+        write_json(args.json, scores)

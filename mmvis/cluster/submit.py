@@ -13,7 +13,7 @@ from mmvis.cluster.sites import Request
 from mmvis.config import Config, load_config
 from mmvis.data.dataset import open_dataset
 from mmvis.errors import MmvisError
-from mmvis.files import write_bytes
+from mmvis.files import write_bytes, write_json
 from mmvis.inference.videos import check_classes
 from mmvis.ops.health import Gpu, missing_code, survey
 from mmvis.training.resume import changes_to_result, find_start
@@ -42,7 +42,7 @@ def submit(
         if restart:
             work_dir.move_run_aside()
         # Every job of the run reads this copy, whatever becomes of the config file meanwhile.
-        write_bytes(folder / scripts.CONFIG, msgspec.json.format(msgspec.json.encode(config)))
+        write_json(folder / scripts.CONFIG, config)
         write_bytes(folder / scripts.TRAIN_SCRIPT, script.encode())
         write_bytes(folder / scripts.TEST_SCRIPT, scripts.test_script(request, folder).encode())
     command = [*shlex.split(request.fill(request.site.submit)), scripts.TRAIN_SCRIPT]

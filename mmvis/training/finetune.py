@@ -18,7 +18,7 @@ from mmvis.data.pairs import Pairs
 from mmvis.distributed.ranks import find_placement
 from mmvis.errors import MmvisError
 from mmvis.evaluation.scores import Scores
-from mmvis.files import write_bytes
+from mmvis.files import write_json
 from mmvis.inference.testing import run_test
 from mmvis.logs import quiet
 from mmvis.paths import LABELS
@@ -52,7 +52,7 @@ def finetune(config: Config, restart: bool) -> Scores | None:
 def save_config(config: Config) -> Path:
     """For the commands that take a config, such as test and submit."""
     path = Path(config.work_dir, "finetune.json").expanduser()
-    write_bytes(path, msgspec.json.format(msgspec.json.encode(config)))
+    write_json(path, config)
     return path
 
 

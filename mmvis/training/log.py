@@ -20,7 +20,7 @@ from mmvis.config import Config
 from mmvis.drawing.curves import plot_curves
 from mmvis.errors import MmvisError, listing
 from mmvis.evaluation.scores import Scores
-from mmvis.files import write_bytes, write_error
+from mmvis.files import write_bytes, write_error, write_json
 from mmvis.logs import progress_bar
 from mmvis.ops.device import Compute
 from mmvis.training.plan import Plan
@@ -183,7 +183,7 @@ def describe_run(work_dir: WorkDir, meta: Meta, compute: Compute) -> None:
         "geometry": meta.geometry,
         "config": meta.config,
     }
-    write_bytes(work_dir.description, msgspec.json.format(msgspec.json.encode(description)))
+    write_json(work_dir.description, description)
 
 
 def require_hooks(config: Config) -> None:
