@@ -7,94 +7,93 @@ import argparse
 import subprocess
 import sys
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from statistics import fmean, stdev
 
 import msgspec
+from msgspec.structs import replace
 
 from mmvis import load_config
-from mmvis.config import Config, with_options
+from mmvis.config import PLUS_CONFIG, Config
 from mmvis.config.loader import parse_option
 from mmvis.data.dataset import open_dataset
 from mmvis.data.holdout import hold_out
 from mmvis.data.layouts import find_annotations
 from mmvis.data.measures import load_annotations
 from mmvis.evaluation import score
+from mmvis.files import write_json
 from mmvis.inference import detections
 from mmvis.inference.tracks import TrackedVideo, link_video, to_results
 
 Options = dict[str, object]
 
 MIN_SCORE = 0.3  # of the tracks that count in HOTA and the switches
-CHANGES: dict[str, Options] = {
-    "default": {},
-    # The tracker
-    "reassign": {"test_cfg.tracker.conflicts": "reassign"},
-    "mean": {"test_cfg.tracker.momentum": 0.7},
-    "classes": {"test_cfg.tracker.classes_per_track": 3},
-    "length": {"test_cfg.tracker.length_power": 0.5},
-    "expiry": {"test_cfg.tracker.max_age": 10},
-    # Geometry
-    "aligned": {"model.geometry": "mmdetection"},
-    # Augmentation
-    "scales": {"data.train.img_scale": [(512, 288), (704, 396)]},
-    "crops": {"data.train.least_crop": 0.6},
-    "colours": {"data.train.colour_jitter": 0.3},
-    "overhead": {"data.train.overhead": True},
-    # Optimisation
-    "adamw": {"optimizer": {"_delete_": True, "type": "AdamW", "lr": 1e-4, "weight_decay": 0.05}},
-    "cosine": {"lr_config.policy": "cosine", "lr_config.step": None},
-    "average": {"optimizer_config.average": 0.999},
-    "contrast": {"train_cfg.rcnn.match_negatives": "batch"},
+# The settings in which the plus recipe differs from the default.
+GROUPS = {
+    "tracker": ("test_cfg.tracker", "test_cfg.rcnn.max_covered", "model.track_head.match_coeff"),
+    "geometry": ("model.geometry",),
+    "optimisation": ("optimizer", "lr_config", "train_cfg.rcnn.match_negatives"),
+    "augmentation": ("data.train.img_scale", "data.train.least_crop", "data.train.colour_jitter"),
 }
+NAMED = {"default": (), **GROUPS, "plus": tuple(chain(*GROUPS.values()))}
 
 
 def options_of(variant: str) -> Options:
-    """A variant joins changes with +. Each is a name from CHANGES, or KEY=VALUE."""
-    parts = (
-        CHANGES[own] if own in CHANGES else dict([parse_option(own)]) for own in variant.split("+")
-    )
-    return {key: value for part in parts for key, value in part.items()}
+    """A variant joins changes with +. Each is a name from NAMED, or KEY=VALUE."""
+    plus, options = load_config(PLUS_CONFIG), Options()
+    for change in variant.split("+"):
+        if change in NAMED:
+            options |= {key: msgspec.to_builtins(attrgetter(key)(plus)) for key in NAMED[change]}
+        else:
+            options |= dict([parse_option(change)])
+    return options
 
 
-def run_of(config: Config, root: Path) -> Config:
-    """The config less its tracker, with a work directory that only the same settings share."""
+def files_of(config: Config, root: Path) -> tuple[Path, Path]:
+    """Its checkpoint and its detections, each shared by the configs that would give the same."""
     values = msgspec.to_builtins(config)
-    del values["test_cfg"]["tracker"]
-    del values["model"]["track_head"]["match_coeff"]
-    name = f"{zlib.crc32(msgspec.json.encode(values)):08x}"
-    return with_options(values, {"work_dir": str(root / name)}, "A variant")
+    del values["test_cfg"]["tracker"], values["model"]["track_head"]["match_coeff"]
+    detection = values["test_cfg"].pop("rcnn")
+    run, found = (f"{zlib.crc32(msgspec.json.encode(own)):08x}" for own in (values, detection))
+    return root / run / "latest.pth", root / run / f"{found}.npz"
 
 
-def train_and_detect(work_dir: str, run: Config) -> None:
-    path = Path(work_dir)
-    if not (path / "detections.npz").exists():
-        path.mkdir(parents=True, exist_ok=True)
-        (path / "config.json").write_bytes(msgspec.json.encode(run))
-        kept = (path / "latest.pth", "--detections", path / "detections.npz")
-        for command, *rest in (("train",), ("test", *kept)):
-            arguments = [sys.executable, "-m", "mmvis", command, path / "config.json", *rest]
-            if (
-                done := subprocess.run(list(map(str, arguments)), capture_output=True, text=True)
-            ).returncode:
-                raise SystemExit(done.stderr)
+def train_and_detect(configs: list[Config], root: Path) -> None:
+    """The configs share a checkpoint."""
+
+    def mmvis(*arguments: object) -> None:
+        command = [sys.executable, "-m", "mmvis", *map(str, arguments)]
+        if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+            raise SystemExit(done.stderr)
+
+    for config in configs:
+        checkpoint, kept = files_of(config, root)
+        if not kept.exists():
+            write_json(
+                file := kept.with_suffix(".json"), replace(config, work_dir=str(kept.parent))
+            )
+            if config is configs[0]:
+                mmvis("train", file)
+            mmvis("test", file, checkpoint, "--detections", kept)
 
 
-def figures(config: Config, run: Config) -> dict[str, float]:
-    path, annotations = (
-        Path(run.work_dir),
-        load_annotations(find_annotations(run.data.test.sources[0][0])),
-    )
-    origin = detections.origin(run, path / "latest.pth", annotations)
-    found = detections.load(path / "detections.npz", origin, annotations)
-    linked = (link_video(config, frames) for frames in found)
-    tracked = list(map(TrackedVideo, annotations.videos, linked))
-    scores = score(to_results(tracked, annotations, config.test_cfg.tracker), True, MIN_SCORE)
-    identity = scores.identity
+def figures(config: Config, root: Path) -> dict[str, float]:
+    checkpoint, kept = files_of(config, root)
+    annotations = load_annotations(find_annotations(config.data.test.sources[0][0]))
+    found = detections.load(kept, detections.origin(config, checkpoint, annotations), annotations)
+    tracked = list(map(TrackedVideo, annotations.videos, (link_video(config, x) for x in found)))
+    tracker = config.test_cfg.tracker
+    # Weighting by length would push short tracks under MIN_SCORE, and so hide their switches.
+    plain = replace(tracker, length_power=0, classes_per_track=None)
+    identity = score(to_results(tracked, annotations, plain), True, MIN_SCORE).identity
     return {
-        "AP": 100 * scores.summary["AP"],
+        "AP": 100 * score(to_results(tracked, annotations, tracker)).summary["AP"],
         "HOTA": 100 * identity["HOTA"],
         "Switches": identity["switches"],
     }
@@ -105,7 +104,7 @@ def spread(values: Sequence[float]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Changes: {', '.join(CHANGES)}")
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Changes: {', '.join(NAMED)}")
     parser.add_argument("config")
     parser.add_argument("variants", nargs="+", help="changes or KEY=VALUE, joined by +")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
@@ -130,13 +129,14 @@ def main() -> None:
         ]
         for variant in args.variants
     }
-    runs = [run_of(config, args.out) for configs in table.values() for config in configs]
-    distinct = {run.work_dir: run for run in runs}
+    runs = defaultdict[Path, list[Config]](list)
+    for config in chain(*table.values()):
+        runs[files_of(config, args.out)[0]].append(config)
     with ThreadPoolExecutor(args.at_once) as pool:
-        list(pool.map(train_and_detect, distinct, distinct.values()))
+        list(pool.map(partial(train_and_detect, root=args.out), runs.values()))
     print("| Variant | AP | HOTA | Switches |\n|---|---|---|---|")
     for variant, configs in table.items():
-        rows = [figures(config, run_of(config, args.out)) for config in configs]
+        rows = [figures(config, args.out) for config in configs]
         cells = (spread([row[key] for row in rows]) for key in rows[0])
         print(f"| {variant} | {' | '.join(cells)} |", flush=True)
 

@@ -22,7 +22,7 @@ from benchmarks.peer import Peer
 from mmvis import load_config, train
 from mmvis.checkpoint.classes import KNOWN
 from mmvis.checkpoint.loading import start_model, starting_weights
-from mmvis.config import Config
+from mmvis.config import DEFAULT_CONFIG, PLUS_CONFIG, Config
 from mmvis.config.loader import parse_option
 from mmvis.data.batch import collate
 from mmvis.data.dataset import Dataset, open_dataset
@@ -164,8 +164,8 @@ def run(video: Path, root: Path, options: dict[str, object], with_peer: bool) ->
         "seed": 0,
     }
 
-    def configure(changes: dict[str, object]) -> Config:
-        return load_config("masktrack_r50_fpn_1x_youtubevos", common | options | changes)
+    def configure(changes: dict[str, object], name: str = DEFAULT_CONFIG) -> Config:
+        return load_config(name, common | options | changes)
 
     config = configure({})
     compute = Compute.choose(config.precision, config.cudnn_benchmark)
@@ -198,6 +198,11 @@ def run(video: Path, root: Path, options: dict[str, object], with_peer: bool) ->
     row("  detections a frame", *(figures["detections"] for figures, _ in tests))
     row("  GPU memory (GiB)", *(memory for _, memory in tests))
     row("One frame (ms)", time_one_frame(config, dataset, compute))
+    plus = configure({}, PLUS_CONFIG)
+    row("The plus recipe's step (ms)", time_training(plus))
+    figures = time_inference(plus, dataset, compute)
+    row("  its inference (frames/s)", figures["fps"])
+    row("  detections a frame, less duplicates", figures["detections"])
     for how, timer in (
         ("launched eagerly", kernels.milliseconds),
         ("on the device", kernels.device_time),

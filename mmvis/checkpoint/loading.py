@@ -47,12 +47,15 @@ def starting_weights(config: Config) -> Weights | None:
 
 
 def config_for(
-    weights: Weights, chosen: str | Path | None, options: Mapping[str, object]
+    weights: Weights,
+    chosen: str | Path | None,
+    options: Mapping[str, object],
+    default: str = DEFAULT_CONFIG,
 ) -> Config:
-    """The chosen config, else the one that our own weights were trained with, else the default."""
+    """The chosen config, else the one that our own weights were trained with, else `default`."""
     if weights.meta and not chosen:
         return with_options(weights.meta.config, options, f"The config in {weights.path}")
-    return load_config(chosen or DEFAULT_CONFIG, options)
+    return load_config(chosen or default, options)
 
 
 def start_model(config: Config, classes: Sequence[str], weights: Weights | None) -> MaskTrackRCNN:
@@ -74,7 +77,7 @@ def start_model(config: Config, classes: Sequence[str], weights: Weights | None)
     names = class_names(weights, config, classes)
     rows = donors(names, classes) if names else {}
     tensors = weights.tensors | _carry_rows(weights, fresh, rows)
-    new_head = not _under("track_head.", tensors)
+    new_head = not weights.has_match_head
     _copy(tensors | (_under("track_head.", fresh) if new_head else {}), model, weights)
 
     log.info(
@@ -108,7 +111,7 @@ def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> 
         )
     model = _build(config, names or expected, weights)
     tensors = weights.tensors
-    if not weights.expects_match_head and not _under("track_head.", tensors):
+    if not weights.expects_match_head and not weights.has_match_head:
         log.warning(
             "%s has no match head: tracks will follow boxes and labels alone.", weights.path
         )

@@ -39,6 +39,10 @@ class Weights:
         return self.geometry is None
 
     @property
+    def has_match_head(self) -> bool:
+        return any(name.startswith("track_head.") for name in self.tensors)
+
+    @property
     def expects_match_head(self) -> bool:
         """Whether a match head belongs in the file, as it does not in a plain Mask R-CNN."""
         plain = self.dialect in (dialects.TORCHVISION.name, dialects.MMDETECTION.name)

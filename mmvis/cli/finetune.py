@@ -13,9 +13,7 @@ def configure(parser: ArgumentParser) -> None:
     add_flag(parser, "steps", type=count, help="default: 12 epochs, and at least 1500 steps")
     add_flag(parser, "work_dir", metavar="DIR", help="default: work_dirs/<the folder's name>")
     add_flag(parser, "load_from", metavar="WEIGHTS", help="default: the config's, trained on COCO")
-    add_flag(
-        parser, "config", help="default: that of an mmvis --load_from, else the default config"
-    )
+    add_flag(parser, "config", help="default: that of an mmvis --load_from, else the plus recipe")
     add_flag(parser, "seed", type=int, help="default: a random one, stored with the run")
     add_flag(parser, "restart", action="store_true", help="move the earlier run aside first")
     add_flag(parser, "dry_run", action="store_true", help="write the config, for submit, and stop")

@@ -7,9 +7,10 @@ from mmvis.config.check import check
 from mmvis.config.loader import Values, find_config, override, read_values
 from mmvis.config.schema import Config
 
-__all__ = ["DEFAULT_CONFIG", "Config", "load_config", "with_options"]
+__all__ = ["DEFAULT_CONFIG", "PLUS_CONFIG", "Config", "load_config", "with_options"]
 
 DEFAULT_CONFIG = "masktrack_r50_fpn_1x_youtubevos"
+PLUS_CONFIG = "masktrack_r50_fpn_plus_youtubevos"
 
 
 def load_config(source: str | Path, options: Mapping[str, object] | None = None) -> Config:

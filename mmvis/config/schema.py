@@ -202,10 +202,14 @@ class DetectionConfig(Section):
     nms: NmsConfig
     max_per_img: Count
     mask_thr_binary: Fraction
+    max_covered: Fraction = 1
 
 
 class TrackerConfig(Section):
     conflicts: Literal["drop", "reassign"] = "drop"
+    similarity: Literal["product", "cosine"] = "product"
+    motion_weight: NonNegative = 0
+    open_thr: Fraction = 0
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0
     max_age: Natural | None = None
     max_tracks: Count | None = None
@@ -286,6 +290,7 @@ class OptimizerConfig(Section):
     weight_decay: NonNegative = 0
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0
     nesterov: bool = False
+    backbone_lr_mult: Positive = 1
 
 
 class ClipConfig(Section):
@@ -295,7 +300,6 @@ class ClipConfig(Section):
 
 class UpdateConfig(Section):
     grad_clip: ClipConfig | None = None
-    average: Annotated[float, Meta(gt=0, lt=1)] | None = None
 
 
 class ScheduleConfig(Section):

@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from mmvis import rle
 from mmvis.checkpoint.loading import config_for, restore_model
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import read_weights
+from mmvis.config import PLUS_CONFIG, load_config
 from mmvis.data.footage import Footage, Shot, find_footage
 from mmvis.data.frames import BadFrames, require_plausible
 from mmvis.data.prefetch import loader_threads, prefetch
@@ -31,7 +33,21 @@ from mmvis.ops.health import check_machine
 log = logging.getLogger(__name__)
 
 # A benchmark wants every faint guess, and its videos are short. A user's table wants neither.
-FOR_FOOTAGE = {"test_cfg.rcnn.score_thr": 0.3, "test_cfg.tracker.max_age": 150, "precision": "auto"}
+FOR_FOOTAGE = {
+    "test_cfg.rcnn.score_thr": 0.3,
+    "test_cfg.tracker.open_thr": 0,
+    "test_cfg.tracker.max_age": 150,
+    "precision": "auto",
+}
+# The plus recipe's way of linking, which needs no training and so serves any match head.
+_LINKING = (
+    "model.track_head.match_coeff",
+    "test_cfg.rcnn.max_covered",
+    *(
+        f"test_cfg.tracker.{key}"
+        for key in ("conflicts", "similarity", "motion_weight", "momentum")
+    ),
+)
 _MOST_THREADS = 4  # Each holds a batch of frames at their full size.
 
 
@@ -146,7 +162,9 @@ def load_model(
     """
     check_machine(ranks=1)
     weights = read_weights(fetch(str(checkpoint)))
-    settings = config_for(weights, config, FOR_FOOTAGE | dict(options or {}))
+    plus = load_config(PLUS_CONFIG)
+    linking = {key: attrgetter(key)(plus) for key in _LINKING if weights.has_match_head}
+    settings = config_for(weights, config, FOR_FOOTAGE | linking | dict(options or {}))
     compute = Compute.choose(settings.precision, settings.cudnn_benchmark)
     model = restore_model(settings, weights, expected=[])
     log.info("Tracking on %s", compute)

@@ -11,6 +11,7 @@ from mmvis.config.geometry import ORIGINAL, Geometry
 from mmvis.data.batch import Batch
 from mmvis.model.box_head import BoxHead
 from mmvis.model.boxes import to_frame
+from mmvis.model.duplicates import covered_share
 from mmvis.model.fpn import FPN
 from mmvis.model.mask_head import MaskHead
 from mmvis.model.resnet import ResNet
@@ -111,5 +112,8 @@ class MaskTrackRCNN(nn.Module):
         masks = self.mask_head(self.mask_pooler(pyramid, boxes, scores > 0), labels).sigmoid()
         boxes = to_frame(boxes, scales[:, None], self.geometry)
         masks, mask_boxes = self.mask_head.place(masks, boxes)
+        if test.rcnn.max_covered < 1:
+            covered = covered_share(objects, masks > test.rcnn.mask_thr_binary, mask_boxes)
+            scores = scores.where(covered <= test.rcnn.max_covered, 0)
         mask_boxes = mask_boxes.where(scores[..., None] > 0, 0)
         return Detections(boxes, scores, labels, class_scores, embeddings, masks, mask_boxes)

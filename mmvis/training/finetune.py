@@ -10,7 +10,7 @@ import msgspec
 from mmvis.checkpoint.loading import config_for
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import read_weights
-from mmvis.config import DEFAULT_CONFIG, Config, load_config, with_options
+from mmvis.config import PLUS_CONFIG, Config, load_config, with_options
 from mmvis.data.annotations import read_annotations
 from mmvis.data.dataset import open_dataset
 from mmvis.data.layouts import find_annotations
@@ -29,7 +29,6 @@ from mmvis.training.run import train
 log = logging.getLogger(__name__)
 
 EPOCHS, LEAST_STEPS = 12, 1500
-_MOST_WARM_UP = 500  # steps; a shorter run warms up for a fifth of its length
 
 
 def finetune(config: Config, restart: bool) -> Scores | None:
@@ -78,9 +77,9 @@ def fit_config(
         **options,
     }
     if start := options.get("load_from"):
-        config = config_for(read_weights(fetch(str(start))), base, settings)
+        config = config_for(read_weights(fetch(str(start))), base, settings, PLUS_CONFIG)
     else:
-        config = load_config(base or DEFAULT_CONFIG, settings)
+        config = load_config(base or PLUS_CONFIG, settings)
 
     with quiet():
         dataset = open_dataset(*config.data.train.sources[0])
@@ -96,7 +95,7 @@ def fit_config(
         "data.train.repeat": max(round(steps / once / epochs), 1),
         "total_epochs": epochs,
         "lr_config.step": drops if config.lr_config.policy == "step" else None,
-        "lr_config.warmup_iters": min(_MOST_WARM_UP, steps // 5),
+        "lr_config.warmup_iters": min(config.lr_config.warmup_iters, steps // 5),
     }
     return with_options(msgspec.to_builtins(config), schedule | dict(options), training)
 

@@ -38,6 +38,12 @@ class FlatParameters:
         ]
         torch._foreach_add_(list(self.views(self.gradients).values()), found)
 
+    def values_of(self, prefix: str) -> Tensor:
+        """The stretch of `values` that holds one module's parameters."""
+        ends = [*self.offsets[1:], len(self.values)]
+        own = [i for i, name in enumerate(self.parameters) if name.startswith(prefix)]
+        return self.values[self.offsets[own[0]] : ends[own[-1]]] if own else self.values[:0]
+
     def views(self, flat: Tensor) -> dict[str, Tensor]:
         """Each parameter's part of a buffer that is laid out like `values`."""
         return {

@@ -71,8 +71,7 @@ class Loop:
             return
         if not self.world.first(keeper and keeper.awaits_scores(self.progress)):
             return
-        with self.step.averaged() as model:
-            predictor = Predictor(model, self.config.data.val, self.step.compute)
+        predictor = Predictor(self.step.model, self.config.data.val, self.step.compute)
         tracked = track_dataset(predictor, dataset, self.world, lambda: bool(self.stop.reason))
         if tracked is None:
             return self._obey_stop()

@@ -37,9 +37,7 @@ class Saver:
 
     def save(self, meta: native.Meta, step: TrainStep) -> None:
         self.wait()
-        with step.averaged() as model:
-            weights = _snapshot(model.state_dict())
-        content = native.pack(meta, weights, _snapshot(step.state()))
+        content = native.pack(meta, _snapshot(step.model.state_dict()), _snapshot(step.state()))
         self.writing = self.thread.submit(self._write, meta.progress, content)
         self.last_time = time.monotonic()
 

@@ -67,8 +67,7 @@ class TrainStep:
         self.rate = new(0.0)
         self.loss_scale, self.good_steps = new(_FIRST_LOSS_SCALE if self.scaling else 1.0), new(0.0)
         self.optimizer = _optimizer(self.flat.values, self.rate, model.config.optimizer)
-        self.decay = model.config.optimizer_config.average
-        self.average, self.updates = self.flat.values.clone() if self.decay else None, new(0.0)
+        self.backbone_share = model.config.optimizer.backbone_lr_mult
         self.backward = Graphed(self._backward, compute.device, graphs)
         self.update = Graphed(self._update, compute.device, graphs)
 
@@ -87,22 +86,7 @@ class TrainStep:
         }
         if self.scaling:
             state |= {"loss_scale": self.loss_scale, "good_steps": self.good_steps}
-        if self.average is not None:  # A checkpoint's weights are the average.
-            state |= {"latest_weights": self.flat.views(self.flat.values), "updates": self.updates}
         return state
-
-    @contextmanager
-    def averaged(self) -> Iterator[MaskTrackRCNN]:
-        """The model with the running average of its weights, if the run keeps one."""
-        if self.average is None:
-            yield self.model
-            return
-        latest = self.flat.values.clone()
-        try:
-            self.flat.values.copy_(self.average)
-            yield self.model
-        finally:
-            self.flat.values.copy_(latest)
 
     def load_state(self, stored: Mapping[str, Any], origin: object) -> None:
         for key, own in self.state().items():
@@ -139,13 +123,9 @@ class TrainStep:
         excess = ((norm + 1e-6) / self.clip.max_norm).clamp(min=1) if self.clip else 1
         # The fused optimizers divide by the one and obey the other, as they do for GradScaler.
         vars(self.optimizer).update(grad_scale=scale * excess, found_inf=skipped.float())
-        self.optimizer.step()
+        with _slowed(self.flat.values_of("backbone."), self.backbone_share):
+            self.optimizer.step()
         self.flat.sums.zero_()
-        if self.average is not None and self.decay:
-            # Early weights are poor, so at first the average spans a tenth of the run so far.
-            share = (9 / (9 + self.updates)).clamp(min=1 - self.decay) * ~skipped
-            self.average.lerp_(self.flat.values, share)
-            self.updates.add_(~skipped)
         if self.scaling:
             self._adapt_loss_scale(skipped)
         return (torch.cat([terms, norm[None], skipped[None]]),)
@@ -155,6 +135,15 @@ class TrainStep:
         grow = self.good_steps == _STEPS_TO_DOUBLE_SCALE
         self.loss_scale.mul_(torch.where(overflowed, 0.5, 1.0 + grow)).clamp_(min=1)
         self.good_steps.mul_(~grow)
+
+
+@contextmanager
+def _slowed(values: Tensor, share: float) -> Iterator[None]:
+    """Keep only `share` of a change. Updates are linear in the rate, so this scales the rate."""
+    before = None if share == 1 else values.clone()
+    yield
+    if before is not None:
+        values.lerp_(before, 1 - share)
 
 
 def _optimizer(values: Tensor, rate: Tensor, config: OptimizerConfig) -> torch.optim.Optimizer:

@@ -120,6 +120,7 @@ def test_awkward_labels_train(mmvis, own_shapes, tmp_path):
     again = ("--load-from", run / "latest.pth", "--work-dir", tmp_path / "next", "--dry-run")
     stored = read_json(mmvis("finetune", own_shapes, *again)[1].strip())
     assert stored["model"]["backbone"]["depth"] == 18
+    assert fit_config(own_shapes, None, {}, None).optimizer.backbone_lr_mult < 1  # the plus recipe
 
 
 def test_a_file_of_crowds_names_a_way_out_that_works(mmvis, own_shapes, tmp_path):

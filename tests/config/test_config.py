@@ -5,7 +5,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from benchmarks.recipes import options_of
 from mmvis import MmvisError, load_config
+from mmvis.config import PLUS_CONFIG
 from mmvis.config.compare import differences
 from mmvis.config.loader import parse_option
 from mmvis.paths import CONFIGS
@@ -21,6 +23,12 @@ def write(path, text, encoding="utf-8"):
 def test_shipped_configs_load_by_name_and_have_their_own_work_dir(name):
     assert load_config(name).work_dir == f"work_dirs/{name}"
     gc.collect()  # Some unions of constrained types crash msgspec's collector hook.
+
+
+def test_the_ablations_groups_add_up_to_the_plus_recipe():
+    assert load_config(DEFAULT, options_of("plus") | {"work_dir": "w"}) == load_config(
+        PLUS_CONFIG, {"work_dir": "w"}
+    )
 
 
 def test_a_file_of_the_original_means_what_the_default_config_means(tmp_path):

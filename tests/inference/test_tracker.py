@@ -79,6 +79,40 @@ def test_a_running_mean_outlasts_one_odd_embedding(momentum, track):
     assert update((HERE, 0.9, 0, (3, -1))) == [track]
 
 
+@pytest.mark.parametrize(("similarity", "track"), [("product", 1), ("cosine", 0)])
+def test_cosines_do_not_favour_the_longer_embedding(similarity, track):
+    update = tracker(similarity=similarity)
+    update((HERE, 0.9, 0, (1, 0)), (HERE, 0.9, 0, (5, 5)))
+    assert update((HERE, 0.9, 0, RED)) == [track]
+
+
+@pytest.mark.parametrize(("embedding", "track"), [((0.35, 1), 0), ((0.25, 1), 1), ((0, 0), 1)])
+def test_a_low_cosine_opens_a_track(embedding, track):
+    update = tracker(None, similarity="cosine")
+    update((HERE, 0.9, 0, RED))
+    assert update((HERE, 0.9, 0, embedding)) == [track]
+
+
+def test_motion_carries_twins_through_a_crossing():
+    update = tracker((1, 0, 2), conflicts="reassign", motion_weight=4)
+    for x in range(-15, 22, 6):  # From -3 to 3, each lands on the other's last box.
+        twins = [((side, 0, side + 10, 10), 0.9, 0, RED) for side in (x, -x)]
+        assert update(*twins) == [0, 1]
+
+
+@pytest.mark.parametrize("box", [(5, 5, 5, 5), (5, 5, 4.9, 6)])
+def test_boxes_without_area_are_tracked_by_appearance(box):
+    update = tracker(conflicts="reassign", motion_weight=4)
+    update((box, 0.9, 0, RED))
+    assert update((THERE, 0.9, 0, OTHER), (box, 0.9, 0, RED)) == [1, 0]
+
+
+def test_a_faint_detection_continues_a_track_but_opens_none():
+    update = tracker(open_thr=0.5)
+    assert update((HERE, 0.9, 0, RED), (THERE, 0.4, 0, BLUE)) == [0, DROPPED]
+    assert update((HERE, 0.1, 0, RED), (THERE, 0.5, 0, BLUE)) == [0, 1]
+
+
 def test_mean_class_scores_give_several_records_weighted_by_length():
     seen = [np.array([0.5, 0.4, 0.0]), np.array([0.1, 0.8, 0.0])]
     frames = [[Sighting(0, 0, 0.5, HERE, {}, scores)] for scores in seen] + [[]] * 6

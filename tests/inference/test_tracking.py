@@ -175,8 +175,24 @@ def test_streams_share_a_model(checkpoint, frames, tmp_path, device, monkeypatch
     assert alone[0][0][0].mask.shape == (101, 128)
 
 
+@on_each_device
+def test_duplicates_are_left_out_by_default(checkpoint, frames, device):
+    def objects(options):
+        stream = load_model(
+            checkpoint, options={"test_cfg.rcnn.max_per_img": 20} | options
+        ).stream()
+        return stream.push(frames[0]).objects
+
+    kept, everything = objects({}), objects({"test_cfg.rcnn.max_covered": 1})
+    assert set() < {own.box for own in kept} < {own.box for own in everything}
+    assert max(own.score for own in kept) == max(own.score for own in everything)
+
+
 def test_a_streams_memory_is_bounded_and_odd_frames_are_refused(checkpoint, frames):
-    options = {"test_cfg.tracker.max_age": 2, "model.track_head.bbox_dummy_iou": 1000}
+    options = {
+        "test_cfg": {"tracker": {"max_age": 2}, "rcnn": {"max_covered": 1}},
+        "model.track_head": {"match_coeff": (1, 1, 1), "bbox_dummy_iou": 1000},
+    }
     stream = load_model(checkpoint, options=options).stream()  # Every detection is a new track.
     assert isinstance(stream, Stream)
     assert [stream.push(frame) for frame in frames][-1].objects[-1].track == 48

@@ -122,7 +122,7 @@ def test_a_run_with_every_extra_setting_goes_on_exactly(run, before_step):
     options = {
         "data.train": {"least_crop": 0.5, "colour_jitter": 0.3, "overhead": True},
         "lr_config": {"policy": "cosine", "step": None},
-        "optimizer_config.average": 0.9,
+        "optimizer.backbone_lr_mult": 0.5,
         "train_cfg.rcnn.match_negatives": "batch",
         "total_epochs": 1,
     }
@@ -131,8 +131,6 @@ def test_a_run_with_every_extra_setting_goes_on_exactly(run, before_step):
     with pytest.raises(Unfinished):
         run(options)
     assert_same_run(whole, run(options))
-    name, stored = "box_head.classifier.bias", load(whole)
-    assert not torch.equal(stored["state_dict"][name], stored["optimizer"]["latest_weights"][name])
 
 
 def test_the_command_says_unfinished_by_its_status(mmvis, shapes, tmp_path, before_step):

@@ -12,7 +12,7 @@ from mmvis.training.step import TrainStep
 from tests.support import compute_on, first_batch, on_each_device, pairs_of, tiny_config
 
 SGD = {"_delete_": True, "type": "SGD", "lr": 0.01, "momentum": 0.9, "weight_decay": 0.1}
-ADAMW = {"_delete_": True, "type": "AdamW", "lr": 0.01, "weight_decay": 0.1}
+ADAMW = {"_delete_": True, "type": "AdamW", "lr": 0.01, "backbone_lr_mult": 0.1}
 
 
 def new_step(config, device, dtype=torch.float32, graphs=True):
@@ -22,11 +22,15 @@ def new_step(config, device, dtype=torch.float32, graphs=True):
 
 
 @on_each_device
-def test_updates_match_a_plain_torch_loop(device, shapes):
-    config = tiny_config(shapes, {"optimizer": SGD, "optimizer_config.grad_clip.max_norm": 1.0})
+@pytest.mark.parametrize("share", [1, 0.1])
+def test_updates_match_a_plain_torch_loop(device, share, shapes):
+    options = {"optimizer": SGD | {"backbone_lr_mult": share}}
+    config = tiny_config(shapes, options | {"optimizer_config.grad_clip.max_norm": 1.0})
     model = start_model(config, "abc", None).to(device)
     step = TrainStep(copy.deepcopy(model), compute_on(device), World())
-    optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, weight_decay=0.1)
+    heads = [own for name, own in model.named_parameters() if not name.startswith("backbone")]
+    groups = [{"params": heads}, {"params": model.backbone.parameters()}]
+    optimizer = torch.optim.SGD(groups, 0.01, momentum=0.9, weight_decay=0.1)
     for index, rate in enumerate([0.01, 0.02, 0.005]):
         batch = first_batch(config, index)
         report = step([batch], rate).read()
@@ -37,7 +41,7 @@ def test_updates_match_a_plain_torch_loop(device, shapes):
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         assert report["grad_norm"] == pytest.approx(norm.item(), rel=1e-3)
         assert norm > 1
-        optimizer.param_groups[0]["lr"] = rate
+        optimizer.param_groups[0]["lr"], optimizer.param_groups[1]["lr"] = rate, share * rate
         optimizer.step()
     torch.testing.assert_close(step.model.state_dict(), model.state_dict(), atol=1e-5, rtol=0)
 
@@ -58,19 +62,6 @@ def test_a_non_finite_update_changes_nothing(device, optimizer, shapes):
         assert not step([batch], 0.001).read()["skipped"]
         assert step.flat.values.isfinite().all()
         assert not torch.equal(step.flat.values, before[0])
-
-
-@on_each_device
-def test_the_average_of_the_weights(device, shapes):
-    config = tiny_config(shapes, {"optimizer_config.average": 0.15})
-    step, mean = new_step(config, device), 0
-    for index, share in enumerate([1, 0.9, 0.85]):
-        step([first_batch(config, index)], 0.01)
-        latest = step.flat.values.clone()
-        mean = mean + share * (latest - mean)
-    with step.averaged():
-        torch.testing.assert_close(step.flat.values, mean)
-    assert torch.equal(step.flat.values, latest) and not torch.allclose(latest, mean)
 
 
 @pytest.mark.gpu
