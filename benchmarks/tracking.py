@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import tempfile
-from fractions import Fraction
 from itertools import count
 from pathlib import Path
 
@@ -18,7 +17,7 @@ def repeat(video: Path, frames: int, out: Path) -> Path:
     with av.open(str(video)) as source, av.open(str(out), "w") as target:
         stream = source.streams.video[0]
         copy, written, shift = target.add_stream_from_template(stream), 0, 0
-        period = round(1 / Fraction(stream.average_rate * stream.time_base))
+        period = round(1 / float(stream.average_rate * stream.time_base))
         for _ in count():
             source.seek(0)
             for packet in filter(lambda packet: packet.size, source.demux(stream)):

@@ -15,14 +15,14 @@ test_cfg = dict(
         similarity="cosine",
         motion_weight=4.0,
         momentum=0.5,
-        open_thr=0.3,
+        open_thr=0.4,
         classes_per_track=3,
         length_power=0.5,
     ),
 )
 
 # Small scales zoom out and crops zoom in, so no canvas is larger than the default's.
-data = dict(train=dict(img_scale=[(384, 216), (640, 360)], least_crop=0.6, colour_jitter=0.3))
+data = dict(train=dict(img_scale=[(448, 252), (640, 360)], least_crop=0.7, colour_jitter=0.3))
 
-optimizer = dict(_delete_=True, type="AdamW", lr=0.0003, weight_decay=0.05, backbone_lr_mult=0.1)
+optimizer = dict(_delete_=True, type="AdamW", lr=0.0003, weight_decay=0.05, backbone_lr_mult=0.3)
 lr_config = dict(policy="cosine", step=None, warmup_iters=200)

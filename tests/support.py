@@ -89,8 +89,9 @@ def write_video(path, frames, times=None, rotation=0):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as file:
         stream = file.add_stream("libx264rgb", 25, {"qp": "0"})
-        stream.height, stream.width, _ = frames[0].shape
-        stream.pix_fmt, stream.codec_context.time_base = "bgr24", Fraction(1, 1000)
+        codec = stream.codec_context
+        codec.height, codec.width, _ = frames[0].shape
+        codec.pix_fmt, codec.time_base = "bgr24", Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         for number, pixels in enumerate(frames):

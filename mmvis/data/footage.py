@@ -131,16 +131,18 @@ class VideoFile:
             size = (first.height, first.width) if _turns(first) % 2 else (first.width, first.height)
             require_plausible(self.path, size)
             rate = stream.average_rate or stream.guessed_rate or DEFAULT_RATE
-            return _Header(size, rate, stream.frames or None)
+            return _Header(size, Fraction(rate.numerator, rate.denominator), stream.frames or None)
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
         import av
 
+        # Before 19, PyAV refuses tags that are not UTF-8 unless it is told otherwise.
+        lenient = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
         try:
             # A name is never a URL, and a playlist cannot send for one.
             options = {"protocol_whitelist": "file"}
-            file = av.open(f"file:{self.path}", options=options, metadata_errors="ignore")
+            file = av.open(f"file:{self.path}", options=options, **lenient)
         except av.FFmpegError as error:
             raise MmvisError(
                 f"Cannot open {self.path} as a video: {error.strerror}. Give a whole video file, "
@@ -151,7 +153,7 @@ class VideoFile:
             if stream is None or stream.codec_context is None:
                 raise MmvisError(f"{self.path} holds no video that can be decoded.")
             stream.codec_context.options["max_pixels"] = str(limits.SIDE**2)
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             yield stream
 
     def _decode(self, stream: Any) -> Generator[Any, None, None]:

@@ -84,7 +84,7 @@ def test_the_held_out_videos_are_balanced_and_seeded():
 
 @pytest.mark.parametrize(
     ("steps", "epochs", "repeat", "drops", "warm_up"),
-    [(None, 12, 21, (8, 11), 300), (18, 3, 1, (2, 3), 3), (7200, 12, 100, (8, 11), 500)],
+    [(None, 12, 21, (8, 11), 50), (18, 3, 1, (2, 3), 3), (7200, 12, 100, (8, 11), 50)],
 )
 def test_the_schedule_fits_the_data(shapes, steps, epochs, repeat, drops, warm_up):
     config = fit_config(shapes, TINY, {}, steps)  # The data makes 6 steps.

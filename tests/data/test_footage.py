@@ -25,6 +25,14 @@ def test_rotation_and_uneven_times(tmp_path, rotation):
     assert [shot.time for shot in shots] == pytest.approx([(t - 100) / 1000 for t in times])
 
 
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    path = write_video(tmp_path / "old.mp4", FRAMES)
+    content = path.read_bytes()
+    assert b"VideoHandler" in content
+    path.write_bytes(content.replace(b"VideoHandler", "VidéoHandler".encode("latin-1")))
+    assert len(list(VideoFile(path).shots())) == len(FRAMES)
+
+
 @pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, -1)])
 def test_frames_are_in_numeric_order_turned_by_exif_and_free_of_clutter(
     tmp_path, orientation, turns
