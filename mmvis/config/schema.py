@@ -164,7 +164,7 @@ class ProposalConfig(Section):
     nms_post: Count
     max_num: Count
     nms_thr: Fraction
-    min_bbox_size: NonNegative = 0
+    min_bbox_size: NonNegative = 0.0
     nms_across_levels: bool = False
 
 
@@ -202,7 +202,7 @@ class DetectionConfig(Section):
     nms: NmsConfig
     max_per_img: Count
     mask_thr_binary: Fraction
-    max_covered: Fraction = 1
+    max_covered: Fraction = 1.0
 
 
 class TrackerConfig(Section):
