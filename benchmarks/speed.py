@@ -43,7 +43,7 @@ from mmvis.training.workdir import WorkDir
 
 T = TypeVar("T")
 
-WARM_UP_STEPS = 60  # In these, each canvas is met and recorded.
+WARM_UP_STEPS, TIMED_STEPS = 60, 500  # In the first, each canvas is met and recorded.
 
 
 class CountingPredictor(Predictor):
@@ -61,8 +61,8 @@ def new_model(config: Config) -> MaskTrackRCNN:
 
 
 def time_training(config: Config) -> float:
-    """Milliseconds a step in a real run of one epoch, by its own records."""
-    records = read_metrics(WorkDir(train(config, restart=True).parent))[WARM_UP_STEPS:]
+    """Milliseconds a step at the end of a real run, by its own records."""
+    records = read_metrics(WorkDir(train(config, restart=True).parent))[-TIMED_STEPS:]
     return 1000 * fmean(record["time"] for record in records)
 
 
@@ -152,7 +152,7 @@ def main() -> None:
 def run(video: Path, root: Path, options: dict[str, object], with_peer: bool) -> None:
     files = workload.write_frames(video, root)
     mixed = [files["wide"]] * 8 + [files["upright"], files["cut"]]
-    videos = 8 * (WARM_UP_STEPS + 500) // workload.VIDEO_LENGTH
+    videos = 8 * (WARM_UP_STEPS + TIMED_STEPS) // workload.VIDEO_LENGTH
     torch.save(workload.seeded_mask_rcnn().state_dict(), root / "weights.pth")
     common = {
         "data.train": workload.write_annotations(mixed, videos, root / "train.json"),
@@ -198,7 +198,7 @@ def run(video: Path, root: Path, options: dict[str, object], with_peer: bool) ->
     row("  detections a frame", *(figures["detections"] for figures, _ in tests))
     row("  GPU memory (GiB)", *(memory for _, memory in tests))
     row("One frame (ms)", time_one_frame(config, dataset, compute))
-    plus = configure({}, PLUS_CONFIG)
+    plus = configure({"total_epochs": 2}, PLUS_CONFIG)  # Its rarer canvases take longer to meet.
     row("The plus recipe's step (ms)", time_training(plus))
     figures = time_inference(plus, dataset, compute)
     row("  its inference (frames/s)", figures["fps"])

@@ -245,7 +245,8 @@ def _decompress(texts: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int
     fresh = bounds[:-1, None] + (0, 1, 2)
     fresh = fresh[fresh < bounds[1:, None]]
     for parity in range(min(2, len(values))):
-        lane, starts = values[parity::2], fresh[fresh % 2 == parity] // 2
+        # A copy, because NumPy sums a contiguous array several times as fast.
+        lane, starts = values[parity::2].copy(), fresh[fresh % 2 == parity] // 2
         lane[starts[1:]] -= np.add.reduceat(lane, starts)[:-1]
-        lane.cumsum(out=lane)
+        values[parity::2] = lane.cumsum(out=lane)
     return values, bounds
