@@ -84,7 +84,8 @@ def start_model(config: Config, classes: Sequence[str], weights: Weights | None)
         "Starting from %s (%s, %d classes).", weights.path, weights.dialect, weights.class_count
     )
     kept = [name for row, name in enumerate(classes) if row in rows]
-    log.info("Kept all shared layers, and the rows of %d classes: %s", len(kept), listing(kept))
+    also = f", and the rows of {len(kept)} classes: {listing(kept)}" if kept else "."
+    log.info("Kept all shared layers%s", also)
     if others := [name for name in classes if name not in kept]:
         log.info("Fresh: the rows of %d classes: %s", len(others), listing(others))
     if new_head:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from mmvis import load_config
+from mmvis.config import PLUS_CONFIG
 from mmvis.data.footage import VideoFile
 from mmvis.data.holdout import choose
 from mmvis.training.finetune import fit_config
@@ -94,6 +95,17 @@ def test_the_schedule_fits_the_data(shapes, steps, epochs, repeat, drops, warm_u
     assert fit_config(shapes, TINY, {"total_epochs": 24}, steps).lr_config.step == (16, 22)
 
 
+def test_fine_tuning_follows_the_plus_recipe_but_lists_each_track_once(shapes):
+    config, plus = fit_config(shapes, None, {}, None), load_config(PLUS_CONFIG)
+    assert (config.optimizer, config.lr_config) == (plus.optimizer, plus.lr_config)
+    tracker = config.test_cfg.tracker
+    assert (tracker.similarity, tracker.classes_per_track, tracker.length_power) == (
+        "cosine",
+        None,
+        0,
+    )
+
+
 def test_awkward_labels_train(mmvis, own_shapes, tmp_path):
     """One class, a mask one pixel wide, a video with one labelled frame, and one with no object."""
 
@@ -120,7 +132,6 @@ def test_awkward_labels_train(mmvis, own_shapes, tmp_path):
     again = ("--load-from", run / "latest.pth", "--work-dir", tmp_path / "next", "--dry-run")
     stored = read_json(mmvis("finetune", own_shapes, *again)[1].strip())
     assert stored["model"]["backbone"]["depth"] == 18
-    assert fit_config(own_shapes, None, {}, None).optimizer.backbone_lr_mult < 1  # the plus recipe
 
 
 def test_a_file_of_crowds_names_a_way_out_that_works(mmvis, own_shapes, tmp_path):
