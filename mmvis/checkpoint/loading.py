@@ -111,6 +111,14 @@ def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> 
             "mmvis test with the categories that it was trained on."
         )
     model = _build(config, names or expected, weights)
+    if weights.geometry and weights.geometry.name != model.geometry.name:
+        log.warning(
+            "%s has the %s geometry, and will lose accuracy under the config's %s. "
+            "Add --cfg-options model.geometry=None.",
+            weights.path,
+            weights.geometry.name,
+            model.geometry.name,
+        )
     tensors = weights.tensors
     if not weights.expects_match_head and not weights.has_match_head:
         log.warning(

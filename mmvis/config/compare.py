@@ -5,12 +5,15 @@ from typing import Any
 
 import msgspec
 
+from mmvis.config.check import check
 from mmvis.config.schema import Config
 
 
 def differences(stored: dict[str, Any], config: Config) -> dict[str, str]:
     """For each dotted key whose value differs, a line that shows both values."""
-    before = dict(_leaves(msgspec.to_builtins(msgspec.convert(stored, Config))))
+    before = dict(
+        _leaves(msgspec.to_builtins(check(stored, "The config stored in the checkpoint")))
+    )
     after = dict(_leaves(msgspec.to_builtins(config)))
     return {
         key: f"{key}: was {before.get(key)!r}, is now {after.get(key)!r}"

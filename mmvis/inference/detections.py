@@ -28,16 +28,17 @@ class FrameDetections(NamedTuple):
     class_scores: NDArray[np.float32]  # [N, classes]
     embeddings: NDArray[np.float32]  # [N, width]
     masks: list[rle.Rle]
+    full: bool = False  # whether max_per_img was reached, duplicates included; no file keeps this
 
     def select(self, keep: NDArray[np.bool_]) -> "FrameDetections":
         if keep.all():
             return self
         rows = np.flatnonzero(keep)
         masks = [self.masks[row] for row in rows]
-        return FrameDetections._make([*(own[rows] for own in self[:-1]), masks])
+        return self._replace(masks=masks, **{name: getattr(self, name)[rows] for name in _ARRAYS})
 
 
-_ARRAYS = FrameDetections._fields[:-1]
+_ARRAYS = FrameDetections._fields[:-2]
 
 
 def origin(config: Config, checkpoint: Path, annotations: Annotations) -> str:
@@ -76,7 +77,7 @@ def load(path: Path, origin: str, annotations: Annotations) -> list[list[FrameDe
 
     def frame(start: int, end: int, size: tuple[int, int]) -> FrameDetections:
         masks = [{"size": size, "counts": text} for text in texts[start:end]]
-        return FrameDetections._make([*(array[start:end] for array in arrays), masks])
+        return FrameDetections._make([*(array[start:end] for array in arrays), masks, False])
 
     return [
         [frame(*span, (video.height, video.width)) for span in islice(spans, len(video.file_names))]

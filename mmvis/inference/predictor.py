@@ -91,7 +91,7 @@ class Predictor:
             # Copies, so that the pinned memory can serve the next batch.
             columns, masks = [tensor.numpy().copy() for tensor in numbers.wait()], iter(pasted())
             frames = (
-                FrameDetections._make([*own, list(islice(masks, len(own[0])))])
+                FrameDetections._make([*own, list(islice(masks, len(own[0]))), bool(own[1].all())])
                 for own in zip(*columns, strict=True)
             )
             return [frame.select(frame.scores > 0) for frame in frames]

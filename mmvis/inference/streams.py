@@ -71,6 +71,7 @@ class TrackedFrame:
     time: float | None  # seconds since the first frame, if the source tells
     image: Frame  # [height, width, 3] uint8 BGR
     objects: list[TrackedObject]
+    full: bool  # The detections reached their limit, so objects may be missing.
 
 
 class Model:
@@ -119,7 +120,8 @@ class Model:
             with closing(prefetch(load, jobs, min(threads, _MOST_THREADS))) as ahead:
                 for found in predictor.detect(batches()):
                     shot, image = waiting.popleft()
-                    yield TrackedFrame(shot.number, shot.time, image, stream._link(found))
+                    objects = stream._link(found)
+                    yield TrackedFrame(shot.number, shot.time, image, objects, found.full)
 
 
 class Stream:
@@ -137,7 +139,7 @@ class Stream:
         require_plausible("The frame", size)
         (found,) = self._predictor.detect([self._predictor.prepare([image], size, rows=1)])
         self._pushed += 1
-        return TrackedFrame(self._pushed - 1, time, image, self._link(found))
+        return TrackedFrame(self._pushed - 1, time, image, self._link(found), found.full)
 
     def _link(self, found: FrameDetections) -> list[TrackedObject]:
         names, label_of = self._predictor.model.classes, self._tracker.label_of

@@ -43,12 +43,13 @@ class Tracker:
         """
         affinity = self._affinity(boxes, scores, labels, embeddings)
         most = self.config.max_tracks
-        openings = len(boxes) if most is None else most - len(self.ids)
         if self.config.conflicts == "drop" and most is None:
             choices = _winners_take_all(affinity)
         else:
-            choices = _one_to_one(affinity, scores, openings)
+            choices = _one_to_one(affinity, scores)
         choices[(choices == _NEW) & (scores < self.config.open_thr)] = _NONE
+        if most is not None:
+            _limit_openings(choices, affinity, scores, most - len(self.ids))
 
         winners = np.flatnonzero(choices >= 0)
         continued, tracks = choices[winners], np.full(len(boxes), DROPPED)
@@ -132,15 +133,25 @@ def _winners_take_all(affinity: Floats) -> Ints:
     return np.array(choices, np.int64)
 
 
-def _one_to_one(affinity: Floats, scores: Floats, openings: int) -> Ints:
+def _one_to_one(affinity: Floats, scores: Floats) -> Ints:
     """The assignment with the most gain over opening a track, each gain weighted by its score."""
     tracks = affinity.shape[1] - 1
-    rows = np.argsort(-scores, kind="stable")[: tracks + openings]
+    rows = np.argsort(-scores, kind="stable")
     gains = (affinity[rows, 1:] - affinity[rows, :1]) * scores[rows, None]
-    chosen, columns = best_pairs(np.pad(gains, ((0, 0), (0, min(openings, len(rows))))))
+    chosen, columns = best_pairs(np.pad(gains, ((0, 0), (0, len(rows)))))
     choices = np.full(len(scores), _NONE)
     choices[rows[chosen]] = np.where(columns < tracks, columns, _NEW)
     return choices
+
+
+def _limit_openings(choices: Ints, affinity: Floats, scores: Floats, openings: int) -> None:
+    """Only the best `openings` open a track. The next best take the tracks that are left free."""
+    order = np.argsort(-scores, kind="stable")
+    surplus = order[choices[order] == _NEW][openings:]
+    free = np.setdiff1d(np.arange(affinity.shape[1] - 1), choices)
+    choices[surplus] = _NONE
+    rows, columns = best_pairs(affinity[np.ix_(surplus[: len(free)], free + 1)])
+    choices[surplus[rows]] = free[columns]
 
 
 def _centres(boxes: Floats) -> Floats:

@@ -122,7 +122,7 @@ def _track(
                 log.warning(
                     "%s starts almost black. If it has 12 bits in 16, scale it up.", source.title
                 )
-            frames, full = frames + 1, full + (len(frame.objects) >= most)
+            frames, full = frames + 1, full + frame.full
             tracks = max([tracks, *(own.track for own in frame.objects)])
             bar.update()
             yield frame

@@ -25,7 +25,7 @@ class Detections(NamedTuple):
     """Boxes are in the pixels of the frame before it was resized."""
 
     boxes: Tensor  # [B, D, 4]
-    scores: Tensor  # [B, D], zero for padding
+    scores: Tensor  # [B, D], zero for padding, and negated for duplicates
     labels: Tensor  # [B, D]
     class_scores: Tensor  # [B, D, K]
     embeddings: Tensor  # [B, D, width]
@@ -114,6 +114,6 @@ class MaskTrackRCNN(nn.Module):
         masks, mask_boxes = self.mask_head.place(masks, boxes)
         if test.rcnn.max_covered < 1:
             covered = covered_share(objects, masks > test.rcnn.mask_thr_binary, mask_boxes)
-            scores = scores.where(covered <= test.rcnn.max_covered, 0)
+            scores = scores.where(covered <= test.rcnn.max_covered, -scores)
         mask_boxes = mask_boxes.where(scores[..., None] > 0, 0)
         return Detections(boxes, scores, labels, class_scores, embeddings, masks, mask_boxes)

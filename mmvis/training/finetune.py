@@ -73,6 +73,7 @@ def fit_config(
         "model.mask_head.num_classes": None,
         # Each track once and with its plain score, as eval --identity and show want it.
         "test_cfg.tracker": {"classes_per_track": None, "length_power": 0},
+        **({} if base else {"model.geometry": None}),  # A short run should not have to relearn it.
         "work_dir": f"work_dirs/{training.absolute().parent.name}",
         "resume_from": None,
         "seed": None,

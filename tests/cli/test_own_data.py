@@ -98,6 +98,7 @@ def test_the_schedule_fits_the_data(shapes, steps, epochs, repeat, drops, warm_u
 def test_fine_tuning_follows_the_plus_recipe_but_lists_each_track_once(shapes):
     config, plus = fit_config(shapes, None, {}, None), load_config(PLUS_CONFIG)
     assert (config.optimizer, config.lr_config) == (plus.optimizer, plus.lr_config)
+    assert config.model.geometry is None
     tracker = config.test_cfg.tracker
     assert (tracker.similarity, tracker.classes_per_track, tracker.length_power) == (
         "cosine",

@@ -71,6 +71,13 @@ def test_a_known_number_of_objects_is_never_exceeded_and_never_expires():
     assert update((HERE, 0.9, 0, BLUE), (THERE, 0.9, 0, OTHER)) == [1, 0]
 
 
+def test_with_a_known_number_a_stray_detection_does_not_displace_a_match():
+    update, red = tracker(max_tracks=2, open_thr=0.2), (HERE, 0.9, 0, RED)
+    update(red, (THERE, 0.9, 0, BLUE))
+    assert update(red, (HERE, 0.35, 0, OTHER), (THERE, 0.3, 0, BLUE)) == [0, DROPPED, 1]
+    assert update(red, (HERE, 0.1, 0, OTHER)) == [0, DROPPED]
+
+
 @pytest.mark.parametrize(("momentum", "track"), [(0, 1), (0.8, 0)])
 def test_a_running_mean_outlasts_one_odd_embedding(momentum, track):
     update = tracker(None, momentum=momentum)

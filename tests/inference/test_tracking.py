@@ -20,7 +20,7 @@ from mmvis.checkpoint import native
 from mmvis.checkpoint.containers import write_container
 from mmvis.data.footage import VideoFile
 from mmvis.model.masktrack import MaskTrackRCNN
-from tests.support import on_each_device, read_json, start_mmvis, tiny_config, write_video
+from tests.support import TINY, on_each_device, read_json, start_mmvis, tiny_config, write_video
 
 CLASSES = ["=1+1", 'mé, "b"']
 
@@ -177,15 +177,26 @@ def test_streams_share_a_model(checkpoint, frames, tmp_path, device, monkeypatch
 
 @on_each_device
 def test_duplicates_are_left_out_by_default(checkpoint, frames, device):
-    def objects(options):
+    def tracked(options):
         stream = load_model(
             checkpoint, options={"test_cfg.rcnn.max_per_img": 20} | options
         ).stream()
-        return stream.push(frames[0]).objects
+        return stream.push(frames[0])
 
-    kept, everything = objects({}), objects({"test_cfg.rcnn.max_covered": 1})
+    frame, everything = tracked({}), tracked({"test_cfg.rcnn.max_covered": 1}).objects
+    kept = frame.objects
+    assert frame.full and not tracked({"test_cfg.rcnn.score_thr": 1}).full
     assert set() < {own.box for own in kept} < {own.box for own in everything}
     assert max(own.score for own in kept) == max(own.score for own in everything)
+
+
+def test_a_stored_config_with_an_unknown_key_is_refused(mmvis, checkpoint, shapes, tmp_path):
+    content = torch.load(checkpoint)
+    content["meta"]["config"]["optimizer"]["of_a_later_release"] = 1
+    torch.save(content, tmp_path / "later.pth")
+    flags = ("--out", tmp_path / "r.json", "--cfg-options", f"data_root={shapes}")
+    status, _, log = mmvis("test", TINY, tmp_path / "later.pth", *flags)
+    assert status == 1 and "unknown key optimizer.of_a_later_release" in log
 
 
 def test_a_streams_memory_is_bounded_and_odd_frames_are_refused(checkpoint, frames):
