@@ -1,13 +1,12 @@
 """Trains a config under several seeds with the real commands, and scores both splits."""
 
 import argparse
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
+from benchmarks.commands import mmvis
 from mmvis import load_config
 from mmvis.config.loader import parse_option
 from mmvis.config.schema import SplitConfig
@@ -21,14 +20,8 @@ def run_seed(name: str, options: list[str], seed: int, root: Path) -> dict[str, 
     config = load_config(name, dict(map(parse_option, options)))
     work_dir = WorkDir(root / str(seed))
 
-    def mmvis(*arguments: object) -> None:
-        command = [sys.executable, "-m", "mmvis", *map(str, arguments), *options]
-        done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode:
-            raise SystemExit(done.stderr)
-
     start = time.perf_counter()
-    mmvis("train", name, "--work_dir", work_dir.path, "--cfg-options", f"seed={seed}")
+    mmvis("train", name, "--work_dir", work_dir.path, "--cfg-options", f"seed={seed}", *options)
     records = [record for record in read_metrics(work_dir) if record["mode"] == "train"]
     last = [r["loss"] for r in records if r["epoch"] == config.total_epochs and not r["skipped"]]
     figures = {"train (s)": time.perf_counter() - start, "last loss": fmean(last)}
@@ -40,7 +33,7 @@ def run_seed(name: str, options: list[str], seed: int, root: Path) -> dict[str, 
     def test(title: str, split: SplitConfig) -> tuple[str, float]:
         out, (ann_file, img_prefix) = work_dir.path / f"{title}.json", split.sources[0]
         data = (f"data.test.ann_file={ann_file}", f"data.test.img_prefix={img_prefix}")
-        mmvis("test", name, work_dir.latest, "--out", out, "--cfg-options", *data)
+        mmvis("test", name, work_dir.latest, "--out", out, "--cfg-options", *data, *options)
         return f"{title} AP", 100 * evaluate(find_annotations(ann_file), out).summary["AP"]
 
     with ThreadPoolExecutor() as pool:

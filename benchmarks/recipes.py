@@ -4,8 +4,6 @@ Variants that train alike share their runs and detections, and a finished run is
 """
 
 import argparse
-import subprocess
-import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,6 +17,7 @@ from statistics import fmean, stdev
 import msgspec
 from msgspec.structs import replace
 
+from benchmarks.commands import mmvis
 from mmvis import load_config
 from mmvis.config import PLUS_CONFIG, Config
 from mmvis.config.loader import parse_option
@@ -66,18 +65,11 @@ def files_of(config: Config, root: Path) -> tuple[Path, Path]:
 
 def train_and_detect(configs: list[Config], root: Path) -> None:
     """The configs share a checkpoint."""
-
-    def mmvis(*arguments: object) -> None:
-        command = [sys.executable, "-m", "mmvis", *map(str, arguments)]
-        if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
-            raise SystemExit(done.stderr)
-
     for config in configs:
         checkpoint, kept = files_of(config, root)
         if not kept.exists():
-            write_json(
-                file := kept.with_suffix(".json"), replace(config, work_dir=str(kept.parent))
-            )
+            file = kept.with_suffix(".json")
+            write_json(file, replace(config, work_dir=str(kept.parent)))
             if config is configs[0]:
                 mmvis("train", file)
             mmvis("test", file, checkpoint, "--detections", kept)
