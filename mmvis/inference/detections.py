@@ -38,7 +38,7 @@ class FrameDetections(NamedTuple):
         return self._replace(masks=masks, **{name: getattr(self, name)[rows] for name in _ARRAYS})
 
 
-_ARRAYS = FrameDetections._fields[:-2]
+_ARRAYS = ("boxes", "scores", "labels", "class_scores", "embeddings")
 
 
 def origin(config: Config, checkpoint: Path, annotations: Annotations) -> str:
@@ -67,7 +67,7 @@ def load(path: Path, origin: str, annotations: Annotations) -> list[list[FrameDe
         with np.load(path) as file:
             if file["origin"] != origin:
                 raise ValueError("they come from other weights, videos or detection settings")
-            arrays, counts = [file[name] for name in _ARRAYS], file["counts"].tolist()
+            arrays, counts = {name: file[name] for name in _ARRAYS}, file["counts"].tolist()
             texts = file["masks"].tobytes().decode().split(" ")
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise MmvisError(
@@ -76,8 +76,8 @@ def load(path: Path, origin: str, annotations: Annotations) -> list[list[FrameDe
     spans = pairwise(accumulate(counts, initial=0))
 
     def frame(start: int, end: int, size: tuple[int, int]) -> FrameDetections:
-        masks = [{"size": size, "counts": text} for text in texts[start:end]]
-        return FrameDetections._make([*(array[start:end] for array in arrays), masks, False])
+        masks = [rle.Rle(size=size, counts=text) for text in texts[start:end]]
+        return FrameDetections(masks=masks, **{k: own[start:end] for k, own in arrays.items()})
 
     return [
         [frame(*span, (video.height, video.width)) for span in islice(spans, len(video.file_names))]

@@ -90,10 +90,11 @@ class Predictor:
         def finish() -> list[FrameDetections]:
             # Copies, so that the pinned memory can serve the next batch.
             columns, masks = [tensor.numpy().copy() for tensor in numbers.wait()], iter(pasted())
-            frames = (
-                FrameDetections._make([*own, list(islice(masks, len(own[0]))), bool(own[1].all())])
-                for own in zip(*columns, strict=True)
-            )
-            return [frame.select(frame.scores > 0) for frame in frames]
+            frames = []
+            for boxes, scores, labels, class_scores, embeddings in zip(*columns, strict=True):
+                own, full = list(islice(masks, len(scores))), bool(scores.all())
+                frame = FrameDetections(boxes, scores, labels, class_scores, embeddings, own, full)
+                frames.append(frame.select(scores > 0))
+            return frames
 
         return finish
