@@ -83,7 +83,7 @@ class RoiLayerConfig(Section):
 
 class RoiExtractorConfig(Section):
     roi_layer: RoiLayerConfig
-    finest_scale: Positive = 56
+    finest_scale: Positive = 56.0
     featmap_strides: tuple[int, ...] = (4, 8, 16, 32)
     out_channels: int | None = None
     type: Literal["SingleRoIExtractor"] = "SingleRoIExtractor"
@@ -105,7 +105,7 @@ class TrackHeadConfig(Section):
     num_fcs: Count
     fc_out_channels: Count
     match_coeff: tuple[float, float, float] | None = None
-    bbox_dummy_iou: float = 0
+    bbox_dummy_iou: float = 0.0
     in_channels: int | None = None
     roi_feat_size: int | None = None
     with_avg_pool: bool = False
@@ -142,8 +142,8 @@ class ModelConfig(Section):
 class AssignerConfig(Section):
     pos_iou_thr: Fraction
     neg_iou_thr: Fraction
-    min_pos_iou: Fraction = 0
-    ignore_iof_thr: float = -1
+    min_pos_iou: Fraction = 0.0
+    ignore_iof_thr: float = -1.0
     type: Literal["MaxIoUAssigner"] = "MaxIoUAssigner"
 
 
@@ -151,7 +151,7 @@ class SamplerConfig(Section):
     num: Count
     pos_fraction: Fraction
     add_gt_as_proposals: bool
-    neg_pos_ub: float = -1
+    neg_pos_ub: float = -1.0
     type: Literal["RandomSampler"] = "RandomSampler"
 
     @property
@@ -173,7 +173,7 @@ class RpnTrainConfig(Section):
     sampler: SamplerConfig
     allowed_border: int
     smoothl1_beta: NonNegative
-    pos_weight: float = -1
+    pos_weight: float = -1.0
     debug: bool = False
 
 
@@ -182,7 +182,7 @@ class RoiTrainConfig(Section):
     sampler: SamplerConfig
     mask_size: int | None = None
     match_negatives: Literal["pair", "batch"] = "pair"
-    pos_weight: float = -1
+    pos_weight: float = -1.0
     debug: bool = False
 
 
@@ -208,13 +208,13 @@ class DetectionConfig(Section):
 class TrackerConfig(Section):
     conflicts: Literal["drop", "reassign"] = "drop"
     similarity: Literal["product", "cosine"] = "product"
-    motion_weight: NonNegative = 0
-    open_thr: Fraction = 0
-    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0
+    motion_weight: NonNegative = 0.0
+    open_thr: Fraction = 0.0
+    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     max_age: Natural | None = None
     max_tracks: Count | None = None
     classes_per_track: Count | None = None
-    length_power: NonNegative = 0
+    length_power: NonNegative = 0.0
 
 
 class InferenceConfig(Section):
@@ -238,10 +238,10 @@ class SplitConfig(Section):
     img_scale: Annotated[tuple[Count | Scale, ...], Meta(min_length=1, max_length=2)]
     img_norm_cfg: ImageNormConfig
     size_divisor: Annotated[int, Meta(ge=32, multiple_of=32)] = 32
-    flip_ratio: Fraction = 0
+    flip_ratio: Fraction = 0.0
     overhead: bool = False
-    least_crop: Annotated[float, Meta(gt=0, le=1)] = 1
-    colour_jitter: Annotated[float, Meta(ge=0, lt=1)] = 0
+    least_crop: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    colour_jitter: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     with_empty: bool = False
     repeat: Count = 1
     aug_ref_bbox_param: tuple[NonNegative, Annotated[float, Meta(ge=0, lt=1)]] | None = None
@@ -287,15 +287,15 @@ class DataConfig(Section):
 class OptimizerConfig(Section):
     type: Literal["SGD", "AdamW"]
     lr: Positive
-    weight_decay: NonNegative = 0
-    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0
+    weight_decay: NonNegative = 0.0
+    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     nesterov: bool = False
-    backbone_lr_mult: Positive = 1
+    backbone_lr_mult: Positive = 1.0
 
 
 class ClipConfig(Section):
     max_norm: Positive
-    norm_type: Positive = 2
+    norm_type: Positive = 2.0
 
 
 class UpdateConfig(Section):
@@ -313,7 +313,7 @@ class ScheduleConfig(Section):
 
 class CheckpointConfig(Section):
     interval: Count = 1
-    minutes: Positive = 5
+    minutes: Positive = 5.0
     max_keep_ckpts: Annotated[int, Meta(ge=2)] | None = 3
 
 

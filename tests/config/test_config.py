@@ -25,6 +25,12 @@ def test_shipped_configs_load_by_name_and_have_their_own_work_dir(name):
     gc.collect()  # Some unions of constrained types crash msgspec's collector hook.
 
 
+@pytest.mark.parametrize("name", [DEFAULT, PLUS_CONFIG])
+def test_a_config_encodes_alike_whether_its_defaults_are_stated_or_not(name, tmp_path):
+    stated = msgspec.json.encode(load_config(name))  # Kept detections are known by such text.
+    assert msgspec.json.encode(load_config(write(tmp_path / "a.json", stated.decode()))) == stated
+
+
 def test_the_ablations_groups_add_up_to_the_plus_recipe():
     assert load_config(DEFAULT, options_of("plus") | {"work_dir": "w"}) == load_config(
         PLUS_CONFIG, {"work_dir": "w"}
