@@ -12,7 +12,7 @@ from mmvis.config import PLUS_CONFIG
 from mmvis.data.footage import VideoFile
 from mmvis.data.holdout import choose
 from mmvis.training.finetune import fit_config
-from tests.support import TINY, metrics, pairs_of, read_json, write_json
+from tests.support import DEFAULT, TINY, metrics, pairs_of, read_json, write_json
 
 
 def edit(path, change):
@@ -93,6 +93,11 @@ def test_the_schedule_fits_the_data(shapes, steps, epochs, repeat, drops, warm_u
     assert (config.total_epochs, config.data.train.repeat) == (epochs, repeat)
     assert (schedule.step, schedule.warmup_iters) == (drops, warm_up)
     assert fit_config(shapes, TINY, {"total_epochs": 24}, steps).lr_config.step == (16, 22)
+
+
+@pytest.mark.parametrize(("steps", "warm_up"), [(None, 300), (7200, 500)])
+def test_the_warm_up_is_the_configs_or_a_fifth_of_the_run(shapes, steps, warm_up):
+    assert fit_config(shapes, DEFAULT, {}, steps).lr_config.warmup_iters == warm_up
 
 
 def test_fine_tuning_follows_the_plus_recipe_but_lists_each_track_once(shapes):

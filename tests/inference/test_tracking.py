@@ -148,11 +148,16 @@ def test_an_interrupted_run_leaves_usable_files(checkpoint, frames, tmp_path, st
         assert {len(own["segmentations"]) for own in read_json(out / "results.json")} == {count}
 
 
-@on_each_device
-def test_streams_share_a_model(checkpoint, frames, tmp_path, device, monkeypatch):
+@pytest.fixture
+def only_that_device(device, monkeypatch):
+    """load_model takes a GPU if it sees one."""
     if device == "cpu":
         monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@on_each_device
+def test_streams_share_a_model(checkpoint, frames, tmp_path, only_that_device):
     model = load_model(checkpoint, options={"precision": "fp32", "data.frames_per_gpu": 3})
     clips = frames[:8], frames[8:]
     files = [write_video(tmp_path / f"{n}.mkv", clip) for n, clip in enumerate(clips)]
@@ -176,7 +181,7 @@ def test_streams_share_a_model(checkpoint, frames, tmp_path, device, monkeypatch
 
 
 @on_each_device
-def test_duplicates_are_left_out_by_default(checkpoint, frames, device):
+def test_duplicates_are_left_out_by_default(checkpoint, frames, only_that_device):
     def tracked(options):
         stream = load_model(
             checkpoint, options={"test_cfg.rcnn.max_per_img": 20} | options

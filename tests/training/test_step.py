@@ -12,7 +12,7 @@ from mmvis.training.step import TrainStep
 from tests.support import compute_on, first_batch, on_each_device, pairs_of, tiny_config
 
 SGD = {"_delete_": True, "type": "SGD", "lr": 0.01, "momentum": 0.9, "weight_decay": 0.1}
-ADAMW = {"_delete_": True, "type": "AdamW", "lr": 0.01, "backbone_lr_mult": 0.1}
+ADAMW = {"_delete_": True, "type": "AdamW", "lr": 0.01, "weight_decay": 0.1}
 
 
 def new_step(config, device, dtype=torch.float32, graphs=True):
@@ -47,7 +47,7 @@ def test_updates_match_a_plain_torch_loop(device, share, shapes):
 
 
 @on_each_device
-@pytest.mark.parametrize("optimizer", [SGD, ADAMW])
+@pytest.mark.parametrize("optimizer", [SGD, ADAMW, ADAMW | {"backbone_lr_mult": 0.1}])
 def test_a_non_finite_update_changes_nothing(device, optimizer, shapes):
     config = tiny_config(shapes, {"optimizer": optimizer})
     step, batch = new_step(config, device), first_batch(config)
