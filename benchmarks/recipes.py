@@ -126,11 +126,12 @@ def main() -> None:
         runs[files_of(config, args.out)[0]].append(config)
     with ThreadPoolExecutor(args.at_once) as pool:
         list(pool.map(partial(train_and_detect, root=args.out), runs.values()))
-    print("| Variant | AP | HOTA | Switches |\n|---|---|---|---|")
+    print("| Variant | AP | HOTA | Switches | AP by seed |\n|---|---|---|---|---|")
     for variant, configs in table.items():
         rows = [figures(config, args.out) for config in configs]
         cells = (spread([row[key] for row in rows]) for key in rows[0])
-        print(f"| {variant} | {' | '.join(cells)} |", flush=True)
+        by_seed = ", ".join(f"{row['AP']:.1f}" for row in rows)
+        print(f"| {variant} | {' | '.join(cells)} | {by_seed} |", flush=True)
 
 
 if __name__ == "__main__":

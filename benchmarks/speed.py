@@ -60,10 +60,12 @@ def new_model(config: Config) -> MaskTrackRCNN:
     return start_model(config, KNOWN["ytvis2019"], starting_weights(config))
 
 
-def time_training(config: Config) -> float:
-    """Milliseconds a step at the end of a real run, by its own records."""
-    records = read_metrics(WorkDir(train(config, restart=True).parent))[-TIMED_STEPS:]
-    return 1000 * fmean(record["time"] for record in records)
+def time_training(config: Config) -> dict[str, float]:
+    """A step at the end of a real run, by its own records, and what all its steps took besides."""
+    records = read_metrics(WorkDir(train(config, restart=True).parent))
+    times = [record["time"] for record in records]
+    step = fmean(times[-TIMED_STEPS:])
+    return {"ms": 1000 * step, "pauses": sum(times) - step * len(times)}
 
 
 def time_inference(config: Config, dataset: Dataset, compute: Compute) -> dict[str, float]:
@@ -180,26 +182,29 @@ def run(video: Path, root: Path, options: dict[str, object], with_peer: bool) ->
     if with_peer:  # It is slower, so it gets less work.
         with compute.backends():
             peer = Peer(workload.seeded_mask_rcnn(), config, compute)
-            figures, memory = with_memory(lambda: peer.time_training(pairs, 20, 60))
-            steps.append((figures["ms"], memory))
-            rois.append(figures["rois"])
+            steps.append(with_memory(lambda: peer.time_training(pairs, 20, 60)))
+            rois.append(steps[-1][0]["rois"])
             peer = Peer(workload.seeded_mask_rcnn(), config, compute)
             tests.append(with_memory(lambda: peer.time_inference(dataset, 8)))
             del peer
-    row("Training step (ms)", *(ms for ms, _ in steps))
+    row("Training step (ms)", *(figures["ms"] for figures, _ in steps))
+    row("  earlier pauses to record graphs (s)", steps[0][0]["pauses"])
     row("  RoIs an image", *rois)
     row("  GPU memory (GiB)", *(memory for _, memory in steps))
-    ms, memory = with_memory(lambda: time_training(configure({"precision": "fp16"})))
-    row("Training step in fp16 (ms)", ms)
+    figures, memory = with_memory(lambda: time_training(configure({"precision": "fp16"})))
+    row("Training step in fp16 (ms)", figures["ms"])
     row("  GPU memory (GiB)", memory)
     with held_to(5):
-        row("Training step on 5 cores (ms)", time_training(config))
+        row("Training step on 5 cores (ms)", time_training(config)["ms"])
     row("Inference (frames/s)", *(figures["fps"] for figures, _ in tests))
     row("  detections a frame", *(figures["detections"] for figures, _ in tests))
     row("  GPU memory (GiB)", *(memory for _, memory in tests))
     row("One frame (ms)", time_one_frame(config, dataset, compute))
     plus = configure({"total_epochs": 2}, PLUS_CONFIG)  # Its rarer canvases take longer to meet.
-    row("The plus recipe's step (ms)", time_training(plus))
+    figures, memory = with_memory(lambda: time_training(plus))
+    row("The plus recipe's step (ms)", figures["ms"])
+    row("  earlier pauses to record graphs (s)", figures["pauses"])
+    row("  GPU memory (GiB)", memory)
     figures = time_inference(plus, dataset, compute)
     row("  its inference (frames/s)", figures["fps"])
     row("  detections a frame, less duplicates", figures["detections"])
