@@ -21,8 +21,8 @@ T = TypeVar("T")
 PARTIAL_SUFFIX = ".partial"
 
 
-def require_bounded(path: Path) -> None:
-    if (size := path.stat().st_size) > limits.FILE_BYTES:
+def require_bounded(path: Path, size: int) -> None:
+    if size > limits.FILE_BYTES:
         raise MmvisError(
             f"{path} has {size >> 30} GiB, and the limit is {limits.FILE_BYTES >> 30}. Split it."
         )
@@ -31,7 +31,7 @@ def require_bounded(path: Path) -> None:
 def read_utf8(path: Path) -> bytes:
     """A text file's content in UTF-8, whichever Unicode encoding it was saved in."""
     try:
-        require_bounded(path)
+        require_bounded(path, path.stat().st_size)
         content = path.read_bytes()
     except OSError as error:
         raise MmvisError(f"Cannot read {path}: {error.strerror}.") from None

@@ -60,7 +60,7 @@ class Batch(NamedTuple):
 
 def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None = None) -> Batch:
     """For a `gpu`, each tensor is pinned or already there."""
-    count = len(pairs)
+    count, pin = len(pairs), gpu is not None
     sizes = np.array([pair.key.shape[1::-1] for pair in pairs])
     width, height = round_up(round_up(sizes.max(0), size_divisor), CANVAS_STEP)
     frames = [pair.key for pair in pairs] + [pair.reference for pair in pairs]
@@ -84,13 +84,12 @@ def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None =
             lines.append(mask + start)
             start += pair.frame_size[0] * pair.frame_size[1]
     used = sum(map(len, lines))
-    edges = np.concatenate([*lines, np.full(_capacity(used, LEAST_EDGES, 4) - used, start)])
+    edges = torch.empty(_capacity(used, LEAST_EDGES, 4), dtype=torch.int64, pin_memory=pin)
+    np.concatenate([*lines, np.broadcast_to(start, len(edges) - used)], out=edges.numpy())
 
     def tensor(values: object) -> Tensor:
         array = np.asarray(values)
-        result = torch.empty(
-            array.shape, dtype=torch.from_numpy(array).dtype, pin_memory=gpu is not None
-        )
+        result = torch.empty(array.shape, dtype=torch.from_numpy(array).dtype, pin_memory=pin)
         result.numpy()[...] = array  # torch's own copy would start a thread pool in each loader
         return result
 
@@ -104,7 +103,7 @@ def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None =
         boxes=tensor(boxes),
         labels=tensor(labels),
         matches=tensor(matches),
-        mask_edges=tensor(edges),
+        mask_edges=edges,
         mask_starts=tensor(starts),
         mask_steps=tensor(walks[:, 1:]),
         reference_boxes=tensor(reference_boxes),

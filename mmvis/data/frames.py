@@ -1,6 +1,7 @@
 """Decoding frames. A frame is a BGR uint8 array, turned as its EXIF tag says."""
 
 import logging
+import os
 import struct
 import threading
 from collections.abc import Iterator
@@ -47,19 +48,15 @@ class Jpeg:
 
 
 def read_frame(path: Path, frame_size: Size) -> Frame:
-    content = _read(path)
-    if size := _plain_jpeg_size(content) or peek_size(path):  # before a huge one is decoded
-        require_size(path, size, frame_size)
-    frame = _decode(path, content)
-    require_size(path, (frame.shape[1], frame.shape[0]), frame_size)
-    return frame
+    return _decode_checked(path, _read(path), frame_size)
 
 
 def load_frame(path: Path, frame_size: Size, view: View, defer: bool = False) -> Frame | Jpeg:
     """The frame as the network takes it. With `defer`, a plain JPEG stays encoded."""
-    if defer and _plain_jpeg_size(content := _read(path)) == frame_size:
+    content = _read(path)
+    if defer and _plain_jpeg_size(content) == frame_size:
         return Jpeg(path, content, view)
-    return view.pixels(read_frame(path, frame_size))
+    return view.pixels(_decode_checked(path, content, frame_size))
 
 
 def peek_size(path: Path) -> Size | None:
@@ -92,11 +89,25 @@ def require_plausible(where: object, size: Size) -> None:
 
 
 def _read(path: Path) -> NDArray[np.uint8]:
+    """With few system calls, since each lets go of the interpreter lock, and without a copy."""
     try:
-        require_bounded(path)
-        return np.frombuffer(bytearray(path.read_bytes()), np.uint8)
+        with path.open("rb", buffering=0) as file:
+            size = os.fstat(file.fileno()).st_size
+            require_bounded(path, size)
+            content, filled = np.empty(size, np.uint8), 0
+            while filled < size and (count := file.readinto(content.data[filled:])):
+                filled += count
     except OSError as error:
         raise FrameError(f"Cannot read {path}: {error.strerror}.") from None
+    return content[:filled]
+
+
+def _decode_checked(path: Path, content: NDArray[np.uint8], frame_size: Size) -> Frame:
+    if size := _plain_jpeg_size(content) or peek_size(path):  # before a huge one is decoded
+        require_size(path, size, frame_size)
+    frame = _decode(path, content)
+    require_size(path, (frame.shape[1], frame.shape[0]), frame_size)
+    return frame
 
 
 def _decode(path: Path, content: NDArray[np.uint8]) -> Frame:

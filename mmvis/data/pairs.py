@@ -1,10 +1,12 @@
 """Draws training pairs. A batch is a function of (seed, epoch, index) and of nothing else."""
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import compress, count
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator, default_rng
@@ -12,12 +14,12 @@ from numpy.typing import NDArray
 
 from mmvis import rle
 from mmvis.config.schema import DataConfig
-from mmvis.data import frames
 from mmvis.data.annotations import Track, Video
 from mmvis.data.augment import draw_views, jitter_boxes
 from mmvis.data.batch import Pair
 from mmvis.data.dataset import Dataset
-from mmvis.data.views import Frame, View
+from mmvis.data.frames import BadFrames, load_frame
+from mmvis.data.views import Size, View
 from mmvis.errors import MmvisError
 
 _DRAWS = 1000  # of a stand-in for an unreadable pair
@@ -55,6 +57,13 @@ class _Clip:
         return list(compress(tracks, left)), boxes[left]
 
 
+class _Draft(NamedTuple):
+    """A pair but for its pixels."""
+
+    frames: list[tuple[Path, Size, View]]  # the key frame and the reference frame
+    finish: Callable[..., Pair]  # given their pixels
+
+
 class Pairs:
     """Every frame with an object is a key frame once an epoch, with a random reference frame.
 
@@ -66,7 +75,7 @@ class Pairs:
     ) -> None:
         self.split, self.batch_size = config.train, config.imgs_per_gpu
         self.seed, self.inclusive = seed, inclusive
-        self.bad_frames = frames.BadFrames(config.max_bad_frames)
+        self.bad_frames = BadFrames(config.max_bad_frames)
         self.classes = class_names(datasets)
         numbers = count()
         clips = [clip for dataset in datasets for clip in _clips(dataset, self.classes, numbers)]
@@ -78,19 +87,23 @@ class Pairs:
         wide = np.array([clip.video.width > clip.video.height for clip, _ in self.keys])
         self.groups = [np.flatnonzero(wide), np.flatnonzero(~wide)]
         self.plan = lru_cache(maxsize=2)(self._plan)
+        self.drafting = threading.Lock()
 
     def __len__(self) -> int:
         """Batches in an epoch."""
         return len(self.plan(0))
 
     def load(self, epoch: int, index: int, defer: bool = False) -> list[Pair]:
-        """`defer` is as for `load_frame`."""
-        keys = self.plan(epoch)[index]
-        shared = default_rng([self.seed, epoch, index + 1])
-        # All pairs or none are turned, which saves padding.
-        turned = self.split.overhead and bool(shared.random() < 0.5)
-        draws = zip(keys, shared.spawn(len(keys)), strict=True)
-        return [self._draw(key, turned, rng, defer) for key, rng in draws]
+        """Many threads may call this. `defer` is as for `load_frame`."""
+        # Drafting is a thousand small NumPy calls. Threads that did it side by side would pass the
+        # interpreter lock around at each one, and keep it from the thread that feeds the GPU.
+        with self.drafting:
+            keys, shared = self.plan(epoch)[index], default_rng([self.seed, epoch, index + 1])
+            # All pairs or none are turned, which saves padding.
+            turned = self.split.overhead and bool(shared.random() < 0.5)
+            draws = zip(keys, shared.spawn(len(keys)), strict=True)
+            drafts = [self._draft(key, turned, rng) for key, rng in draws]
+        return [self._read(own, defer) or self._stand_in(turned, shared, defer) for own in drafts]
 
     def videos(self, epoch: int, index: int) -> list[str]:
         return [self.keys[key][0].video.name for key in self.plan(epoch)[index]]
@@ -104,40 +117,21 @@ class Pairs:
         ]
         return rng.permutation(np.concatenate(batches))
 
-    def _draw(self, key: int, turned: bool, rng: Generator, defer: bool) -> Pair:
-        """The key frame's pair or, if a frame of that is unreadable, a random other one."""
-        for _ in range(_DRAWS):
-            if pair := self._pair(*self.keys[key], turned, rng, defer):
-                return pair
-            key = int(rng.integers(len(self.keys)))
-        raise MmvisError("No pair of training frames can be decoded. Replace the frames.")
-
-    def _pair(
-        self, clip: _Clip, key: int, turned: bool, rng: Generator, defer: bool
-    ) -> Pair | None:
+    def _draft(self, number: int, turned: bool, rng: Generator) -> _Draft:
+        clip, key = self.keys[number]
         video, frame_size = clip.video, (clip.video.width, clip.video.height)
         others = clip.usable[clip.usable != key]
         reference = int(rng.choice(others)) if len(others) else key
         view, reference_view, factor = draw_views(frame_size, self.split, turned, rng)
 
-        def image(frame: int, view: View) -> Frame | frames.Jpeg | None:
-            path = clip.image_root / video.file_names[frame]
-            with self.bad_frames.skipping(path):
-                return frames.load_frame(path, frame_size, view, defer)
-            return None
-
-        key_image, reference_image = image(key, view), image(reference, reference_view)
-        if key_image is None or reference_image is None:
-            return None
         objects, boxes = clip.seen_in(key, view)
         references, reference_boxes = clip.seen_in(reference, reference_view)
         rule = factor if self.inclusive else None
         reference_boxes = reference_view.boxes(reference_boxes, rule)
         if jitter := self.split.aug_ref_bbox_param:
             reference_boxes = jitter_boxes(reference_boxes, *jitter, view.size, rng)
-        return Pair(
-            key=key_image,
-            reference=reference_image,
+        finish = partial(
+            Pair,
             frame_size=frame_size,
             view=view,
             video=clip.number,
@@ -148,6 +142,26 @@ class Pairs:
             reference_boxes=reference_boxes,
             seed=int(rng.integers(2**29)),
         )
+        frames = [
+            (clip.image_root / video.file_names[frame], frame_size, own)
+            for frame, own in ((key, view), (reference, reference_view))
+        ]
+        return _Draft(frames, finish)
+
+    def _read(self, draft: _Draft, defer: bool) -> Pair | None:
+        """None if a frame is unreadable."""
+        images = []
+        for path, frame_size, view in draft.frames:
+            with self.bad_frames.skipping(path):
+                images.append(load_frame(path, frame_size, view, defer))
+        return draft.finish(*images) if len(images) == len(draft.frames) else None
+
+    def _stand_in(self, turned: bool, rng: Generator, defer: bool) -> Pair:
+        for _ in range(_DRAWS):
+            draft = self._draft(int(rng.integers(len(self.keys))), turned, rng)
+            if pair := self._read(draft, defer):
+                return pair
+        raise MmvisError("No pair of training frames can be decoded. Replace the frames.")
 
 
 def class_names(datasets: Sequence[Dataset]) -> list[str]:

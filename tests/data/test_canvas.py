@@ -1,4 +1,6 @@
+import io
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -37,6 +39,18 @@ def test_only_plain_jpegs_of_the_right_size_stay_encoded(tmp_path):
     (tmp_path / "cut.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:100])
     with pytest.raises(FrameError, match="Cannot decode"):
         load("cut.jpg")
+
+
+def test_a_file_system_may_give_a_frame_in_pieces(shapes, monkeypatch):
+    class Piecemeal(io.FileIO):
+        def readinto(self, buffer):
+            return super().readinto(buffer[:100])
+
+    path = shapes / "train/JPEGImages/0001/00000.jpg"
+    content = path.read_bytes()
+    monkeypatch.setattr(Path, "open", lambda path, *_, **__: Piecemeal(path))
+    jpeg = load_frame(path, (128, 128), whole((128, 128), (9, 9)), defer=True)
+    assert jpeg.content.tobytes() == content
 
 
 def test_a_jpeg_with_a_sound_header_and_broken_tables_is_still_skipped(

@@ -1,3 +1,5 @@
+from itertools import product
+
 import cv2
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ import torch
 from mmvis import MmvisError, rle
 from mmvis.checkpoint.loading import start_model
 from mmvis.data.batch import collate
+from mmvis.data.prefetch import prefetch
 from mmvis.data.views import View
 from mmvis.model.rois import Rois
 from mmvis.model.sampling import Assignment
@@ -177,6 +180,17 @@ def test_an_undecodable_frame_is_named_and_replaced(own_shapes, caplog):
     pairs = pairs_of(tiny_config(own_shapes))
     assert [len(pairs.load(0, index)) for index in range(6)] == [4] * 6
     assert caplog.text.count("0002/00003.jpg") == 1
+
+
+def test_threads_draw_what_one_does_also_around_a_bad_frame(own_shapes):
+    (own_shapes / "train/JPEGImages/0002/00003.jpg").write_bytes(b"junk")
+    pairs = pairs_of(tiny_config(own_shapes, {"data.train.least_crop": 0.5}))
+    places = list(product(range(4), range(len(pairs))))
+
+    def load(place):
+        return collate(pairs.load(*place), 32)
+
+    torch.testing.assert_close(list(prefetch(load, places, 8)), list(map(load, places)))
 
 
 def test_a_file_of_crowds_alone_is_explained(own_shapes):
