@@ -32,9 +32,9 @@ from mmvis.distributed.world import World
 from mmvis.inference.detections import FrameDetections
 from mmvis.inference.predictor import FrameBatch, Predictor
 from mmvis.inference.streams import Model
+from mmvis.inference.submission import write_results
 from mmvis.inference.tracks import to_results
 from mmvis.inference.videos import track_dataset
-from mmvis.inference.writers import write_results
 from mmvis.model.masktrack import MaskTrackRCNN
 from mmvis.ops.device import Compute
 from mmvis.training.log import read_metrics

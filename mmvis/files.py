@@ -3,13 +3,12 @@
 import errno
 import json
 import os
-import pickle
 import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
@@ -127,25 +126,3 @@ def write_bytes(path: Path, content: bytes) -> None:
 def write_json(path: Path, value: object) -> None:
     """Indented, for people to read."""
     write_bytes(path, msgspec.json.format(msgspec.json.encode(value)))
-
-
-class PlainUnpickler(pickle.Unpickler):
-    """Opens pickles of containers and NumPy values, and refuses any that would run other code."""
-
-    ALLOWED = frozenset(
-        {
-            "_codecs.encode",
-            "collections.OrderedDict",
-            "numpy._core.multiarray._reconstruct",
-            "numpy._core.multiarray.scalar",
-            "numpy._core.numeric._frombuffer",
-            "numpy.dtype",
-            "numpy.ndarray",
-        }
-    )
-
-    def find_class(self, module: str, name: str) -> Any:
-        module = module.replace("numpy.core.", "numpy._core.")  # as NumPy 1 wrote it
-        if f"{module}.{name}" not in self.ALLOWED:
-            raise pickle.UnpicklingError(f"it would run {module}.{name}")
-        return super().find_class(module, name)

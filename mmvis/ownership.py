@@ -15,12 +15,12 @@ def ours(folder: Path) -> list[Path]:
     return [path for path in folder.iterdir() if path.name in names] if names else []
 
 
-def require_ours(folder: Path, names: Iterable[str]) -> None:
+def require_ours(folder: Path, names: Iterable[str], flag: str = "--out") -> None:
     """Refuse if any of these names is taken by something that mmvis did not write."""
     known = ours(folder)
     for path in (folder / name for name in names):
         if (path.exists() or path.is_symlink()) and path not in known:
-            raise MmvisError(f"{path} is not from mmvis, and would be lost. Choose another --out.")
+            raise MmvisError(f"{path} is not from mmvis, and would be lost. Choose another {flag}.")
     require_writable(folder)
 
 

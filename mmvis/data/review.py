@@ -9,7 +9,7 @@ from mmvis.data.dataset import Dataset, image_root_of
 from mmvis.data.frames import read_frame
 from mmvis.data.measures import load_annotations
 from mmvis.data.prefetch import prefetch
-from mmvis.data.scenes import Scene, labelled, sheet
+from mmvis.data.scenes import label_scenes, sheet
 from mmvis.distributed.ranks import own_cores
 from mmvis.drawing.overlay import save_image
 from mmvis.errors import MmvisError
@@ -31,9 +31,7 @@ def review(path: Path, frames: Path | None, preview: Path, say: Callable[[str], 
         if annotations.videos:
             dataset = Dataset(annotations, image_root_of(annotations, frames))
             faults += _frame_faults(dataset)
-            scenes = [
-                Scene(v, dataset.footage(v), labelled(v, annotations)) for v in annotations.videos
-            ]
+            scenes = label_scenes(annotations, map(dataset.footage, annotations.videos))
             if (picture := sheet(scenes)) is not None:
                 save_image(preview, picture)
                 say(f"\nPreview: {preview}")

@@ -1,5 +1,6 @@
 """`mmvis show`: existing labels or results, drawn over their videos. This needs no torch."""
 
+from collections.abc import Iterable
 from contextlib import closing
 from fractions import Fraction
 from itertools import islice
@@ -15,7 +16,7 @@ from mmvis.data.frames import BadFrames
 from mmvis.data.layouts import find_annotations, find_image_root
 from mmvis.data.measures import load_annotations
 from mmvis.data.prefetch import prefetch
-from mmvis.data.scenes import Figure, Scene, labelled, sheet
+from mmvis.data.scenes import Figure, Scene, label_scenes, scene_of, sheet
 from mmvis.distributed.ranks import own_cores
 from mmvis.drawing.movie import Movie, to_movie_frame
 from mmvis.drawing.overlay import save_image
@@ -41,19 +42,21 @@ def open_scenes(
     file: Path, truth: Path | None, frames: Path | None, min_score: float, rate: Fraction
 ) -> list[Scene]:
     """`truth` is the annotation file that results refer to."""
-    prefix = ""
-    is_results = read_head(file).startswith("[")
-    if is_results and truth is None:
-        truth, prefix = _origin(file)
-    annotations = load_annotations(truth if is_results and truth else file)
+    if not read_head(file).startswith("["):
+        annotations = load_annotations(file)
+        return label_scenes(annotations, _footage(annotations, frames, "", rate))
+    truth, prefix = (truth, "") if truth else _origin(file)
+    annotations = load_annotations(truth)
     footage = _footage(annotations, frames, prefix, rate)
-    if not is_results:
-        figures = {video.id: labelled(video, annotations) for video in annotations.videos}
-    else:
-        results = read_results(file, annotations)
-        figures = {v.id: _found(results, v, rows, min_score) for v, rows in results.by_video()}
-    pairs = zip(annotations.videos, footage, strict=True)
-    return [Scene(video, own, figures[video.id]) for video, own in pairs]
+    return result_scenes(read_results(file, annotations), footage, min_score)
+
+
+def result_scenes(results: Results, footage: Iterable[Footage], min_score: float) -> list[Scene]:
+    rows = {video.id: own for video, own in results.by_video()}
+    return [
+        scene_of(video, own, _figures(results, video, rows[video.id], min_score))
+        for video, own in zip(results.annotations.videos, footage, strict=True)
+    ]
 
 
 def show(scenes: list[Scene], wanted: list[str], out: Path) -> Path:
@@ -102,7 +105,7 @@ def _footage(
     return [Dataset(annotations, root).footage(video, rate) for video in annotations.videos]
 
 
-def _found(results: Results, video: Video, rows: list[int], min_score: float) -> list[Figure]:
+def _figures(results: Results, video: Video, rows: list[int], min_score: float) -> list[Figure]:
     figures = []
     for number, row in enumerate(sorted(rows), 1):
         if (record := results.records[row]).score >= min_score:

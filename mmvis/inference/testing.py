@@ -18,13 +18,17 @@ from mmvis.evaluation import NO_LABELS, score
 from mmvis.evaluation.results import read_results
 from mmvis.evaluation.scores import Scores
 from mmvis.files import require_writable
-from mmvis.inference import detections, writers
+from mmvis.inference import detections
 from mmvis.inference.detections import FrameDetections
+from mmvis.inference.pickles import read_pickle, write_pickle
+from mmvis.inference.pictures import OVERVIEW, picture_names, write_pictures
 from mmvis.inference.predictor import Predictor
+from mmvis.inference.submission import require_replaceable, write_results, write_submission
 from mmvis.inference.tracks import TrackedVideo, link_video, to_results
 from mmvis.inference.videos import check_classes, detect_dataset
 from mmvis.ops.device import Compute
 from mmvis.ops.health import check_machine
+from mmvis.ownership import require_ours
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +54,10 @@ def run_test(
         with world.together():
             dataset = open_dataset(*config.data.test.sources[0])
             if not reuse or out != _json_path(out):
-                writers.require_replaceable(_json_path(out))
-            for folder in filter(None, (out.parent, pictures, kept and kept.parent)):
+                require_replaceable(_json_path(out))
+            if pictures:
+                require_ours(pictures, picture_names(dataset), "--save_path")
+            for folder in filter(None, (out.parent, kept and kept.parent)):
                 require_writable(folder)
         tracked = None if reuse else _track(config, checkpoint, dataset, world, kept)
         with world.together():
@@ -115,19 +121,18 @@ def _report(
     annotations, json_path = dataset.annotations, _json_path(out)
     if tracked is None and out == json_path:
         results = read_results(out, annotations)
-        tracked = writers.from_results(results) if pictures else []
     else:
         if tracked is None:
-            tracked = writers.read_pickle(out, annotations)
+            tracked = read_pickle(out, annotations)
         elif out != json_path:
-            writers.write_pickle(out, tracked, len(annotations.categories))
+            write_pickle(out, tracked, len(annotations.categories))
         results = to_results(tracked, annotations, config.test_cfg.tracker)
-        writers.write_results(json_path, results)
-        submission = writers.write_submission(json_path)
+        write_results(json_path, results)
+        submission = write_submission(json_path)
         log.info("Wrote %d tracks to %s and %s", len(results.records), json_path, submission)
     if pictures:
-        writers.write_pictures(pictures, tracked, dataset)
-        log.info("Drew the tracks in %s; %s is an overview", pictures, pictures / "tracks.jpg")
+        write_pictures(pictures, dataset, results, tracked)
+        log.info("Drew the tracks in %s; %s is an overview", pictures, pictures / OVERVIEW)
     if not annotations.labelled:
         log.warning(NO_LABELS.format(annotations.path))
         return None

@@ -149,6 +149,15 @@ def test_results_go_beside_the_runs_checkpoint_and_old_pictures_go(run_test, tra
     assert not read_json(trained / "results.json") and not list(trained.glob("show/*/*.png"))
 
 
+def test_pictures_replace_none_of_the_users_own(run_test, tmp_path):
+    mask = tmp_path / "masks/1/7.png"
+    mask.parent.mkdir(parents=True)
+    mask.write_bytes(b"mine")
+    status, _, log = run_test("--out", tmp_path / "r.json", "--save_path", tmp_path / "masks")
+    assert status == 1 and "Choose another --save_path" in log
+    assert mask.read_bytes() == b"mine" and not (tmp_path / "r.json").exists()
+
+
 def test_an_undecodable_frame_has_no_objects(run_test, own_shapes, tmp_path):
     (own_shapes / "valid/JPEGImages/0001/00002.jpg").write_bytes(b"junk")
     status, _, log = run_test("--out", tmp_path / "r.pkl")

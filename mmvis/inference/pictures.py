@@ -1,0 +1,58 @@
+"""`mmvis test --show`: a picture of each frame that has an object, and an overview."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from mmvis import rle
+from mmvis.data.dataset import Dataset
+from mmvis.data.frames import FrameError
+from mmvis.data.scenes import Scene, sheet
+from mmvis.drawing.overlay import Mark, save_image
+from mmvis.evaluation.results import Results
+from mmvis.inference.showing import result_scenes
+from mmvis.inference.tracks import TrackedVideo
+from mmvis.ownership import claim
+
+OVERVIEW = "tracks.jpg"
+_LEAST_SCORE = 0.1
+_OVERVIEW_VIDEOS = 6
+
+
+def picture_names(dataset: Dataset) -> list[str]:
+    """What `write_pictures` puts into its folder."""
+    return [OVERVIEW, *map(str, range(len(dataset.annotations.videos)))]
+
+
+def write_pictures(
+    folder: Path, dataset: Dataset, results: Results, tracked: Sequence[TrackedVideo] | None
+) -> None:
+    """<video position>/<frame position>.png, of the sightings if there are any at hand."""
+    if tracked is None:
+        footage = map(dataset.footage, dataset.annotations.videos)
+        scenes = result_scenes(results, footage, _LEAST_SCORE)
+    else:
+        scenes = [_scene(own, dataset) for own in tracked]
+    claim(folder, picture_names(dataset))
+    for position, scene in enumerate(scenes):
+        for shot in scene.footage.shots():
+            path = folder / str(position) / f"{shot.number}.png"
+            path.unlink(missing_ok=True)  # an earlier test's
+            if scene.marks(shot.number):
+                with suppress(FrameError):
+                    save_image(path, scene.picture(shot))
+    if (overview := sheet(scenes, _OVERVIEW_VIDEOS)) is not None:
+        save_image(folder / OVERVIEW, overview)
+
+
+def _scene(tracked: TrackedVideo, dataset: Dataset) -> Scene:
+    names = list(dataset.annotations.categories.values())
+
+    def marks(frame: int) -> list[Mark]:
+        return [
+            Mark(own.track, f"{names[own.label]} {own.track}", own.box, rle.decode(own.mask))
+            for own in tracked.frames[frame]
+            if own.score > _LEAST_SCORE
+        ]
+
+    return Scene(tracked.video, dataset.footage(tracked.video), marks)
