@@ -212,7 +212,7 @@ def test_a_streams_memory_is_bounded_and_odd_frames_are_refused(checkpoint, fram
     stream = load_model(checkpoint, options=options).stream()  # Every detection is a new track.
     assert isinstance(stream, Stream)
     assert [stream.push(frame) for frame in frames][-1].objects[-1].track == 48
-    assert len(stream._tracker.embeddings) == 9
+    assert len(stream._tracker.live.embeddings) == 9
     for image in (frames[0][..., 0], frames[0] / 255, None):
         with pytest.raises(MmvisError, match="must be a NumPy array"):
             stream.push(image)
