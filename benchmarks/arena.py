@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from mmvis.data.shapes import Scene, write_split
+from mmvis.data.shapes import Painted, write_split
 
 WIDTH, HEIGHT, LENGTH = 320, 180, 24
 VIDEOS = {"train": 100, "valid": 40}
@@ -25,7 +25,7 @@ MARGIN = 30  # pixels beyond the frame at which an animal turns back
 LEAST_AREA = 30  # pixels; a smaller sliver is not labelled
 
 
-def scene(rng: Generator) -> Scene:
+def scene(rng: Generator) -> Painted:
     main, colour = int(rng.integers(len(CLASSES))), rng.uniform(110, 230, 3)
     count = rng.integers(*ANIMALS, endpoint=True)
     labels = [main if rng.random() < KIN else int(rng.integers(len(CLASSES))) for _ in range(count)]
@@ -53,7 +53,7 @@ def scene(rng: Generator) -> Scene:
         owner[np.bincount(owner.ravel())[owner] < LEAST_AREA] = 0
     light = 1 + 0.15 * np.sin(rng.uniform(0, 7) + 0.3 * np.arange(LENGTH, dtype=np.float32))
     noisy = images * light[:, None, None, None] + 4 * rng.standard_normal(images.shape, np.float32)
-    return Scene(noisy.clip(0, 255).astype(np.uint8), labels, owners)
+    return Painted(noisy.clip(0, 255).astype(np.uint8), labels, owners)
 
 
 def _body(label: int, rng: Generator) -> tuple[NDArray[np.complex128], NDArray[np.complex128]]:

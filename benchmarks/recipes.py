@@ -28,7 +28,7 @@ from mmvis.data.measures import load_annotations
 from mmvis.evaluation import score
 from mmvis.files import write_json
 from mmvis.inference import detections
-from mmvis.inference.tracks import TrackedVideo, link_video, to_results
+from mmvis.inference.tracks import PLAIN_RESULTS, TrackedVideo, link_video, to_results
 
 Options = dict[str, object]
 
@@ -82,7 +82,7 @@ def figures(config: Config, root: Path) -> dict[str, float]:
     tracked = list(map(TrackedVideo, annotations.videos, (link_video(config, x) for x in found)))
     tracker = config.test_cfg.tracker
     # Weighting by length would push short tracks under MIN_SCORE, and so hide their switches.
-    plain = replace(tracker, length_power=0, classes_per_track=None)
+    plain = replace(tracker, **PLAIN_RESULTS)
     identity = score(to_results(tracked, annotations, plain), True, MIN_SCORE).identity
     return {
         "AP": 100 * score(to_results(tracked, annotations, tracker)).summary["AP"],

@@ -126,3 +126,31 @@ def write_bytes(path: Path, content: bytes) -> None:
 def write_json(path: Path, value: object) -> None:
     """Indented, for people to read."""
     write_bytes(path, msgspec.json.format(msgspec.json.encode(value)))
+
+
+class Lines:
+    """A text file that grows by whole pieces, each of which outlives the process at once."""
+
+    def __init__(self, path: Path, append: bool = False) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.path, self.file = path, path.open("ab" if append else "wb", buffering=0)
+
+    def add(self, text: str) -> None:
+        rest, start = text.encode(errors="replace"), self.file.tell()
+        try:
+            while rest:
+                rest = rest[self.file.write(rest) :]
+        except OSError as error:
+            if self.file.tell() > start:
+                self.file.truncate(start)
+            raise write_error(self.path, error) from None
+
+    def sync(self) -> None:
+        """Make what has been added outlive the machine too."""
+        try:
+            os.fsync(self.file.fileno())
+        except OSError as error:
+            raise write_error(self.path, error) from None
+
+    def close(self) -> None:
+        self.file.close()

@@ -18,6 +18,7 @@ from mmvis import limits
 
 Edges = NDArray[np.int64]
 
+EMPTY: Edges = np.empty(0, np.int64)
 NULL = msgspec.Raw(b"null")
 
 _GROUP_LIMITS = 16 * 32 ** np.arange(7)  # magnitudes that need one more 5-bit group
@@ -103,7 +104,7 @@ def _read(stored: bytes | msgspec.Raw, height: int, width: int) -> _Stored:
 def _edges(mask: _Stored, height: int, width: int) -> Edges:
     if isinstance(mask, _StoredRle):
         return from_counts(mask.counts, height, width)
-    return from_polygons(mask, height, width) if mask else np.empty(0, np.int64)
+    return from_polygons(mask, height, width) if mask else EMPTY
 
 
 def from_counts(counts: str | list[int], height: int, width: int) -> Edges:
@@ -139,7 +140,7 @@ def from_polygons(polygons: list[list[float]], height: int, width: int) -> Edges
 
     parts = [part for part in polygons if len(part) >= 6]
     if not parts:
-        return np.empty(0, np.int64)
+        return EMPTY
     reach = 10 * max(height, width)
     if any(len(part) % 2 or not (np.abs(part) <= reach).all() for part in parts):
         raise ValueError("a polygon is not a list of x, y pairs near the frame")

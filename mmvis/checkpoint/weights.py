@@ -31,8 +31,7 @@ class Weights:
 
     @property
     def class_count(self) -> int:
-        bias = self.tensors.get(f"{dialects.CLASSIFIER}.bias")
-        return 0 if bias is None else bias.numel() - 1
+        return _class_count(self.tensors)
 
     @property
     def is_backbone(self) -> bool:
@@ -84,7 +83,7 @@ def read_weights(path: Path) -> Weights:
         dialect=dialect.name,
         tensors=tensors,
         geometry=geometry,
-        classes=_class_names(content, tensors),
+        classes=_class_names(content, _class_count(tensors)),
         progress=native.Progress(epoch, 0, step) if counted else None,
         optimizer=_momenta(content, foreign, dialect),
         style=style[1] if style else None,
@@ -107,13 +106,16 @@ def _tensors(content: dict[str, Any]) -> Tensors:
     }
 
 
-def _class_names(content: dict[str, Any], tensors: Tensors) -> list[str] | None:
+def _class_count(tensors: Tensors) -> int:
     bias = tensors.get(f"{dialects.CLASSIFIER}.bias")
-    count = -1 if bias is None else bias.numel() - 1
+    return 0 if bias is None else bias.numel() - 1
+
+
+def _class_names(content: dict[str, Any], count: int) -> list[str] | None:
     for keys in (("CLASSES",), ("dataset_meta", "classes"), ("dataset_meta", "CLASSES")):
         names = _lookup(content, "meta", *keys)
         listed = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
-        if listed and len(names) == count:
+        if listed and len(names) == count > 0:
             return list(names)
     return KNOWN["coco"] if count == len(KNOWN["coco"]) else None
 

@@ -11,7 +11,7 @@ import msgspec
 from mmvis.config.schema import Count
 from mmvis.distributed.deadline import format_duration
 from mmvis.errors import MmvisError, suggestion
-from mmvis.files import read_utf8
+from mmvis.files import read_text
 from mmvis.paths import CONFIGS
 
 
@@ -69,8 +69,8 @@ def load_site(name: str) -> Site:
     if path is None:
         raise MmvisError(f"There is no site or site file {name}. {suggestion(name, shipped)}")
     try:
-        return msgspec.convert(tomllib.loads(read_utf8(path).decode()), Site)
-    except (tomllib.TOMLDecodeError, UnicodeError, msgspec.ValidationError) as error:
+        return msgspec.convert(tomllib.loads(read_text(path)), Site)
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise MmvisError(f"{path}: {error}. Compare it with {shipped['slurm']}.") from None
 
 

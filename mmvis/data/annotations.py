@@ -6,7 +6,7 @@ memory than its size. Reading checks all but the masks; measures.py checks those
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NoReturn
@@ -162,6 +162,15 @@ def video_key(video_id: VideoId) -> tuple[bool, VideoId]:
     if isinstance(video_id, str) and not (digits.isdecimal() and len(digits) < 100):
         return True, video_id
     return False, int(digits)
+
+
+def mask_columns(masks: Sequence[rle.Edges], height: int, width: int) -> dict[str, object]:
+    """What a track's record says of each frame. An empty mask is written as null."""
+    return {
+        "segmentations": [rle.encode(own, height, width) if len(own) else None for own in masks],
+        "bboxes": [rle.bounding_box(own, height) if len(own) else None for own in masks],
+        "areas": [rle.area(own) or None for own in masks],
+    }
 
 
 def _parse(content: bytes, path: Path) -> _File:

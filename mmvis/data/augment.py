@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 
 from mmvis.config.schema import SplitConfig
 from mmvis.data.views import Size, View, fit
-
-_LUMA = (0.114, 0.587, 0.299)  # of B, G and R
+from mmvis.drawing.overlay import LUMA
 
 
 def draw_views(
@@ -45,6 +44,6 @@ def jitter_boxes(
 
 def _tint(most: float, rng: Generator) -> NDArray[np.float32]:
     brightness, contrast, saturation = rng.uniform(1 - most, 1 + most, 3)
-    mix = saturation * np.eye(3) + (1 - saturation) * np.array(_LUMA)
+    mix = saturation * np.eye(3) + (1 - saturation) * np.array(LUMA)
     offset = np.full(3, 127.5 * (1 - contrast))
     return (brightness * np.column_stack([contrast * mix, offset])).astype(np.float32)

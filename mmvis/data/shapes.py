@@ -18,6 +18,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from mmvis import rle
+from mmvis.data.annotations import mask_columns
 from mmvis.drawing.movie import Movie, to_movie_frame
 from mmvis.drawing.overlay import save_image
 from mmvis.files import write_bytes
@@ -26,7 +27,9 @@ WIDTH, HEIGHT, LENGTH = 128, 128, 8
 CORNERS = {"disc": 32, "square": 4, "triangle": 3}
 
 
-class Scene(NamedTuple):
+class Painted(NamedTuple):
+    """A generated video."""
+
     images: NDArray[np.uint8]  # [T, H, W, 3]
     labels: list[int]
     owners: NDArray[np.uint8]  # [T, H, W]: the object that a pixel shows, from 1
@@ -39,7 +42,7 @@ def generate(root: Path, train: int = 120, valid: int = 30, seed: int = 0) -> No
         write_split(root, split, list(CORNERS), scenes)
 
 
-def write_split(root: Path, split: str, classes: list[str], scenes: Iterable[Scene]) -> None:
+def write_split(root: Path, split: str, classes: list[str], scenes: Iterable[Painted]) -> None:
     """In YouTube-VIS 2019's layout."""
     videos: list[dict[str, Any]] = []
     tracks: list[dict[str, Any]] = []
@@ -54,7 +57,8 @@ def write_split(root: Path, split: str, classes: list[str], scenes: Iterable[Sce
         for number, label in enumerate(labels, 1):
             if (shown := owners == number).any():
                 ids = {"id": len(tracks) + 1, "video_id": id_, "category_id": label + 1}
-                tracks.append(ids | _track(shown))
+                masks = mask_columns(list(map(rle.from_bitmap, shown)), height, width)
+                tracks.append(ids | {"iscrowd": 0} | masks)
     categories = [{"id": id_, "name": name} for id_, name in enumerate(classes, 1)]
     content = {"videos": videos, "categories": categories, "annotations": tracks}
     write_bytes(root / f"{split}.json", msgspec.json.encode(content))
@@ -81,7 +85,7 @@ def _write_movie(path: Path, images: NDArray[np.uint8]) -> None:
             movie.add(to_movie_frame(image), number, None)
 
 
-def _video(rng: Generator, length: int = LENGTH) -> Scene:
+def _video(rng: Generator, length: int = LENGTH) -> Painted:
     twin, other = rng.integers(len(CORNERS), size=2).tolist()
     labels = [twin, twin, other][: rng.integers(2, 4)]
     hues = (rng.uniform(0, 180) + 60 * rng.permutation(3)) % 180
@@ -111,18 +115,7 @@ def _video(rng: Generator, length: int = LENGTH) -> Scene:
     ground = cv2.resize(rng.uniform(40, 110, (5, 5, 3)), (WIDTH, HEIGHT))
     images = np.where(owners[..., None] < 0, ground, colours[owners])
     images += rng.normal(0, 5, images.shape)
-    return Scene(images.clip(0, 255).astype(np.uint8), labels, (owners + 1).astype(np.uint8))
-
-
-def _track(bitmaps: NDArray[np.bool_]) -> dict[str, Any]:
-    _, height, width = bitmaps.shape
-    masks = [rle.from_bitmap(bitmap) for bitmap in bitmaps]
-    return {
-        "iscrowd": 0,
-        "segmentations": [rle.encode(m, height, width) if len(m) else None for m in masks],
-        "bboxes": [rle.bounding_box(m, height) if len(m) else None for m in masks],
-        "areas": [rle.area(m) or None for m in masks],
-    }
+    return Painted(images.clip(0, 255).astype(np.uint8), labels, (owners + 1).astype(np.uint8))
 
 
 if __name__ == "__main__":

@@ -15,11 +15,11 @@ from mmvis.files import write_bytes
 
 Image = NDArray[np.uint8]
 
-_GOLDEN_RATIO = 0.618034  # Stepping the hue by this keeps any few tracks far apart.
+LUMA = (0.114, 0.587, 0.299)  # of B, G and R
 SHEET_HEIGHT = 192  # of a row
+_GOLDEN_RATIO = 0.618034  # Stepping the hue by this keeps any few tracks far apart.
 _LEAST_TEXT = 0.4
 _OPACITY = 0.5
-_LUMA = (0.114, 0.587, 0.299)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -49,7 +49,7 @@ def draw(frame: Image, marks: Sequence[Mark], shown_height: int | None = None) -
         x = max(min(x1, image.shape[1] - width), 0)
         y = y1 - below if y1 - below >= height else min(y2 + height, len(image) - below)
         cv2.rectangle(image, (x, y - height), (x + width, y + below), colour, cv2.FILLED)
-        ink = (0 if np.dot(colour, _LUMA) > 120 else 255,) * 3
+        ink = (0 if np.dot(colour, LUMA) > 120 else 255,) * 3
         cv2.putText(image, text, (x, y), _FONT, size, ink, line, cv2.LINE_AA)
     return image
 

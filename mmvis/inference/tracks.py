@@ -16,6 +16,10 @@ from mmvis.evaluation.results import Result, Results
 from mmvis.inference.detections import FrameDetections
 from mmvis.inference.tracker import DROPPED, Tracker
 
+# The tracker's settings that list each track once and with its mean score, which is how identities
+# are counted and drawn.
+PLAIN_RESULTS = {"classes_per_track": None, "length_power": 0.0}
+
 
 class Sighting(NamedTuple):
     """One track in one frame."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -71,7 +70,7 @@ def _on_cpu(mask: Tensor, box: Tensor, height: int, width: int, threshold: float
     rows, down = _stretch(y1, y2, height, len(mask))
     columns, across = _stretch(x1, x2, width, len(mask))
     if not len(rows) or not len(columns):
-        return np.empty(0, np.int64)
+        return rle.EMPTY
     strip = torch.zeros(height, len(columns), dtype=torch.bool)
     strip[rows] = down @ mask @ across.T > threshold
     return rle.from_bitmap(strip.numpy()) + int(columns[0]) * height

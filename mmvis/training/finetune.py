@@ -20,6 +20,7 @@ from mmvis.errors import MmvisError
 from mmvis.evaluation.scores import Scores
 from mmvis.files import write_json
 from mmvis.inference.testing import run_test
+from mmvis.inference.tracks import PLAIN_RESULTS
 from mmvis.logs import quiet
 from mmvis.paths import LABELS
 from mmvis.training.plan import batches_per_step
@@ -71,8 +72,7 @@ def fit_config(
         },
         "model.bbox_head.num_classes": None,
         "model.mask_head.num_classes": None,
-        # Each track once and with its plain score, as eval --identity and show want it.
-        "test_cfg.tracker": {"classes_per_track": None, "length_power": 0},
+        "test_cfg.tracker": PLAIN_RESULTS,
         **({} if base else {"model.geometry": None}),  # A short run should not have to relearn it.
         "work_dir": f"work_dirs/{training.absolute().parent.name}",
         "resume_from": None,

@@ -1,7 +1,6 @@
 """What a run reports: log lines, metrics.jsonl, the curves, TensorBoard and a progress bar."""
 
 import logging
-import os
 import platform
 import sys
 import time
@@ -20,7 +19,7 @@ from mmvis.config import Config
 from mmvis.drawing.curves import plot_curves
 from mmvis.errors import MmvisError, listing
 from mmvis.evaluation.scores import Scores
-from mmvis.files import write_bytes, write_error, write_json
+from mmvis.files import Lines, write_bytes, write_json
 from mmvis.logs import progress_bar
 from mmvis.ops.device import Compute
 from mmvis.training.plan import Plan
@@ -57,7 +56,7 @@ class RunLog:
         self.board = _board(work_dir, start) if "TensorboardLoggerHook" in hooks else None
 
         write_bytes(work_dir.metrics, msgspec.json.Encoder().encode_lines(self.records))
-        self.file = work_dir.metrics.open("ab", buffering=0)
+        self.file = Lines(work_dir.metrics, append=True)
         done = start.epoch * plan.epoch_steps + plan.steps_into_epoch(start)
         self.bar = progress_bar("Training", plan.epochs * plan.epoch_steps, "step", done)
 
@@ -78,10 +77,7 @@ class RunLog:
     def sync(self) -> None:
         """Put every step so far on the disk. A checkpoint must never be ahead of the records."""
         self.catch_up(lag=0)
-        try:
-            os.fsync(self.file.fileno())
-        except OSError as error:
-            raise write_error(self.work_dir.metrics, error) from None
+        self.file.sync()
 
     def add_scores(self, progress: Progress, scores: Scores) -> None:
         self._write(
@@ -146,12 +142,7 @@ class RunLog:
 
     def _write(self, record: Record) -> None:
         self.records.append(record)
-        line = msgspec.json.encode(record) + b"\n"
-        try:
-            while line:
-                line = line[self.file.write(line) :]
-        except OSError as error:
-            raise write_error(self.work_dir.metrics, error) from None
+        self.file.add(msgspec.json.encode(record).decode() + "\n")
 
 
 def read_metrics(work_dir: WorkDir) -> list[Record]:

@@ -20,7 +20,7 @@ from mmvis.names import natural_order
 
 log = logging.getLogger(__name__)
 
-VOID = 255
+VOID = 255  # in palette files, for pixels that were not labelled
 _MOST_GREYS = 100  # With white among them, more values than this are a soft edge, not objects.
 _HIGHEST_COUNTED = 63
 _META_LEVELS = 4

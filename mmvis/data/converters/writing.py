@@ -11,6 +11,7 @@ import cv2
 import msgspec
 
 from mmvis import rle
+from mmvis.data.annotations import mask_columns
 from mmvis.data.converters.clips import FrameKey, Instance
 from mmvis.data.converters.matching import Match, report_missing
 from mmvis.data.footage import VideoFile
@@ -56,13 +57,9 @@ def write_dataset(matches: list[Match], out: Path) -> None:
 
 def _masks(instance: Instance, frames: list[FrameKey], size: Size) -> dict[str, object]:
     width, height = size
-    masks, boxes, areas = list[object](), list[object](), list[object]()
-    for text in map(instance.masks.get, frames):
-        edges = rle.from_counts(text, height, width) if text else None
-        masks.append(text and {"size": (height, width), "counts": text})
-        boxes.append(None if edges is None else rle.bounding_box(edges, height))
-        areas.append(None if edges is None else rle.area(edges))
-    return {"segmentations": masks, "bboxes": boxes, "areas": areas}
+    texts = map(instance.masks.get, frames)
+    masks = [rle.from_counts(text, height, width) if text else rle.EMPTY for text in texts]
+    return mask_columns(masks, height, width)
 
 
 def _copy(match: Match, folder: Path) -> Iterator[tuple[FrameKey, str]]:
@@ -87,9 +84,8 @@ def _extract(match: Match, folder: Path) -> Iterator[tuple[FrameKey, str]]:
             count += 1
             if shot.number in wanted:
                 name = f"{video.frame_name(shot.number)}.jpg"
-                (folder / name).write_bytes(
-                    cv2.imencode(".jpg", shot.load(), _QUALITY)[1].tobytes()
-                )
+                _, content = cv2.imencode(".jpg", shot.load(), _QUALITY)
+                (folder / name).write_bytes(content.tobytes())
                 bar.update()
                 yield wanted.pop(shot.number), name
             if not wanted:

@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from mmvis import rle
+from mmvis.data.converters.idmaps import VOID
 from mmvis.data.footage import FrameFolder
 from mmvis.drawing.overlay import track_colour
 from mmvis.errors import MmvisError
-from mmvis.files import write_bytes
-from mmvis.inference.outputs.base import Lines, Sink, Source
+from mmvis.files import Lines, write_bytes
+from mmvis.inference.outputs.base import Sink, Source
 from mmvis.inference.streams import TrackedFrame
 from mmvis.names import frame_numbers
 
-_VOID = 255  # in palette files
-_PALETTE = [0, 0, 0, *(value for track in range(1, _VOID) for value in track_colour(track)[::-1])]
+_PALETTE = [0, 0, 0, *(value for track in range(1, VOID) for value in track_colour(track)[::-1])]
 
 
 @contextmanager
@@ -33,8 +33,8 @@ def id_pngs(folder: Path, source: Source) -> Iterator[Sink]:
         ids, content = _id_map(frame), io.BytesIO()
         if (highest := ids.max()) >= 2**16:
             raise MmvisError(f"{source.title} has more tracks than a PNG has ids. Save it as mots.")
-        image = Image.fromarray(ids.astype(np.uint8 if highest < _VOID else np.uint16))
-        if highest < _VOID:
+        image = Image.fromarray(ids.astype(np.uint8 if highest < VOID else np.uint16))
+        if highest < VOID:
             image.putpalette(_PALETTE)
         image.save(content, "png", compress_level=3)
         objects.update({own.track: {"category": own.name} for own in frame.objects})

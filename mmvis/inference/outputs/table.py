@@ -5,7 +5,8 @@ from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
-from mmvis.inference.outputs.base import Lines, Output, Sink, Source
+from mmvis.files import Lines
+from mmvis.inference.outputs.base import Output, Sink, Source
 from mmvis.inference.streams import TrackedFrame
 from mmvis.volumes import Volume
 
