@@ -74,7 +74,7 @@ def start_model(config: Config, classes: Sequence[str], weights: Weights | None)
         log.warning(changed)
     model = _build(config, classes, weights)
     fresh = model.state_dict()
-    names = class_names(weights, config, classes)
+    names = _row_names(weights, config, classes)
     rows = donors(names, classes) if names else {}
     tensors = weights.tensors | _carry_rows(weights, fresh, rows)
     new_head = not weights.has_match_head
@@ -103,7 +103,7 @@ def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> 
     _require_style(weights, config)
     if changed := changed_meaning(weights, config):
         raise MmvisError(f"{changed}\nUse the config of its run.")
-    names = class_names(weights, config, expected)
+    names = _row_names(weights, config, expected)
     if names is None and weights.class_count:
         other = f", and the annotations have {len(expected)}" if expected else ""
         raise MmvisError(
@@ -137,7 +137,7 @@ def changed_meaning(weights: Weights, config: Config) -> str | None:
     return f"{weights.path} was trained under other settings:{lines}" if lines else None
 
 
-def class_names(weights: Weights, config: Config, expected: Sequence[str]) -> list[str] | None:
+def _row_names(weights: Weights, config: Config, expected: Sequence[str]) -> list[str] | None:
     """What the weights' class rows mean: as stored, as the config says, or as their count hints."""
     count = weights.class_count
     if weights.meta and weights.classes:
@@ -155,11 +155,9 @@ def class_names(weights: Weights, config: Config, expected: Sequence[str]) -> li
     for origin, names in guesses.items():
         if len(names) == count:
             # The published 40-class files without names are all of 2019.
-            level = (
-                logging.INFO if names == KNOWN["ytvis2019"] == list(expected) else logging.WARNING
-            )
+            likely = names == KNOWN["ytvis2019"] == list(expected)
             log.log(
-                level,
+                logging.INFO if likely else logging.WARNING,
                 "%s does not name its classes: taking them to be those of %s. "
                 "If they are not, set checkpoint_classes.",
                 weights.path,

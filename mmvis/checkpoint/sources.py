@@ -25,15 +25,9 @@ DEAD_COCO_URL = (
     "mask_rcnn_r50_fpn_1x_20181010-069fa190.pth"
 )
 _ZOO = (
-    "resnet18",
-    "resnet34",
-    "resnet50",
-    "resnet101",
-    "resnet152",
-    "resnext50_32x4d",
-    "resnext101_32x8d",
-    "resnext101_64x4d",
-)
+    "resnet18", "resnet34", "resnet50", "resnet101", "resnet152",
+    "resnext50_32x4d", "resnext101_32x8d", "resnext101_64x4d",
+)  # fmt: skip
 _HUB_FILES = ("model.safetensors", "pytorch_model.bin")
 _TIMEOUT = 30
 

@@ -3,7 +3,7 @@
 import textwrap
 from collections import Counter
 
-import msgspec
+from msgspec.structs import replace
 
 from mmvis.checkpoint.loading import changed_meaning, config_for, start_model
 from mmvis.checkpoint.sources import fetch
@@ -12,38 +12,26 @@ from mmvis.config import Config
 from mmvis.errors import MmvisError
 from mmvis.logs import quiet
 
+_WRAPPER = textwrap.TextWrapper(
+    100, subsequent_indent=" " * 11, break_long_words=False, break_on_hyphens=False
+)
+
 
 def summarise(source: str, config: Config | None = None) -> str:
     weights = read_weights(fetch(source))
     config = config or config_for(weights, None, {})
     names = ", ".join(weights.classes) if weights.classes else "the file does not name them"
-    progress = weights.progress
+    at = weights.progress
     rows = {
         "Dialect": weights.dialect,
         "Geometry": weights.geometry.name if weights.geometry else "that of the config",
         "Classes": f"{weights.class_count}: {names}" if weights.class_count else "none",
-        "Step": f"{progress.iter}, with {progress.epoch} epochs finished"
-        if progress
-        else "not stored",
-        "Resumable": "yes" if progress and weights.optimizer else "no",
+        "Step": f"{at.iter}, with {at.epoch} epochs finished" if at else "not stored",
+        "Resumable": "yes" if at and weights.optimizer else "no",
     }
-    lines = [
-        textwrap.fill(
-            f"{title:<11}{text}",
-            100,
-            subsequent_indent=" " * 11,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for title, text in rows.items()
-    ]
-    return "\n".join(
-        [
-            f"File       {weights.path}",
-            *lines,
-            _trial(weights, msgspec.structs.replace(config, load_from=source)),
-        ]
-    )
+    lines = [_WRAPPER.fill(f"{title:<11}{text}") for title, text in rows.items()]
+    trial = _trial(weights, replace(config, load_from=source))
+    return "\n".join([f"File       {weights.path}", *lines, trial])
 
 
 def _trial(weights: Weights, config: Config) -> str:

@@ -11,10 +11,8 @@ from mmvis.config.schema import Config
 
 def differences(stored: dict[str, Any], config: Config) -> dict[str, str]:
     """For each dotted key whose value differs, a line that shows both values."""
-    before = dict(
-        _leaves(msgspec.to_builtins(check(stored, "The config stored in the checkpoint")))
-    )
-    after = dict(_leaves(msgspec.to_builtins(config)))
+    checked = check(stored, "The config stored in the checkpoint")
+    before, after = (dict(_leaves(msgspec.to_builtins(own))) for own in (checked, config))
     return {
         key: f"{key}: was {before.get(key)!r}, is now {after.get(key)!r}"
         for key in before | after

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from itertools import compress
 from pathlib import Path
 
 import msgspec
@@ -33,14 +34,11 @@ def hold_out(
     held = choose(has, min(max(round(fraction * len(videos)), 1), len(videos) - 1), seed)
     for part, videos_of_it in (("held-out", held), ("training", ~held)):
         lacking = (has.sum(0) > 0) & (has[videos_of_it].sum(0) == 0)
-        if names := [
-            name for name, lacks in zip(categories.values(), lacking, strict=True) if lacks
-        ]:
+        if names := list(compress(categories.values(), lacking)):
             log.warning("No %s video shows %s. Label more videos of those.", part, listing(names))
 
-    contents = dict(
-        zip((out / "train.json", out / "valid.json"), _parts(annotations, held), strict=True)
-    )
+    training, validation = _parts(annotations, held)
+    contents = {out / "train.json": training, out / "valid.json": validation}
     for path, content in contents.items():
         if path.exists() and path.read_bytes() != content:
             raise MmvisError(
@@ -77,26 +75,22 @@ def choose(has: NDArray[np.bool_], count: int, seed: int) -> NDArray[np.bool_]:
     return np.isin(np.arange(len(has)), order[:count])
 
 
-def _parts(annotations: Annotations, held: NDArray[np.bool_]) -> list[bytes]:
+def _parts(annotations: Annotations, held: NDArray[np.bool_]) -> tuple[bytes, bytes]:
     path = annotations.path
     file = parse_json(read_utf8(path), dict[str, msgspec.Raw], path)
     videos, tracks = (
         parse_json(file[k], list[msgspec.Raw], path) for k in ("videos", "annotations")
     )
     owners = [video_key(parse_json(track, _Owner, path).video_id) for track in tracks]
-    side = {video_key(v.id): own for v, own in zip(annotations.videos, held.tolist(), strict=True)}
-    return [
-        msgspec.json.encode(
-            {
-                **file,
-                "videos": [video for video, own in zip(videos, held, strict=True) if own == part],
-                "annotations": [
-                    t for t, key in zip(tracks, owners, strict=True) if side[key] == part
-                ],
-            }
+
+    def part(chosen: NDArray[np.bool_]) -> bytes:
+        keys = {video_key(video.id) for video in compress(annotations.videos, chosen)}
+        own = [track for track, key in zip(tracks, owners, strict=True) if key in keys]
+        return msgspec.json.encode(
+            file | {"videos": [*compress(videos, chosen)], "annotations": own}
         )
-        for part in (False, True)
-    ]
+
+    return part(~held), part(held)
 
 
 def _link_frames(annotations: Annotations, out: Path, frames: Path | None) -> None:

@@ -43,10 +43,10 @@ FOR_FOOTAGE = {
 _LINKING = (
     "model.track_head.match_coeff",
     "test_cfg.rcnn.max_covered",
-    *(
-        f"test_cfg.tracker.{key}"
-        for key in ("conflicts", "similarity", "motion_weight", "momentum")
-    ),
+    "test_cfg.tracker.conflicts",
+    "test_cfg.tracker.similarity",
+    "test_cfg.tracker.motion_weight",
+    "test_cfg.tracker.momentum",
 )
 _MOST_THREADS = 4  # Each holds a batch of frames at their full size.
 

@@ -93,12 +93,11 @@ def _detect(
         size, file_names = job
         view = predictor.view(size)
         paths = [dataset.image_root / name for name in file_names]
-        return deferring(
-            lambda defer: predictor.prepare(
-                (image(path, size, view, defer) for path in paths), size
-            ),
-            predictor.compute,
-        )
+
+        def prepare(defer: bool) -> FrameBatch:
+            return predictor.prepare((image(path, size, view, defer) for path in paths), size)
+
+        return deferring(prepare, predictor.compute)
 
     threads = loader_threads(config.data.workers_per_gpu, cores, predictor.compute.on_gpu)
     file_names = [name for video in videos for name in video.file_names]

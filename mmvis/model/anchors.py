@@ -45,6 +45,5 @@ class Anchors(nn.Module):
             down, across = (STRIDES[0] * finest.shape[i] // features.shape[i] for i in (2, 3))
         corners = torch.stack([x * across, y * down] * 2, -1).view(-1, 1, 4)
         cells = torch.stack([x, y, torch.full_like(x, level)], -1).view(-1, 3)
-        return (corners + self.shapes[level]).flatten(0, 1), cells.repeat_interleave(
-            self.per_cell, 0
-        )
+        anchors = (corners + self.shapes[level]).flatten(0, 1)
+        return anchors, cells.repeat_interleave(self.per_cell, 0)

@@ -38,9 +38,8 @@ class MaskHead(nn.Module):
         x = F.conv_transpose2d(x, self.upsample.weight, stride=2)
         x = activate(x, self.upsample.bias, relu=True)
         # A product with one-hot rows, unlike indexing, sums its gradient in a fixed order.
-        own = (
-            labels.reshape(-1, 1) == torch.arange(self.predictor.out_channels, device=x.device)
-        ).float()
+        classes = torch.arange(self.predictor.out_channels, device=x.device)
+        own = (labels.reshape(-1, 1) == classes).float()
         weight, bias = own @ self.predictor.weight.flatten(1), (own * self.predictor.bias).sum(1)
         logits = torch.bmm(x.permute(0, 2, 3, 1).flatten(1, 2), weight[..., None]).float()
         return (logits + bias.view(-1, 1, 1)).view(*labels.shape, *x.shape[2:])

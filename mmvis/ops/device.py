@@ -68,9 +68,8 @@ class Compute:
 
         def wake() -> None:
             x = torch.zeros(8, 8, 8, 8, dtype=self.dtype, device=self.device)
-            torch.conv2d(x.to(memory_format=torch.channels_last), x[..., :3, :3]).matmul(
-                x[0, 0, :6]
-            )
+            torch.conv2d(x.to(memory_format=torch.channels_last), x[..., :3, :3])
+            torch.matmul(x, x)
 
         with ThreadPoolExecutor(1) as thread:
             if self.on_gpu:

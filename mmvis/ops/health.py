@@ -52,9 +52,8 @@ class Machine:
 def survey() -> Machine:
     with warnings.catch_warnings(action="ignore"):  # The faults below say it better.
         usable = torch.cuda.is_available()
-        found = [
-            torch.cuda.get_device_properties(i) for i in range(usable * torch.cuda.device_count())
-        ]
+        count = torch.cuda.device_count() if usable else 0
+        found = list(map(torch.cuda.get_device_properties, range(count)))
     gpus = [Gpu(gpu.name, 10 * gpu.major + gpu.minor, gpu.total_memory / 2**30) for gpu in found]
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles")
     try:
@@ -62,14 +61,13 @@ def survey() -> Machine:
         cache_writable = True
     except MmvisError:
         cache_writable = False
+    # torch.cuda.get_arch_list() is empty without a GPU, as on a login node.
+    architectures = torch._C._cuda_getArchFlags() if torch.version.cuda else None
     return Machine(
         driver=_driver(),
         gpus=gpus or ([] if hidden else _listed_gpus()),
         torch_cuda=torch.version.cuda,
-        # torch.cuda.get_arch_list() is empty without a GPU, as on a login node.
-        torch_architectures=(torch._C._cuda_getArchFlags() or "").split()
-        if torch.version.cuda
-        else [],
+        torch_architectures=(architectures or "").split(),
         usable=usable,
         cache_writable=cache_writable,
         shared_memory=shutil.disk_usage("/dev/shm").total if Path("/dev/shm").is_dir() else None,

@@ -20,9 +20,8 @@ def gather_patches(
         steps: [B, N, 1], the distance between a patch's cells.
     """
     height, width = maps[0].shape[2:]
-    x, y = (
-        centres[..., None] + steps[..., None] * torch.arange(-1, 2, device=steps.device)
-    ).unbind(2)
+    around = torch.arange(-1, 2, device=steps.device)
+    x, y = (centres[..., None] + steps[..., None] * around).unbind(2)
     across, down = (x >= 0) & (x << levels < width), (y >= 0) & (y << levels < height)
     inside = down[..., None] & across[..., None, :]
     if centres.is_cuda:  # RoIAlign with one sample in each of 3x3 bins reads just those cells.

@@ -114,9 +114,8 @@ class TrainStep:
     def _update(self) -> tuple[Tensor]:
         # In two stages: on a CPU, one fp32 sum over millions of squares loses digits.
         order = self.clip.norm_type if self.clip else 2
-        norm = (
-            self.flat.gradients.view(-1, ALIGNMENT).norm(order, dim=1).double().norm(order).float()
-        )
+        parts = self.flat.gradients.view(-1, ALIGNMENT).norm(order, dim=1)
+        norm = parts.double().norm(order).float()
         scale, terms = self.loss_scale * self.batches, self.flat.extra / self.batches
         norm /= scale
         skipped = ~(norm.isfinite() & terms.isfinite().all())

@@ -124,9 +124,8 @@ def require_one_class(origin: Path, options: Options) -> None:
 def video_name(folder: Path) -> str:
     """That of a folder of labels, unless it only says what the folder holds."""
     folder = folder.resolve()
-    return (folder.parent if folder.name.casefold() in LABEL_FOLDERS else folder).name.removesuffix(
-        ".zip"
-    )
+    named = folder.parent if folder.name.casefold() in LABEL_FOLDERS else folder
+    return named.name.removesuffix(".zip")
 
 
 def only_boxes(origin: Path) -> MmvisError:

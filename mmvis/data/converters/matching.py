@@ -202,9 +202,8 @@ def _require_size(clip: Clip, path: Path, size: Size | None) -> None:
     if size is None:
         raise MmvisError(f"Cannot decode {path}. Restore it, or remove its labels.")
     if size != clip.size:
-        turned = " Frames are turned as their EXIF or rotation tag says." * (
-            size == clip.size[::-1]
-        )
+        sideways = size == clip.size[::-1]
+        turned = " Frames are turned as their EXIF or rotation tag says." if sideways else ""
         raise MmvisError(
             f"The masks of {clip.name} are {clip.size[0]}x{clip.size[1]}, but {path} is "
             f"{size[0]}x{size[1]}.{turned} Give the frames that were labelled."

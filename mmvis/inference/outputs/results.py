@@ -54,10 +54,8 @@ class _Spool:
         masks = "SELECT frame, mask FROM masks WHERE video = ? AND track = ? ORDER BY frame"
         file.write(b"[")
         for row, (video, track, category, score) in enumerate(self.store.execute(tracks)):
-            record = msgspec.json.encode(
-                {"video_id": video, "category_id": category, "score": score}
-            )
-            file.write(b"," * bool(row) + record[:-1] + b',"segmentations":[')
+            record = {"video_id": video, "category_id": category, "score": score}
+            file.write(b"," * bool(row) + msgspec.json.encode(record)[:-1] + b',"segmentations":[')
             written = 0
             for frame, mask in self.store.execute(masks, (video, track)):
                 file.write(b"," * bool(written) + b"null," * (frame - written) + mask)
