@@ -30,10 +30,13 @@ def configure(parser: ArgumentParser) -> None:
         "first_frame",
         type=natural,
         metavar="N",
-        help="the labels' number for it",
+        help="the number that the labels give to a video's first frame",
     )
     add_flag(
-        parser, "skip_empty", action="store_true", help="frames without objects are unlabelled"
+        parser,
+        "skip_empty",
+        action="store_true",
+        help="take frames without an object as not labelled",
     )
     add_flag(parser, "skip_missing", action="store_true", help="leave out labels without a frame")
     add_flag(parser, "no_crowds", action="store_true", help="take crowds as ordinary objects")

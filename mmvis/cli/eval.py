@@ -12,8 +12,16 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("annotations", help="a YouTube-VIS annotation file with labels")
     parser.add_argument("results", help="a YouTube-VIS results file")
     add_flag(parser, "identity", action="store_true", help="add HOTA, IDF1 and identity switches")
-    add_flag(parser, "min_score", type=fraction, help="of the tracks that count in those (0)")
-    add_flag(parser, "worst", type=natural, metavar="N", help="videos to list, by HOTA (5)")
+    add_flag(
+        parser,
+        "min_score",
+        type=fraction,
+        metavar="S",
+        help="least score of a track in those figures (default: 0)",
+    )
+    add_flag(
+        parser, "worst", type=natural, metavar="N", help="list the N worst videos (default: 5)"
+    )
     add_flag(parser, "json", type=Path, metavar="FILE", help="write every figure there")
 
 

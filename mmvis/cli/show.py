@@ -10,11 +10,26 @@ from mmvis.cli.options import add_flag, fraction, frame_rate, labels_path
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=labels_path, help="YouTube-VIS annotations or results")
     add_flag(parser, "out", type=Path, metavar="DIR", help="default: NAME.show beside the file")
-    add_flag(parser, "annotations", type=Path, metavar="FILE", help="that the results refer to")
+    add_flag(
+        parser, "annotations", type=Path, metavar="FILE", help="the file that results refer to"
+    )
     add_flag(parser, "frames", type=Path, metavar="DIR", help="the image root, if not nearby")
     add_flag(parser, "videos", nargs="+", default=[], metavar="NAME", help="default: all")
-    add_flag(parser, "min_score", type=fraction, default=0.3, help="of a track (%(default)s)")
-    add_flag(parser, "fps", type=frame_rate, default=Fraction(6), help="of frames (%(default)s)")
+    add_flag(
+        parser,
+        "min_score",
+        type=fraction,
+        default=0.3,
+        metavar="S",
+        help="hide tracks under this score (default: %(default)s)",
+    )
+    add_flag(
+        parser,
+        "fps",
+        type=frame_rate,
+        default=Fraction(6),
+        help="play folders of frames at this rate (default: %(default)s)",
+    )
 
 
 def run(args: Namespace) -> None:

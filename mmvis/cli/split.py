@@ -8,10 +8,20 @@ from mmvis.cli.options import add_flag, fraction, labels_path, natural
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("annotations", type=labels_path, help="a YouTube-VIS annotation file")
-    add_flag(parser, "fraction", type=fraction, default=0.2, help="of the videos (%(default)s)")
-    add_flag(parser, "seed", type=natural, default=0)
     add_flag(
-        parser, "out", type=Path, metavar="DIR", help="for train.json and valid.json (beside it)"
+        parser,
+        "fraction",
+        type=fraction,
+        default=0.2,
+        help="share of the videos to hold out (default: %(default)s)",
+    )
+    add_flag(parser, "seed", type=natural, default=0, help="another one holds out other videos")
+    add_flag(
+        parser,
+        "out",
+        type=Path,
+        metavar="DIR",
+        help="for train.json and valid.json (default: beside the file)",
     )
     add_flag(parser, "frames", type=Path, metavar="DIR", help="the image root, if not nearby")
 

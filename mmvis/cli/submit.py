@@ -13,8 +13,14 @@ def configure(parser: ArgumentParser) -> None:
     add_flag(parser, "site", required=True, help="abci3, abci-v100, reedbush, slurm, or a file")
     add_flag(parser, "group", help="the group or account to charge")
     add_flag(parser, "resource", help="a resource type of the site (default: its first)")
-    add_flag(parser, "nodes", type=int, default=1)
-    add_flag(parser, "time", default="4:00:00", metavar="H:MM:SS", help="of each job (%(default)s)")
+    add_flag(parser, "nodes", type=int, default=1, metavar="N", help="of each job (default: 1)")
+    add_flag(
+        parser,
+        "time",
+        default="4:00:00",
+        metavar="H:MM:SS",
+        help="wall time of each job (default: %(default)s)",
+    )
     add_flag(parser, "stage", action="store_true", help="copy the frames to each node's disk")
     add_flag(parser, "dry_run", action="store_true", help="check, and print the script")
 

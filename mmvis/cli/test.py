@@ -23,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
         "detections",
         type=Path,
         metavar="FILE",
-        help="keep them there; if they are there, rerun only the tracker",
+        help="keep the detections in FILE; if it exists, rerun only the tracker",
     )
     add_flag(parser, "show", action="store_true", help="draw the tracks, in show/ beside --out")
     add_flag(parser, "save_path", type=Path, metavar="DIR", help="draw the tracks, in DIR")

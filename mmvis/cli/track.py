@@ -25,16 +25,39 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "sources", nargs="+", type=Path, help="video files, folders of frames, or folders of either"
     )
-    add_flag(parser, "out", type=Path, required=True, metavar="DIR")
-    add_flag(parser, "save", nargs="+", default=[], choices=["results", "png", "mots"], help="too")
+    add_flag(parser, "out", type=Path, required=True, metavar="DIR", help="where the files go")
+    add_flag(
+        parser,
+        "save",
+        nargs="+",
+        default=[],
+        choices=["results", "png", "mots"],
+        help="write these files too",
+    )
     add_flag(parser, "no_overlay", action="store_true", help="skip the overlay, which is faster")
     add_flag(parser, "restart", action="store_true", help="move the earlier tracks in --out aside")
-    add_flag(parser, "min_score", type=fraction, help="of a detection (0.3)")
-    add_flag(parser, "max_objects", type=count, metavar="N", help="in a frame (the config's, 10)")
     add_flag(
-        parser, "max_age", type=natural, metavar="N", help="frames a track may go unseen (150)"
+        parser,
+        "min_score",
+        type=fraction,
+        metavar="S",
+        help="least score of a detection (default: 0.3)",
     )
-    add_flag(parser, "fps", type=frame_rate, help="of folders of frames, which have no times")
+    add_flag(
+        parser,
+        "max_objects",
+        type=count,
+        metavar="N",
+        help="most objects in a frame (default: the config's, 10)",
+    )
+    add_flag(
+        parser,
+        "max_age",
+        type=natural,
+        metavar="N",
+        help="frames that a track may go unseen (default: 150)",
+    )
+    add_flag(parser, "fps", type=frame_rate, help="frame rate of folders of frames")
     add_flag(parser, "config", help="for another project's weights (default: the default config)")
     add_options(parser)
 
