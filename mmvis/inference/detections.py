@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from mmvis import rle
@@ -48,8 +49,11 @@ def origin(config: Config, checkpoint: Path, annotations: Annotations) -> str:
         while block := file.read(2**24):
             checksum = zlib.crc32(block, checksum)
     test, split = config.test_cfg, config.data.test
-    settings = test.rpn, test.rcnn, split.scales, split.size_divisor, config.model.geometry
-    return msgspec.json.encode([_VERSION, checksum, annotations.checksum, settings]).decode()
+    head = replace(config.model.track_head, match_coeff=None, bbox_dummy_iou=0.0)  # the tracker's
+    model = replace(config.model, track_head=head, pretrained=None)
+    network = model, test.rpn, test.rcnn, config.precision, config.checkpoint_classes
+    inputs = annotations.checksum, split.scales, split.size_divisor, split.img_norm_cfg
+    return msgspec.json.encode([_VERSION, checksum, network, inputs]).decode()
 
 
 def save(path: Path, origin: str, videos: list[list[FrameDetections]]) -> None:

@@ -136,9 +136,14 @@ def test_kept_detections_serve_another_tracker(run_test, tmp_path, monkeypatch):
     assert results(*kept) == plain != changed
     monkeypatch.delattr("mmvis.inference.testing.Predictor")
     assert results(*kept) == plain and results(*kept, options=other) == changed
-    assert "other weights, videos or detection" in results(
-        *kept, options=["test_cfg.rpn.max_num=9"]
-    )
+    assert isinstance(results(*kept, options=["model.track_head.match_coeff=None"]), list)
+    for option in (
+        "test_cfg.rpn.max_num=9",
+        "precision=bf16",
+        "model.mask_roi_extractor.finest_scale=9",
+        "img_norm_cfg.to_rgb=False",
+    ):
+        assert "other weights, videos or detection" in results(*kept, options=[option])
     assert "Cannot take detections" in results("--detections", tmp_path / "r.json")
 
 
