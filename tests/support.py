@@ -65,6 +65,12 @@ def write_json(path, content):
     return path
 
 
+def edit_json(path, change):
+    content = read_json(path)
+    change(content)
+    return write_json(path, content)
+
+
 def metrics(work_dir, mode="train"):
     lines = (Path(work_dir) / "metrics.jsonl").read_text().splitlines()
     return [record for record in map(json.loads, lines) if record["mode"] == mode]

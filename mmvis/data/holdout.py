@@ -86,9 +86,8 @@ def _parts(annotations: Annotations, held: NDArray[np.bool_]) -> tuple[bytes, by
     def part(chosen: NDArray[np.bool_]) -> bytes:
         keys = {video_key(video.id) for video in compress(annotations.videos, chosen)}
         own = [track for track, key in zip(tracks, owners, strict=True) if key in keys]
-        return msgspec.json.encode(
-            file | {"videos": [*compress(videos, chosen)], "annotations": own}
-        )
+        lists = {"videos": list(compress(videos, chosen)), "annotations": own}
+        return msgspec.json.encode(file | lists)
 
     return part(~held), part(held)
 

@@ -12,13 +12,7 @@ from mmvis.config import PLUS_CONFIG
 from mmvis.data.footage import VideoFile
 from mmvis.data.holdout import choose
 from mmvis.training.finetune import fit_config
-from tests.support import DEFAULT, TINY, metrics, pairs_of, read_json, write_json
-
-
-def edit(path, change):
-    content = read_json(path)
-    change(content)
-    return write_json(path, content)
+from tests.support import DEFAULT, TINY, edit_json, metrics, pairs_of, read_json, write_json
 
 
 def test_check_counts_and_draws(mmvis, own_shapes):
@@ -42,7 +36,7 @@ def test_check_lists_every_fault(mmvis, own_shapes):
         second["segmentations"].pop()
         third["category_id"] = 9
 
-    edit(own_shapes / "train.json", damage)
+    edit_json(own_shapes / "train.json", damage)
     (own_shapes / "train/JPEGImages/0002/00003.jpg").unlink()
     (own_shapes / "train/JPEGImages/0003/00007.jpg").write_bytes(b"junk")
     status, out, log = mmvis("check", own_shapes / "train.json")
@@ -123,7 +117,7 @@ def test_awkward_labels_train(mmvis, own_shapes, tmp_path):
         content["videos"][0]["file_names"][1:] = []
         content["categories"] = [{"id": 0, "name": "disc"}]
 
-    edit(own_shapes / "train.json", change)
+    edit_json(own_shapes / "train.json", change)
     run, nothing = tmp_path / "run", "test_cfg.rcnn.score_thr=1"
     flags = ("--steps", 9, "--work-dir", run, "--cfg-options", nothing)
     status, out, _ = mmvis("finetune", own_shapes, "--config", TINY, *flags)
@@ -132,7 +126,7 @@ def test_awkward_labels_train(mmvis, own_shapes, tmp_path):
     assert [record["AP"] for record in metrics(run, "val")] == [0, 0] and "= 0.000" in out
     assert mmvis("test", run / "finetune.json", run / "latest.pth")[1] == out
 
-    edit(own_shapes / "train.json", lambda content: content.update(info="another split"))
+    edit_json(own_shapes / "train.json", lambda content: content.update(info="another split"))
     assert "annotations have changed" in mmvis("finetune", own_shapes, "--config", TINY, *flags)[2]
 
     again = ("--load-from", run / "latest.pth", "--work-dir", tmp_path / "next", "--dry-run")
@@ -142,7 +136,7 @@ def test_awkward_labels_train(mmvis, own_shapes, tmp_path):
 
 def test_a_file_of_crowds_names_a_way_out_that_works(mmvis, own_shapes, tmp_path):
     path = own_shapes / "train.json"
-    edit(path, lambda content: [own.update(iscrowd=1) for own in content["annotations"]])
+    edit_json(path, lambda content: [own.update(iscrowd=1) for own in content["annotations"]])
     for command in (("finetune", own_shapes), ("eval", path, write_json(tmp_path / "r.json", []))):
         assert f"mmvis convert {path} OUT --no-crowds" in mmvis(*command)[2]
     assert mmvis("convert", path, tmp_path / "new", "--no-crowds")[0] == 0

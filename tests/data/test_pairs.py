@@ -12,13 +12,7 @@ from mmvis.data.prefetch import prefetch
 from mmvis.data.views import View
 from mmvis.model.rois import Rois
 from mmvis.model.sampling import Assignment
-from tests.support import pairs_of, read_json, tiny_config, write_json
-
-
-def edit(root, change):
-    data = read_json(root / "train.json")
-    change(data)
-    write_json(root / "train.json", data)
+from tests.support import edit_json, pairs_of, read_json, tiny_config, write_json
 
 
 def test_an_epoch_has_every_frame_once_in_its_own_order(shapes):
@@ -57,7 +51,7 @@ def test_frames_boxes_masks_and_matches_stay_aligned(own_shapes):
         x, y = ((box[:2] + box[2:]) / 2).astype(int)
         return image[y, x].astype(int)
 
-    edit(own_shapes, hide_and_crowd)
+    edit_json(own_shapes / "train.json", hide_and_crowd)
     pairs = pairs_of(tiny_config(own_shapes))
     drawn = [pair for index in range(len(pairs)) for pair in pairs.load(0, index)]
     assert {pair.view.mirrored for pair in drawn} == {False, True}
@@ -153,7 +147,7 @@ def test_a_video_with_one_labelled_frame_pairs_with_itself(own_shapes):
         for track in data["annotations"]:
             track["segmentations"][1:] = [None] * 7
 
-    edit(own_shapes, keep_first)
+    edit_json(own_shapes / "train.json", keep_first)
     for pair in pairs_of(tiny_config(own_shapes)).load(0, 0):
         assert np.array_equal(pair.key, pair.reference)
         assert pair.matches == list(range(1, len(pair.boxes) + 1))
@@ -194,6 +188,9 @@ def test_threads_draw_what_one_does_also_around_a_bad_frame(own_shapes):
 
 
 def test_a_file_of_crowds_alone_is_explained(own_shapes):
-    edit(own_shapes, lambda data: [track.update(iscrowd=1) for track in data["annotations"]])
+    edit_json(
+        own_shapes / "train.json",
+        lambda data: [track.update(iscrowd=1) for track in data["annotations"]],
+    )
     with pytest.raises(MmvisError, match="every object has iscrowd = 1"):
         pairs_of(tiny_config(own_shapes))
