@@ -41,7 +41,8 @@ class BackboneConfig(Section):
     type: Literal["ResNet", "ResNeXt"] = "ResNet"
     frozen_stages: Literal[-1, 0, 1, 2, 3, 4] = -1
     style: Literal["pytorch", "caffe"] = "pytorch"
-    base_channels: Count = 64
+    # Under 8 channels, torch's strided 1x1 convolutions give wrong gradients or hang on some CPUs.
+    base_channels: Annotated[int, Meta(ge=8)] = 64
     groups: Count = 1
     base_width: Count = 4
     normalize: NormConfig = field(default_factory=NormConfig)

@@ -94,6 +94,7 @@ def test_option_values(text, value):
         ("log_config.hooks", [{"type": "TextLogger"}], "Did you mean TextLoggerHook?"),
         ("optimizer.lr", "fast", "optimizer.lr = 'fast' is not valid. Expected float, got str"),
         ("optimizer.lr", -1, "Expected float > 0"),
+        ("model.backbone.base_channels", 7, "Expected int >= 8"),
         ("optimizer.type", "AdamW", "momentum does not apply"),
         ("model.backbone.depth", 20, "depth = 20 is not supported"),
         ("model.backbone.with_cp", True, "with_cp = True is not supported. Set it to False"),
