@@ -1,0 +1,95 @@
+"""Stores what this version promises: its interface, some converted data, and a work directory.
+
+Run `python -m tests.releases.record` once for each release.
+"""
+
+import argparse
+import dataclasses
+import inspect
+import os
+import shutil
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+import msgspec
+
+import mmvis
+from mmvis.cli import COMMANDS, main
+from mmvis.config import PLUS_CONFIG, Config
+from mmvis.data.shapes import generate_example
+from mmvis.paths import CONFIGS
+from tests.support import edit_json
+
+# The plus recipe on a network that is small enough to keep.
+SMALLEST = {
+    "model": {
+        "pretrained": None,
+        "backbone": {"depth": 18, "base_channels": 8, "frozen_stages": 4},
+        "neck": {"out_channels": 8},
+        "rpn_head": {"feat_channels": 2},
+        "bbox_head": {"fc_out_channels": 2},
+        "track_head": {"fc_out_channels": 2},
+        "mask_head": {"num_convs": 1, "conv_out_channels": 2},
+    },
+    **{
+        f"data.{split}": {"ann_file": "data/labels.json", "img_prefix": "", "img_scale": (64, 64)}
+        for split in ("train", "val", "test")
+    },
+    "data.imgs_per_gpu": 4,
+    "load_from": None,
+    "total_epochs": 1,
+    "work_dir": "run",
+}
+
+
+def interface():
+    """A line for each public name, argument, flag, shipped config and config key."""
+    for name in mmvis.__all__:
+        yield from _members(f"mmvis.{name}", getattr(mmvis, name))
+    for command in COMMANDS:
+        parser = argparse.ArgumentParser(add_help=False)
+        import_module(f"mmvis.cli.{command}").configure(parser)
+        for action in parser._actions:
+            for flag in action.option_strings or [action.dest]:
+                yield f"mmvis {command} {flag}"
+    yield from (f"configs/{path.name}" for path in sorted(CONFIGS.glob("*.py")))
+    yield from _keys("", msgspec.inspect.type_info(Config))
+
+
+def _members(name, value):
+    yield name
+    if inspect.isfunction(value):
+        arguments = inspect.signature(value).parameters
+        yield from (f"{name}({own})" for own in arguments if own != "self")
+    elif inspect.isclass(value):
+        if dataclasses.is_dataclass(value):
+            yield from (f"{name}.{field.name}" for field in dataclasses.fields(value))
+        for key, member in vars(value).items():
+            if key[0] != "_" and (inspect.isfunction(member) or isinstance(member, property)):
+                yield from _members(f"{name}.{key}", member)
+
+
+def _keys(key, kind):
+    for own in getattr(kind, "types", [kind]):
+        for field in getattr(own, "fields", []):
+            yield key + field.name
+            yield from _keys(f"{key}{field.name}.", field.type)
+
+
+def record(folder):
+    folder.mkdir()
+    (folder / "interface.txt").write_text("".join(f"{line}\n" for line in interface()))
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        generate_example(Path("example"), clips=1)
+        assert main(["convert", "example/masks", "data", "--classes", "shape"]) == 0
+        mmvis.train(mmvis.load_config(PLUS_CONFIG, SMALLEST))
+        edit_json(Path("run/run.json"), lambda run: run.update(command=["mmvis", "train"]))
+        shutil.copytree("data", folder / "data")
+        unkept = shutil.ignore_patterns(".lock", "*.log", "*.png")
+        shutil.copytree("run", folder / "run", symlinks=True, ignore=unkept)
+
+
+if __name__ == "__main__":
+    record(Path(__file__).absolute().with_name(mmvis.__version__))
