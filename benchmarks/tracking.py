@@ -33,29 +33,15 @@ def repeat(video: Path, frames: int, out: Path) -> Path:
 def measure(checkpoint: str, video: Path, flags: list[str]) -> tuple[float, float, int]:
     """Frames a second from opening the video to closing the files, peak MiB, and rows."""
     out = video.with_suffix("")
-    command = [
-        sys.executable,
-        "-m",
-        "mmvis",
-        "track",
-        checkpoint,
-        video,
-        "--out",
-        out,
-        "--restart",
-    ]
-    with subprocess.Popen(
-        [*map(str, command), *flags], stderr=subprocess.PIPE, text=True
-    ) as process:
+    arguments = ["track", checkpoint, str(video), "--out", str(out), "--restart", *flags]
+    command = [sys.executable, "-m", "mmvis", *arguments]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr
         log, usage = process.stderr.read(), os.wait4(process.pid, 0)[2]
     if not (found := re.search(r"([\d.]+) frames/s", log)):
         raise SystemExit(log)
-    return (
-        float(found[1]),
-        usage.ru_maxrss / 1024,
-        (out / "tracks.csv").read_bytes().count(b"\n") - 1,
-    )
+    rows = (out / "tracks.csv").read_bytes().count(b"\n") - 1
+    return float(found[1]), usage.ru_maxrss / 1024, rows
 
 
 def main() -> None:
