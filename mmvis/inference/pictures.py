@@ -1,14 +1,13 @@
 """`mmvis test --show`: a picture of each frame that has an object, and an overview."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from mmvis import rle
 from mmvis.data.dataset import Dataset
-from mmvis.data.frames import FrameError
+from mmvis.data.frames import BadFrames
 from mmvis.data.scenes import Scene, sheet
-from mmvis.drawing.overlay import Mark, save_image
+from mmvis.drawing.overlay import Mark, draw, save_image
 from mmvis.evaluation.results import Results
 from mmvis.inference.showing import result_scenes
 from mmvis.inference.tracks import TrackedVideo
@@ -34,13 +33,14 @@ def write_pictures(
     else:
         scenes = [_scene(own, dataset) for own in tracked]
     claim(folder, picture_names(dataset))
+    bad_frames = BadFrames(limit=sum(len(scene.video.file_names) for scene in scenes))
     for position, scene in enumerate(scenes):
         for shot in scene.footage.shots():
             path = folder / str(position) / f"{shot.number}.png"
             path.unlink(missing_ok=True)  # an earlier test's
-            if scene.marks(shot.number):
-                with suppress(FrameError):
-                    save_image(path, scene.picture(shot))
+            if marks := scene.marks(shot.number):
+                with bad_frames.skipping(dataset.image_root / scene.video.file_names[shot.number]):
+                    save_image(path, draw(shot.load(), marks))
     if (overview := sheet(scenes, _OVERVIEW_VIDEOS)) is not None:
         save_image(folder / OVERVIEW, overview)
 

@@ -163,6 +163,14 @@ def test_pictures_replace_none_of_the_users_own(run_test, tmp_path):
     assert mask.read_bytes() == b"mine" and not (tmp_path / "r.json").exists()
 
 
+def test_a_frame_that_cannot_be_drawn_is_named(run_test, own_shapes, tmp_path):
+    run_test("--out", tmp_path / "r.pkl")
+    (own_shapes / "valid/JPEGImages/0002/00007.jpg").write_bytes(b"junk")
+    status, _, log = run_test("--out", tmp_path / "r.pkl", "--load_result", "--show")
+    assert status == 0 and log.count("0002/00007.jpg") == 1
+    assert not (tmp_path / "show/1/7.png").exists()
+
+
 def test_an_undecodable_frame_has_no_objects(run_test, own_shapes, tmp_path):
     (own_shapes / "valid/JPEGImages/0001/00002.jpg").write_bytes(b"junk")
     status, _, log = run_test("--out", tmp_path / "r.pkl")
