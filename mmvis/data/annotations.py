@@ -6,7 +6,7 @@ memory than its size. Reading checks all but the masks; measures.py checks those
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NoReturn
@@ -164,13 +164,15 @@ def video_key(video_id: VideoId) -> tuple[bool, VideoId]:
     return False, int(digits)
 
 
-def mask_columns(masks: Sequence[rle.Edges], height: int, width: int) -> dict[str, object]:
-    """What a track's record says of each frame. An empty mask is written as null."""
-    return {
-        "segmentations": [rle.encode(own, height, width) if len(own) else None for own in masks],
-        "bboxes": [rle.bounding_box(own, height) if len(own) else None for own in masks],
-        "areas": [rle.area(own) or None for own in masks],
-    }
+def mask_columns(texts: Iterable[str | None], height: int, width: int) -> dict[str, object]:
+    """What a track's record says of each frame, given COCO's string wherever it is visible."""
+    masks, boxes, areas = list[object](), list[object](), list[object]()
+    for text in texts:
+        edges = rle.from_counts(text, height, width) if text else None
+        masks.append(text and {"size": (height, width), "counts": text})
+        boxes.append(None if edges is None else rle.bounding_box(edges, height))
+        areas.append(None if edges is None else rle.area(edges))
+    return {"segmentations": masks, "bboxes": boxes, "areas": areas}
 
 
 def _parse(content: bytes, path: Path) -> _File:

@@ -57,8 +57,9 @@ def write_split(root: Path, split: str, classes: list[str], scenes: Iterable[Pai
         for number, label in enumerate(labels, 1):
             if (shown := owners == number).any():
                 ids = {"id": len(tracks) + 1, "video_id": id_, "category_id": label + 1}
-                masks = mask_columns(list(map(rle.from_bitmap, shown)), height, width)
-                tracks.append(ids | {"iscrowd": 0} | masks)
+                masks = map(rle.from_bitmap, shown)
+                texts = (rle.encode(m, height, width)["counts"] if len(m) else None for m in masks)
+                tracks.append(ids | {"iscrowd": 0} | mask_columns(texts, height, width))
     categories = [{"id": id_, "name": name} for id_, name in enumerate(classes, 1)]
     content = {"videos": videos, "categories": categories, "annotations": tracks}
     write_bytes(root / f"{split}.json", msgspec.json.encode(content))

@@ -10,12 +10,10 @@ from pathlib import Path
 import cv2
 import msgspec
 
-from mmvis import rle
 from mmvis.data.annotations import mask_columns
-from mmvis.data.converters.clips import FrameKey, Instance
+from mmvis.data.converters.clips import FrameKey
 from mmvis.data.converters.matching import Match, report_missing
 from mmvis.data.footage import VideoFile
-from mmvis.data.views import Size
 from mmvis.files import write_bytes
 from mmvis.logs import progress_bar
 from mmvis.names import file_names_for
@@ -45,7 +43,7 @@ def write_dataset(matches: list[Match], out: Path) -> None:
             if any(frame in own.masks for frame in frames):
                 record = {"id": len(tracks) + 1, "video_id": len(videos), **shared}
                 record |= {"category_id": ids[own.category], "iscrowd": int(own.crowd)}
-                content = record | _masks(own, frames, match.clip.size)
+                content = record | mask_columns(map(own.masks.get, frames), height, width)
                 tracks.append(msgspec.Raw(msgspec.json.encode(content)))
         log.info(
             "%s: %d tracks on %d frames of %s", name, len(tracks) - before, len(frames), match.path
@@ -53,13 +51,6 @@ def write_dataset(matches: list[Match], out: Path) -> None:
     categories = [{"id": id_, "name": name} for name, id_ in ids.items()]
     file = {"videos": videos, "categories": categories, "annotations": tracks}
     write_bytes(out / LABELS, msgspec.json.encode(file))
-
-
-def _masks(instance: Instance, frames: list[FrameKey], size: Size) -> dict[str, object]:
-    width, height = size
-    texts = map(instance.masks.get, frames)
-    masks = [rle.from_counts(text, height, width) if text else rle.EMPTY for text in texts]
-    return mask_columns(masks, height, width)
 
 
 def _copy(match: Match, folder: Path) -> Iterator[tuple[FrameKey, str]]:
