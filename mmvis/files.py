@@ -136,13 +136,13 @@ class Lines:
         self.path, self.file = path, path.open("ab" if append else "wb", buffering=0)
 
     def add(self, text: str) -> None:
-        rest, start = text.encode(errors="replace"), self.file.tell()
+        rest = piece = text.encode(errors="replace")
         try:
             while rest:
                 rest = rest[self.file.write(rest) :]
         except OSError as error:
-            if self.file.tell() > start:
-                self.file.truncate(start)
+            if written := len(piece) - len(rest):
+                self.file.truncate(self.file.tell() - written)
             raise write_error(self.path, error) from None
 
     def sync(self) -> None:
