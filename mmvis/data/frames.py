@@ -22,6 +22,8 @@ from mmvis.files import require_bounded
 log = logging.getLogger(__name__)
 log.setLevel(logging.WARNING)  # Only the rank that meets a bad frame can name it.
 
+VOID = 255  # in a palette PNG of object ids, for pixels that were not labelled
+
 # JPEG's markers.
 _START_AND_END = b"\xff\xd8\xff\xd9"
 _BASELINE_FRAME, _EXIF, _SCAN = 0xFFC0, 0xFFE1, 0xFFDA

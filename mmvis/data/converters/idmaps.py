@@ -12,7 +12,7 @@ import numpy as np
 
 from mmvis import rle
 from mmvis.data.converters.clips import Clip, Options, video_name
-from mmvis.data.frames import open_image, require_plausible, require_size
+from mmvis.data.frames import VOID, open_image, require_plausible, require_size
 from mmvis.data.views import Size
 from mmvis.errors import MmvisError
 from mmvis.files import parse_json, read_utf8
@@ -20,7 +20,6 @@ from mmvis.names import natural_order
 
 log = logging.getLogger(__name__)
 
-VOID = 255  # in palette files, for pixels that were not labelled
 _MOST_GREYS = 100  # With white among them, more values than this are a soft edge, not objects.
 _HIGHEST_COUNTED = 63
 _META_LEVELS = 4

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from mmvis import rle
-from mmvis.data.converters.idmaps import VOID
 from mmvis.data.footage import FrameFolder
+from mmvis.data.frames import VOID
 from mmvis.drawing.overlay import track_colour
 from mmvis.errors import MmvisError
 from mmvis.files import Lines, write_bytes
