@@ -1,6 +1,5 @@
 """Runs a function of fixed-shape tensors as CUDA graphs, one for each set of shapes."""
 
-import gc
 import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from mmvis.base.garbage import uncollected
 from mmvis.ops.recordable import NotRecordable, watching
 
 log = logging.getLogger(__name__)
@@ -72,12 +72,12 @@ class Graphed:
         with torch.cuda.stream(self.stream):
             result = self.function(*inputs)
         torch.cuda.synchronize(self.device)
-        gc.collect()  # A dead graph that was collected during the recording would spoil it.
         graph = torch.cuda.CUDAGraph()
         try:
             # The loader's threads go on pinning memory meanwhile, which only thread_local allows.
             with (
                 NOT_RECORDING,
+                uncollected(),  # A dead graph that was collected now would spoil the recording.
                 torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"),
                 watching(self.foreign) if self.foreign else nullcontext(),
             ):
