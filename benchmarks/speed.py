@@ -7,7 +7,9 @@ decoding alone or decoding and encoding alone, and a start's is importing torch 
 import argparse
 import os
 import tempfile
+import time
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -30,7 +32,9 @@ from mmvis.config.loader import parse_option
 from mmvis.data.batch import collate
 from mmvis.data.pairs import Pairs
 from mmvis.distributed.world import World
+from mmvis.labels.checking import read_checked_annotations
 from mmvis.labels.dataset import Dataset, open_dataset
+from mmvis.ops import compiler
 from mmvis.ops.device import Compute
 from mmvis.training.step import StepSettings, TrainStep
 
@@ -55,7 +59,7 @@ class Scale(NamedTuple):
     options: Mapping[str, object]
 
 
-FULL = Scale((60, 150), (10, 30), 32, 150, 4, 2000, 5, workload.YOUTUBE_VIS[0], 50, {})
+FULL = Scale((60, 150), (10, 30), 32, 150, 4, 10_000, 5, workload.YOUTUBE_VIS[0], 50, {})
 _SMALL = {
     "data.imgs_per_gpu": 1,
     "data.train.img_scale": (64, 36),
@@ -89,11 +93,13 @@ class Bench:
                 step,
                 self.peer_step,
                 partial(self.step_floor, {}),
+                profiles=True,
             ),
             "fp16": Row(
                 "The same in fp16 without Triton (ms)",
                 partial(self.step, fp16),
                 floor=partial(self.step_floor, fp16),
+                profiles=True,
             ),
             "test": Row(
                 f"JPEG files to results.json, on {CORES} cores (frames/s)",
@@ -165,18 +171,24 @@ class Bench:
         checkpoint, flags = self.checkpoint or self.seeded, ["--no-overlay"] * (not overlay)
         if not self.checkpoint:  # Seeded weights are sure of nothing.
             flags += ["--min-score", "0.05", "--max-objects", "3"]
-        speed, _, objects = tracking.measure(checkpoint, self.footage, flags)
-        if not objects:
+        run = tracking.measure(checkpoint, self.footage, flags)
+        if not run.objects:
             raise SystemExit("Nothing was tracked, which is less work. Give another --checkpoint.")
-        return {"frames/s": speed, "objects a frame": objects}
+        return {
+            "frames/s": run.speed,
+            "s from the command to the first tracked frame": run.wait,
+            "s of those after opening the video, which the speed includes": run.warm_up,
+            "objects a frame": run.objects,
+        }
 
     def track_floor(self, overlay: bool) -> Figures:
         return {"frames/s": tracking.floor(self.footage, overlay)}
 
     def start(self) -> Figures:
-        config, cold = self.first_start
+        config, cold = self.cached_start
         size = Path(config.data.train.sources[0][0]).stat().st_size / 1e6
-        return time_start(config) | {"s in all, the first time": cold, "MB of annotations": size}
+        notes = {"s more the first time, to check the annotations": cold, "MB of annotations": size}
+        return time_start(config) | notes
 
     def on_cpu(self) -> Figures:
         """The peer takes its turn in each run, since the CPU's speed comes and goes."""
@@ -258,13 +270,19 @@ class Bench:
         return folder
 
     @cached_property
-    def first_start(self) -> tuple[Config, float]:
-        """A config with large annotations, and the seconds of the start that fills the cache."""
+    def cached_start(self) -> tuple[Config, float]:
+        """A config with large annotations, and the seconds that it takes to index them."""
         sizes = self.scale.labelled_videos, self.root / "large.json", workload.YOUTUBE_VIS[1]
         config = self.config(
             {"data.train": workload.write_annotations([self.frames["wide"]], *sizes)}
         )
-        return config, time_start(config)["s"]
+        if self.compute.on_gpu:
+            target = "sm_{}{}".format(*torch.cuda.get_device_capability())
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(partial(compiler.binary, target=target), compiler.sources()))
+        start = time.perf_counter()
+        read_checked_annotations(Path(config.data.train.sources[0][0]))
+        return config, time.perf_counter() - start
 
 
 def _with_memory(measure: table.Measure) -> Figures:

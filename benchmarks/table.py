@@ -4,6 +4,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 Figures = Mapping[str, float]  # The first is the table's, and any others are notes to it.
@@ -16,22 +17,23 @@ class Row(NamedTuple):
     mmvis: Measure
     peer: Measure | None = None
     floor: Measure | None = None
+    profiles: bool = False  # whether the floor needs a profiler
 
 
-COLUMNS = Row._fields[1:]
+COLUMNS = ("mmvis", "peer", "floor")
 
 
 def fill(rows: Sequence[Row], runs: int) -> Cells:
     """mmvis gets the median of `runs`, and peers and floors one run each.
 
-    The floors come last, since a profiler slows down whatever runs after it.
+    A row is done as a whole, but a profiler comes last: it slows down whatever runs after it.
     """
     cells: Cells = {}
-    for column in COLUMNS:
-        for row in rows:
-            if measure := getattr(row, column):
-                count = runs if column == "mmvis" else 1
-                cells[row.title, column] = _median(measure, count, f"{row.title}, {column}")
+    places = sorted(product(rows, COLUMNS), key=lambda x: x[0].profiles and x[1] == "floor")
+    for row, column in places:
+        if measure := getattr(row, column):
+            count = runs if column == "mmvis" else 1
+            cells[row.title, column] = _median(measure, count, f"{row.title}, {column}")
     return cells
 
 

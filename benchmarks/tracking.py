@@ -17,9 +17,12 @@ from datetime import datetime
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 
+from mmvis.base.paths import TABLE
+from mmvis.inference.batch.record import PARTS
 from mmvis.video.movie import ENCODING
 
 SHORT = 150  # frames, of each of the many files
@@ -78,13 +81,24 @@ def floor(footage: Path, with_overlay: bool) -> float:
         return sum(pool.map(work, footage.iterdir())) / (time.perf_counter() - start)
 
 
-def measure(checkpoint: str, footage: Path, flags: list[str]) -> tuple[float, float, float]:
-    """Frames a second from opening the first video to closing the last, peak MiB, rows a frame."""
-    with tempfile.TemporaryDirectory() as out:
+class Run(NamedTuple):
+    speed: float  # frames a second, from opening the first video to closing the last
+    wait: float  # seconds from the command to the first row of a table
+    warm_up: float  # those of them that come after opening the video, and so count in the speed
+    memory: float  # peak MiB
+    objects: float  # a frame
+
+
+def measure(checkpoint: str, footage: Path, flags: list[str]) -> Run:
+    with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile("w+") as errors:
         command = [sys.executable, "-m", "mmvis", "track", checkpoint, str(footage), "--out", out]
-        with subprocess.Popen([*command, *flags], stderr=subprocess.PIPE, text=True) as process:
-            assert process.stderr
-            log, (_, status, usage) = process.stderr.read(), os.wait4(process.pid, 0)
+        began = time.time()
+        with subprocess.Popen([*command, *flags], stderr=errors) as process:
+            while not _has_ended(process.pid) and not _has_rows(Path(out)):
+                time.sleep(0.01)
+            first, (_, status, usage) = time.time(), os.wait4(process.pid, 0)
+        errors.seek(0)
+        log = errors.read()
         if status:
             raise SystemExit(log)
         rows = Path(out, "tracks.csv").read_bytes().count(b"\n") - 1
@@ -93,7 +107,17 @@ def measure(checkpoint: str, footage: Path, flags: list[str]) -> tuple[float, fl
         for when, frames, speed in _DONE.findall(log)
     ]
     start, total = min(end - frames / speed for end, frames, speed in done), sum(x[1] for x in done)
-    return total / (max(done)[0] - start), usage.ru_maxrss / 1024, rows / total
+    speed = total / (max(done)[0] - start)
+    return Run(speed, first - began, first - start, usage.ru_maxrss / 1024, rows / total)
+
+
+def _has_ended(pid: int) -> bool:
+    """The process is left for `wait4`, which tells its memory."""
+    return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+
+def _has_rows(out: Path) -> bool:
+    return any(path.read_bytes().count(b"\n") > 1 for path in out.glob(f"{PARTS}/*/{TABLE}"))
 
 
 def main() -> None:
@@ -105,7 +129,7 @@ def main() -> None:
     parser.add_argument("--overlay", nargs="+", choices=["no", "yes"], default=["no", "yes"])
     args, flags = parser.parse_known_args()
     print(f"{len(os.sched_getaffinity(0))} cores")
-    print(" files  frames  overlay  frames/s     floor  share  peak MiB  objects a frame")
+    print(" files  frames  overlay  frames/s     floor  share  first row, s  peak MiB  objects")
     for files, frames in [(1, x) for x in args.frames] + [(args.files, SHORT)] * bool(args.files):
         # The floors get a process of their own, since a child inherits its parent's peak memory.
         with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1) as aside:
@@ -114,13 +138,11 @@ def main() -> None:
                 shutil.copy(first, footage / f"{number}.mp4")
             for overlay in args.overlay:
                 own = flags + ["--no-overlay"] * (overlay == "no")
-                speed, memory, objects = measure(args.checkpoint, footage, own)
+                speed, wait, _, memory, objects = measure(args.checkpoint, footage, own)
                 most = aside.submit(floor, footage, overlay == "yes").result()
                 speeds = f"{speed:10.1f}{most:10.1f}{speed / most:7.0%}"
-                print(
-                    f"{files:6}{frames:8}{overlay:>9}{speeds}{memory:10.0f}{objects:17.1f}",
-                    flush=True,
-                )
+                rest = f"{wait:14.1f}{memory:10.0f}{objects:9.1f}"
+                print(f"{files:6}{frames:8}{overlay:>9}{speeds}{rest}", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from itertools import repeat, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from torch import nn
 from torchvision.models.detection import MaskRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
+from mmvis.base.prefetch import prefetch
 from mmvis.checkpoint.classes import KNOWN
+from mmvis.distributed.ranks import own_cores
 from mmvis.masks import rle
 from mmvis.video.frames import peek_size
 
@@ -26,12 +29,21 @@ def write_frames(video: Path, root: Path) -> dict[str, list[Path]]:
     """Every frame of a video file as JPEG of quality 90: as it is, upright, and cut to 4:3."""
     capture = cv2.VideoCapture(str(video))
     paths: dict[str, list[Path]] = {"wide": [], "upright": [], "cut": []}
-    while (frame := capture.read()[1]) is not None:
-        forms = (frame, np.rot90(frame), frame[:, : len(frame) * 4 // 3])
-        for (form, own), image in zip(paths.items(), forms, strict=True):
-            (root / form).mkdir(exist_ok=True)
-            own.append(root / form / f"{len(own):05d}.jpg")
-            cv2.imwrite(str(own[-1]), image, [cv2.IMWRITE_JPEG_QUALITY, 90])
+
+    def write(numbered: tuple[int, Any]) -> list[Path]:
+        number, frame = numbered
+        upright = cv2.rotate(frame, cv2.ROTATE_90_COUNTERCLOCKWISE)
+        files = [root / form / f"{number:05d}.jpg" for form in paths]
+        forms = (frame, upright, frame[:, : len(frame) * 4 // 3])
+        for file, image in zip(files, forms, strict=True):
+            file.parent.mkdir(exist_ok=True)
+            cv2.imwrite(str(file), image, [cv2.IMWRITE_JPEG_QUALITY, 90])
+        return files
+
+    frames = takewhile(lambda x: x is not None, (capture.read()[1] for _ in repeat(None)))
+    for files in prefetch(write, enumerate(frames), len(own_cores())):
+        for own, file in zip(paths.values(), files, strict=True):
+            own.append(file)
     if not paths["wide"]:
         raise SystemExit(f"Cannot read {video}. Give a 720p video file.")
     return paths
