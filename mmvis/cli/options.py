@@ -12,6 +12,7 @@ from mmvis.config import DEFAULT_CONFIG, Config, load_config
 from mmvis.config.loader import parse_option
 from mmvis.distributed.ranks import find_placement
 from mmvis.distributed.spawn import spawn
+from mmvis.ops.driver import start_driver
 
 if TYPE_CHECKING:
     from mmvis.drawing.overlay import Style
@@ -209,6 +210,12 @@ def add_ranks(parser: ArgumentParser) -> None:
         help="not needed: torchrun, mpirun and srun are recognised",
     )
     add_flag(parser, "local_rank", type=int, help=SUPPRESS)  # torch.distributed.launch adds it
+
+
+def start_gpu(device: str | None = None) -> None:
+    """Call this before torch is imported."""
+    place = find_placement()
+    start_driver(device, place.local_rank if place else 0)
 
 
 def start_ranks(args: Namespace) -> None:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.garbage import uncollected
+from mmvis.base.memory import keep_freed_memory
+from mmvis.base.paths import is_onnx
 from mmvis.checkpoint.published import DEFAULT_MODEL
 from mmvis.cli.mixups import is_model
 from mmvis.cli.model_flags import add_model_flags, read_model_options
@@ -19,6 +21,7 @@ from mmvis.cli.options import (
     frame_rate,
     moment,
     read_style,
+    start_gpu,
     start_ranks,
 )
 from mmvis.distributed.deadline import deadline_for, parse_duration
@@ -124,6 +127,8 @@ def _arrange(args: Namespace) -> None:
 def run(args: Namespace) -> None:
     deadline = deadline_for(parse_duration(args.time_limit)) if args.time_limit else None
     start_ranks(args)
+    start_gpu("cpu" if is_onnx(Path(args.checkpoint)) else args.device)
+    keep_freed_memory()
     with uncollected():
         from mmvis.inference.jobs.track import run_tracking
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mmvis.base.garbage import uncollected
-from mmvis.cli.options import add_flag, add_ranks, add_run, read_run, start_ranks
+from mmvis.cli.options import add_flag, add_ranks, add_run, read_run, start_gpu, start_ranks
 from mmvis.distributed.deadline import deadline_for, parse_duration
 
 
@@ -30,6 +30,7 @@ def run(args: Namespace) -> None:
     config = read_run(args)
     deadline = deadline_for(parse_duration(args.time_limit)) if args.time_limit else None
     start_ranks(args)
+    start_gpu()
     with uncollected():
         from mmvis.training.run import train
 

@@ -46,14 +46,20 @@ def detect_footage(
             yield from excerpt.of(takewhile(lambda _: not stopping(), shots))
 
     def load(shots: list[Shot]) -> tuple[list[_Loaded], FrameBatch]:
-        loaded = []
-        with reading():
-            for shot in shots:
-                try:
-                    loaded.append((shot.number, shot.time, shot.load()))
-                except FrameError as error:
-                    bad_frames.skip(footage.path / f"frame {shot.number}", error)
-        return loaded, predictor.prepare((image for _, _, image in loaded), footage.size)
+        loaded = list[_Loaded]()
+
+        def images() -> Iterator[Frame]:
+            """One by one, so that each is resized while it is in the processor's cache."""
+            with reading():
+                for shot in shots:
+                    try:
+                        loaded.append((shot.number, shot.time, image := shot.load()))
+                    except FrameError as error:
+                        bad_frames.skip(footage.path / f"frame {shot.number}", error)
+                    else:
+                        yield image
+
+        return loaded, predictor.prepare(images(), footage.size)
 
     def batches() -> Iterator[FrameBatch]:
         for loaded, batch in ready:

@@ -70,10 +70,11 @@ class ModelChoice:
             check_machine(ranks=1)
             if device is not None:
                 use_gpu(str(device))
-        network, config = self._exported() if exported else self.network()
-        compute = Compute.choose(config.precision, config.cudnn_benchmark, on_cpu)
-        log.info("Tracking on %s%s", compute, ", with onnxruntime" * exported)
-        return Model(Predictor(network, config.data.test, config.data, compute), config)
+        with Compute.choose("auto", on_cpu=on_cpu).waking():
+            network, config = self._exported() if exported else self.network()
+            compute = Compute.choose(config.precision, config.cudnn_benchmark, on_cpu)
+            log.info("Tracking on %s%s", compute, ", with onnxruntime" * exported)
+            return Model(Predictor(network, config.data.test, config.data, compute), config)
 
     def network(self) -> tuple[Network, Config]:
         """That of a checkpoint, with the settings that suit footage."""

@@ -80,13 +80,16 @@ class Compute:
             yield
 
     @contextmanager
-    def waking(self) -> Iterator[None]:
+    def waking(self, backward: bool = False) -> Iterator[None]:
         """Start CUDA and load its libraries, which takes seconds, while the block runs."""
 
         def wake() -> None:
             x = torch.zeros(8, 8, 8, 8, dtype=self.dtype, device=self.device)
-            torch.conv2d(x.to(memory_format=torch.channels_last), x[..., :3, :3])
-            torch.matmul(x, x)
+            x = x.to(memory_format=torch.channels_last).requires_grad_(backward)
+            y = torch.conv2d(x, x[..., :3, :3]).flatten(1)
+            y = torch.nn.functional.linear(y, y, y[0, :8])
+            if backward:  # It has a thread of its own, with handles of its own.
+                y.sum().backward()
 
         with ThreadPoolExecutor(1) as thread:
             if self.on_gpu:

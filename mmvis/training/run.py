@@ -1,17 +1,21 @@
 """A training run from its config: meet the other ranks, take the work directory, set up, loop."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
+from functools import partial
 from importlib import import_module
 from pathlib import Path
+
+import torch
 
 from mmvis.base.garbage import uncollected
 from mmvis.base.logs import log_to_notebook
 from mmvis.checkpoint.start import fetch_start
 from mmvis.checkpoint.weights import read_weights
 from mmvis.config import Config, load_config
+from mmvis.data.canvas import deferring
 from mmvis.data.staging import staged
 from mmvis.distributed.signals import StopRequest
 from mmvis.distributed.world import join
@@ -76,9 +80,13 @@ def train(
 
         with world.together():
             compute = Compute.choose(config.precision, config.cudnn_benchmark)
-            with compute.waking(), uncollected():
-                with _importing_torchvision():
-                    datasets, validation = open_data(config, validate)
+            with compute.waking(backward=True), uncollected(), ThreadPoolExecutor(1) as aside:
+                # This takes seconds, most of them for torch's compiler, which the optimizers
+                # import too. Until it is done, this thread must import nothing of torch's.
+                imported = aside.submit(import_module, "torchvision")
+                datasets, validation = open_data(config, validate)
+                imported.result()
+                aside.submit(deferring, partial(_wake_decoder, compute), compute)
                 if stage_dir:
                     copy = world.local_rank == 0
                     datasets = [staged(dataset, Path(stage_dir), copy) for dataset in datasets]
@@ -110,13 +118,10 @@ def train(
         return last
 
 
-@contextmanager
-def _importing_torchvision() -> Iterator[None]:
-    """This takes seconds, most of them for torch's compiler, which the optimizers import too.
+def _wake_decoder(compute: Compute, on_gpu: bool) -> None:
+    """Spare the first batch the start of nvJPEG. Whatever fails here fails again, in the open."""
+    from torchvision.io import ImageReadMode, decode_jpeg, encode_jpeg
 
-    The block should import nothing of torch's, and is best spent waiting for the disk.
-    """
-    with ThreadPoolExecutor(1) as thread:
-        imported = thread.submit(import_module, "torchvision")
-        yield
-        imported.result()
+    if on_gpu:
+        picture = encode_jpeg(torch.zeros(3, 256, 256, dtype=torch.uint8))
+        decode_jpeg([picture], ImageReadMode.RGB, compute.device)

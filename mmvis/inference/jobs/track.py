@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
@@ -11,12 +12,15 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+import cv2
 import msgspec
 
 from mmvis.base.errors import MmvisError, Unfinished, listing
+from mmvis.base.garbage import uncollected
 from mmvis.base.names import as_text
 from mmvis.base.ownership import Claim
 from mmvis.base.paths import TABLE, VIDEO_TABLE
+from mmvis.base.prefetch import submit
 from mmvis.checkpoint.sources import fetch
 from mmvis.distributed.signals import OUT_OF_TIME, StopRequest
 from mmvis.distributed.world import join
@@ -81,10 +85,14 @@ class TrackJob:
             counts[labels[0]] = count
         return dict(sorted(counts.items()))
 
-    def prepare(self, files: Claim, model: Model, sources: Mapping[Path, Footage]) -> Record:
-        """Make the folder ready for the videos. Refuse if it has tracks of other settings."""
-        with fetch(self.checkpoint).open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    def prepare(
+        self, files: Claim, model: Model, sources: Mapping[Path, Footage], digest: str = ""
+    ) -> Record:
+        """Make the folder ready for the videos. Refuse if it has tracks of other settings.
+
+        `digest` is the checkpoint's, if that is known.
+        """
+        digest = digest or _digest(fetch(self.checkpoint))
         counts = [
             str(count) if label is None else f"{model.classes[label]}={count}"
             for label, count in self.counts_for(model).items()
@@ -118,16 +126,21 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
             sources = find_sources(job.sources, job.out, job.rate)
             if world.leads:
                 files = stack.enter_context(claim_tracks(job.out, job.kinds, job.restart))
-                fetch(job.checkpoint)  # once, rather than by every rank
+                checkpoint = fetch(job.checkpoint)  # once, rather than by every rank
+                digest = submit(stack.enter_context(ThreadPoolExecutor(1)), _digest, checkpoint)
         with world.together():
-            model = job.load()
+            with uncollected():
+                model = job.load()
             if world.leads:
-                record = job.prepare(files, model, sources)
+                record = job.prepare(files, model, sources, digest.result())
                 videos = [video for video in record.videos if video.path in sources]
                 statuses = {video.id: video.outcome(job.out).status for video in videos}
                 work = record, _left_to_do(videos, statuses, job.out), files.scratch
         record, queue, scratch = world.gather(work)[0]
 
+        # Frames are shared out over threads already, and OpenCV's own would spin between calls.
+        stack.callback(cv2.setNumThreads, cv2.getNumThreads())
+        cv2.setNumThreads(1)
         stop = stack.enter_context(StopRequest(deadline))
         with world.together():
             kept = kept_detections(job.detections) if job.detections else {}
@@ -141,6 +154,11 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
                 write_tables(files, record)
                 before = Counter[str](statuses.values())
                 _conclude(videos, job.out, before, reason, deadline is not None)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _left_to_do(videos: Sequence[Video], statuses: Mapping[int, str], out: Path) -> list[Video]:
