@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.files import parse_json, read_utf8
+from mmvis.base.prefetch import prefetch
 
 _MASK = re.compile(rb"\{[^}]*\}")
 
@@ -25,8 +26,7 @@ class SavedMasks:
     """A mask's address counts the bytes before it in the tracks' lists, laid end to end."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.content = path, read_utf8(path)
-        records = parse_json(self.content, list[_Record], path)
+        self.path, records = path, parse_json(read_utf8(path), list[_Record], path)
         self._lists = [memoryview(record.segmentations) for record in records]
         self._starts = [0, *accumulate(map(len, self._lists))]
         self._records = defaultdict[object, list[int]](list)
@@ -34,7 +34,7 @@ class SavedMasks:
             self._records[record.video_id].append(number)
 
     def tracks(self, video_id: object) -> list["TrackMasks"]:
-        return [self._track(record) for record in self._records[video_id]]
+        return list(prefetch(self._track, self._records[video_id], threads=2))
 
     def at(self, address: int) -> msgspec.Raw:
         record = bisect_right(self._starts, address) - 1

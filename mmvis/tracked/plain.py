@@ -6,16 +6,21 @@ the numbers of a column have equally many decimals. Anything else is left to the
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from mmvis.base.prefetch import prefetch
+
+T = TypeVar("T")
+
+_THREADS = 2
 _BLOCK = 2**21  # bytes, so that the work stays in the processor's cache
 _WIDEST = 15  # characters of a number, so that a float holds its digits exactly
 _HEADER = re.compile(rb"[a-z0-9_,]+\n")
@@ -77,22 +82,32 @@ class Cells(NamedTuple):
         return values
 
 
-def read_plain(path: Path, columns: Sequence[str]) -> Iterator[list[Cells]]:
-    """These columns, a block of rows at a time. Raises NotPlain at the first block that is not."""
+def read_plain(path: Path, columns: Sequence[str], use: Callable[[list[Cells]], T]) -> Iterator[T]:
+    """What `use` makes of these columns, a block of rows at a time, in threads.
+
+    Raises NotPlain at the first block that is not.
+    """
     with path.open("rb") as file:
         first = file.readline(_BLOCK).removeprefix(codecs.BOM_UTF8)
         header = first.decode().strip().split(",") if _HEADER.fullmatch(first) else []
         if not set(columns) <= set(header):
             raise NotPlain
-        while block := file.read(_BLOCK) + file.readline(_BLOCK):
-            text = np.frombuffer(block, np.uint8)
-            if b"\r" in block or np.count_nonzero(text == ord('"')) % 2:
-                raise NotPlain
-            breaks = text == ord("\n")
-            stops = np.flatnonzero(breaks | (text == ord(",")))
-            rows, last = np.count_nonzero(breaks), stops[len(header) - 1 :: len(header)]
-            if len(stops) != rows * len(header) or not (breaks[-1] and breaks[last].all()):
-                raise NotPlain
-            ends = stops.reshape(rows, -1).T.copy()
-            starts = [np.append(0, ends[-1, :-1] + 1), *(ends[:-1] + 1)]
-            yield [Cells(text, starts[at], ends[at]) for at in map(header.index, columns)]
+        # Once glibc has seen so much freed, it keeps a block's memory for the next: see mallopt(3).
+        np.empty(15 * _BLOCK, np.uint8)
+        wanted = list(map(header.index, columns))
+        blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
+        yield from prefetch(lambda block: use(_cells(block, len(header), wanted)), blocks, _THREADS)
+
+
+def _cells(block: bytes, columns: int, wanted: list[int]) -> list[Cells]:
+    text = np.frombuffer(block, np.uint8)
+    if b"\r" in block or np.count_nonzero(text == ord('"')) % 2:
+        raise NotPlain
+    breaks = text == ord("\n")
+    stops = np.flatnonzero(breaks | (text == ord(",")))
+    rows, last = np.count_nonzero(breaks), stops[columns - 1 :: columns]
+    if len(stops) != rows * columns or not (breaks[-1] and breaks[last].all()):
+        raise NotPlain
+    ends = stops.reshape(rows, -1).T.copy()
+    starts = [np.append(0, ends[-1, :-1] + 1), *(ends[:-1] + 1)]
+    return [Cells(text, starts[at], ends[at]) for at in wanted]

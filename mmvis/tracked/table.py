@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import groupby, islice
+from functools import partial
+from itertools import chain, groupby, islice
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.paths import TABLE
 from mmvis.base.tables import number, read_rows, unguarded
-from mmvis.tracked.plain import NotPlain, read_plain
+from mmvis.tracked.plain import Cells, NotPlain, read_plain
 
 _KEYS = ("track", "frame", "time")
 _WHOLE = _KEYS[:2]
@@ -38,7 +39,7 @@ class Rows(NamedTuple):
 
 
 class _Chunk(NamedTuple):
-    """Some rows of one video, as the table orders them."""
+    """Some rows of one video, by track: sorted while they are in the processor's cache."""
 
     video: str
     classes: dict[int, str]
@@ -47,8 +48,10 @@ class _Chunk(NamedTuple):
     @classmethod
     def of(cls, title: str, label: Callable[[int], object], columns: list[Any]) -> "_Chunk":
         """`label` gives a row's class. The first column is the track."""
-        firsts = zip(*(x.tolist() for x in np.unique(columns[0], return_index=True)), strict=True)
-        classes = {int(track): unguarded(str(label(row))) for track, row in firsts}
+        order = columns[0].argsort(kind="stable")
+        columns = [column.take(order) for column in columns]
+        firsts = np.flatnonzero(np.diff(columns[0], prepend=-np.inf))
+        classes = {int(columns[0][x]): unguarded(str(label(order[x]))) for x in firsts}
         return cls(unguarded(title), classes, columns)
 
 
@@ -79,16 +82,22 @@ def _file_chunks(path: Path, names: Sequence[str]) -> Iterator[_Chunk]:
     """From the first row that is not plain, the general reader takes over, and names any fault."""
     wanted, done = ("video", "class", *names), 0
     with suppress(NotPlain, OSError):
-        for titles, labels, *cells in read_plain(path, wanted):
-            columns = [column.numbers() for column in cells]
-            if any(_wrong(*pair).any() for pair in zip(columns, names, strict=True)):
-                raise NotPlain
-            for rows in titles.runs():
-                part = [column[rows] for column in columns]
-                yield _Chunk.of(titles.name(rows.start), labels.part(rows).name, part)
-                done += rows.stop - rows.start
+        for chunk in chain.from_iterable(read_plain(path, wanted, partial(_plain_chunks, names))):
+            done += len(chunk.columns[0])
+            yield chunk
         return
     yield from _chunks(islice(read_rows(path, wanted), done, None), names, path)
+
+
+def _plain_chunks(names: Sequence[str], block: list[Cells]) -> list[_Chunk]:
+    titles, labels, *cells = block
+    columns = [column.numbers() for column in cells]
+    if any(_wrong(*pair).any() for pair in zip(columns, names, strict=True)):
+        raise NotPlain
+    return [
+        _Chunk.of(titles.name(rows.start), labels.part(rows).name, [x[rows] for x in columns])
+        for rows in titles.runs()
+    ]
 
 
 def _chunks(rows: Iterable[Sequence[Any]], names: Sequence[str], where: object) -> Iterator[_Chunk]:

@@ -41,9 +41,8 @@ def tracks_folder(path: Path) -> Path | None:
     return path if (path / TABLE).is_file() else None
 
 
-def saved_masks(recordings: Recordings, folder: Path) -> SavedMasks | None:
-    has_masks = (folder / RESULTS).is_file() and recordings.has_list
-    return SavedMasks(folder / RESULTS) if has_masks else None
+def results_file(recordings: Recordings, folder: Path) -> Path | None:
+    return folder / RESULTS if (folder / RESULTS).is_file() and recordings.has_list else None
 
 
 def tracked_videos(
@@ -53,8 +52,9 @@ def tracked_videos(
 
     `saved` spares reading the folder's masks again.
     """
-    columns, saved = (*_COLUMNS, *more), saved or saved_masks(recordings, folder)
-    empty = dict.fromkeys(recordings.titles)
+    if saved is None and (results := results_file(recordings, folder)):
+        saved = SavedMasks(results)
+    columns, empty = (*_COLUMNS, *more), dict.fromkeys(recordings.titles)
     for rows in read_table(find_table(folder), columns):
         empty.pop(rows.video, None)
         video = TrackedVideo(recordings[rows.video], rows, None)

@@ -3,6 +3,8 @@
 import hashlib
 import logging
 from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,9 +13,10 @@ import numpy as np
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.paths import TABLE, VIDEO_TABLE
+from mmvis.base.prefetch import prefetch
 from mmvis.base.tables import read_rows, unguarded
 from mmvis.editor.document import ALL, Document, Object
-from mmvis.editor.rows import ROW, Origin
+from mmvis.editor.rows import ROW, Origin, Rows
 from mmvis.editor.sources.base import Documents, Source, Video, with_progress
 from mmvis.inference.batch.finding import fingerprint
 from mmvis.inference.batch.record import JOINS, RECORD, read_record
@@ -21,7 +24,7 @@ from mmvis.measures.places import PLACES, read_places
 from mmvis.tracked.masks import SavedMasks
 from mmvis.tracked.recordings import Recording, Recordings
 from mmvis.tracked.table import read_table
-from mmvis.tracked.videos import BOX, CENTROID, SCORE, TrackedVideo, saved_masks, tracked_videos
+from mmvis.tracked.videos import BOX, CENTROID, SCORE, TrackedVideo, results_file, tracked_videos
 from mmvis.video.footage import Footage, find_footage
 
 log = logging.getLogger(__name__)
@@ -32,10 +35,13 @@ _Joins = dict[int, list[int]]  # by track: the frames in which its identity is i
 def open_tracks(folder: Path, moved: Path | None) -> Source:
     """`moved` is the footage, or a folder that holds it, if that is not where it was."""
     recordings = Recordings(folder)
-    found, masks = _located(recordings, folder, moved), saved_masks(recordings, folder)
+    found, results = _located(recordings, folder, moved), results_file(recordings, folder)
+    with ThreadPoolExecutor(1) as thread:
+        hashed = thread.submit(_fingerprint, filter(None, (folder / TABLE, results)))
+        masks = SavedMasks(results) if results else None
     listed = read_record(folder).videos if (folder / RECORD).is_file() else []
     originals = {video.title: video.fingerprint for video in listed}
-    stamp = _fingerprint(folder / TABLE, masks)
+    stamp = hashed.result()
 
     def find(title: str) -> Footage | None:
         footage = found[title].footage(found[title].rate)
@@ -94,7 +100,9 @@ def _fill(document: Document, video: TrackedVideo, joins: _Joins, folder: Path) 
     times = np.full(positions.max(initial=-1) + 1, np.nan)
     times[positions] = table.times
     document.store.set_note(f"times {document.video}", times.astype("<f8").tobytes())
-    for track, span in video.spans():
+
+    def rows_of(track: int) -> Rows:
+        span = spans[track]
         rows, values = np.zeros(span.stop - span.start, ROW), table.values[span]
         doubtful = np.isin(table.frames[span], joins[track])
         rows["frame"] = positions[span]
@@ -104,6 +112,11 @@ def _fill(document: Document, video: TrackedVideo, joins: _Joins, folder: Path) 
         rows["area"] = np.nan_to_num(values[:, SCORE + 1])
         if video.masks:
             rows["shape"] = -video.masks[track].addresses
+        return rows
+
+    spans = dict(video.spans())
+    for track, rows in zip(spans, prefetch(rows_of, spans, threads=1), strict=True):
+        if video.masks:
             document.counts(rows[0])  # Masks of another size are refused now.
         document.set_object(track, Object(table.classes[track]))
         document.set_rows(track, ALL, rows)
@@ -124,8 +137,11 @@ def _joins(table: Path) -> dict[str, _Joins]:
     return joins
 
 
-def _fingerprint(table: Path, masks: SavedMasks | None) -> str:
-    with table.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha1")
-    digest.update(masks.content if masks else b"")
+def _fingerprint(paths: Iterable[Path]) -> str:
+    """In large blocks, as each waits for the interpreter lock."""
+    digest, block = hashlib.sha1(), memoryview(bytearray(2**24))
+    for path in paths:
+        with path.open("rb") as file:
+            while size := file.readinto(block):
+                digest.update(block[:size])
     return digest.hexdigest()
