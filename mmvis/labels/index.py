@@ -3,6 +3,8 @@
 An index holds all of the file but its masks, and for each of those its place in the file.
 """
 
+import os
+import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +20,7 @@ from mmvis.labels.annotations import Annotations, Source, Track, Video, VideoId
 from mmvis.masks import rle
 
 _VERSION = 4
+_KEPT_SECONDS = 30 * 86_400  # after its last use, as its file may be gone
 # Of one mask. The span is where its bytes start and end in the file, or (0, 0) for null.
 _ROW = np.dtype([("frame", "<i8"), ("span", "<i8", 2), ("box", "<f8", 4), ("area", "<f8")])
 
@@ -68,6 +71,7 @@ def save_index(annotations: Annotations, source: Source) -> None:
     with suppress(MmvisError, OverflowError):  # An id may be too long for MessagePack.
         body = msgspec.msgpack.encode(index)
         write_bytes(_path(source), _seal(body) + body)
+    _keep(_path(source))
 
 
 def load_index(source: Source) -> Annotations | None:
@@ -82,6 +86,7 @@ def load_index(source: Source) -> Annotations | None:
     content, checksum = _spanned(source, index.pictures)
     if checksum != index.checksum:
         return None
+    _keep(_path(source))
 
     def track(x: _Track) -> Track:
         rows = np.frombuffer(x.rows, _ROW)
@@ -112,8 +117,20 @@ def _spanned(source: Source, pictures: bool) -> tuple[memoryview, int]:
 
 
 def _path(source: Source) -> Path:
-    name = f"{__version__}-{_VERSION}-{source.size}-{source.checksum:08x}.index"
+    place = zlib.crc32(os.fsencode(source.path.resolve()))
+    name = f"{place:08x}-{__version__}-{_VERSION}-{source.size}-{source.checksum:08x}.index"
     return cache_dir() / "annotations" / name
+
+
+def _keep(index: Path) -> None:
+    """Mark it as used. Remove its file's earlier ones, and any that have long been unused."""
+    place, oldest = index.name.partition("-")[0], time.time() - _KEPT_SECONDS
+    with suppress(OSError):
+        os.utime(index)
+    for other in index.parent.glob("*.index"):
+        with suppress(OSError):  # Another rank may be quicker.
+            if other != index and (other.name.startswith(place) or other.stat().st_mtime < oldest):
+                other.unlink()
 
 
 def _seal(body: bytes) -> bytes:

@@ -1,5 +1,7 @@
 import json
+import os
 import random
+import time
 from dataclasses import fields, is_dataclass
 
 import numpy as np
@@ -105,6 +107,26 @@ def test_a_large_file_is_checked_once_for_each_content(tmp_path, monkeypatch):
     data["annotations"][1]["segmentations"][1] = SQUARE | {"counts": [5, 2, 2, 2, 14]}
     with pytest.raises(MmvisError, match="do not add up"):
         areas()
+
+
+def test_superseded_and_long_unused_indexes_are_removed(tmp_path, monkeypatch):
+    monkeypatch.setenv("MMVIS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("mmvis.labels.checking.LARGE_FILE_BYTES", 0)
+
+    def indexes_after(name, id_):
+        (tmp_path / name).write_text(json.dumps(content(id=id_)))
+        read_checked_annotations(tmp_path / name)
+        return set(tmp_path.glob("cache/annotations/*"))
+
+    (first,) = indexes_after("a.json", 1)
+    (other,) = indexes_after("b.json", 1) - {first}
+    (second,) = (both := indexes_after("a.json", 2)) - {other}
+    assert second != first and other in both
+    for days, left in ((29, both), (31, {second})):
+        for index in both:
+            os.utime(index, (time.time() - days * 86_400,) * 2)
+        assert indexes_after("a.json", 2) == left
+    assert second in indexes_after("b.json", 1)  # Reading it has made it young again.
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
