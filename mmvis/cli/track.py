@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mmvis.base import limits
 from mmvis.base.errors import MmvisError
 from mmvis.base.garbage import uncollected
 from mmvis.base.memory import keep_freed_memory
@@ -116,6 +117,11 @@ def _arrange(args: Namespace) -> None:
         raise MmvisError(f"There is nothing to track. The form is: mmvis track {first} SOURCE...")
     if args.count[1:] and not all(name for name, _ in args.count):
         raise MmvisError("Give --count N once, or --count CLASS=N for each class.")
+    if (total := sum(number for _, number in args.count)) > limits.IDENTITIES:
+        raise MmvisError(
+            f"--count asks for {total} objects in one video, and the limit is {limits.IDENTITIES}. "
+            "Give the number of objects, or leave --count out."
+        )
     if args.detections and not args.count:
         raise MmvisError("--detections serves the second pass. Add --count N.")
     if args.out is None:
