@@ -37,6 +37,11 @@ def listing(items: Iterable[object], limit: int = 6) -> str:
     return ", ".join(words[:limit]) + rest
 
 
+def counted(number: float, one: str, many: str = "") -> str:
+    """As in "1 class" and "2 classes". `many` is for words that an "s" or "es" does not suit."""
+    return f"{number} {one if number == 1 else many or one + ('es' if one[-1] == 's' else 's')}"
+
+
 def require_version(where: object, found: object, version: int) -> None:
     """Of a stored file's format."""
     if found != version:

@@ -8,7 +8,7 @@ from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 
-from mmvis.base.errors import MmvisError, listing
+from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.names import as_text
 
 _FORMULA = ("=", "+", "-", "@")
@@ -66,8 +66,8 @@ def read_rows(
             for row in filter(any, reader):
                 if len(row) != len(header):
                     raise MmvisError(
-                        f"{path}, line {reader.line_num}: it has {len(row)} cells, and the header "
-                        f"has {len(header)}. Mend or remove that line."
+                        f"{path}, line {reader.line_num}: it has {counted(len(row), 'cell')}, "
+                        f"and the header has {len(header)}. Mend or remove that line."
                     )
                 row.append("")
                 yield pick(row)

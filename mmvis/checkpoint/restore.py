@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.checkpoint.fitting import blank_model, copy_into, require_kind, under
 from mmvis.checkpoint.rows import row_names
 from mmvis.checkpoint.stored_config import changed_meaning
@@ -30,8 +30,8 @@ def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> 
     if names is None and weights.class_count:
         other = f", and the annotations have {len(expected)}" if expected else ""
         raise MmvisError(
-            f"{weights.path} has {weights.class_count} classes without names{other}. Give it to "
-            "mmvis test with the categories that it was trained on."
+            f"{weights.path} has {counted(weights.class_count, 'class')} without names{other}. "
+            "Give it to mmvis test with the categories that it was trained on."
         )
     model = blank_model(config, names or expected, weights)
     if weights.geometry and weights.geometry.name != model.geometry.name:

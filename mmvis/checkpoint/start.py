@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from mmvis.base.errors import MmvisError, listing
+from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.checkpoint.classes import donors
 from mmvis.checkpoint.dialects import Tensors
 from mmvis.checkpoint.fitting import copy_into, fresh_model, require_kind, under
@@ -73,13 +73,16 @@ def start_model(config: Config, classes: Sequence[str], weights: Weights | None)
     copy_into(model, tensors, weights, ", or add --load_from none" * other_backbone)
 
     log.info(
-        "Starting from %s (%s, %d classes).", weights.path, weights.dialect, weights.class_count
+        "Starting from %s (%s, %s).",
+        weights.path,
+        weights.dialect,
+        counted(weights.class_count, "class"),
     )
     kept = [name for row, name in enumerate(classes) if row in rows]
-    also = f", and the rows of {len(kept)} classes: {listing(kept)}" if kept else "."
+    also = f", and the rows of {counted(len(kept), 'class')}: {listing(kept)}" if kept else "."
     log.info("Kept all shared layers%s", also)
     if others := [name for name in classes if name not in kept]:
-        log.info("Fresh: the rows of %d classes: %s", len(others), listing(others))
+        log.info("Fresh: the rows of %s: %s", counted(len(others), "class"), listing(others))
     for note in notes:
         log.info(note)
     return model

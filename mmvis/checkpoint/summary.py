@@ -5,7 +5,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.logs import quiet
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.start import start_model
@@ -28,7 +28,7 @@ def summarise(source: str, config: Config | None = None, trust_code: bool = Fals
         "Dialect": weights.dialect,
         "Geometry": weights.geometry.name if weights.geometry else "that of the config",
         "Classes": f"{weights.class_count}: {names}" if weights.class_count else "none",
-        "Step": f"{at.iter}, with {at.epoch} epochs finished" if at else "not stored",
+        "Step": f"{at.iter}, with {counted(at.epoch, 'epoch')} finished" if at else "not stored",
         "Resumable": "yes" if at and weights.optimizer else "no",
     }
     lines = [_WRAPPER.fill(f"{title:<11}{text}") for title, text in rows.items()]

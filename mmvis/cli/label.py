@@ -14,7 +14,7 @@ def configure(parser: ArgumentParser) -> None:
     about = "a video, a folder of frames or videos, a label file, or a folder from mmvis track"
     parser.add_argument("source", type=Path, help=about)
     add_flag(parser, "out", type=Path, metavar="DIR", help="for your edits (default: SOURCE.edits)")
-    about = "the image root of a label file, or the footage of tracks if it has moved"
+    about = "where the frames of a label file, or the videos of tracks, are now, if not found"
     add_flag(parser, "frames", type=Path, metavar="PATH", help=about)
     add_flag(parser, "model", help="SAM 2.1: a folder or hf://OWNER/REPOSITORY (default: tiny)")
     add_flag(parser, "port", type=natural, metavar="N", help="default: 8642, or any free one")

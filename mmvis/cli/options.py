@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmvis.base import limits
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.paths import LABELS
 from mmvis.config import DEFAULT_CONFIG, Config, load_config
 from mmvis.config.loader import parse_option
@@ -225,7 +225,9 @@ def start_ranks(args: Namespace) -> None:
         raise MmvisError("--gpus must be 1 or more.")
     if place and place.size > 1:
         if place.size % args.gpus:
-            raise MmvisError(f"The launcher started {place.size} ranks. Leave --gpus out.")
+            raise MmvisError(
+                f"The launcher started {counted(place.size, 'rank')}. Leave --gpus out."
+            )
     elif args.gpus > 1:
         raise SystemExit(spawn(args.argv, args.gpus))
     elif not place and args.launcher != "none":

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from mmvis import __version__
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.paths import cache_dir
 from mmvis.distributed.world import World, join
 from mmvis.masks import rle
@@ -29,7 +29,10 @@ def examine(backend: str, show: Callable[[str], None]) -> None:
         healthy = not any(world.gather(any(fault.fatal for fault in faults)))
         trials = KERNELS if healthy and machine.usable else {}
         if healthy and world.tensor_group is not None:
-            trials = {**trials, f"All-reduce of {world.size} ranks": lambda d: _sums(world, d)}
+            trials = {
+                **trials,
+                f"All-reduce of {counted(world.size, 'rank')}": lambda d: _sums(world, d),
+            }
         for title, trial in trials.items():
             try:
                 passed = trial(Compute.choose("auto").device)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import msgspec
 
-from mmvis.base.errors import MmvisError, suggestion
+from mmvis.base.errors import MmvisError, counted, suggestion
 from mmvis.base.files import read_text
 from mmvis.base.paths import CONFIGS
 from mmvis.config.schema import Count
@@ -90,11 +90,13 @@ def make_request(
         raise MmvisError(f"{group!r} is not a group's name: use letters, digits and . _ @ - alone.")
     limits = site.resources[resource]
     if not 1 <= nodes <= (limits.max_nodes or nodes):
-        raise MmvisError(f"{resource} has 1 to {limits.max_nodes or 'any'} nodes. Change --nodes.")
+        allowed = "1 node" if limits.max_nodes == 1 else f"1 to {limits.max_nodes or 'any'} nodes"
+        raise MmvisError(f"{resource} has {allowed}. Change --nodes.")
     if seconds < 1:
         raise MmvisError("--time must be above zero.")
     if limits.max_hours and seconds > 3600 * limits.max_hours:
         raise MmvisError(
-            f"{resource} allows {limits.max_hours} hours. Lower --time: follow-up jobs do the rest."
+            f"{resource} allows {counted(limits.max_hours, 'hour')}. Lower --time: "
+            "follow-up jobs do the rest."
         )
     return Request(site, group, resource, nodes, seconds)

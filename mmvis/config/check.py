@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from mmvis.base.errors import MmvisError, suggestion
+from mmvis.base.errors import MmvisError, counted, suggestion
 from mmvis.config.convert import convert, fields_of
 from mmvis.config.loader import SHARED_NAMES
 from mmvis.config.original import family_of, misfits, translate
@@ -93,7 +93,7 @@ def _query_faults(config: QueryConfig) -> Iterator[str]:
 def _split_faults(key: str, split: SplitConfig) -> Iterator[str]:
     files = len(split.ann_file) if isinstance(split.ann_file, tuple) else 1
     if not isinstance(split.img_prefix, str) and len(split.img_prefix) != files:
-        yield f"{key}.img_prefix must be one folder, or one for each of the {files} files."
+        yield f"{key}.img_prefix must be one folder, or one each for {counted(files, 'file')}."
     sides = sum(isinstance(item, int) for item in split.img_scale)
     if sides == 1:
         yield f"{key}.img_scale must be (long side, short side), or a list of two such pairs."

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import write_error
 from mmvis.base.prefetch import prefetch
 from mmvis.labels.dataset import Dataset
@@ -26,7 +26,9 @@ def staged(dataset: Dataset, scratch: Path, copy: bool) -> Dataset:
 
     def copy_frame(name: str) -> None:
         if not (root / name).resolve().is_relative_to(root.resolve()):
-            raise MmvisError(f"Cannot stage {name}, which is outside the image root. Do not stage.")
+            raise MmvisError(
+                f"Cannot stage {name}, which is outside the folder of frames. Do not stage."
+            )
         try:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             _copy(dataset.image_root / name, root / name, sizes[name], scales)
@@ -37,7 +39,7 @@ def staged(dataset: Dataset, scratch: Path, copy: bool) -> Dataset:
         videos = dataset.annotations.videos
         sizes = {name: (video.width, video.height) for video in videos for name in video.file_names}
         list(prefetch(copy_frame, sizes, _THREADS))
-        log.info("Copied %d frames to %s", len(sizes), root)
+        log.info("Copied %s to %s", counted(len(sizes), "frame"), root)
     return replace(dataset, image_root=root)
 
 

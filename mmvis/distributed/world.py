@@ -17,7 +17,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.logs import quiet
 from mmvis.distributed.ranks import find_placement, own_cores
 from mmvis.distributed.rendezvous import rendezvous
@@ -120,8 +120,8 @@ def join(backend: str, folder: Path, patience: timedelta | None = None) -> Itera
             raise MmvisError(f"Rank {gpus.index(None)} has no GPU. Run `mmvis doctor` on its node.")
         if gpu and backend == "nccl" and len(set(gpus)) < place.size:
             raise MmvisError(
-                f"{place.size} ranks have only {len(set(gpus))} GPUs. Start one rank a GPU, or "
-                "set dist_params.backend=gloo to let them share."
+                f"{place.size} ranks have only {counted(len(set(gpus)), 'GPU')}. Start one "
+                "rank a GPU, or set dist_params.backend=gloo to let them share."
             )
     sharing = sum(name == host and bool(theirs & cores) for name, theirs, _ in peers)
     group = dist.new_group(backend=backend if gpu else "gloo")

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.evaluation.ap import THRESHOLDS, Judged, average_precision, judge
 from mmvis.evaluation.identity import Tally, tally
 from mmvis.evaluation.mistakes import find_mistakes
@@ -62,7 +62,9 @@ def evaluate(
     found = _open_results(results, truth)
     videos = len(found.annotations.videos)
     if 0 < (covered := sum(bool(rows) for _, rows in found.by_video())) < videos / 2:
-        log.warning("Only %d of the %d videos have results.", covered, videos)
+        log.warning(
+            "Only %d of the %s results.", covered, counted(videos, "video has", "videos have")
+        )
     if found.boxes:
         found = replace(found, annotations=as_boxes(found.annotations))
     scores = replace(score(found, identity, min_score), boxes=found.boxes)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from mmvis.base.errors import MmvisError, listing
+from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.files import parse_json, read_utf8
 from mmvis.labels.annotations import Annotations, Video, VideoId, video_key
 from mmvis.masks.columns import Masks, with_nulls, without_nulls
@@ -157,8 +157,8 @@ def _checked(content: bytes, annotations: Annotations, origin: object) -> Result
         if record.length != len(video.file_names):
             raise results.fault(
                 index,
-                f"it has {record.length} segmentations, but video {video.id} has "
-                f"{len(video.file_names)} frames",
+                f"it has {counted(record.length, 'segmentation')}, but video {video.id} has "
+                f"{counted(len(video.file_names), 'frame')}",
             )
     if unknown := {record.category_id for record in results.records} - set(annotations.categories):
         ids = listing(sorted(unknown))

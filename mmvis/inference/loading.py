@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.paths import is_onnx
 from mmvis.checkpoint.published import DEFAULT_MODEL
 from mmvis.checkpoint.restore import restore_model
@@ -99,8 +99,8 @@ class ModelChoice:
         new_tracker(tracker)
         if self.room > (limit := network.selection.max_per_img):
             log.warning(
-                "%s finds at most %d objects in a frame. To leave room for --count, export it "
+                "%s finds at most %s in a frame. To leave room for --count, export it "
                 "again with --max-objects %d.",
-                *(self.source, limit, self.room),
+                *(self.source, counted(limit, "object"), self.room),
             )
         return network, network.config

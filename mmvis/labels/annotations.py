@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base import limits
-from mmvis.base.errors import MmvisError, listing
+from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.files import parse_json, read_utf8
 from mmvis.base.names import frame_numbers
 from mmvis.labels.coco import Category
@@ -282,7 +282,8 @@ def _track(record: _TrackRecord, video: Video, categories: dict[int, str]) -> Tr
     for name, entries in record.lengths.items():
         if entries != length:
             raise ValueError(
-                f"{name} has {entries} entries, but video {video.name} has {length} frames"
+                f"{name} has {counted(entries, 'entry', 'entries')}, but video {video.name} "
+                f"has {counted(length, 'frame')}"
             )
     boxes = np.array([box or (0, 0, 0, 0) for box in record.bboxes or []], np.float64)
     areas = np.array([area or 0 for area in record.areas or []], np.float64)

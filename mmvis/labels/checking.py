@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from mmvis.base.errors import counted
 from mmvis.base.logs import progress_bar
 from mmvis.labels.annotations import (
     Annotations,
@@ -75,7 +76,9 @@ def _measure(annotations: Annotations, report: Report) -> None:
                 dropped += _measure_track(annotations, video, track, report)
                 bar.update(len(track.masks))
     if dropped:
-        log.warning("%s: dropped %d polygon parts of under 3 points.", annotations.path, dropped)
+        log.warning(
+            "%s: dropped %s of under 3 points.", annotations.path, counted(dropped, "polygon part")
+        )
 
 
 def _measure_track(annotations: Annotations, video: Video, track: Track, report: Report) -> int:

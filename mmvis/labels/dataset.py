@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
-from mmvis.base.errors import MmvisError, listing
+from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.labels.annotations import Annotations, Video
 from mmvis.labels.checking import read_checked_annotations
 from mmvis.labels.layouts import find_annotations, find_image_root
@@ -46,7 +46,13 @@ def open_dataset(ann_file: str, img_prefix: str) -> Dataset:
         if size := single_frame_size(first):
             require_size(first, size, (video.width, video.height))
     frames = sum(len(video.file_names) for video in videos)
-    log.info("%s: %d videos, %d frames in %s", annotations.path, len(videos), frames, root)
+    log.info(
+        "%s: %s, %s in %s",
+        annotations.path,
+        counted(len(videos), "video"),
+        counted(frames, "frame"),
+        root,
+    )
     return Dataset(annotations, root)
 
 
@@ -65,7 +71,7 @@ def _require_frames(annotations: Annotations, root: Path) -> None:
     if missing:
         lines = [f"  {video}: {listing(names)}" for video, names in missing.items()]
         if len(lines) > _VIDEOS_LISTED:
-            lines[_VIDEOS_LISTED:] = [f"  and {len(lines) - _VIDEOS_LISTED} more videos"]
+            lines[_VIDEOS_LISTED:] = [f"  and {counted(len(lines) - _VIDEOS_LISTED, 'more video')}"]
         raise MmvisError(
             f"{root} lacks {sum(map(len, missing.values()))} of the frames that "
             f"{annotations.path} lists:\n" + "\n".join(lines) + "\nRestore them, or remove "

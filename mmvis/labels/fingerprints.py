@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from mmvis.base.errors import listing
+from mmvis.base.errors import counted, listing
 from mmvis.labels.annotations import Annotations, Video
 
 log = logging.getLogger(__name__)
@@ -30,9 +30,9 @@ def warn_if_trained_on(annotations: Annotations, trained_on: bytes) -> None:
     counts = [(video, len(known.intersection(_of_video(video)))) for video in annotations.videos]
     if names := [video.name for video, count in counts if count]:
         log.warning(
-            "The model was trained on %d frames of %s (%s), so its scores there are too high. "
+            "The model was trained on %s of %s (%s), so its scores there are too high. "
             "Score it on videos that no run before it has trained on.",
-            sum(count for _, count in counts),
+            counted(sum(count for _, count in counts), "frame"),
             annotations.path,
             listing(names),
         )

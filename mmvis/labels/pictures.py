@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import parse_json
 from mmvis.labels.coco import Annotation, File
 
@@ -34,8 +34,9 @@ def as_videos(content: bytes, path: Path) -> bytes:
         )
     if boxes := [record.id for record in file.annotations if record.is_a_box]:
         raise MmvisError(
-            f"{path}: {len(boxes)} annotations, such as {boxes[0]}, have no segmentation. To have "
-            f"a model make them from their boxes, run: mmvis convert {path} OUT --segment"
+            f"{path}: {counted(len(boxes), 'annotation has', 'annotations have')} no segmentation, "
+            f"such as {boxes[0]}. To have a model make masks from boxes, run: "
+            f"mmvis convert {path} OUT --segment"
         )
     videos = [
         {"id": image.id, "width": image.width, "height": image.height}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.logs import progress_bar
 from mmvis.base.ownership import Claim, claim
 from mmvis.base.prefetch import prefetch
@@ -75,13 +75,12 @@ def summarise(
             videos, frames = videos + bool(kept.any()), frames + int(kept.sum())
         empty += int((kept & ~video.shows(objects)).sum())
     width = max(len(name) for name in ("class", *annotations.categories.values()))
-    parts = (
-        [f"{videos} video{'s' * (videos != 1)}, {frames} frames"] if videos or not stills else []
-    )
-    parts += [f"{stills} picture{'s' * (stills != 1)}"] if stills else []
+    filmed = f"{counted(videos, 'video')}, {counted(frames, 'frame')}"
+    parts = [filmed] * bool(videos or not stills) + [counted(stills, "picture")] * bool(stills)
     headings = ("pictures", "objects", "masks", "crowds") if annotations.pictures else columns
     lines = [
-        f"{title or annotations.path}: {' and '.join(parts)}, of which {empty} have no object",
+        f"{title or annotations.path}: {' and '.join(parts)}, of which "
+        f"{counted(empty, 'has', 'have')} no object",
         f"  {'class':<{width}}" + "".join(f"{heading:>9}" for heading in headings),
     ]
     for id_, name in annotations.categories.items():

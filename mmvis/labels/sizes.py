@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis.base.errors import MmvisError, listing
+from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.labels.annotations import Annotations, Track, Video
 
 log = logging.getLogger(__name__)
@@ -80,10 +80,10 @@ def warn_of_small_objects(labels: Annotations, bounds: Bounds) -> None:
     ]
     if names:
         log.warning(
-            "%d of %d objects are too small to be seen: %s. In finetune's input of up to %dx%d, "
+            "%d of %s too small to be seen: %s. In finetune's input of up to %dx%d, "
             "each covers less than %dx%d pixels. Give finetune a larger --size, or film closer.",
-            *(len(names), len(objects), listing(names), *largest_input(labels, bounds)),
-            *(LEAST_SIDE, LEAST_SIDE),
+            *(len(names), counted(len(objects), "object is", "objects are"), listing(names)),
+            *(*largest_input(labels, bounds), LEAST_SIDE, LEAST_SIDE),
         )
 
 

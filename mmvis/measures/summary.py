@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from mmvis.base.errors import counted
 from mmvis.measures.survey import Measures, Table
 
 
@@ -14,27 +15,28 @@ def summary(measures: Measures) -> str:
     total = {name: np.nansum(tracks[name]) for name in tracks if name.endswith(("time", "gaps"))}
     videos = len(set(tracks["video"]))
     lines = [
-        f"{len(tracks['track'])} tracks in {videos} video{'s' * (videos > 1)} went "
+        f"{counted(len(tracks['track']), 'track')} in {counted(videos, 'video')} went "
         f"{_amount(sum(tracks['distance']))} {tracks['unit'][0]}"
         + f" in {_amount(total['measured_time'])} s" * bool(total["measured_time"])
         + "."
     ]
     for kind, time, fate in (
-        ("gaps", "gap_time", "are left out, as neither movement nor rest. See --max-gap"),
-        ("bridged_gaps", "bridged_time", "are bridged by straight lines"),
+        ("gaps", "gap_time", "left out, as neither movement nor rest. See --max-gap"),
+        ("bridged_gaps", "bridged_time", "bridged by straight lines"),
     ):
         if total[kind]:
             length = f", of {_amount(total[time])} s in all," * bool(total[time])
-            lines.append(f"{total[kind]} gaps{length} {fate}.")
+            verb = "is" if total[kind] == 1 else "are"
+            lines.append(f"{counted(total[kind], 'gap')}{length} {verb} {fate}.")
     for (zone,), (seconds, seen, unseen) in _sums(
         measures.zones, ["zone"], ["time", "entries", "entries_in_gaps"]
     ):
         stay = "" if np.isnan(seconds) else f"{_amount(seconds)} s, "
-        lines.append(f"Zone {zone}: {stay}{_count(seen, 'entries', unseen)}")
+        lines.append(f"Zone {zone}: {stay}{_count(seen, unseen, 'entry', 'entries')}")
     for (line, direction), (seen, unseen) in _sums(
         measures.lines, ["line", "direction"], ["crossings", "crossings_in_gaps"]
     ):
-        lines.append(f"Line {line}, {direction}: {_count(seen, 'crossings', unseen)}")
+        lines.append(f"Line {line}, {direction}: {_count(seen, unseen, 'crossing')}")
     return "\n".join(lines)
 
 
@@ -42,8 +44,8 @@ def _amount(value: float) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
 
 
-def _count(seen: float, things: str, unseen: float) -> str:
-    return f"{seen:.0f} {things}" + f", and {unseen:.0f} more in gaps" * bool(unseen)
+def _count(seen: float, unseen: float, *words: str) -> str:
+    return counted(round(seen), *words) + f", and {unseen:.0f} more in gaps" * bool(unseen)
 
 
 def _sums(

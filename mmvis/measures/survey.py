@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmvis.base.errors import MmvisError, listing
+from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.measures.lines import line_columns
 from mmvis.measures.paths import Method, Paths, join
 from mmvis.measures.places import Places, PlacesFile
@@ -79,7 +79,11 @@ class Survey:
             log.warning(_DOUBTS[doubt], listing(video or "The table" for video in videos))
         if short := self._left_out["tracks"]:
             least = self.method.min_frames
-            log.info("%d tracks are left out, as found in under %d frames.", short, least)
+            log.info(
+                "%s left out, as found in under %s.",
+                counted(short, "track is", "tracks are"),
+                counted(least, "frame"),
+            )
         if not self.measures.tracks:  # An empty table still has its columns.
             empty = Survey(self.places, Method())
             empty.add(Rows.none("", 2), Recording())

@@ -13,6 +13,7 @@ import cv2
 import msgspec
 import numpy as np
 
+from mmvis.base.errors import counted
 from mmvis.base.files import Lines
 from mmvis.base.logs import progress_bar, rough_time
 from mmvis.drawing.overlay import SHEET_HEIGHT, Image, outline_mask, save_image, stack, strip
@@ -92,8 +93,8 @@ class Labeller:
         known, questions = self._read_journal(), [*map(self._question, frames)]
         new = len({*questions} - known.keys())
         log.info(
-            "Making masks in %d frames%s. If this is stopped, the same command continues it.",
-            new,
+            "Making masks in %s%s. If this is stopped, the same command continues it.",
+            counted(new, "frame"),
             f"; those of {len(frames) - new} more are known" if new < len(frames) else "",
         )
         began, done = time.monotonic(), 0

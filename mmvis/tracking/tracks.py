@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.config.plugins import build_plugin
 from mmvis.config.tracker import AnyTracker, SlotTrackerConfig, TrackerConfig
 from mmvis.masks import rle
@@ -50,8 +50,9 @@ def link(tracker: Tracker, found: FrameDetections) -> list[Sighting]:
     tracks = np.asarray(tracker.update(found)).tolist()
     if not _are_tracks(tracks, len(found.scores)):
         raise MmvisError(
-            f"{type(tracker).__name__}.update gave {tracks} for {len(found.scores)} detections. "
-            "It must give each a whole number: a track from 0, at most once in a frame, or -1."
+            f"{type(tracker).__name__}.update gave {tracks} for "
+            f"{counted(len(found.scores), 'detection')}. It must give each a whole number: a track "
+            "from 0, at most once in a frame, or -1."
         )
     columns = (tracks, found.labels.tolist(), found.scores.tolist())
     boxes = map(tuple, found.boxes.tolist())

@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 
+from mmvis.base.errors import counted
 from mmvis.config import Config
 from mmvis.labels.annotations import Annotations
 from mmvis.labels.sizes import (
@@ -83,14 +84,14 @@ def explain(config: Config, labels: Annotations) -> None:
     [bounds], data = config.data.test.scales, config.data
     log.info(
         "The input size is %dx%d (--size), at which three in four masks cover %dx%d pixels or "
-        "more. A batch has %d samples.",
+        "more. A batch has %s.",
         *largest_input(labels, bounds),
         *[small_side(labels, bounds)] * 2,
-        data.imgs_per_gpu,
+        counted(data.imgs_per_gpu, "sample"),
     )
     log.info(
-        "The model will find up to %d objects in a frame. The fullest labelled one has %d.",
-        config.test_cfg.detection.max_per_img,
+        "The model will find up to %s in a frame. The fullest labelled one has %d.",
+        counted(config.test_cfg.detection.max_per_img, "object"),
         labels.most_objects(),
     )
     if data.train.clips and not data.train.clips.max_gap:

@@ -6,6 +6,7 @@ and a late spike leaves a head that breaks every track. The plus recipe's tracke
 
 from collections.abc import Sequence
 
+from mmvis.base.errors import counted
 from mmvis.config import PLUS_CONFIG, load_config
 from mmvis.config.tracker import AnyTracker, TrackerConfig
 from mmvis.evaluation.scores import Scores
@@ -39,4 +40,4 @@ def broken_tracks(
 def _lengths(tracked: Sequence[TrackedVideo]) -> str:
     seen = [(video.id, x.track) for video, frames in tracked for frame in frames for x in frame]
     tracks = len(set(seen))
-    return f"{tracks} tracks of {len(seen) / max(tracks, 1):.1f} frames on average"
+    return f"{counted(tracks, 'track')} of {len(seen) / max(tracks, 1):.1f} frames on average"

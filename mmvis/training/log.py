@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import Lines, write_bytes
 from mmvis.base.logs import progress_bar, rough_time
 from mmvis.checkpoint.native import Progress
@@ -102,7 +102,9 @@ class RunLog:
             later, left = self.paces[1:], self.total_steps - record["step"]
             if len(later) == _STEPS_TIMED or (len(later) > 1 and sum(later) > _SECONDS_TIMED):
                 self.paces, duration = None, rough_time(left * median(later))
-                log.info("The other %d steps will take %s on this machine.", left, duration)
+                log.info(
+                    "The other %s will take %s on this machine.", counted(left, "step"), duration
+                )
 
     def _log_interval(self, last: Record) -> None:
         names = ["time", "data_time", *(name for name in last if name not in BOOKKEEPING)]

@@ -7,7 +7,7 @@ few and deals them out; a rank that gets several accumulates their gradients.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.checkpoint.native import Progress
 from mmvis.config import Config
 
@@ -17,7 +17,7 @@ def batches_per_step(config: Config, ranks: int) -> int:
     if wanted and wanted % at_once:
         raise MmvisError(
             f"data.pairs_per_step = {wanted} is not a multiple of {at_once}, which is "
-            f"data.imgs_per_gpu on {ranks} GPUs. Change one of the three."
+            f"data.imgs_per_gpu on {counted(ranks, 'GPU')}. Change one of the three."
         )
     return (wanted or at_once) // config.data.imgs_per_gpu
 

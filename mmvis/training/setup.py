@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 import torch
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.checkpoint.native import Meta, Progress
 from mmvis.checkpoint.restore import restore_model
 from mmvis.checkpoint.start import start_model, starting_weights
@@ -83,10 +83,10 @@ def set_up(
     new_tracker(config.test_cfg.tracker)
     if config.model.num_classes not in (None, len(classes) + 1):
         log.warning(
-            "num_classes is %d, but the data has %d classes and the background. "
+            "num_classes is %d, but the data has %s and the background. "
             "The model follows the data.",
             config.model.num_classes,
-            len(classes),
+            counted(len(classes), "class"),
         )
     checksums = [dataset.annotations.checksum for dataset in datasets]
     weights = resumed or starting_weights(config)
@@ -102,8 +102,8 @@ def set_up(
     _require_room(model, datasets)
     sampler = new_sampler(datasets, config.data, config.seed, model.geometry)
     if sampler.pictures:
-        counts = sampler.pictures, sampler.samples, sampler.unit
-        log.info("%d of an epoch's %d %ss are made from pictures", *counts)
+        samples = counted(sampler.samples, f"{sampler.unit} is", f"{sampler.unit}s are")
+        log.info("%d of an epoch's %s made from pictures", sampler.pictures, samples)
     _try_losses(model, sampler, config)
     plan = Plan(
         config.total_epochs, len(sampler), batches_per_step(config, ranks), config.max_steps
@@ -117,16 +117,16 @@ def set_up(
         log.info("Continuing from %s, after step %d", resumed.path, at.iter)
     if resumed and resumed.meta and resumed.meta.step_pairs != step_pairs:
         log.warning(
-            "A step had %d pairs and now has %d, at the same rate. The epoch goes on where it "
+            "A step had %s and now has %d, at the same rate. The epoch goes on where it "
             "was. Set data.pairs_per_step to keep a step the same on any number of GPUs.",
-            resumed.meta.step_pairs,
+            counted(resumed.meta.step_pairs, "pair"),
             step_pairs,
         )
     log.info(
-        "%d epochs of %d steps; %d classes, %s geometry, seed %d",
-        plan.epochs,
-        plan.epoch_steps,
-        len(classes),
+        "%s of %s; %s, %s geometry, seed %d",
+        counted(plan.epochs, "epoch"),
+        counted(plan.epoch_steps, "step"),
+        counted(len(classes), "class"),
         model.geometry.name,
         config.seed,
     )
@@ -135,11 +135,10 @@ def set_up(
             "The run ends after step %d, and its schedule is shortened to fit.", plan.total_steps
         )
     log.info(
-        "A step has %d %ss (%d a batch x %d ranks x %d accumulated) at a base rate of %g",
-        step_pairs,
-        sampler.unit,
+        "A step has %s (%d a batch x %s x %d accumulated) at a base rate of %g",
+        counted(step_pairs, sampler.unit),
         sampler.batch_size,
-        ranks,
+        counted(ranks, "rank"),
         plan.step_batches // ranks,
         config.optimizer.lr,
     )

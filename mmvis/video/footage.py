@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.names import entries
 from mmvis.video.files import DEFAULT_RATE, VideoFile
 from mmvis.video.folders import IMAGE_SUFFIXES, FrameFolder, frames_among
@@ -55,7 +55,11 @@ def _footage_in(folder: Path, files: list[Path], rate: Fraction | None) -> Itera
     animations = [f for f in pictures if f.suffix.lower() in doubtful and _is_animation(f)]
     stills = [file for file in pictures if file not in animations]
     if videos and len(stills) > len(videos):
-        log.warning("%s has video files, so its %d pictures are left out.", folder, len(stills))
+        log.warning(
+            "%s has video files, so its %s left out.",
+            folder,
+            counted(len(stills), "picture is", "pictures are"),
+        )
     if stills and not videos:
         yield FrameFolder(folder, frames_among(stills), rate)
     yield from (VideoFile(file, rate) for file in videos + animations)

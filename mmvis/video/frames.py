@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from mmvis.base import limits
-from mmvis.base.errors import MmvisError, listing
+from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.files import require_bounded
 from mmvis.base.names import entries
 from mmvis.video.depth import SAMPLES, Pixels, Scale, spread
@@ -209,6 +209,6 @@ class BadFrames:
             self.paths.add(path)
             if len(self.paths) > self.limit:
                 raise MmvisError(
-                    f"More than {self.limit} frames are unusable: {listing(sorted(self.paths))}. "
-                    "Replace them, or raise data.max_bad_frames."
+                    f"More than {counted(self.limit, 'frame is', 'frames are')} unusable: "
+                    f"{listing(sorted(self.paths))}. Replace them, or raise data.max_bad_frames."
                 ) from None

@@ -290,7 +290,7 @@ def test_after_a_full_disk_the_same_track_command_works(track, full_disk, monkey
     assert "run the command again" in track()[2]
     monkeypatch.undo()
     assert track()[0] == 0
-    assert "1 of the 1 videos are done already" in track()[2]
+    assert "1 of the 1 video is done already" in track()[2]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs file names of any bytes")
@@ -359,6 +359,13 @@ def test_the_help_has_every_command_in_a_group_and_imports_nothing_slow():
     files = (ROOT / "mmvis/cli").glob("*.py")
     assert listed == {file.stem for file in files if "\ndef run(" in file.read_text()}
     assert len(groups) == 4
+
+
+def test_the_editors_help_calls_frames_frames(capsys):
+    with pytest.raises(SystemExit):
+        main(["label", "--help"])
+    text = " ".join(capsys.readouterr().out.split())
+    assert "--frames PATH where the frames of a label file" in text and "root" not in text
 
 
 def test_eval_does_not_import_torch(shapes, tmp_path):

@@ -175,7 +175,7 @@ def test_a_limit_that_allows_no_progress_is_a_failure(mmvis, shapes, tmp_path):
         ("--site abci", [], "Did you mean abci3?"),
         ("--site abci3", [], "--group"),
         ("--site abci3 --group a;b", [], "not a group's name"),
-        ("--site abci3 --group g --resource rt_HG --nodes 2", [], "1 to 1 nodes"),
+        ("--site abci3 --group g --resource rt_HG --nodes 2", [], "has 1 node"),
         ("--site abci3 --group g --time 200:00:00", [], "allows 168 hours"),
         ("--site slurm --time 4", [], "Write H:MM:SS"),
         ("--site reedbush --group g --stage", [], "no local disk"),

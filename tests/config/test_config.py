@@ -102,7 +102,7 @@ def test_option_values(text, value):
         ("data.test.flip_ratio", 0.5, "flip_ratio = 0.5 is not supported"),
         ("data.test.img_scale", [(640, 360), (320, 180)], "takes one ann_file and one img_scale"),
         ("data.train.img_scale", [640], "must be (long side, short side)"),
-        ("data.train.img_prefix", ["a", "b"], "one for each of the 1 files"),
+        ("data.train.img_prefix", ["a", "b"], "one each for 1 file"),
         ("data.train.extra_aug", {"expand": {}}, "extra_aug"),
         ("lr_config", {"_delete_": True}, "lr_config.step is missing"),
         ("workflow", [("train", 1), ("val", 1)], "workflow"),

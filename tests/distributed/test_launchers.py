@@ -44,7 +44,7 @@ def alone(shapes, tmp_path_factory):
     """One process that accumulates two batches a step."""
     work_dir = tmp_path_factory.mktemp("alone")
     both = options(shapes, f"work_dir={work_dir}", "data.pairs_per_step=8")
-    assert "8 pairs (4 a batch x 1 ranks x 2 accumulated)" in finish(
+    assert "8 pairs (4 a batch x 1 rank x 2 accumulated)" in finish(
         start_mmvis("train", TINY, "--validate", *both)
     )
     finish(start_mmvis("test", TINY, work_dir / "latest.pth", *both))

@@ -94,7 +94,7 @@ def test_an_unknown_category_is_left_out_with_a_warning(run, caplog):
     ("bad", "message"),
     [
         (result(1, A, A, video_id=1), "there is no video 1"),
-        (result(1, A), "1 segmentations, but video 9 has 2 frames"),
+        (result(1, A), "1 segmentation, but video 9 has 2 frames"),
         (
             result(1, segmentations=[{"size": [5, 5], "counts": [25]}] * 2),
             "5x5, but the video is 20x20",
@@ -144,7 +144,7 @@ def test_a_list_of_records_scores_as_its_file_does(run, tmp_path):
     ]
     assert evaluate(truth, records) == scores and evaluate(truth, []).summary["AP"] == 0
     for bad, message in (
-        ([result(1, A)], "record 0 .* 1 segmentations"),
+        ([result(1, A)], "record 0 .* 1 segmentation,"),
         ([result(object(), A, A)], "record 0 .* Give numbers"),
         ([{"video_id": 9}], "missing required field `category_id`"),
         ({"annotations": []}, "results is a dict"),

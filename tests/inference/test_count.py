@@ -167,5 +167,5 @@ def test_two_ranks_give_the_identities_of_one(checkpoint, clips):
     ranks = start_mmvis(*command, "two", "--gpus", 2)
     fork_mmvis(*command, "one").join()
     log = ranks.communicate()[0]
-    assert ranks.returncode == 0 and log.count("doubtful joins") == 3, log
+    assert ranks.returncode == 0 and log.count("doubtful join") == 3, log
     assert content("two") == content("one") and len(rows_of(Path("two"), "per_track.csv")) == 6

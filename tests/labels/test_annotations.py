@@ -64,7 +64,7 @@ def test_files_as_editors_save_them(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (content(segmentations=[None]), "track 0: segmentations has 1 entries, but video v has 3"),
+        (content(segmentations=[None]), "track 0: segmentations has 1 entry, but video v has 3"),
         (content(video_id=6), "track 0: video_id 6 is not among"),
         (content(category_id=1), "category_id 1 is not among"),
         (
@@ -187,7 +187,7 @@ def test_slips_load_with_a_warning(tmp_path, caplog):
     data["annotations"] += content(segmentations=[None, SQUARE, None])["annotations"]
     assert [track.areas.sum() for track in load(tmp_path, data).tracks] == [4, 4]
     assert (
-        "dropped 1 polygon parts" in caplog.text and "2 of 2 tracks last one frame" in caplog.text
+        "dropped 1 polygon part of" in caplog.text and "2 of 2 tracks last one frame" in caplog.text
     )
 
 

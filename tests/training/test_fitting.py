@@ -167,7 +167,7 @@ def test_a_run_goes_on_as_it_began_and_a_second_round_is_fitted(mmvis, monkeypat
     assert "For a second round" in run("a/latest.pth", "--steps", 2)[2]
     monkeypatch.setattr("mmvis.training.log._STEPS_TIMED", 1)
     status, _, log = run("work_dirs/ants/latest.pth")
-    assert status == 0 and "The other 1 steps will take under a minute on this machine" in log
+    assert status == 0 and "The other 1 step will take under a minute on this machine" in log
     assert len(metrics("work_dirs/ants_round2")) == 3
     again = run("work_dirs/ants_round2/latest.pth", "--dry-run")[1].strip()
     assert again == "work_dirs/ants_round3/finetune.json"

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mmvis.base.errors import VideoFault
+from mmvis.base.errors import VideoFault, counted
 from mmvis.base.files import Lines, link_or_copy, write_bytes, write_json
 from mmvis.base.locks import locked
 from mmvis.base.logs import kept_warnings, progress_bar
@@ -72,7 +72,7 @@ class Worker:
             log.error("%s %s failed: %s", place, video.title, outcome.error)
         else:
             speed = outcome.frames / (time.perf_counter() - start)
-            counts = f"{outcome.tracks} tracks in {outcome.frames} frames"
+            counts = f"{counted(outcome.tracks, 'track')} in {counted(outcome.frames, 'frame')}"
             log.info("%s %s: %s, %.1f frames/s", place, video.title, counts, speed)
 
     def _write(self, video: Video, footage: Footage, outcome: Outcome) -> None:
@@ -133,11 +133,11 @@ class Worker:
         found = SecondPass(part / DETECTIONS, self.counts)
         write_bytes(part / JOINS, found.joins_table(video.title).encode())
         log.info(
-            "%s: %d pieces, %d doubtful joins, %d detections left out",
+            "%s: %s, %s, %s left out",
             video.title,
-            len(found.tracks),
-            len(found.joins),
-            found.left_out,
+            counted(len(found.tracks), "piece"),
+            counted(len(found.joins), "doubtful join"),
+            counted(found.left_out, "detection"),
         )
         if found.left_out > _NOTABLE_LOSS * found.detections:
             log.warning(
@@ -173,7 +173,9 @@ def _noting_limit(frames: Frames, title: str) -> Frames:
             yield frame
     if full:
         log.warning(
-            "%d frames of %s reached the limit of objects. Raise --max-objects.", full, title
+            "%s of %s reached the limit of objects. Raise --max-objects.",
+            counted(full, "frame"),
+            title,
         )
 
 

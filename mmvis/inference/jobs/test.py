@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.ownership import Claim, claim
 from mmvis.checkpoint.restore import restore_model
 from mmvis.checkpoint.sources import fetch
@@ -134,7 +134,9 @@ def _detect(
     predictor = Predictor(model, config.data.test, config.data, compute)
     found = detect_dataset(digest, predictor, dataset, world)
     frames = sum(len(video.file_names) for video in dataset.annotations.videos)
-    log.info("Tracked %d frames in %.1f s on %s", frames, time.perf_counter() - start, compute)
+    log.info(
+        "Tracked %s in %.1f s on %s", counted(frames, "frame"), time.perf_counter() - start, compute
+    )
     return found or []
 
 
@@ -158,7 +160,7 @@ def _report(
                 write_pickle(draft, tracked, len(annotations.categories))
         results = to_results(tracked, annotations, config.test_cfg.tracker)
         submission = write_submission(claims.results, path, results)
-        log.info("Wrote %d tracks to %s and %s", len(results.records), path, submission)
+        log.info("Wrote %s to %s and %s", counted(len(results.records), "track"), path, submission)
     if claims.pictures:
         write_pictures(claims.pictures, dataset, results, tracked)
         folder = claims.pictures.folder

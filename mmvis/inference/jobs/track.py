@@ -15,7 +15,7 @@ from typing import Any
 import cv2
 import msgspec
 
-from mmvis.base.errors import MmvisError, Unfinished, listing
+from mmvis.base.errors import MmvisError, Unfinished, counted, listing
 from mmvis.base.garbage import uncollected
 from mmvis.base.names import as_text
 from mmvis.base.ownership import Claim
@@ -165,7 +165,11 @@ def _left_to_do(videos: Sequence[Video], statuses: Mapping[int, str], out: Path)
     """The video that was tried last comes last, so that none can hold up the rest for ever."""
     left = [video for video in videos if statuses[video.id] != "done"]
     if len(left) < len(videos):
-        log.info("%d of the %d videos are done already.", len(videos) - len(left), len(videos))
+        log.info(
+            "%d of the %s done already.",
+            len(videos) - len(left),
+            counted(len(videos), "video is", "videos are"),
+        )
 
     def last_try(video: Video) -> int:
         return video.part(out).stat().st_mtime_ns if video.part(out).exists() else -1
@@ -181,12 +185,11 @@ def _conclude(
     now = Counter(outcome.status for outcome in outcomes.values())
     done = [outcome for outcome in outcomes.values() if outcome.status == "done"]
     log.info(
-        "Done: %d of %d videos, with %d tracks in %d frames. Without tracks: %d. With warnings: "
-        "%d. See %s and %s",
+        "Done: %d of %s, with %s in %s. Without tracks: %d. With warnings: %d. See %s and %s",
         len(done),
-        len(videos),
-        sum(outcome.tracks for outcome in done),
-        sum(outcome.frames for outcome in done),
+        counted(len(videos), "video"),
+        counted(sum(outcome.tracks for outcome in done), "track"),
+        counted(sum(outcome.frames for outcome in done), "frame"),
         sum(not outcome.tracks for outcome in done),
         sum(bool(outcome.warnings) for outcome in done),
         out / TABLE,
@@ -199,11 +202,12 @@ def _conclude(
         if is_timed and reason in (OUT_OF_TIME, "SIGUSR1") and not has_worked:
             raise MmvisError("The time limit came before any video was done. Allow more time.")
         raise Unfinished(
-            f"Stopped by {reason or 'footage that a rank cannot see'}, with {left} videos to go. "
-            "Run the same command, less any --restart, to continue."
+            f"Stopped by {reason or 'footage that a rank cannot see'}, with "
+            f"{counted(left, 'video')} to go. Run the same command, less any --restart, "
+            "to continue."
         )
     if failed := [title for title, outcome in outcomes.items() if outcome.status == "failed"]:
         raise MmvisError(
-            f"{len(failed)} of {len(videos)} videos failed: {listing(failed)}. "
+            f"{len(failed)} of {counted(len(videos), 'video')} failed: {listing(failed)}. "
             f"{out / VIDEO_TABLE} says why. Mend or remove them, and run the same command."
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import atomic_write
 from mmvis.labels.annotations import Annotations
 from mmvis.masks import rle
@@ -66,7 +66,7 @@ def read_pickle(path: Path, annotations: Annotations) -> list[TrackedVideo]:
             pairs = _PlainUnpickler(file).load()
         expected = sum(len(video.file_names) for video in annotations.videos)
         if len(pairs) != expected:
-            raise ValueError(f"it has {len(pairs)} frames, not {expected}")
+            raise ValueError(f"it has {counted(len(pairs), 'frame')}, not {expected}")
         remaining, tracked = iter(pairs), []
         for video in annotations.videos:
             size = (video.height, video.width)

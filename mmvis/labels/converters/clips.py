@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.names import as_text
 from mmvis.labels.prompts import Box, Prompt, Segmenter
 from mmvis.masks import rle
@@ -73,6 +73,20 @@ class LeftOut(StrEnum):
     EMPTY_FRAME = "crowds on frames without an object"
     NOT_EXPORTED = "crowds or wholly hidden masks, which the format cannot hold"
     MISSING_FRAME = "on frames that the video lacks (--skip-missing)"
+
+    def of(self, count: int) -> str:
+        return counted(count, _ONE_LEFT_OUT.get(self, self), self)
+
+
+_ONE_LEFT_OUT = {
+    LeftOut.NO_OUTLINE: "line or other shape that marks no object",
+    LeftOut.NOT_SEGMENTED: "box or point, which has no mask (--segment)",
+    LeftOut.DRAWN: "box or point of an object that has a mask in that frame",
+    LeftOut.VOID: "void region (255), which became background",
+    LeftOut.NO_CLASS: "region to ignore in a video without objects",
+    LeftOut.EMPTY_FRAME: "crowd on a frame without an object",
+    LeftOut.NOT_EXPORTED: "crowd or wholly hidden mask, which the format cannot hold",
+}
 
 
 class Mask(NamedTuple):

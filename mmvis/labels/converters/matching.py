@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from mmvis.base import limits
-from mmvis.base.errors import MmvisError, listing
+from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.logs import progress_bar
 from mmvis.base.names import frame_numbers
 from mmvis.labels.converters.clips import UNSTATED, Clip, FrameKey, LeftOut, Options
@@ -63,9 +63,9 @@ def settle_missing(match: Match, length: int, options: Options) -> None:
     examples = islice((frame for frame in clip.frames if frame not in positions), _LISTED)
     rest = f" and {missing - _LISTED} more" if missing > _LISTED else ""
     message = (
-        f"{clip.source} labels {len(clip.frames)} frames of {clip.name}, up to {clip.frames[-1]}, "
-        f"but {clip.source.shown(footage.path)} has {length} frames and lacks "
-        f"{listing(examples)}{rest}."
+        f"{clip.source} labels {counted(len(clip.frames), 'frame')} of {clip.name}, up to "
+        f"{clip.frames[-1]}, but {clip.source.shown(footage.path)} has {counted(length, 'frame')} "
+        f"and lacks {listing(examples)}{rest}."
     )
     if not options.skip_missing or not positions:
         raise MmvisError(

@@ -5,7 +5,7 @@ import math
 import msgspec
 
 from mmvis.base import limits
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import parse_json, read_utf8
 from mmvis.labels.converters.clips import Clip, Options, Source
 from mmvis.masks import rle
@@ -33,7 +33,7 @@ def read_sav(source: Source, options: Options) -> list[Clip]:
         limits.require_frame_size(*size)
         if abs(len(frames) - math.ceil(file.video_frame_count / _STEP)) > 1:
             raise ValueError(
-                f"it has masks for {len(frames)} frames, which is not every fourth of "
+                f"it has masks for {counted(len(frames), 'frame')}, which is not every fourth of "
                 f"{file.video_frame_count}"
             )
         for frame, masks in zip(frames, file.masklet, strict=True):

@@ -5,7 +5,7 @@ import math
 from collections.abc import Container, Iterator
 from itertools import pairwise
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.labels.converters.clips import Clip, FrameKey, LeftOut, Mask, Options, Source
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ def settle(clips: list[Clip], options: Options) -> None:
     if not any(clip.instances for clip in clips):
         raise MmvisError(f"{source} has no mask. Label some objects, or leave it out.")
     if lines := sum(clip.left_out[LeftOut.NO_OUTLINE] for clip in clips):
-        log.warning("%s: left out %d %s.", source, lines, LeftOut.NO_OUTLINE)
+        log.warning("%s: left out %s.", source, LeftOut.NO_OUTLINE.of(lines))
     for clip in clips:
         clip.pictures |= options.pictures
         if len(options.classes) == 1:
@@ -65,9 +65,9 @@ def _leave_out_prompts(clips: list[Clip]) -> None:
         raise MmvisError(f"{source} has boxes or points alone, and no masks. {remedy}")
     if count:
         log.warning(
-            "%s: left out %d boxes or points, and the frames that have no other label. %s",
+            "%s: left out %s, and the frames that have no other label. %s",
             source,
-            count,
+            counted(count, "box or point", "boxes or points"),
             remedy,
         )
 
@@ -75,11 +75,11 @@ def _leave_out_prompts(clips: list[Clip]) -> None:
 def warn_of_slips(clip: Clip) -> None:
     if 2 * (shown := len(clip.frames_with_objects())) < len(clip.frames):
         log.warning(
-            "%s: %d of %d frames have no object, and will teach background. If they were "
+            "%s: %d of %s no object, and will teach background. If they were "
             "never labelled, add --skip-empty.",
             clip.name,
             len(clip.frames) - shown,
-            len(clip.frames),
+            counted(len(clip.frames), "frame has", "frames have"),
         )
     last = [] if clip.pictures else clip.frames[-_FROZEN_FRAMES:]
     for identity, instance in clip.instances.items():
@@ -96,7 +96,7 @@ def warn_of_slips(clip: Clip) -> None:
 
 def warn_of_flat_parts(source: Source, count: int) -> None:
     if count:
-        log.warning("%s: dropped %d polygon parts of under 3 points.", source, count)
+        log.warning("%s: dropped %s of under 3 points.", source, counted(count, "polygon part"))
 
 
 def warn_of_joined_tasks(clip: Clip, interpolated: Container[FrameKey] = ()) -> None:

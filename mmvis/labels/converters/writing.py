@@ -9,6 +9,7 @@ from typing import BinaryIO
 import cv2
 import msgspec
 
+from mmvis.base.errors import counted
 from mmvis.base.files import atomic_write, link_or_copy
 from mmvis.base.logs import progress_bar
 from mmvis.base.names import as_text, file_names_for
@@ -38,9 +39,9 @@ def write_dataset(matches: list[Match], out: Path, options: Options) -> None:
                 bar.update()
         videos.append((clip, files))
         place = clip.source.shown(footage.path)
-        tracks = "" if clip.pictures else f"{len(clip.instances)} tracks on "
-        kind = "pictures" if clip.pictures else "frames"
-        log.info("%s: %s%d %s of %s", name, tracks, len(files), kind, place)
+        tracks = "" if clip.pictures else f"{counted(len(clip.instances), 'track')} on "
+        kind = "picture" if clip.pictures else "frame"
+        log.info("%s: %s%s of %s", name, tracks, counted(len(files), kind), place)
     if options.segmenter:
         segment(videos, out / FRAMES, options.segmenter)
     videos = [(clip, files) for clip, files in videos if clip.frames]

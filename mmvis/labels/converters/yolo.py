@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import yaml
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import read_text
 from mmvis.base.logs import progress_bar
 from mmvis.base.names import entries
@@ -64,10 +64,9 @@ def read_yolo(source: Source, files: Sequence[Path], options: Options) -> list[C
                 raise MmvisError(f"Cannot decode {source.shown(image)}. Restore it.")
     if bare := len(images) - len(sheets):
         log.warning(
-            "%s: leaving out %d images that have no file. If they show no object, give each an "
-            "empty one.",
+            "%s: leaving out %s no file. If they show no object, give each an empty one.",
             source,
-            bare,
+            counted(bare, "image that has", "images that have"),
         )
     return clips_of(source, sheets, options, [*legend.names.values()])
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import write_bytes, write_json
 from mmvis.drawing.overlay import track_colour
 from mmvis.labels.annotations import Video
@@ -47,7 +47,10 @@ class _Flattener:
 
     def finish(self) -> int:
         if self.cut:
-            log.warning("%d masks lost pixels to smaller ones. --to coco keeps overlaps.", self.cut)
+            log.warning(
+                "%s lost pixels to smaller ones. --to coco keeps overlaps.",
+                counted(self.cut, "mask"),
+            )
         return self.hidden
 
 

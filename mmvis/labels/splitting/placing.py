@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from mmvis.base.errors import MmvisError, listing
+from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.labels.annotations import Annotations, Video
 from mmvis.labels.splitting.sides import Settings, Side, Sides, held_share
 from mmvis.labels.splitting.stretches import around_held, choose_stretch, gap_of
@@ -105,8 +105,12 @@ def _report_stretches(videos: list[Video], sides: list[Sides]) -> None:
     for video, placed in cut:
         first, last = np.flatnonzero(placed == Side.HELD_OUT)[[0, -1]]
         log.info(
-            "Held out %s to %s. As a gap, %d frames are in neither part.",
-            *(video.file_names[first], video.file_names[last], np.sum(placed == Side.NEITHER)),
+            "Held out %s to %s. As a gap, %s in neither part.",
+            *(
+                video.file_names[first],
+                video.file_names[last],
+                counted(np.sum(placed == Side.NEITHER), "frame is", "frames are"),
+            ),
         )
     if cut:
         log.info("A stretch shows the same scene as training does, so new videos will score lower.")

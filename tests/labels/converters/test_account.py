@@ -37,7 +37,7 @@ def test_the_command_ends_with_its_account(source, mmvis, tmp_path):
     write_video(source / "v.mkv", [BLACK] * 3)
     status, out, _ = mmvis("convert", source, tmp_path / "out", "--skip-missing")
     assert status == 0 and sorted(out.splitlines()[-5:]) == [
-        "  1 lines and other shapes that mark no object",
+        "  1 line or other shape that marks no object",
         "  1 on frames that the video lacks (--skip-missing)",
         "  1 united with another mask of the same object in the same frame",
         "  1 without a pixel inside the frame",

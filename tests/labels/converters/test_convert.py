@@ -270,7 +270,7 @@ def test_cvats_other_shapes_and_slips(source, run, caplog):
     text = f'<track id="0" label="a">{frozen}</track><track id="1" label="b">{others}</track>'
     bitmaps = np.array(run(cvat_file(source, text, size=30))["v"][1][1][1])
     assert bitmaps.sum(2)[:3].tolist() == [[0, 6, 6, 0], [0, 0, 0, 2], [0, 0, 0, 0]]
-    for warning in ("object 0 has one and the same mask", "1 polygon parts", "left out 1 lines"):
+    for warning in ("object 0 has one and the same mask", "1 polygon part ", "left out 1 line "):
         assert warning in caplog.text
 
 

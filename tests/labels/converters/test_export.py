@@ -123,7 +123,7 @@ def test_mots_has_no_overlaps_and_keeps_class_10_for_crowds(export, run, caplog)
     assert all(sum(masks.values()).max() == 1 for masks in frames.values()) and len(frames[3]) == 12
     wanted = {"<1>": LARGE & ~SMALL, "<10>": SMALL, "ignore": CROWD & ~LARGE}
     assert all(np.array_equal(frames[1][name], mask) for name, mask in wanted.items())
-    assert left_out == {LeftOut.NOT_EXPORTED: 1} and "1 masks lost pixels" in caplog.text
+    assert left_out == {LeftOut.NOT_EXPORTED: 1} and "1 mask lost pixels" in caplog.text
     assert {name for name, _ in run(out)["v"][1]} == {f"<{n}>" for n in range(1, 13)}
 
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.names import entries
 from mmvis.labels.converters.clips import Clip, FrameKey, Options, Source
 from mmvis.labels.converters.cvat.tasks import Task
@@ -57,9 +57,9 @@ def task_images(clip: Clip, task: Task, footage: Footage) -> Files:
         if len(frames) == len(files):
             return dict(zip(frames, files, strict=True))
     raise MmvisError(
-        f"{clip.source}: {clip.name} has {len(task.frames)} images, but {place} has {len(files)}, "
-        f"so it is not known which is which. Name the folder of all its images with --frames. "
-        f"Or: {_WITH_NAMES}"
+        f"{clip.source}: {clip.name} has {counted(len(task.frames), 'image')}, but {place} has "
+        f"{len(files)}, so it is not known which is which. Name the folder of all its images "
+        f"with --frames. Or: {_WITH_NAMES}"
     )
 
 
