@@ -1,7 +1,7 @@
 // Stretches soft masks over their boxes and run-length encodes them, with no bitmap between.
 //
-// In `paste`, a thread walks down one column of one frame and notes where each run ends. A first
-// launch counts the ends in every column; a second, told where each column's go, writes them.
+// In `paste`, a thread walks down part of a column of one frame and notes where each run ends. A
+// first launch counts the ends in every part; a second, told where each part's go, writes them.
 // `spell` then turns the ends into COCO's strings, in the same two launches.
 //
 // The host does not wait for the counts. It guesses the room that they need, and what does not fit
@@ -39,21 +39,22 @@ struct SoftMask {
   }
 };
 
-// masks: [count, mask_height, mask_width]. boxes, windows: [count]. columns: [count, width + 1],
-// where the extra column ends the frame's last run. Without `ends`, this fills `columns` with
-// counts; with it, `columns` holds the running sum of those counts. blockIdx.x is the mask.
+// masks: [count, mask_height, mask_width]. boxes, windows: [count]. tallies: [count, width + 1,
+// parts], where the extra column ends the frame's last run. Without `ends`, this fills `tallies`
+// with counts; with it, `tallies` holds the running sum of those counts. blockIdx.x is the mask.
 extern "C" __global__ void paste(const float* masks, const float4* boxes, const float4* windows,
                                  int mask_height, int mask_width, float threshold, int height,
-                                 int width, long long* columns, int* ends, int room) {
-  const int x = blockIdx.y * blockDim.x + threadIdx.x;
-  if (x > width) return;
+                                 int width, int parts, long long* tallies, int* ends, int room) {
+  const int thread = blockIdx.y * blockDim.x + threadIdx.x;
+  const int x = thread % (width + 1), part = thread / (width + 1);
+  if (part >= parts) return;
   const SoftMask mask{masks + (long long)blockIdx.x * mask_height * mask_width, boxes[blockIdx.x],
                       windows[blockIdx.x], mask_height, mask_width, threshold};
-  const long long column = (long long)blockIdx.x * (width + 1) + x;
-  const long long first = ends && column > 0 ? columns[column - 1] : 0;
+  const long long tally = ((long long)blockIdx.x * (width + 1) + x) * parts + part;
+  const long long first = ends && tally > 0 ? tallies[tally - 1] : 0;
 
   int flips = 0;
-  bool inside = x > 0 && mask.read(x - 1, height - 1).covered;
+  bool inside;
   auto visit = [&](int y) {
     const SoftMask::Reading reading = mask.read(x, y);
     if (x < width && reading.covered == inside) return reading.until;
@@ -62,12 +63,18 @@ extern "C" __global__ void paste(const float* masks, const float4* boxes, const 
     ++flips;
     return reading.until;
   };
-  visit(0);
-  if (x < width && mask.spans(x)) {
-    const int last = int(fminf(mask.window.w + 1, height - 1));
-    for (int y = int(fmaxf(mask.window.y, 1)); y <= last; ++y) y = visit(y);
+  if (part == 0) {
+    inside = x > 0 && mask.read(x - 1, height - 1).covered;
+    visit(0);
   }
-  if (!ends) columns[column] = flips;
+  if (x < width && mask.spans(x)) {  // The parts share out the window's rows.
+    const int top = int(fminf(fmaxf(mask.window.y, 1), height));
+    const int rows = max(int(fmaxf(fminf(mask.window.w + 2, height), 0)) - top, 0);
+    const int start = top + rows * part / parts, end = top + rows * (part + 1) / parts;
+    inside = mask.read(x, start - 1).covered;
+    for (int y = start; y < end; ++y) y = visit(y);
+  }
+  if (!ends) tallies[tally] = flips;
 }
 
 // A thread spells one run. A mask's last run, which ends at `pixels`, is followed by a space.

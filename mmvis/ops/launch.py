@@ -18,9 +18,14 @@ PACK = 8  # channels that a thread moves at once, as in csrc/numbers.cuh
 
 
 def launch(
-    source: str, kernel: str, device: torch.device, grid: tuple[int, int], *arguments: Argument
+    source: str,
+    kernel: str,
+    device: torch.device,
+    grid: tuple[int, int],
+    *arguments: Argument,
+    threads: int = THREADS,
 ) -> None:
-    """Run a kernel of csrc/<source>.cu on a grid of blocks of THREADS threads.
+    """Run a kernel of csrc/<source>.cu on a grid of blocks of that many threads.
 
     Tensors and None are passed as pointers, ints as `int` and floats as `float`.
     """
@@ -30,7 +35,7 @@ def launch(
     pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
     function = _function(source, kernel, device.index)
     stream = torch.cuda.current_stream(device.index).cuda_stream
-    shape = (*grid, 1, THREADS, 1, 1)
+    shape = (*grid, 1, threads, 1, 1)
     with _context(device.index):
         _call("cuLaunchKernel", function, *shape, 0, stream, ctypes.addressof(pointers), 0)
 

@@ -11,6 +11,7 @@ from mmvis.ops.launch import aligned, blocks, launch
 from mmvis.ops.transfer import HostCopy
 
 _LETTERS = 2  # of room for each run
+_BUSY, _MOST_PARTS = 2**18, 16  # Columns are cut into parts, to make about that many threads.
 
 
 class Paster:
@@ -44,12 +45,13 @@ class Paster:
         self, masks: Tensor, boxes: Tensor, windows: Tensor, height: int, width: int
     ) -> Callable[[], list[rle.Rle]]:
         device, columns = masks.device, len(masks) * (width + 1)
-        room, grid = columns * self.runs_a_column, (len(masks), blocks(width + 1))
-        counts, lengths = (masks.new_empty(size, dtype=torch.int64) for size in (columns, room))
+        room, parts = columns * self.runs_a_column, min(-(-_BUSY // columns), _MOST_PARTS)
+        counts, lengths = (masks.new_empty(n, dtype=torch.int64) for n in (columns * parts, room))
         ends = masks.new_empty(room, dtype=torch.int32)
         text = masks.new_empty(_LETTERS * room, dtype=torch.uint8)
 
-        problem = (masks, boxes, windows, *masks.shape[1:], self.threshold, height, width)
+        problem = (masks, boxes, windows, *masks.shape[1:], self.threshold, height, width, parts)
+        grid = (len(masks), blocks((width + 1) * parts))
         launch("paste", "paste", device, grid, *problem, counts, None, room)
         launch("paste", "paste", device, grid, *problem, counts.cumsum_(0), ends, room)
         runs, grid = (ends, counts[-1], room, height * width), (blocks(room), 1)
@@ -65,8 +67,8 @@ class Paster:
                 with NOT_RECORDING:  # Another video's thread may be recording a graph.
                     again = self._on_gpu(masks, boxes, windows, height, width)
                 return again()
-            parts = str(spelt.numpy()[:letters].data, "ascii").split(" ")[:-1]
-            return [{"size": (height, width), "counts": part} for part in parts]
+            texts = str(spelt.numpy()[:letters].data, "ascii").split(" ")[:-1]
+            return [{"size": (height, width), "counts": text} for text in texts]
 
         return finish
 

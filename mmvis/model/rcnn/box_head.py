@@ -15,7 +15,10 @@ from mmvis.model.network import ClassLayer
 from mmvis.model.rcnn.boxes import BoxCoder, sides, to_frame
 from mmvis.model.rcnn.rois import Rois
 from mmvis.model.rcnn.rpn import Proposals
+from mmvis.ops.detect import MOST_BOXES, best_objects
 from mmvis.ops.nms import nms
+
+_LEAST_SIDE = 1e-2
 
 
 class BoxOutput(NamedTuple):
@@ -92,8 +95,21 @@ class BoxHead(nn.Module):
         config: DetectionConfig,
     ) -> Objects:
         """NMS within each class, in the frame's own pixels; then the best of all classes."""
+        if not sizes.is_cuda or max(proposals.valid.shape[1], config.max_per_img) > MOST_BOXES:
+            return self.detect_plainly(output, proposals, sizes, scales, config)
+        given = (output.logits.softmax(2), output.deltas, *proposals, sizes, scales)
+        return Objects(*best_objects(*given, self.coder.for_kernels(), _LEAST_SIDE, config))
+
+    def detect_plainly(
+        self,
+        output: BoxOutput,
+        proposals: Proposals,
+        sizes: Tensor,
+        scales: Tensor,
+        config: DetectionConfig,
+    ) -> Objects:
         boxes = self.coder.decode(output.deltas, proposals.boxes[:, :, None], sizes[:, None, None])
-        usable = proposals.valid[..., None] & (sides(boxes).amin(-1) >= 1e-2)
+        usable = proposals.valid[..., None] & (sides(boxes).amin(-1) >= _LEAST_SIDE)
         class_scores = output.logits.softmax(2)[..., :-1].where(usable, 0)
 
         scores, order = class_scores.transpose(1, 2).sort(dim=2, descending=True, stable=True)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mmvis.config.geometry import Geometry
+from mmvis.ops.detect import Coder
 
 MAX_LOG_GROWTH = math.log(1000 / 16)
 
@@ -51,7 +52,7 @@ class BoxCoder(nn.Module):
         self.register_buffer("means", torch.tensor(means), persistent=False)
         self.register_buffer("stds", torch.tensor(stds), persistent=False)
         self.least_growth = -MAX_LOG_GROWTH if geometry.limit_shrinking else None
-        self.margin = int(geometry.inclusive)
+        self.margin, self.numbers = int(geometry.inclusive), (tuple(means), tuple(stds))
 
     def encode(self, boxes: Tensor, priors: Tensor) -> Tensor:
         """Finite even for empty boxes, so that padding can be masked afterwards."""
@@ -68,3 +69,7 @@ class BoxCoder(nn.Module):
         starts = (centre - half).clamp(min=0).minimum(image_sizes - self.margin)
         ends = (centre + half).clamp(min=self.margin).minimum(image_sizes)
         return torch.cat([starts, ends], -1)
+
+    def for_kernels(self) -> Coder:
+        growth = (self.least_growth or -math.inf, MAX_LOG_GROWTH)
+        return Coder(*self.numbers, *growth, self.margin)

@@ -16,8 +16,11 @@ from mmvis.model.rcnn.anchors import Anchors
 from mmvis.model.rcnn.boxes import BoxCoder, sides
 from mmvis.model.rcnn.necks import STRIDES
 from mmvis.model.rcnn.sampling import assign, sample
+from mmvis.ops.detect import MOST_BOXES, best_proposals
 from mmvis.ops.nms import nms
 from mmvis.ops.patches import gather_patches
+
+_LEAST_SIDE = 1e-3
 
 
 class RpnOutput(NamedTuple):
@@ -89,6 +92,15 @@ class RPN(nn.Module):
     @torch.no_grad()
     def propose(self, output: RpnOutput, sizes: Tensor, config: ProposalConfig) -> Proposals:
         """The best anchors of each level, decoded and thinned by NMS; then the best of all."""
+        if not output.logits.is_cuda or max(config.nms_pre, config.max_num) > MOST_BOXES:
+            return self.propose_plainly(output, sizes, config)
+        given = (output.logits, output.deltas, output.anchors, output.counts, sizes)
+        least_side = max(config.min_bbox_size, _LEAST_SIDE)
+        return Proposals(*best_proposals(*given, self.coder.for_kernels(), least_side, config))
+
+    def propose_plainly(
+        self, output: RpnOutput, sizes: Tensor, config: ProposalConfig
+    ) -> Proposals:
         finest, total = output.counts[0], sum(output.counts)
         # An exported network's outputs have one shape, whatever the canvas.
         count = config.nms_pre if torch.compiler.is_exporting() else min(config.nms_pre, finest)
@@ -102,7 +114,7 @@ class RPN(nn.Module):
 
         boxes = self.coder.decode(take(output.deltas, rows), output.anchors[rows], sizes[:, None])
         by_level = boxes.view(*scores.shape, 4)
-        large = sides(by_level).amin(-1) >= max(config.min_bbox_size, 1e-3)
+        large = sides(by_level).amin(-1) >= max(config.min_bbox_size, _LEAST_SIDE)
         keep = nms(by_level, large & (scores > -torch.inf), config.nms_thr)
         keep &= keep.cumsum(2) <= config.nms_post
 

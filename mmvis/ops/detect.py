@@ -1,0 +1,87 @@
+"""From a head's scores and deltas to its best boxes on a GPU, in two launches.
+
+The plain forms are `RPN.propose_plainly` and `BoxHead.detect_plainly`.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+from mmvis.config.rcnn import DetectionConfig, ProposalConfig
+from mmvis.ops.launch import Argument, aligned, launch
+
+MOST_BOXES = 1024  # in a level, a class or the result, as in csrc/greedy.cuh
+
+
+class Coder(ctypes.Structure):
+    """How deltas become boxes, as in csrc/detect.cu."""
+
+    _fields_ = (
+        *((name, ctypes.c_float * 4) for name in ("means", "stds")),
+        *((name, ctypes.c_float) for name in ("least_growth", "most_growth", "margin")),
+    )
+
+
+class _Levels(ctypes.Structure):
+    _fields_ = (("starts", ctypes.c_int * 8),)
+
+
+def best_proposals(
+    logits: Tensor,
+    deltas: Tensor,
+    anchors: Tensor,
+    counts: Sequence[int],
+    sizes: Tensor,
+    coder: Coder,
+    least_side: float,
+    config: ProposalConfig,
+) -> tuple[Tensor, Tensor]:
+    """Boxes [B, R, 4] by falling score, and which are valid. The levels have `counts` anchors."""
+    logits, deltas, anchors = (aligned(x.float()) for x in (logits, deltas, anchors))
+    images, places = len(logits), min(config.nms_pre, counts[0])
+    levels, size = _Levels(tuple(accumulate(counts, initial=0))), len(counts) * places
+    thinned = logits.new_empty(images, size), logits.new_empty(images, size, 4)
+    given = (logits, deltas, anchors, levels, sizes.long().contiguous(), coder)
+    rule = (float(least_side), float(config.nms_thr), min(config.nms_post, places), places)
+    _launch("thin_levels", logits, len(counts), *given, *rule, *thinned)
+
+    places = min(config.max_num, size)
+    best = logits.new_empty(images, places, 4), logits.new_empty(images, places, dtype=torch.bool)
+    _launch("best_proposals", logits, 1, *thinned, size, places, *best)
+    return best
+
+
+def best_objects(
+    shares: Tensor,
+    deltas: Tensor,
+    proposals: Tensor,
+    valid: Tensor,
+    sizes: Tensor,
+    scales: Tensor,
+    coder: Coder,
+    least_side: float,
+    config: DetectionConfig,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Boxes, scores, labels and class scores [B, D, ...], from a softmax's shares [B, R, K + 1]."""
+    shares, deltas, proposals, scales = (
+        aligned(x.float()) for x in (shares, deltas, proposals, scales)
+    )
+    (images, rois, classes, _), new = deltas.shape, shares.new_empty
+    shape = (images, classes * rois)
+    thinned = new(shape), new(shape), new(*shape, 4), new(shape, dtype=torch.int32)
+    given = (shares, deltas, proposals, valid.contiguous(), sizes.long().contiguous(), scales)
+    rule = (float(least_side), float(config.score_thr), float(config.nms.iou_thr), rois)
+    _launch("thin_classes", shares, classes, *given, coder, *rule, *thinned)
+
+    shape = (images, min(config.max_per_img, classes * rois))
+    best = new(*shape, 4), new(shape), new(shape, dtype=torch.int64), new(*shape, classes)
+    _launch("best_objects", shares, 1, *thinned, classes, rois, shape[1], *best)
+    return best
+
+
+def _launch(kernel: str, images: Tensor, groups: int, *arguments: Argument) -> None:
+    grid = (groups, len(images))
+    launch("detect", kernel, images.device, grid, *arguments, threads=MOST_BOXES)
