@@ -78,7 +78,8 @@ def _decode_on_gpu(jpegs: list[Jpeg], shape: tuple[int, ...], gpu: torch.device)
         images = torch.empty(shape, dtype=torch.uint8, device=gpu)
         decoded = decode_jpeg(encoded, ImageReadMode.RGB, gpu)
         resize_into(images, decoded, list(map(_planar, jpegs, decoded)))
-        _stream(gpu).synchronize()
+        resized = _stream(gpu).record_event()
+    resized.synchronize()  # Meanwhile the next thread decodes.
     return images
 
 

@@ -90,16 +90,19 @@ class Results:
 
     def to_json(self) -> bytes:
         """As a results file holds them."""
-        lengths = {video_key(video.id): len(video.file_names) for video in self.annotations.videos}
+        return b"".join(self.json_pieces())
 
-        def encode(record: Result) -> msgspec.Raw:
+    def json_pieces(self) -> Iterator[bytes]:
+        """The same a record at a time, since a data set's masks may take hundreds of MB."""
+        lengths = {video_key(video.id): len(video.file_names) for video in self.annotations.videos}
+        yield b"["
+        for index, record in enumerate(self.records):
             column = [NULL] * lengths[video_key(record.video_id)]
             for frame, mask in record.masks.items():
                 column[frame] = mask
             fields = dict(zip(_Record.__struct_fields__, (*record[:3], column), strict=True))
-            return msgspec.Raw(msgspec.json.encode(fields))
-
-        return msgspec.json.encode([encode(record) for record in self.records])
+            yield b"," * (index > 0) + msgspec.json.encode(fields)
+        yield b"]"
 
     def fault(self, index: int, cause: str) -> MmvisError:
         return MmvisError(

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import accumulate, compress, pairwise
 from typing import Any, NamedTuple
 
 import torch
@@ -79,8 +79,8 @@ class Predictor:
         size, factor, padded = self._fit(frame_size)
         scale = (size[0] / frame_size[0], size[1] / frame_size[1])
         scale = (factor, factor) if self.model.geometry.inclusive else scale
-        resized = [x if isinstance(x, Jpeg) else self._resized(x, size) for x in images]
         pin, rows = self.compute.on_gpu, rows or self.batch_size  # Short ones are filled up.
+        resized = [x if isinstance(x, Jpeg) else self._resized(x, size, rows) for x in images]
         canvas = stack_frames(resized, rows, padded, self.compute.gpu)
         sizes = _constant((size,) * rows, torch.int64, pin)
         scales = _constant((scale,) * rows, torch.float32, pin)
@@ -111,9 +111,11 @@ class Predictor:
         # The canvas is the frame's own: any further padding would change the result.
         return size, factor, round_up(size, self.split.size_divisor)
 
-    def _resized(self, image: Frame, size: Size) -> Frame | Unresized:
+    def _resized(self, image: Frame, size: Size, rows: int) -> Frame | Unresized:
         view = whole(image.shape[1::-1], size, self.model.geometry.antialias)
         slow_here = view.antialias and view.extent != size  # It takes a core some milliseconds.
+        # Somebody waits for a lone frame. Unless it is large, sending it is quicker than resizing.
+        slow_here |= rows == 1 and size[0] < view.extent[0] <= 2 * size[0]
         if slow_here and self.compute.on_gpu and not self.compute.exact:
             return Unresized(image, view)
         return view.pixels(image)
@@ -149,15 +151,17 @@ class Predictor:
         pasted = self.paster.start(soft, boxes, *batch.frame_size[::-1], windows)
 
         def finish() -> list[FrameDetections]:
-            # Copies, so that the pinned memory can serve the next batch.
-            kept, *values = (tensor.numpy().copy() for tensor in numbers.wait())
+            kept, *values = (tensor.numpy() for tensor in numbers.wait())
             arrays = dict(zip(columns, values, strict=True))
-            taken, masks = arrays["scores"] > 0, iter(pasted())
-            kept, frames = kept & taken, []
-            for row, full in enumerate(map(all, taken.tolist())):
-                fields = {name: array[row] for name, array in arrays.items()}
-                texts = list(islice(masks, kept.shape[1]))
-                frames.append(FrameDetections(masks=texts, full=full, **fields).select(kept[row]))
+            taken = arrays["scores"] > 0
+            kept, full = kept & taken, list(map(all, taken.tolist()))
+            # These are copies, so the pinned memory can serve the next batch.
+            arrays = {name: array[kept] for name, array in arrays.items()}
+            spans = pairwise(accumulate(kept.sum(1).tolist(), initial=0))
+            masks, frames = list(compress(pasted(), kept.ravel().tolist())), []
+            for row, (start, end) in enumerate(spans):
+                fields = {name: array[start:end] for name, array in arrays.items()}
+                frames.append(FrameDetections(masks=masks[start:end], full=full[row], **fields))
             return frames
 
         return finish

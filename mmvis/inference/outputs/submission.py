@@ -5,7 +5,7 @@ import zlib
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from mmvis.base.files import atomic_write, write_bytes
+from mmvis.base.files import atomic_write
 from mmvis.base.ownership import Claim, claim
 from mmvis.evaluation.results import Results
 from mmvis.inference.outputs.pickles import is_tracks_pickle
@@ -42,7 +42,8 @@ def _is_zipped(path: Path) -> bool:
 
 
 def write_results(path: Path, results: Results) -> None:
-    write_bytes(path, results.to_json())
+    with atomic_write(path) as file:
+        file.writelines(results.json_pieces())
 
 
 def write_submission(outputs: Claim, path: Path, results: Results) -> Path:
