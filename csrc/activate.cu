@@ -9,7 +9,7 @@ constexpr int kThreads = 256;
 // A thread finishes one pack in place. If `coarse_width` is not 0, the residual is that wide, and
 // each of its cells serves 2x2 cells of the map.
 template <typename T, typename Real>
-__device__ void forward(Pack<T>* map, const Pack<Real>* bias, const Pack<T>* residual, int cells,
+__device__ void forward(Pack<T>* map, const Pack<T>* bias, const Pack<T>* residual, int cells,
                         int packs, int coarse_width, int relu) {
   const unsigned index = blockIdx.x * kThreads + threadIdx.x;
   const unsigned cell = index / packs, pack = index % packs;
@@ -24,10 +24,9 @@ __device__ void forward(Pack<T>* map, const Pack<Real>* bias, const Pack<T>* res
     }
     sum.add(1, residual[source * packs + pack]);
   }
-  const Pack<Real> shift = bias[pack];
+  sum.add(1, bias[pack]);
 #pragma unroll
   for (int i = 0; i < kPack; ++i) {
-    sum.sums[i] += shift.values[i];
     if (relu && sum.sums[i] < 0) sum.sums[i] = 0;  // A NaN stays one.
   }
   map[index] = sum.rounded();
@@ -36,11 +35,12 @@ __device__ void forward(Pack<T>* map, const Pack<Real>* bias, const Pack<T>* res
 constexpr int kColumns = 8;  // packs that a block covers: 128 bytes of each cell in half precision
 constexpr int kRows = kThreads / kColumns;
 
-// Passes the gradient through the ReLU, if its `output` is given, and sums it over the cells for
-// the bias. blockIdx.y picks the packs; blockIdx.x the cells, and the row of `partial_sums`.
+// Passes the gradient, plus any `other`, through the ReLU if its `output` is given, and sums it over
+// the cells for the bias. blockIdx.y picks the packs; blockIdx.x the cells, and the row of sums.
 template <typename T, typename Real>
-__device__ void backward(const Pack<T>* __restrict__ gradient, const Pack<T>* __restrict__ output,
-                         Pack<T>* __restrict__ passed, Real* partial_sums, int cells, int packs) {
+__device__ void backward(const Pack<T>* __restrict__ gradient, const Pack<T>* __restrict__ other,
+                         const Pack<T>* __restrict__ output, Pack<T>* __restrict__ passed,
+                         Real* partial_sums, int cells, int packs) {
   const int row = threadIdx.x / kColumns, column = threadIdx.x % kColumns;
   const int pack = blockIdx.y * kColumns + column;
   PackSum<T, Real> sum;
@@ -51,6 +51,12 @@ __device__ void backward(const Pack<T>* __restrict__ gradient, const Pack<T>* __
       Pack<T> values = gradient[index];
       if (output) {
         const Pack<T> kept = output[index];
+        if (other) {
+          PackSum<T, Real> both;
+          both.add(1, values);
+          both.add(1, other[index]);
+          values = both.rounded();
+        }
 #pragma unroll
         for (int i = 0; i < kPack; ++i) {
           if (Real(kept.values[i]) <= 0) values.values[i] = T{};
@@ -88,55 +94,54 @@ __device__ void coarsen(const Pack<T>* fine, Pack<T>* coarse, int cells, int pac
 
 // The bias, the ReLU and a 3x3 max-pool of stride 2. The first two keep the order of values, so
 // they are done after the pooling. A thread makes one pack of the result.
+//
+// The map comes as [images, rows, columns, 2, 2, channels], with each 2x2 tile's last cell first.
 template <typename T, typename Real>
-__device__ void pool(const Pack<T>* map, const Pack<Real>* bias, Pack<T>* pooled, int cells,
-                     int packs, int height, int width) {
+__device__ void pool(const Pack<T>* tiles, const Pack<T>* bias, Pack<T>* pooled, int cells,
+                     int packs, int rows, int columns) {
   const unsigned index = blockIdx.x * kThreads + threadIdx.x;
   const int cell = index / packs, pack = index % packs;
   if (cell >= cells) return;
-  const int rows = (height + 1) / 2, columns = (width + 1) / 2;
   const int row = cell / columns % rows, column = cell % columns;
-  map += (long long)(cell / (rows * columns)) * height * width * packs + pack;
+  tiles += (long long)(cell / (rows * columns)) * rows * columns * 4 * packs + pack;
   PackSum<T, Real> best;
 #pragma unroll
   for (int tap = 0; tap < 9; ++tap) {  // At the border a tap repeats its neighbour.
-    const int y = min(max(2 * row + tap / 3 - 1, 0), height - 1);
-    const int x = min(max(2 * column + tap % 3 - 1, 0), width - 1);
-    const Pack<T> values = map[(y * width + x) * packs];
+    const int y = max(2 * row + tap / 3 - 1, 0), x = max(2 * column + tap % 3 - 1, 0);
+    const Pack<T> values = tiles[((y / 2 * columns + x / 2) * 4 + 3 - y % 2 * 2 - x % 2) * packs];
 #pragma unroll
     for (int i = 0; i < kPack; ++i) {
       const Real value = Real(values.values[i]);
       if (tap == 0 || value > best.sums[i] || value != value) best.sums[i] = value;
     }
   }
-  const Pack<Real> shift = bias[pack];
+  best.add(1, bias[pack]);
 #pragma unroll
   for (int i = 0; i < kPack; ++i) {
-    best.sums[i] += shift.values[i];
     if (best.sums[i] < 0) best.sums[i] = 0;
   }
   pooled[index] = best.rounded();
 }
 
 #define KERNELS(name, T, Real)                                                                  \
-  extern "C" __global__ void activate_forward_##name(Pack<T>* map, const Pack<Real>* bias,      \
+  extern "C" __global__ void activate_forward_##name(Pack<T>* map, const Pack<T>* bias,         \
                                                      const Pack<T>* residual, int cells,        \
                                                      int packs, int coarse_width, int relu) {   \
     forward<T, Real>(map, bias, residual, cells, packs, coarse_width, relu);                    \
   }                                                                                             \
-  extern "C" __global__ void activate_backward_##name(const Pack<T>* gradient,                  \
-                                                      const Pack<T>* output, Pack<T>* passed,   \
-                                                      Real* partial_sums, int cells, int packs) { \
-    backward<T, Real>(gradient, output, passed, partial_sums, cells, packs);                    \
+  extern "C" __global__ void activate_backward_##name(                                          \
+      const Pack<T>* gradient, const Pack<T>* other, const Pack<T>* output, Pack<T>* passed,    \
+      Real* partial_sums, int cells, int packs) {                                               \
+    backward<T, Real>(gradient, other, output, passed, partial_sums, cells, packs);             \
   }                                                                                             \
   extern "C" __global__ void activate_coarsen_##name(const Pack<T>* fine, Pack<T>* coarse,      \
                                                      int cells, int packs, int width) {         \
     coarsen<T, Real>(fine, coarse, cells, packs, width);                                        \
   }                                                                                             \
-  extern "C" __global__ void activate_pool_##name(const Pack<T>* map, const Pack<Real>* bias,   \
+  extern "C" __global__ void activate_pool_##name(const Pack<T>* tiles, const Pack<T>* bias,    \
                                                   Pack<T>* pooled, int cells, int packs,        \
-                                                  int height, int width) {                      \
-    pool<T, Real>(map, bias, pooled, cells, packs, height, width);                              \
+                                                  int rows, int columns) {                      \
+    pool<T, Real>(tiles, bias, pooled, cells, packs, rows, columns);                            \
   }
 
 FOR_EACH_DTYPE(KERNELS)

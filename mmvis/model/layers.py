@@ -9,10 +9,12 @@ from torch import Tensor, nn
 from mmvis.config.schema import ImageNormConfig
 from mmvis.model.network import Network
 from mmvis.ops.activate import activate
+from mmvis.ops.convolve import convolve
 from mmvis.ops.device import Compute
 from mmvis.ops.fold import fold_norm
 from mmvis.ops.layer_norm import add_and_norm
 from mmvis.ops.normalise import normalise
+from mmvis.ops.streams import ahead
 from mmvis.ops.winograd import suits_winograd, transform_kernels, winograd
 
 
@@ -66,15 +68,24 @@ class Conv(nn.Conv2d):
         assert self.bias is not None
         return self.weight, self.bias
 
-    def convolve(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The result without its bias, and the bias."""
-        weight, bias = self.affine()
-        if self.tiled is not None and not torch.compiler.is_exporting():
-            return winograd(x, self.tiled), bias
-        return F.conv2d(x, weight, None, self.stride, self.padding, groups=self.groups), bias
+    def unbiased(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The result without its bias, and the bias, which another layer can add at no cost."""
+        weight, bias = ahead(self.affine)
+        return convolve(x, weight, None, stride=self.stride[0], groups=self.groups), bias
 
-    def forward(self, x: Tensor, residual: Tensor | None = None, relu: bool = False) -> Tensor:
-        return activate(*self.convolve(x), residual, relu)
+    def forward(
+        self,
+        x: Tensor,
+        residual: Tensor | None = None,
+        residual_bias: Tensor | None = None,
+        relu: bool = False,
+    ) -> Tensor:
+        """The `residual_bias` is one that `unbiased` left over."""
+        weight, own = ahead(self.affine)
+        bias = own if residual_bias is None else ahead(lambda: own + residual_bias)
+        if self.tiled is not None and not torch.compiler.is_exporting():
+            return activate(winograd(x, self.tiled), bias, residual, relu)
+        return convolve(x, weight, bias, residual, relu, self.stride[0], self.groups)
 
 
 class ConvNorm(Conv):
@@ -136,7 +147,9 @@ def baked(model: Network, compute: Compute) -> Network:
         linear.gain = None
     foreign = tuple(f"{name}." for name in model.foreign_parts)  # They may need full precision.
     for name, parameter in model.named_parameters():
-        if parameter.ndim > 1 and not name.startswith(foreign):
+        layer = model.get_submodule(name.rpartition(".")[0])
+        rounded = isinstance(layer, Conv | nn.ConvTranspose2d) or type(layer) is nn.Linear
+        if (parameter.ndim > 1 or rounded) and not name.startswith(foreign):
             parameter.data = parameter.data.to(dtype)
     model = model.requires_grad_(False).eval().to(compute.device)
     if compute.exact and not compute.on_gpu:

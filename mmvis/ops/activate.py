@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmvis.ops.launch import PACK, blocks, cells_of, launch, typed
+from mmvis.ops.launch import PACK, aligned, blocks, cells_of, launch, typed
 
 # The constants of csrc/activate.cu.
 _COLUMNS, _ROWS = 8, 32
@@ -26,58 +26,56 @@ def activate(x: Tensor, bias: Tensor, residual: Tensor | None = None, relu: bool
     return x.relu_() if relu else x
 
 
-def activate_and_pool(x: Tensor, bias: Tensor) -> Tensor:
-    """A ResNet stem's bias, ReLU and max-pool, as one pass where the stem is not trained."""
-    if x.requires_grad or bias.requires_grad or not _suits_kernels(x):
-        return F.max_pool2d(activate(x, bias, relu=True), 3, stride=2, padding=1)
-    images, channels, height, width = x.shape
-    pooled = x.new_empty(images, (height + 1) // 2, (width + 1) // 2, channels)
-    sizes = (pooled.shape[:3].numel(), channels // PACK, height, width)
-    grid = (blocks(pooled.numel() // PACK), 1)
-    launch("activate", typed("activate_pool", x), x.device, grid, x, bias, pooled, *sizes)
-    return pooled.permute(0, 3, 1, 2)
-
-
 def _suits_kernels(x: Tensor) -> bool:
     fits = x.shape[1] % PACK == 0 and x.numel() < 2**34
     return x.is_cuda and fits and x.is_contiguous(memory_format=torch.channels_last)
 
 
+def pass_back(output: Tensor | None, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+    """The gradient before the ReLU, and rows [N, C] that add up to the bias's.
+
+    The ReLU's `output` may have two gradients, which are summed on the way. Without a ReLU there
+    is neither an output nor a second gradient.
+    """
+    gradient, other = cells_of(gradients[0]), cells_of(gradients[1]) if gradients[1:] else None
+    passed = gradient if output is None else torch.empty_like(gradient)
+    cells, packs = gradient.shape[:3].numel(), gradient.shape[3] // PACK
+    across = -(-packs // _COLUMNS)
+    down = min(-(-cells // (4 * _ROWS)), max(_BACKWARD_BLOCKS // across, 1))
+    wide = torch.promote_types(gradient.dtype, torch.float32)
+    sums = gradient.new_empty(down, packs * PACK, dtype=wide)
+    kernel, tensors = typed("activate_backward", gradient), (gradient, other, output, passed, sums)
+    launch("activate", kernel, gradient.device, (down, across), *tensors, cells, packs)
+    return passed.permute(0, 3, 1, 2), sums
+
+
+def coarsen(gradient: Tensor, shape: torch.Size) -> Tensor:
+    """The gradient of a residual of that shape."""
+    if gradient.shape == shape:
+        return gradient
+    images, channels, height, width = shape
+    coarse = gradient.new_empty(images, height, width, channels)
+    kernel, grid = typed("activate_coarsen", coarse), (blocks(coarse.numel() // PACK), 1)
+    sizes = (coarse.shape[:3].numel(), channels // PACK, width)
+    launch("activate", kernel, coarse.device, grid, cells_of(gradient), coarse, *sizes)
+    return coarse.permute(0, 3, 1, 2)
+
+
 class _OnGpu(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, bias: Tensor, residual: Tensor | None, relu: bool) -> Tensor:
-        ctx.coarse_width = 0 if residual is None or residual.shape == x.shape else residual.shape[3]
-        channels = x.shape[1]
-        sizes = (x.numel() // channels, channels // PACK, ctx.coarse_width, relu)
-        added = None if residual is None else cells_of(residual)
+        ctx.residual = x.shape if residual is None else residual.shape
+        channels, coarse_width = x.shape[1], 0 if ctx.residual == x.shape else ctx.residual[3]
+        sizes = (x.numel() // channels, channels // PACK, coarse_width, relu)
+        added = (aligned(bias.to(x.dtype)), None if residual is None else cells_of(residual))
         grid = (blocks(x.numel() // PACK), 1)
-        launch("activate", typed("activate_forward", x), x.device, grid, x, bias, added, *sizes)
+        launch("activate", typed("activate_forward", x), x.device, grid, x, *added, *sizes)
         ctx.mark_dirty(x)
         ctx.save_for_backward(x if relu else None)
         return x
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (output,), gradient = ctx.saved_tensors, cells_of(gradients[0])
-        passed = gradient if output is None else torch.empty_like(gradient)
-        cells, packs = gradient.shape[:3].numel(), gradient.shape[3] // PACK
-        across = -(-packs // _COLUMNS)
-        down = min(-(-cells // (4 * _ROWS)), max(_BACKWARD_BLOCKS // across, 1))
-        wide = torch.promote_types(gradient.dtype, torch.float32)
-        sums = gradient.new_empty(down, packs * PACK, dtype=wide)
-        kernel, tensors = typed("activate_backward", gradient), (gradient, output, passed, sums)
-        launch("activate", kernel, gradient.device, (down, across), *tensors, cells, packs)
-
-        for_residual = None
-        if ctx.needs_input_grad[2]:
-            for_residual = (_coarsen(passed) if ctx.coarse_width else passed).permute(0, 3, 1, 2)
-        return passed.permute(0, 3, 1, 2), sums.sum(0), for_residual, None
-
-
-def _coarsen(fine: Tensor) -> Tensor:
-    images, height, width, channels = fine.shape
-    coarse = fine.new_empty(images, height // 2, width // 2, channels)
-    grid = (blocks(coarse.numel() // PACK), 1)
-    sizes = (coarse.shape[:3].numel(), channels // PACK, width // 2)
-    launch("activate", typed("activate_coarsen", fine), fine.device, grid, fine, coarse, *sizes)
-    return coarse
+        passed, sums = pass_back(*ctx.saved_tensors, *gradients)
+        for_residual = coarsen(passed, ctx.residual) if ctx.needs_input_grad[2] else None
+        return passed, sums.sum(0), for_residual, None

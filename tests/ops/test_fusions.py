@@ -4,10 +4,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from mmvis.ops.activate import activate, activate_and_pool
+from mmvis.ops.activate import activate
+from mmvis.ops.convolve import convolve, twin
 from mmvis.ops.fold import fold_norm
 from mmvis.ops.normalise import normalise
-from tests.support import TOLERANCES, on_each_device, relative_error
+from mmvis.ops.stem import stem
+from tests.support import TOLERANCES, compute_on, on_each_device, relative_error
 
 pytestmark = on_each_device
 
@@ -21,6 +23,12 @@ def leaves(tensors, device, dtypes):
     return ours, [x.detach().cpu().double().requires_grad_() for x in ours]
 
 
+def eighths(*shape, most=16):
+    """Their sums and products are exact, so rounding cannot flip a ReLU."""
+    values = torch.randint(-most, most + 1, shape) / 8
+    return values.contiguous(memory_format=torch.channels_last) if len(shape) == 4 else values
+
+
 @pytest.mark.parametrize("dtype", TOLERANCES)
 @pytest.mark.parametrize("relu", [False, True])
 @pytest.mark.parametrize(
@@ -28,15 +36,9 @@ def leaves(tensors, device, dtypes):
     [((3, 72, 10, 14), 2), ((2, 8, 130, 70), 1), ((1, 1032, 2, 2), 0), ((2, 6, 4, 4), 1)],
 )
 def test_activate(device, dtype, relu, shape, residual):
-    def values(*shape):  # Their sums are exact and never 0, so rounding cannot flip a ReLU.
-        return torch.randint(-16, 16, shape) / 8
-
-    tensors = [
-        values(*shape).contiguous(memory_format=torch.channels_last),
-        values(shape[1]) + 1 / 16,
-    ]
+    tensors = [eighths(*shape), eighths(shape[1]) + 1 / 16]  # No sum is 0.
     if residual:
-        tensors.append(values(*shape[:2], shape[2] // residual, shape[3] // residual))
+        tensors.append(eighths(*shape[:2], shape[2] // residual, shape[3] // residual))
     ours, exact = leaves(tensors, device, [dtype, torch.promote_types(dtype, torch.float32), dtype])
     y = activate(ours[0].clone(), *ours[1:], relu=relu)
     expected = exact[0] + exact[1].view(-1, 1, 1)
@@ -53,14 +55,62 @@ def test_activate(device, dtype, relu, shape, residual):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
-@pytest.mark.parametrize("shape", [(3, 16, 12, 34), (2, 8, 7, 9), (1, 8, 1, 1)])
-def test_activate_and_pool(device, dtype, shape):
-    x, bias = torch.randint(-16, 16, shape) / 8, torch.randint(-16, 16, shape[1:2]) / 8
-    x[0, 0, 0, 0] = torch.nan
-    expected = F.max_pool2d((x + bias.view(-1, 1, 1)).relu(), 3, 2, 1)
-    x = x.to(device, dtype, memory_format=torch.channels_last, copy=True)
-    pooled = activate_and_pool(x, bias.to(device, torch.promote_types(dtype, torch.float32)))
-    torch.testing.assert_close(pooled.cpu().float(), expected, atol=0, rtol=0, equal_nan=True)
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "size", "stride", "groups", "residual", "relu"),
+    [
+        (16, 24, 3, 1, 1, 0, True),
+        (64, 72, 1, 1, 1, 1, True),
+        (8, 16, 3, 2, 1, 1, True),
+        (16, 8, 1, 1, 1, 2, False),
+        (16, 8, 1, 1, 1, 2, True),
+        (16, 16, 3, 1, 1, 0, False),
+        (16, 16, 3, 2, 4, 0, True),
+        (3, 8, 7, 2, 1, 0, True),
+        (8, 6, 3, 1, 1, 1, True),
+    ],
+)
+def test_convolve(device, dtype, inputs, outputs, size, stride, groups, residual, relu):
+    shape, wide = (2, outputs, 8, 12), torch.promote_types(dtype, torch.float32)
+    weight = eighths(outputs, inputs // groups, size, size, most=1)
+    tensors = [8 * eighths(2, inputs, 8 * stride, 12 * stride, most=1), weight]
+    tensors += [eighths(outputs) + 1 / 16]
+    tensors += [eighths(2, outputs, 8 // residual, 12 // residual)] if residual else []
+    ours, exact = leaves(tensors, device, [dtype, wide, wide, dtype])
+    expected = F.conv2d(*exact[:3], stride, size // 2, groups=groups)
+    if residual:
+        expected = expected + F.interpolate(exact[3], scale_factor=residual)
+    expected = expected.relu() if relu else expected
+    gradients = torch.randn(2, *shape).to(dtype)
+    expected.backward(gradients.double().sum(0))
+
+    with compute_on(device).backends():
+        with torch.autocast(device, dtype if dtype != wide else None, enabled=dtype != wide):
+            torch.full(shape, torch.nan, dtype=dtype, device=device)  # The result may lie here.
+            y = convolve(*ours, relu=relu, stride=stride, groups=groups)
+        torch.autograd.backward([y, twin(y)], list(gradients.to(device)))
+    assert y.dtype == dtype and relative_error(y, expected) < TOLERANCES[dtype]
+    for tensor, reference in zip(ours, exact, strict=True):
+        assert relative_error(tensor.grad, reference.grad) < TOLERANCES[dtype]
+
+
+def test_a_twin_alone_passes_its_gradient(device):
+    ours, exact = leaves([eighths(1, 8, 4, 4), eighths(8, 8, 1, 1)], device, [torch.float32] * 2)
+    bias = torch.full((8,), 1 / 128, device=device)
+    with compute_on(device).backends():
+        twin(convolve(*ours, bias, relu=True)).sum().backward()
+    F.conv2d(*exact, bias.cpu().double()).relu().sum().backward()
+    for tensor, reference in zip(ours, exact, strict=True):
+        assert relative_error(tensor.grad, reference.grad) < TOLERANCES[torch.float32]
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("shape", [(3, 3, 32, 68), (1, 3, 4, 4), (2, 3, 14, 9)])
+def test_stem(device, dtype, shape):
+    tensors = [eighths(*shape), eighths(16, 3, 7, 7, most=2), eighths(16)]
+    expected = F.max_pool2d(F.conv2d(*(x.double() for x in tensors), 2, 3).relu(), 3, 2, 1)
+    with compute_on(device).backends():
+        pooled = stem(*(x.to(device, dtype) for x in tensors))
+    assert pooled.dtype == dtype and relative_error(pooled, expected) < TOLERANCES[dtype]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])

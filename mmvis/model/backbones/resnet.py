@@ -4,7 +4,9 @@ from torch import Tensor, nn
 
 from mmvis.config.rcnn import ResNetConfig
 from mmvis.model.layers import ConvNorm, FixedNorm
-from mmvis.ops.activate import activate_and_pool
+from mmvis.ops.convolve import twin
+from mmvis.ops.stem import stem
+from mmvis.ops.streams import ahead
 
 BLOCKS = {
     18: (2, 2, 2, 2),
@@ -16,7 +18,7 @@ BLOCKS = {
 
 
 class Block(nn.Module):
-    def __init__(self, convs: list[ConvNorm], shortcut: nn.Module) -> None:
+    def __init__(self, convs: list[ConvNorm], shortcut: ConvNorm | None) -> None:
         super().__init__()
         self.convs = nn.ModuleList(convs)
         self.shortcut = shortcut
@@ -27,7 +29,9 @@ class Block(nn.Module):
         branch = x
         for conv in inner:
             branch = conv(branch, relu=True)
-        return last(branch, self.shortcut(x), relu=True)
+        if self.shortcut is None:
+            return last(branch, twin(x), relu=True)
+        return last(branch, *self.shortcut.unbiased(twin(x)), relu=True)
 
 
 class ResNet(nn.Module):
@@ -54,7 +58,7 @@ class ResNet(nn.Module):
             module.requires_grad_(False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        x = activate_and_pool(*self.stem.convolve(images))
+        x = stem(images, *ahead(self.stem.affine))
         return [x := stage(x) for stage in self.stages]
 
 
@@ -72,4 +76,4 @@ def _block(config: ResNetConfig, inputs: int, outputs: int, stride: int, eps: fl
             ConvNorm(width, outputs, 1, eps),
         ]
     same = inputs == outputs and stride == 1
-    return Block(convs, nn.Identity() if same else ConvNorm(inputs, outputs, 1, eps, stride))
+    return Block(convs, None if same else ConvNorm(inputs, outputs, 1, eps, stride))

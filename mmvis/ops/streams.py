@@ -1,0 +1,122 @@
+"""Runs independent work side by side on several CUDA streams, which become a graph's branches.
+
+Many of a step's kernels are too small to fill a GPU, or leave it half idle as they end. Outside
+`SideStreams.open`, and so on a CPU, each function here is a plain call.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import cycle
+from typing import ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+from torch.cuda import Event, Stream, current_stream
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_BRANCHES = 3
+_MOST_BEHIND = 4  # layers, each of which keeps two maps in memory until its turn
+
+
+class SideStreams:
+    """One stream for all work on weights and their gradients, and a few for `aside`."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.weights = Stream(device)
+        self.branches = [Stream(device, priority=-1) for _ in range(_BRANCHES)]
+        # Holding on to work keeps what it reads from being freed, or summed into by autograd.
+        self.unfinished, self.kept = deque[tuple[Stream, Event, object]](), list[object]()
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        """The weights must not change within the block. Its end waits for all the streams."""
+        self.main, self.turns = current_stream(), cycle(self.branches)
+        for stream in (self.weights, *self.branches):
+            stream.wait_stream(self.main)
+        token = _OPEN.set(self)
+        try:
+            yield
+        finally:
+            _OPEN.reset(token)
+            for stream in (self.weights, *self.branches):
+                self.main.wait_stream(stream)
+            self.unfinished.clear()
+            self.kept.clear()
+
+    def behind(self, work: Callable[[], T]) -> T:
+        """Leave it to the weights' stream, on which alone its result may be used."""
+        own = current_stream()
+        self.weights.wait_stream(own)
+        with torch.cuda.stream(self.weights):
+            result = work()
+        self.unfinished.append((own, self.weights.record_event(), work))
+        if len(self.unfinished) > _MOST_BEHIND:
+            owner, done, _ = self.unfinished.popleft()
+            owner.wait_event(done)
+        return result
+
+    def after_all(self, work: Callable[[], None]) -> None:
+        """Run it on the weights' stream, after all that the others have been given so far."""
+        for stream in (self.main, *self.branches):
+            self.weights.wait_stream(stream)
+        with torch.cuda.stream(self.weights):
+            work()
+        self.kept.append(work)
+
+
+_OPEN = ContextVar[SideStreams | None]("side_streams", default=None)
+
+
+def side_streams() -> SideStreams | None:
+    """Those that are open. A backward pass has its own thread, so it must be handed them."""
+    return _OPEN.get()
+
+
+def ahead(prepare: Callable[[], T]) -> T:
+    """Call a function of weights alone, which need not wait for the layers before.
+
+    It may read parameters, buffers and other results of `ahead`. Autograd runs its backward on the
+    same stream.
+    """
+    streams = side_streams()
+    if streams is None or not torch.is_grad_enabled():
+        return prepare()
+    with torch.cuda.stream(streams.weights):
+        result = prepare()
+    return _received(result, streams.weights)
+
+
+def aside(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Callable[[], T]:
+    """Start a call, and return a function that waits for its result. Its backward runs aside too.
+
+    Any tensors that it reads, other than weights, must be among its arguments.
+    """
+    streams = side_streams()
+    if streams is None:
+        result = function(*args, **kwargs)
+        return lambda: result
+    own, branch = current_stream(), next(streams.turns)
+    with torch.cuda.stream(branch):
+        _received((args, kwargs), own)
+        result = function(*args, **kwargs)
+    return lambda: _received(result, branch)
+
+
+def _received(values: T, sender: Stream) -> T:
+    own = current_stream()
+    own.wait_stream(sender)
+    for tensor in _tensors(values):
+        tensor.record_stream(own)  # The sender must not reuse its memory too early.
+    return values
+
+
+def _tensors(values: object) -> Iterator[Tensor]:
+    if isinstance(values, Tensor) and values.is_cuda:
+        yield values
+    elif isinstance(values, Mapping | Sequence) and not isinstance(values, str):
+        for value in values.values() if isinstance(values, Mapping) else values:
+            yield from _tensors(value)
