@@ -5,11 +5,13 @@
 // A box whose level is negative is padding: it pools zeros and passes no gradient.
 //
 // The backward pass gathers: each cell sums over the boxes that touch it. So it needs no atomics,
-// no zeroed fp32 copy of the pyramid, and gives the same bits on every run.
+// no zeroed fp32 copy of the pyramid, and gives the same bits on every run. One pass serves several
+// poolings of the same maps.
 
 #include "numbers.cuh"
 
 constexpr int kLevels = 4;
+constexpr int kPoolings = 3;
 constexpr int kWarp = 32;
 constexpr unsigned kWholeWarp = 0xffffffffu;
 
@@ -18,13 +20,22 @@ struct Level {
   int height, width;
 };
 
-struct Problem {
+struct Pyramid {
   Level levels[kLevels];
-  const float4* boxes;    // [images, rois], (x1, y1, x2, y2) in the fields (x, y, z, w)
-  const int* box_levels;  // [images, rois]
-  int images, rois, packs;
+  int images, packs;
+};
+
+struct Pooling {
+  const float4* boxes;  // [images, rois], (x1, y1, x2, y2) in the fields (x, y, z, w)
+  const int* levels;    // [images, rois]
+  void* pooled;         // the features, or their gradient
+  int rois;
   int bins;     // at most kWarp
   int samples;  // per bin and axis; 0 for one per cell
+};
+
+struct Poolings {
+  Pooling each[kPoolings];  // A spare one has no rois.
 };
 
 // The two cells that a sample interpolates, and their weights.
@@ -40,7 +51,7 @@ struct Axis {
   Real start, step;
   int samples, cells;
 
-  __device__ Axis(Real from, Real to, int cells, const Problem& p) : start(from), cells(cells) {
+  __device__ Axis(Real from, Real to, int cells, const Pooling& p) : start(from), cells(cells) {
     const Real bin = (to > from ? to - from : Real(0)) / p.bins;
     // No box inside its map needs more samples than the map has cells.
     samples = p.samples > 0 ? p.samples : min(int(ceil(bin)), 4 * cells);
@@ -69,44 +80,44 @@ struct Axis {
 };
 
 // Indexing the argument with a variable would copy it to local memory.
-__device__ Level level_at(const Problem& p, int index) {
-  Level level = p.levels[0];
+__device__ Level level_at(const Pyramid& pyramid, int index) {
+  Level level = pyramid.levels[0];
 #pragma unroll
   for (int i = 1; i < kLevels; ++i) {
-    if (i == index) level = p.levels[i];
+    if (i == index) level = pyramid.levels[i];
   }
   return level;
 }
 
 // A thread makes one pack of one bin.
 template <typename T, typename Real>
-__device__ void forward(const Problem& p, Pack<T>* pooled) {
+__device__ void forward(const Pyramid& pyramid, const Pooling& p) {
   const long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-  const int per_roi = p.bins * p.bins * p.packs;
-  if (thread >= (long long)p.images * p.rois * per_roi) return;
+  const int packs = pyramid.packs, per_roi = p.bins * p.bins * packs;
+  if (thread >= (long long)pyramid.images * p.rois * per_roi) return;
   const int roi = thread / per_roi, within = thread % per_roi;
-  const int pack = within % p.packs, bin = within / p.packs;
+  const int pack = within % packs, bin = within / packs;
 
   PackSum<T, Real> sum;
-  if (p.box_levels[roi] >= 0) {
-    const Level level = level_at(p, p.box_levels[roi]);
+  if (p.levels[roi] >= 0) {
+    const Level level = level_at(pyramid, p.levels[roi]);
     const float4 box = p.boxes[roi];
     const Axis<Real> xs(box.x, box.z, level.width, p), ys(box.y, box.w, level.height, p);
-    const int pitch = level.width * p.packs;
+    const int pitch = level.width * packs;
     const Pack<T>* map =
         (const Pack<T>*)level.map + (long long)(roi / p.rois) * level.height * pitch + pack;
     for (int i = 0; i < ys.samples; ++i) {
       const Taps<Real> y = ys.taps(bin / p.bins, i);
       for (int j = 0; j < xs.samples; ++j) {
         const Taps<Real> x = xs.taps(bin % p.bins, j);
-        sum.add(y.low_weight * x.low_weight, map[y.low * pitch + x.low * p.packs]);
-        sum.add(y.low_weight * x.high_weight, map[y.low * pitch + x.high * p.packs]);
-        sum.add(y.high_weight * x.low_weight, map[y.high * pitch + x.low * p.packs]);
-        sum.add(y.high_weight * x.high_weight, map[y.high * pitch + x.high * p.packs]);
+        sum.add(y.low_weight * x.low_weight, map[y.low * pitch + x.low * packs]);
+        sum.add(y.low_weight * x.high_weight, map[y.low * pitch + x.high * packs]);
+        sum.add(y.high_weight * x.low_weight, map[y.high * pitch + x.low * packs]);
+        sum.add(y.high_weight * x.high_weight, map[y.high * pitch + x.high * packs]);
       }
     }
   }
-  pooled[thread] = sum.rounded();
+  ((Pack<T>*)p.pooled)[thread] = sum.rounded();
 }
 
 // Whether any sample between `from` and `to` can reach `cell`.
@@ -114,56 +125,72 @@ __device__ bool reaches(float from, float to, int cell) {
   return from <= cell + 1 && fmaxf(from, to) >= cell - 1;
 }
 
-// A warp makes the gradient of one cell; blockIdx.y is the image. The lanes work as three things
-// in turn: as 32 boxes to test, as the bins of a box that passed, and as 32 packs of channels.
-template <typename T, typename Real>
-__device__ void backward(const Problem& p, const Pack<T>* pooled) {
-  const int lane = threadIdx.x % kWarp, image = blockIdx.y;
-  int cell = (blockIdx.x * blockDim.x + threadIdx.x) / kWarp;
-  int index = kLevels - 1;  // The coarse levels go first: their cells have the most work.
-  Level level = level_at(p, index);
-  while (cell >= level.height * level.width) {
-    cell -= level.height * level.width;
-    if (--index < 0) return;
-    level = level_at(p, index);
-  }
-  const int row = cell / level.width, column = cell % level.width;
-  const float4* boxes = p.boxes + image * p.rois;
-  const int* box_levels = p.box_levels + image * p.rois;
-  const int per_roi = p.bins * p.bins * p.packs;
-  pooled += (long long)image * p.rois * per_roi;
-  Pack<T>* out =
-      (Pack<T>*)level.map + ((long long)image * level.height * level.width + cell) * p.packs;
+struct Cell {
+  Level level;
+  int image, level_index, row, column;
+};
 
-  for (int pack = lane; pack - lane < p.packs; pack += kWarp) {
-    PackSum<T, Real> sum;
-    for (int first = 0; first < p.rois; first += kWarp) {
-      bool near = first + lane < p.rois && box_levels[first + lane] == index;
-      if (near) {
-        const float4 box = boxes[first + lane];
-        near = reaches(box.x, box.z, column) && reaches(box.y, box.w, row);
-      }
-      for (unsigned rois = __ballot_sync(kWholeWarp, near); rois; rois &= rois - 1) {
-        const int roi = first + __ffs(rois) - 1;
-        const float4 box = boxes[roi];
-        const Axis<Real> xs(box.x, box.z, level.width, p), ys(box.y, box.w, level.height, p);
-        const Real x_weight = lane < p.bins ? xs.weight(lane, column) : 0;
-        const Real y_weight = lane < p.bins ? ys.weight(lane, row) : 0;
-        const unsigned x_bins = __ballot_sync(kWholeWarp, x_weight != 0);
-        for (unsigned y = __ballot_sync(kWholeWarp, y_weight != 0); y; y &= y - 1) {
-          const int i = __ffs(y) - 1;
-          const Real weight = __shfl_sync(kWholeWarp, y_weight, i);
-          for (unsigned x = x_bins; x; x &= x - 1) {
-            const int j = __ffs(x) - 1;
-            const Real both = weight * __shfl_sync(kWholeWarp, x_weight, j);
-            if (pack < p.packs) {
-              sum.add(both, pooled[(long long)roi * per_roi + (i * p.bins + j) * p.packs + pack]);
-            }
+// Adds what one pooling passes to a cell. The lanes of a warp work as three things in turn: as 32
+// boxes to test, as the bins of a box that passed, and as 32 packs of channels.
+template <typename T, typename Real>
+__device__ void gather(const Pooling& p, const Cell& cell, int pack, int packs,
+                       PackSum<T, Real>& sum) {
+  const int lane = threadIdx.x % kWarp, per_roi = p.bins * p.bins * packs;
+  const float4* boxes = p.boxes + cell.image * p.rois;
+  const int* levels = p.levels + cell.image * p.rois;
+  const Pack<T>* pooled = (const Pack<T>*)p.pooled + (long long)cell.image * p.rois * per_roi;
+  for (int first = 0; first < p.rois; first += kWarp) {
+    bool near = first + lane < p.rois && levels[first + lane] == cell.level_index;
+    if (near) {
+      const float4 box = boxes[first + lane];
+      near = reaches(box.x, box.z, cell.column) && reaches(box.y, box.w, cell.row);
+    }
+    for (unsigned rois = __ballot_sync(kWholeWarp, near); rois; rois &= rois - 1) {
+      const int roi = first + __ffs(rois) - 1;
+      const float4 box = boxes[roi];
+      const Axis<Real> xs(box.x, box.z, cell.level.width, p);
+      const Axis<Real> ys(box.y, box.w, cell.level.height, p);
+      const Real x_weight = lane < p.bins ? xs.weight(lane, cell.column) : 0;
+      const Real y_weight = lane < p.bins ? ys.weight(lane, cell.row) : 0;
+      const unsigned x_bins = __ballot_sync(kWholeWarp, x_weight != 0);
+      for (unsigned y = __ballot_sync(kWholeWarp, y_weight != 0); y; y &= y - 1) {
+        const int i = __ffs(y) - 1;
+        const Real weight = __shfl_sync(kWholeWarp, y_weight, i);
+        for (unsigned x = x_bins; x; x &= x - 1) {
+          const int j = __ffs(x) - 1;
+          const Real both = weight * __shfl_sync(kWholeWarp, x_weight, j);
+          if (pack < packs) {
+            sum.add(both, pooled[(long long)roi * per_roi + (i * p.bins + j) * packs + pack]);
           }
         }
       }
     }
-    if (pack < p.packs) out[pack] = sum.rounded();
+  }
+}
+
+// A warp makes the gradient of one cell. The images take turns and the coarse levels go first,
+// since their cells have the most work.
+template <typename T, typename Real>
+__device__ void backward(const Pyramid& pyramid, const Poolings& poolings) {
+  const int lane = threadIdx.x % kWarp, image = blockIdx.x % pyramid.images;
+  int place = (blockIdx.x / pyramid.images * blockDim.x + threadIdx.x) / kWarp;
+  int index = kLevels - 1;
+  Level level = level_at(pyramid, index);
+  while (place >= level.height * level.width) {
+    place -= level.height * level.width;
+    if (--index < 0) return;
+    level = level_at(pyramid, index);
+  }
+  const Cell cell = {level, image, index, place / level.width, place % level.width};
+  const int packs = pyramid.packs;
+  Pack<T>* out =
+      (Pack<T>*)level.map + ((long long)image * level.height * level.width + place) * packs;
+
+  for (int pack = lane; pack - lane < packs; pack += kWarp) {
+    PackSum<T, Real> sum;
+#pragma unroll
+    for (int i = 0; i < kPoolings; ++i) gather(poolings.each[i], cell, pack, packs, sum);
+    if (pack < packs) out[pack] = sum.rounded();
   }
 }
 
@@ -184,12 +211,12 @@ extern "C" __global__ void roi_align_locate(const float4* boxes, const bool* val
   levels[index] = valid[index] ? level : -1;
 }
 
-#define KERNELS(name, T, Real)                                                            \
-  extern "C" __global__ void roi_align_forward_##name(Problem p, Pack<T>* pooled) {       \
-    forward<T, Real>(p, pooled);                                                          \
-  }                                                                                       \
-  extern "C" __global__ void roi_align_backward_##name(Problem p, const Pack<T>* pooled) { \
-    backward<T, Real>(p, pooled);                                                         \
+#define KERNELS(name, T, Real)                                                                \
+  extern "C" __global__ void roi_align_forward_##name(Pyramid pyramid, Pooling pooling) {     \
+    forward<T, Real>(pyramid, pooling);                                                       \
+  }                                                                                           \
+  extern "C" __global__ void roi_align_backward_##name(Pyramid pyramid, Poolings poolings) {  \
+    backward<T, Real>(pyramid, poolings);                                                     \
   }
 
 FOR_EACH_DTYPE(KERNELS)

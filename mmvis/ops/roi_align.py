@@ -1,18 +1,13 @@
 """RoIAlign over a feature pyramid."""
 
-import ctypes
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from mmvis.ops.launch import PACK, aligned, blocks, cells_of, launch, typed
+from mmvis.ops.launch import PACK, aligned, blocks, launch
+from mmvis.ops.roi_kernels import LEVELS, WARP, pool_on_gpu
 from mmvis.ops.roi_lookup import pool_by_lookups
-
-# The constants of csrc/roi_align.cu.
-LEVELS = 4
-_WARP = 32
 
 
 def locate(
@@ -53,11 +48,11 @@ def roi_align(
     Returns:
         [B * R, C, bins, bins], channels-last, of the maps' dtype.
     """
-    if len(maps) != LEVELS or maps[0].shape[1] % PACK or bins > _WARP:
+    if len(maps) != LEVELS or maps[0].shape[1] % PACK or bins > WARP:
         raise ValueError("roi_align takes 4 maps with a multiple of 8 channels, and up to 32 bins")
     if not boxes.is_cuda:
         return _on_cpu(maps, boxes, levels, bins, samples)
-    return _OnGpu.apply(aligned(boxes.float()), aligned(levels.int()), bins, samples, *maps)
+    return pool_on_gpu(maps, boxes, levels, bins, samples)
 
 
 def _on_cpu(
@@ -83,57 +78,3 @@ def _by_torchvision(maps: Tensor, images: Tensor, boxes: Tensor, bins: int, samp
 
     rois = torch.cat([images[:, None], boxes + 0.5], 1)  # Its cells have their values at i + 0.5.
     return torchvision.ops.roi_align(maps, rois, bins, 1, samples, True).permute(0, 2, 3, 1)
-
-
-class _Level(ctypes.Structure):
-    _fields_ = (("map", ctypes.c_void_p), ("height", ctypes.c_int), ("width", ctypes.c_int))
-
-
-class _Problem(ctypes.Structure):
-    _fields_ = (
-        ("levels", _Level * LEVELS),
-        ("boxes", ctypes.c_void_p),
-        ("box_levels", ctypes.c_void_p),
-        *((name, ctypes.c_int) for name in ("images", "rois", "packs", "bins", "samples")),
-    )
-
-
-def _run(
-    direction: str,
-    grid: tuple[int, int],
-    maps: Sequence[Tensor],
-    boxes: Tensor,
-    levels: Tensor,
-    pooled: Tensor,
-    samples: int,
-) -> None:
-    """`maps` and `pooled` have their channels in the last dimension here."""
-    _, bins, _, channels = pooled.shape
-    pyramid = tuple(_Level(level.data_ptr(), *level.shape[1:3]) for level in maps)
-    sizes = (*levels.shape, channels // PACK, bins, samples)
-    problem = _Problem(pyramid, boxes.data_ptr(), levels.data_ptr(), *sizes)
-    launch(
-        "roi_align", typed(f"roi_align_{direction}", pooled), pooled.device, grid, problem, pooled
-    )
-
-
-class _OnGpu(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, boxes: Tensor, levels: Tensor, bins: int, samples: int, *maps: Tensor
-    ) -> Tensor:
-        cells = [cells_of(level) for level in maps]
-        ctx.save_for_backward(boxes, levels)
-        ctx.samples, ctx.shapes = samples, [level.shape for level in cells]
-        pooled = maps[0].new_empty(levels.numel(), bins, bins, maps[0].shape[1])
-        grid = (blocks(pooled.numel() // PACK), 1)
-        _run("forward", grid, cells, boxes, levels, pooled, samples)
-        return pooled.permute(0, 3, 1, 2)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (boxes, levels), pooled = ctx.saved_tensors, cells_of(gradients[0])
-        cells = [pooled.new_empty(shape) for shape in ctx.shapes]
-        grid = (blocks(_WARP * sum(shape[1] * shape[2] for shape in ctx.shapes)), len(boxes))
-        _run("backward", grid, cells, boxes, levels, pooled, ctx.samples)
-        return None, None, None, None, *(level.permute(0, 3, 1, 2) for level in cells)

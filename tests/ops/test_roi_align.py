@@ -5,6 +5,7 @@ import torch
 import torchvision
 
 from mmvis.ops.roi_align import locate, roi_align
+from mmvis.ops.roi_kernels import split_pyramid
 from tests.support import TOLERANCES, on_each_device, relative_error
 
 pytestmark = on_each_device
@@ -76,6 +77,25 @@ def test_forward_and_backward(device, oracle, dtype, channels, bins, samples):
     expected.backward(gradient.cpu().double())
     for level, reference in zip(ours, exact, strict=True):
         assert relative_error(level.grad, reference.grad) < TOLERANCES[dtype]
+
+
+def test_the_poolings_of_a_split_pyramid_share_its_gradient(device):
+    maps = [level.repeat(2, 1, 1, 1) + torch.randn(4, 1, 1, 1) for level in problem()[0]]
+    ours = [level.to(device, copy=True).requires_grad_() for level in maps]
+    exact = [level.requires_grad_() for level in maps]
+    parts = split_pyramid(ours, 2)
+    total, expected = parts[1][0].square().sum(), exact[0][2:].square().sum()
+    roi_align(parts[0], *(x.to(device) for x in problem()[1:]), 2, 1)  # which nothing uses
+    for part, bins, samples in [(0, 7, 2), (1, 3, 1), (0, 14, 2), (0, 2, 0), (0, 5, 1)]:
+        _, boxes, levels = problem(rois=5 * bins)
+        pooled = roi_align(parts[part], boxes.to(device), levels.to(device), bins, samples)
+        own = [level.chunk(2)[part] for level in exact]
+        total = total + pooled.square().sum()
+        expected = expected + by_definition(own, boxes, levels, bins, samples).square().sum()
+    total.backward()
+    expected.backward()
+    for level, reference in zip(ours, exact, strict=True):
+        assert relative_error(level.grad, reference.grad) < TOLERANCES[torch.float64]
 
 
 @pytest.mark.parametrize("rois", [0, 3])

@@ -17,9 +17,11 @@ from mmvis.model.rcnn.boxes import to_frame
 from mmvis.model.rcnn.duplicates import covered_share
 from mmvis.model.rcnn.extra_heads import Regions, Targets
 from mmvis.model.rcnn.mask_head import MaskHead
-from mmvis.model.rcnn.rois import RoiPooler, sample_rois
+from mmvis.model.rcnn.rois import RoiPooler, Rois, sample_rois
 from mmvis.model.rcnn.rpn import RPN
 from mmvis.model.rcnn.track_head import TrackHead
+from mmvis.ops.roi_kernels import split_pyramid
+from mmvis.ops.streams import aside
 
 
 class Parts(NamedTuple):
@@ -68,31 +70,44 @@ class MaskTrackRCNN(Network):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         train = self.train_cfg
         pyramid = self.pyramid(batch.images, batch.sizes.repeat(2, 1))
-        key, reference = zip(*(level.chunk(2) for level in pyramid), strict=True)
+        key, reference = split_pyramid(pyramid, 2)
 
         anchors = self.rpn(key)
+        rpn_terms = aside(self.rpn.losses, key, anchors, batch, train.rpn, self.size_divisor)
         proposals = self.rpn.propose(anchors, batch.sizes, train.rpn_proposal or self.test_cfg.rpn)
         rois = sample_rois(proposals, batch, train.rcnn)
         features = self.box_pooler(key, rois.boxes, rois.assignment.used)
+        box_terms = aside(self._box_losses, features, rois, batch)
 
         most = train.rcnn.sampler.max_positives
         positives = rois.first(most)
-        embeddings = self.track_head(features[:, :most])
-        references = self.track_head(
-            self.box_pooler(reference, batch.reference_boxes, batch.has_reference)
-        )
+        matching = aside(self._match, features[:, :most], reference, positives, batch)
         valid, labels = positives.assignment.positive, positives.lookup(batch.labels).clamp(min=0)
-        regions = self._regions(key, valid, positives.boxes, labels, embeddings)
-        masks = self.mask_head.targets(positives, batch, regions.mask_logits.shape[-1])
+        mask_features = self.mask_pooler(key, positives.boxes, valid)
+        logits = self.mask_head(mask_features, labels)
+        masks = self.mask_head.targets(positives, batch, logits.shape[-1])
+
+        embeddings, match_terms = matching()
+        regions = Regions(valid, positives.boxes, labels, mask_features, logits, embeddings, key)
         targets = Targets(positives.lookup(batch.boxes), masks)
-        contrast = train.rcnn.match_negatives == "batch"
-        return _joined(
-            self.rpn.losses(key, anchors, batch, train.rpn, self.size_divisor),
-            self.box_head.losses(self.box_head(features), rois, batch, train.rcnn.pos_weight),
-            self.track_head.losses(embeddings, references, positives, batch, contrast),
-            self.mask_head.losses(regions, targets),
-            *(head.losses(regions, targets) for head in self.extra_heads.values()),
-        )
+        region_terms = [
+            head.losses(regions, targets) for head in (self.mask_head, *self.extra_heads.values())
+        ]
+        return _joined(rpn_terms(), box_terms(), match_terms, *region_terms)
+
+    def _box_losses(self, features: Tensor, rois: Rois, batch: Batch) -> dict[str, Tensor]:
+        output = self.box_head(features)
+        return self.box_head.losses(output, rois, batch, self.train_cfg.rcnn.pos_weight)
+
+    def _match(
+        self, features: Tensor, reference: Sequence[Tensor], rois: Rois, batch: Batch
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The RoIs' embeddings, and their losses against the reference frames' objects."""
+        theirs = self.box_pooler(reference, batch.reference_boxes, batch.has_reference)
+        both = self.track_head(torch.cat([features, theirs], 1))
+        embeddings, references = both.split([features.shape[1], theirs.shape[1]], 1)
+        contrast = self.train_cfg.rcnn.match_negatives == "batch"
+        return embeddings, self.track_head.losses(embeddings, references, rois, batch, contrast)
 
     @torch.no_grad()
     def detect(
@@ -106,9 +121,11 @@ class MaskTrackRCNN(Network):
 
         kept = scores > 0
         embeddings = self.track_head(self.box_pooler(pyramid, boxes, kept))
-        regions = self._regions(pyramid, kept, boxes, labels, embeddings)
+        features = self.mask_pooler(pyramid, boxes, kept)
+        logits = self.mask_head(features, labels)
+        regions = Regions(kept, boxes, labels, features, logits, embeddings, pyramid)
         boxes = to_frame(boxes, scales[:, None], self.geometry)
-        masks, mask_boxes = self.mask_head.place(regions.mask_logits.sigmoid(), boxes)
+        masks, mask_boxes = self.mask_head.place(logits.sigmoid(), boxes)
         if self.selection.max_covered < 1:
             covered = covered_share(objects, masks > self.mask_threshold, mask_boxes)
             kept = kept & (covered <= self.selection.max_covered)
@@ -116,18 +133,6 @@ class MaskTrackRCNN(Network):
         for head in self.extra_heads.values():
             found = head.refine(regions, found) if hasattr(head, "refine") else found
         return found
-
-    def _regions(
-        self,
-        pyramid: Sequence[Tensor],
-        valid: Tensor,
-        boxes: Tensor,
-        labels: Tensor,
-        embeddings: Tensor,
-    ) -> Regions:
-        features = self.mask_pooler(pyramid, boxes, valid)
-        logits = self.mask_head(features, labels)
-        return Regions(valid, boxes, labels, features, logits, embeddings, pyramid)
 
 
 def _joined(*heads: dict[str, Tensor]) -> dict[str, Tensor]:

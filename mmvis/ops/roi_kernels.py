@@ -1,0 +1,118 @@
+"""RoIAlign on a GPU.
+
+A pooling's gradient is as large as the pyramid, and nearly all zero. So a pooling's backward only
+notes what it was given, and one pass later makes the pyramid's gradient from all the notes.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mmvis.ops.launch import PACK, aligned, blocks, cells_of, launch, typed
+
+# The constants of csrc/roi_align.cu.
+LEVELS, _POOLINGS, WARP = 4, 3, 32
+
+
+class _Level(ctypes.Structure):
+    _fields_ = (("map", ctypes.c_void_p), ("height", ctypes.c_int), ("width", ctypes.c_int))
+
+
+class _Pyramid(ctypes.Structure):
+    _fields_ = (("levels", _Level * LEVELS), ("images", ctypes.c_int), ("packs", ctypes.c_int))
+
+
+class _Pooling(ctypes.Structure):
+    _fields_ = (("tensors", ctypes.c_void_p * 3), ("sizes", ctypes.c_int * 3))
+
+
+class _Poolings(ctypes.Structure):
+    _fields_ = (("each", _Pooling * _POOLINGS),)
+
+
+@dataclass
+class _Note:
+    boxes: Tensor
+    levels: Tensor
+    bins: int
+    samples: int
+    gradient: Tensor | None = None
+
+    def pooling(self, pooled: Tensor) -> _Pooling:
+        addresses = tuple(tensor.data_ptr() for tensor in (self.boxes, self.levels, pooled))
+        return _Pooling(addresses, (self.levels.shape[1], self.bins, self.samples))
+
+
+class _Part(tuple[Tensor, ...]):
+    """Some images' maps."""
+
+    link: Tensor  # stands for the whole pyramid in autograd's graph
+    notes: list[_Note]
+
+
+def split_pyramid(maps: Sequence[Tensor], count: int) -> list[Sequence[Tensor]]:
+    """The maps of so many equal runs of images. All their poolings share one gradient."""
+    parts = [_Part(part) for part in zip(*(level.chunk(count) for level in maps), strict=True)]
+    if maps[0].is_cuda:
+        notes: list[list[_Note]] = [[] for _ in parts]
+        link = _Gather.apply(notes, *maps)
+        for part, own in zip(parts, notes, strict=True):
+            part.link, part.notes = link, own
+    return list(parts)
+
+
+def pool_on_gpu(
+    maps: Sequence[Tensor], boxes: Tensor, levels: Tensor, bins: int, samples: int
+) -> Tensor:
+    note = _Note(aligned(boxes.float()), aligned(levels.int()), bins, samples)
+    has_room = isinstance(maps, _Part) and len(maps.notes) < _POOLINGS
+    part: Any = maps if has_room else split_pyramid(maps, 1)[0]
+    part.notes.append(note)
+    return _Pool.apply(part.link, part, note).permute(0, 3, 1, 2)
+
+
+def _pyramid(cells: Sequence[Tensor]) -> _Pyramid:
+    levels = tuple(_Level(level.data_ptr(), *level.shape[1:3]) for level in cells)
+    return _Pyramid(levels, len(cells[0]), cells[0].shape[3] // PACK)
+
+
+class _Pool(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, link: Tensor, maps: _Part, note: _Note) -> Tensor:
+        ctx.note, cells = note, [cells_of(level) for level in maps]
+        pooled = link.new_empty(note.levels.numel(), note.bins, note.bins, maps[0].shape[1])
+        kernel, grid = typed("roi_align_forward", pooled), (blocks(pooled.numel() // PACK), 1)
+        launch("roi_align", kernel, pooled.device, grid, _pyramid(cells), note.pooling(pooled))
+        return pooled
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        ctx.note.gradient = aligned(gradients[0])
+        return gradients[0].new_zeros(()), None, None
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, notes: list[list[_Note]], *maps: Tensor) -> Tensor:
+        ctx.notes, ctx.shapes = notes, [level.permute(0, 2, 3, 1).shape for level in maps]
+        return maps[0].new_empty(())
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (link,) = gradients
+        whole = [link.new_empty(shape) for shape in ctx.shapes]
+        places = sum(shape[1] * shape[2] for shape in ctx.shapes)
+        for notes, *cells in zip(ctx.notes, *(x.chunk(len(ctx.notes)) for x in whole), strict=True):
+            given = [note for note in notes if note.gradient is not None]
+            poolings = _Poolings(tuple(note.pooling(note.gradient) for note in given))
+            kernel, grid = typed("roi_align_backward", link), len(cells[0]) * blocks(WARP * places)
+            launch("roi_align", kernel, link.device, (grid, 1), _pyramid(cells), poolings)
+            for note in given:
+                for tensor in (note.boxes, note.levels, note.gradient):  # They may be from `aside`.
+                    tensor.record_stream(torch.cuda.current_stream(link.device))
+                note.gradient = None
+        return None, *(level.permute(0, 3, 1, 2) for level in whole)
