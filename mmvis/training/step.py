@@ -4,14 +4,12 @@ On a GPU it is two CUDA graphs. The first, of which there is one for each batch 
 batch's gradient to a flat buffer. The second unscales, clips and applies that buffer. The learning
 rate, the loss scale and the decision to skip a non-finite update all live on the device.
 
-The ranks exchange the buffer between the two graphs. They meet new shapes at different steps, so a
-collective inside the first would not be matched.
-
 A user's part or an optimizer that needs the host runs without its graph, and the log says why.
 """
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -24,8 +22,10 @@ from mmvis.distributed.world import World
 from mmvis.model.network import Network
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import Graphed
+from mmvis.ops.streams import SideStreams
 from mmvis.ops.transfer import HostCopy
 from mmvis.training.buffers import LiveBuffers
+from mmvis.training.exchange import Exchange
 from mmvis.training.flat import ALIGNMENT, FlatParameters
 from mmvis.training.optimizers import FusedOptimizer, new_optimizer
 from mmvis.training.terms import MOST_TERMS, with_total
@@ -75,6 +75,7 @@ class TrainStep:
         self.clip, self.loss_weights = settings.clip, settings.loss_weights
         self.world, self.batches = world, batches
         self.flat = FlatParameters(model, extra=MOST_TERMS)
+        self.exchange = Exchange(self.flat, world)
         self.buffers = LiveBuffers(model, world)
         self.optimizer = new_optimizer(model, settings.optimizer)
         self.names: list[str] = []  # of the terms, as the first batch tells
@@ -88,6 +89,7 @@ class TrainStep:
                 "The update runs without a CUDA graph: %s waits for the host.", self.optimizer.name
             )
         self.backward = Graphed(self._backward, compute.device, graphs, model.foreign_modules())
+        self.streams = SideStreams(compute.device) if self.backward.enabled else None
         self.update = Graphed(self._update, compute.device, graphs and fused)
 
     def __call__(
@@ -100,7 +102,7 @@ class TrainStep:
                 self.compute.seed(int(batch.seeds[0]))
             self.batch_type = type(batch)
             self.backward(*batch)
-        self.world.sum(self.flat.sums)
+        self.exchange()
         self.optimizer.set_rates(rate, rate if backbone_rate is None else backbone_rate)
         numbers, skipped = self.update()
         self.buffers.settle(skipped)
@@ -120,10 +122,15 @@ class TrainStep:
         return state if self.scaling else {}
 
     def _backward(self, *tensors: Tensor) -> tuple[()]:
-        with self.compute.backends():
+        streams = self.streams if self.backward.enabled else None  # They only slow eager steps.
+        with self.compute.backends(), streams.open() if streams else nullcontext():
             with self.compute.autocast():
                 terms = with_total(self.model.losses(self.batch_type(*tensors)), self.loss_weights)
-            self.flat.add_gradient_of(terms["loss"] * self.loss_scale)
+            self._add_terms(terms)
+            self.flat.add_gradient_of(terms["loss"] * self.loss_scale, self.exchange.mark_ready)
+        return ()
+
+    def _add_terms(self, terms: Mapping[str, Tensor]) -> None:
         self.names = self.names or list(terms)
         if changed := terms.keys() ^ self.names:
             raise MmvisError(
@@ -131,13 +138,13 @@ class TrainStep:
                 "batch, as zero where it does not apply."
             )
         self.flat.extra[: len(terms)] += torch.stack([terms[name].detach() for name in self.names])
-        return ()
 
     @torch.no_grad()
     def _update(self) -> tuple[Tensor, Tensor]:
         # In two stages: on a CPU, one fp32 sum over millions of squares loses digits.
         order = self.clip.norm_type if self.clip else 2
-        parts = self.flat.gradients.view(-1, ALIGNMENT).norm(order, dim=1)
+        rows = 1 if self.compute.on_gpu else len(self.flat.gradients) // ALIGNMENT
+        parts = self.flat.gradients.view(rows, -1).norm(order, dim=1)
         norm = parts.double().norm(order).float()
         scale = self.loss_scale * self.batches
         terms = self.flat.extra[: len(self.names)] / self.batches

@@ -8,6 +8,7 @@ import torch
 from mmvis.checkpoint.start import start_model
 from mmvis.data.batch import Batch, collate
 from mmvis.distributed.world import World
+from mmvis.training import flat
 from mmvis.training.step import StepSettings, TrainStep
 from tests.support import compute_on, first_batch, on_each_device, pairs_of, tiny_config
 
@@ -66,6 +67,44 @@ def test_a_non_finite_update_changes_nothing(device, optimizer, shapes):
         assert not step([batch], 0.001).read()["skipped"]
         assert step.flat.values.isfinite().all()
         assert not torch.equal(step.flat.values, before[0])
+
+
+@on_each_device
+def test_a_bucket_is_whole_when_it_is_reported(device, monkeypatch):
+    monkeypatch.setattr(flat, "_BUCKET", 100)
+    layers = torch.nn.ModuleList(torch.nn.Linear(8, 8) for _ in range(4)).to(device)
+    plain, x = copy.deepcopy(layers), torch.randn(3, 8, device=device)
+
+    def loss(model):  # One layer serves twice, and one not at all.
+        return model[3](model[1](model[3](model[0](x)))).square().sum()
+
+    ours, seen = flat.FlatParameters(layers, extra=5), {}
+    ours.add_gradient_of(loss(layers), lambda i: seen.setdefault(i, ours.buckets[i].sums.clone()))
+    loss(plain).backward()
+    assert len(ours.buckets) == 4 and list(seen) == [2, 0, 3, 1]
+    assert torch.equal(torch.cat([seen[index] for index in (3, 2, 1, 0)]), ours.sums)
+    for own, theirs in zip(layers.parameters(), plain.parameters(), strict=True):
+        torch.testing.assert_close(own.grad, 0 * own if theirs.grad is None else theirs.grad)
+
+
+@pytest.mark.gpu
+def test_the_exchange_waits_for_each_bucket_of_a_replayed_step(shapes, monkeypatch):
+    class Twins(World):  # as if another rank had the same batches
+        def sum(self, tensor):
+            tensor *= 2
+
+    monkeypatch.setattr(flat, "_BUCKET", 10_000)
+    config = tiny_config(shapes, {"optimizer": SGD})
+    alone = new_step(config, "cuda")
+    parts = (StepSettings.of(config), alone.compute, Twins(tensor_group="any"))
+    paired = TrainStep(start_model(config, "abc", None), *parts, batches=2)
+    assert len(paired.flat.buckets) > 5
+    for index in range(6):
+        batch = first_batch(config, index)
+        batch = Batch(*(tensor.cuda() for tensor in batch))
+        torch.cuda._sleep(50_000_000)  # An exchange that did not wait would come first.
+        assert paired([batch], 0.002).read() == pytest.approx(alone([batch], 0.002).read(), 1e-4)
+    torch.testing.assert_close(paired.flat.values, alone.flat.values, atol=1e-6, rtol=0)
 
 
 @pytest.mark.gpu

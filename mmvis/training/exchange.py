@@ -1,0 +1,33 @@
+"""Sums the gradient over the ranks, on GPUs while the backward pass still runs.
+
+Ranks meet new shapes at different steps, so a collective inside a CUDA graph would not be matched.
+The graph only marks each bucket as ready, and the collectives wait for those marks outside it.
+"""
+
+import torch
+
+from mmvis.distributed.world import World
+from mmvis.training.flat import FlatParameters
+
+
+class Exchange:
+    def __init__(self, flat: FlatParameters, world: World) -> None:
+        self.flat, self.world = flat, world
+        self.overlaps = flat.sums.is_cuda and world.tensor_group is not None
+        if self.overlaps:
+            self.stream = torch.cuda.Stream(flat.sums.device)
+            self.ready = [torch.cuda.Event(external=True) for _ in flat.buckets]
+
+    def mark_ready(self, bucket: int) -> None:
+        if self.overlaps:
+            self.ready[bucket].record()
+
+    def __call__(self) -> None:
+        """Call this once the step's last backward pass has been queued."""
+        if not self.overlaps:
+            return self.world.sum(self.flat.sums)
+        with torch.cuda.stream(self.stream):
+            for bucket, ready in zip(self.flat.buckets, self.ready, strict=True):
+                self.stream.wait_event(ready)
+                self.world.sum(bucket.sums)
+        torch.cuda.current_stream().wait_stream(self.stream)
