@@ -1,10 +1,9 @@
 """A source together with its store: the documents of its videos, and their frames."""
 
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError
@@ -15,38 +14,54 @@ from mmvis.editor.sources.base import Source, Video
 from mmvis.editor.store import Store
 from mmvis.inference.batch.finding import fingerprint
 from mmvis.video.files import VideoFile
-from mmvis.video.frames import Frame, FrameError
-from mmvis.video.seeking import Index, Seeker, index_of, listed_index
+from mmvis.video.frames import Frame, FrameError, Shot
+from mmvis.video.seeking import Index, Seeker, index_of
 
 STORE = "edits.db"
 
 
 class Frames:
-    """A video's frames as the editor counts them: from 0, and of tracks only the tracked ones."""
+    """A video's frames as the editor counts them: from 0, and of tracks only the tracked ones.
 
-    def __init__(self, video: Video, index: Index) -> None:
+    Tracks tell how many there are, and so their footage's first frame shows before it is indexed.
+    """
+
+    def __init__(self, video: Video, find_index: Callable[[], Index]) -> None:
+        self.video, self._index = video, cache(find_index)
+        self._seeker: Seeker | None = None
         tracked = video.recording and video.recording.frames
-        self.video, self.index, self.numbers = video, index, tracked or range(len(index.times))
-        self._seeker = Seeker(video.footage, index) if video.footage else None
+        self.numbers = tracked or range(len(self._index().times))
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, frame: int) -> Frame:
-        if self._seeker is None:
+        if (footage := self.video.footage) is None:
             place = self.video.recording and self.video.recording.source
             raise FrameError(
                 f"The video is no longer at {place}. Start again with its new place as --frames."
             )
+        if shot := self._early(frame):
+            return shot.load()
+        index = self._index()
+        self._seeker = self._seeker or Seeker(footage, index)
         return self._seeker[self.numbers[frame]]
 
     def time(self, frame: int) -> float | None:
-        number = self.numbers[frame]
-        return self.index.times[number] if number < len(self.index.times) else None
+        if shot := self._early(frame):
+            return shot.time
+        number, times = self.numbers[frame], self._index().times
+        return times[number] if number < len(times) else None
 
     def close(self) -> None:
         if self._seeker:
             self._seeker.close()
+
+    def _early(self, frame: int) -> Shot | None:
+        if self.numbers[frame] or self._index.cache_info().currsize or not self.video.footage:
+            return None
+        with closing(self.video.footage.shots()) as shots:
+            return next(shots, None)
 
 
 class Project:
@@ -59,7 +74,9 @@ class Project:
         with store.transaction():
             self.videos = self._enrol()
             if not store.note("filled"):
-                self._fill()
+                ids = {video.title: id_ for id_, video in self.videos.items()}
+                source.fill(lambda title: self.document(ids[title]))
+                store.set_note("filled", True)
         store.start_log()
 
     @property
@@ -77,40 +94,21 @@ class Project:
 
     def new_frames(self, id_: int) -> Frames:
         """With a decoder of their own, for work that must not hold up the page."""
-        with self._indexing:
-            return Frames(self.video(id_), self._index(id_))
+        video = self.video(id_)
+        if (footage := video.footage) and footage.size != video.size():
+            raise MmvisError(f"{footage.path} is not the video that was tracked: its size differs.")
+        return Frames(video, partial(self._index, id_))
 
     def _index(self, id_: int) -> Index:
         video = self.video(id_)
-        if (footage := video.footage) is None:
-            return Index([])
-        if footage.size != video.size():
-            raise MmvisError(f"{footage.path} is not the video that was tracked: its size differs.")
-        if not isinstance(footage, VideoFile):
-            return index_of(footage)
-        if stored := self.store.note(name := _index_name(id_, footage)):
-            return Index(*stored)
-        index = index_of(footage, thorough=bool(video.recording and video.recording.damaged))
-        self.store.set_note(name, index)
+        if not isinstance(footage := video.footage, VideoFile):
+            return index_of(footage) if footage else Index([])
+        with self._indexing:
+            if stored := self.store.note(name := f"index {id_} {fingerprint(footage)}"):
+                return Index(*stored)
+            index = index_of(footage, thorough=bool(video.recording and video.recording.damaged))
+            self.store.set_note(name, index)
         return index
-
-    def _fill(self) -> None:
-        """Copy the source's objects in, and meanwhile list the frames of its first video."""
-        ids = {video.title: id_ for id_, video in self.videos.items()}
-
-        def list_frames() -> dict[str, Index | None]:
-            with suppress(MmvisError, OSError, StopIteration):  # Showing a frame will tell.
-                id_, video = next(iter(self.videos.items()))
-                sound = video.recording and not video.recording.damaged
-                if sound and isinstance(footage := video.footage, VideoFile):
-                    return {_index_name(id_, footage): listed_index(footage)}
-            return {}
-
-        with ThreadPoolExecutor(1) as thread:
-            listed = thread.submit(list_frames)
-            self.source.fill(lambda title: self.document(ids[title]))
-        for name, value in (listed.result() | {"filled": True}).items():
-            self.store.set_note(name, value)
 
     def _enrol(self) -> dict[int, Video]:
         """Refuse if the edits are of other content. A folder of footage may gain or lose videos."""
@@ -138,10 +136,6 @@ class Project:
 
     def _summary(self) -> list[list[str]]:
         return [[video.title, video.fingerprint] for video in self.source.videos]
-
-
-def _index_name(id_: int, footage: VideoFile) -> str:
-    return f"index {id_} {fingerprint(footage)}"
 
 
 @contextmanager

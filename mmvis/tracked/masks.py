@@ -25,8 +25,8 @@ class _Record(msgspec.Struct):
 class SavedMasks:
     """A mask's address counts the bytes before it in the tracks' lists, laid end to end."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, records = path, parse_json(read_utf8(path), list[_Record], path)
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        self.path, records = path, parse_json(content or read_utf8(path), list[_Record], path)
         self._lists = [memoryview(record.segmentations) for record in records]
         self._starts = [0, *accumulate(map(len, self._lists))]
         self._records = defaultdict[object, list[int]](list)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.paths import TABLE
@@ -30,7 +30,7 @@ class Rows(NamedTuple):
     tracks: NDArray[np.int64]
     frames: NDArray[np.int64]
     times: NDArray[np.float64]  # seconds, or NaN throughout
-    values: NDArray[np.float64]  # [rows, the columns that were asked for]; blanks are NaN
+    values: NDArray[np.floating]  # [rows, the columns that were asked for]; blanks are NaN
 
     @classmethod
     def none(cls, video: str, columns: int) -> "Rows":
@@ -43,7 +43,7 @@ class _Chunk(NamedTuple):
 
     video: str
     classes: dict[int, str]
-    columns: list[NDArray[np.float64]]
+    columns: list[NDArray[np.floating]]
 
     @classmethod
     def of(cls, title: str, label: Callable[[int], object], columns: list[Any]) -> "_Chunk":
@@ -54,6 +54,10 @@ class _Chunk(NamedTuple):
         classes = {int(columns[0][x]): unguarded(str(label(order[x]))) for x in firsts}
         return cls(unguarded(title), classes, columns)
 
+    def with_values_as(self, dtype: DTypeLike) -> "_Chunk":
+        keys, values = self.columns[: len(_KEYS)], self.columns[len(_KEYS) :]
+        return self._replace(columns=[*keys, *(x.astype(dtype, copy=False) for x in values)])
+
 
 def find_table(path: Path) -> Path:
     table = path / TABLE if path.is_dir() else path
@@ -62,8 +66,9 @@ def find_table(path: Path) -> Path:
     return table
 
 
-def read_table(path: Path, columns: Sequence[str]) -> Iterator[Rows]:
-    return _by_video(_file_chunks(path, (*_KEYS, *columns)), path)
+def read_table(path: Path, columns: Sequence[str], dtype: DTypeLike = float) -> Iterator[Rows]:
+    """`dtype` is that of the values."""
+    return _by_video(_file_chunks(path, (*_KEYS, *columns)), path, dtype)
 
 
 def table_from(table: Mapping[str, Iterable[Any]], columns: Sequence[str]) -> Iterator[Rows]:
@@ -109,30 +114,31 @@ def _chunks(rows: Iterable[Sequence[Any]], names: Sequence[str], where: object) 
             yield _Chunk.of(title, labels.__getitem__, columns)
 
 
-def _by_video(chunks: Iterable[_Chunk], where: object) -> Iterator[Rows]:
+def _by_video(chunks: Iterable[_Chunk], where: object, dtype: DTypeLike = float) -> Iterator[Rows]:
     done = set[str]()
     for video, group in groupby(chunks, attrgetter("video")):
         if video in done:
             raise MmvisError(f"{where}: the rows of {video} lie apart. Sort the table by video.")
         done.add(video)
-        _require_order(found := _gathered(video, list(group)), f"{where}, video {video!r}")
+        found = _gathered(video, [chunk.with_values_as(dtype) for chunk in group], dtype)
+        _require_order(found, f"{where}, video {video!r}")
         yield found
 
 
-def _gathered(video: str, chunks: list[_Chunk]) -> Rows:
+def _gathered(video: str, chunks: list[_Chunk], dtype: DTypeLike) -> Rows:
     classes = dict[int, str]()
     for chunk in chunks:
         classes |= {track: name for track, name in chunk.classes.items() if track not in classes}
 
-    def next_column() -> NDArray[np.float64]:
-        return np.concatenate([chunk.columns.pop(0) for chunk in chunks])
+    def next_column() -> list[NDArray[Any]]:
+        return [chunk.columns.pop(0) for chunk in chunks]
 
-    tracks, frames = next_column().astype(np.int64), next_column().astype(np.int64)
+    tracks, frames = (np.concatenate(next_column(), dtype=int, casting="unsafe") for _ in _WHOLE)
     order = np.lexsort((frames, tracks))
-    rest = np.empty((len(chunks[0].columns), len(order)))
-    for column in rest:
-        next_column().take(order, out=column, mode="clip")  # Other modes copy.
-    return Rows(video, classes, tracks[order], frames[order], rest[0], rest[1:].T)
+    times, values = np.empty(len(order)), np.empty((len(chunks[0].columns) - 1, len(order)), dtype)
+    for column in (times, *values):
+        np.concatenate(next_column()).take(order, out=column, mode="clip")  # Other modes copy.
+    return Rows(video, classes, tracks[order], frames[order], times, values.T)
 
 
 def _wrong(values: NDArray[np.float64], column: str) -> NDArray[np.bool_]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mmvis.base.paths import RESULTS, TABLE, VIDEO_LIST
 from mmvis.tracked.masks import SavedMasks, TrackMasks
@@ -46,7 +47,11 @@ def results_file(recordings: Recordings, folder: Path) -> Path | None:
 
 
 def tracked_videos(
-    recordings: Recordings, folder: Path, more: Sequence[str] = (), saved: SavedMasks | None = None
+    recordings: Recordings,
+    folder: Path,
+    more: Sequence[str] = (),
+    saved: SavedMasks | None = None,
+    dtype: DTypeLike = float,
 ) -> Iterator[TrackedVideo]:
     """Those without tracks come last. The values of `more` columns follow the score.
 
@@ -55,7 +60,7 @@ def tracked_videos(
     if saved is None and (results := results_file(recordings, folder)):
         saved = SavedMasks(results)
     columns, empty = (*_COLUMNS, *more), dict.fromkeys(recordings.titles)
-    for rows in read_table(find_table(folder), columns):
+    for rows in read_table(find_table(folder), columns, dtype):
         empty.pop(rows.video, None)
         video = TrackedVideo(recordings[rows.video], rows, None)
         yield _with_masks(video, saved) if saved else video

@@ -217,6 +217,16 @@ def test_tracks_of_every_third_frame(video, tmp_path, masks):
         assert list(editor.content()[0]) == [1, 2, 3]
 
 
+def test_the_first_tracked_frame_shows_before_the_video_is_indexed(video, tmp_path, monkeypatch):
+    with editing(scene.tracked(tmp_path / "tracks", video)) as editor:
+        with monkeypatch.context() as patch:
+            patch.delattr("mmvis.editor.project.index_of")
+            assert editor.video(1)["length"] == LENGTH
+            early = editor.picture(1, 0), editor.masks(1, 0)
+        assert (editor.project.frames(1)[1] == scene.picture(1)).all()
+        assert early == (editor.picture(1, 0), editor.masks(1, 0)) and early[1]["masks"]
+
+
 def test_edits_stay_with_their_own_videos(video, tmp_path):
     folder = tmp_path / "videos"
     scene.film(folder / "b.mp4")

@@ -3,15 +3,16 @@
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from math import prod
 from pathlib import Path
 
 import numpy as np
 
 from mmvis.base.errors import MmvisError, listing
+from mmvis.base.files import read_utf8
 from mmvis.base.paths import TABLE, VIDEO_TABLE
 from mmvis.base.prefetch import prefetch
 from mmvis.base.tables import read_rows, unguarded
@@ -35,13 +36,10 @@ _Joins = dict[int, list[int]]  # by track: the frames in which its identity is i
 def open_tracks(folder: Path, moved: Path | None) -> Source:
     """`moved` is the footage, or a folder that holds it, if that is not where it was."""
     recordings = Recordings(folder)
-    found, results = _located(recordings, folder, moved), results_file(recordings, folder)
-    with ThreadPoolExecutor(1) as thread:
-        hashed = thread.submit(_fingerprint, filter(None, (folder / TABLE, results)))
-        masks = SavedMasks(results) if results else None
+    found = _located(recordings, folder, moved)
     listed = read_record(folder).videos if (folder / RECORD).is_file() else []
     originals = {video.title: video.fingerprint for video in listed}
-    stamp = hashed.result()
+    stamp, masks = _fingerprint_and_masks(folder / TABLE, results_file(recordings, folder))
 
     def find(title: str) -> Footage | None:
         footage = found[title].footage(found[title].rate)
@@ -52,7 +50,9 @@ def open_tracks(folder: Path, moved: Path | None) -> Source:
     def fill(documents: Documents) -> None:
         places = read_places(folder / PLACES if (folder / PLACES).is_file() else {})
         joins = _joins(folder / JOINS)
-        tracked = tracked_videos(recordings, folder, ("area", "orientation"), masks)
+        # The store's own precision halves the memory, but must hold any area exactly.
+        dtype = "f4" if all(prod(video.size()) <= 2**24 for video in videos) else "f8"
+        tracked = tracked_videos(recordings, folder, ("area", "orientation"), masks, dtype)
         for video in with_progress(tracked, len(found)):
             if video.title not in found:
                 raise MmvisError(f"{folder / VIDEO_TABLE} lacks {video.title}. Restore the file.")
@@ -137,11 +137,13 @@ def _joins(table: Path) -> dict[str, _Joins]:
     return joins
 
 
-def _fingerprint(paths: Iterable[Path]) -> str:
-    """In large blocks, as each waits for the interpreter lock."""
-    digest, block = hashlib.sha1(), memoryview(bytearray(2**24))
-    for path in paths:
-        with path.open("rb") as file:
-            while size := file.readinto(block):
-                digest.update(block[:size])
-    return digest.hexdigest()
+def _fingerprint_and_masks(table: Path, results: Path | None) -> tuple[str, SavedMasks | None]:
+    """Hashing frees the interpreter lock, and so runs beside the reading and the parsing."""
+    with ThreadPoolExecutor(1) as thread, table.open("rb") as file:
+        content = thread.submit(read_utf8, results) if results else None
+        digest = hashlib.file_digest(file, "sha1")
+        if not (results and content):
+            return digest.hexdigest(), None
+        masks = thread.submit(SavedMasks, results, content.result())
+        digest.update(content.result())
+        return digest.hexdigest(), masks.result()
