@@ -45,8 +45,9 @@ def _draw_view(
 ) -> tuple[View, float]:
     """All that the frames of a sample share, and their scale. The window lies at the top left."""
     mirrored = bool(rng.random() < split.flip_ratio)
-    scales = np.array(split.scales)
-    long, short = rng.integers(scales.min(0), scales.max(0), endpoint=True).tolist()
+    (long, short), *more = scales = split.scales
+    if more:
+        long, short = rng.integers(np.min(scales, 0), np.max(scales, 0), endpoint=True).tolist()
     flipped = split.overhead and bool(rng.random() < 0.5)
     tint = _tint(split.colour_jitter, rng) if split.colour_jitter else None
     wanted = np.array(frame_size, float)
@@ -55,7 +56,7 @@ def _draw_view(
     elif crop and rng.random() < crop.ratio:
         step = min(frame_size) / rng.choice(crop.short_sides)
         wanted = step * rng.uniform(min(crop.sides), max(crop.sides), 2)
-    width, height = wanted.round().clip(1, frame_size).astype(int).tolist()
+    width, height = (max(round(x), 1) for x in np.minimum(wanted, frame_size).tolist())
     size, factor = fit((height, width) if transposed else (width, height), (long, short))
     return View((0, 0, width, height), size, mirrored, flipped, transposed, tint), factor
 

@@ -136,11 +136,11 @@ class Sampler(ABC, Generic[S]):
 
     def _read(self, draft: Draft[S], defer: bool) -> S | None:
         """None if a frame is unreadable."""
-        images, picture = list[Frame | Jpeg](), cache(partial(read_frame, scales=self.scales))
-        moving = any(frame.motion for frame in draft.frames)
+        images, moving = list[Frame | Jpeg](), any(frame.motion for frame in draft.frames)
+        picture = cache(partial(read_frame, scales=self.scales)) if moving else None
         for path, frame_size, view, motion in draft.frames:
             with self.bad_frames.skipping(path):
-                if moving:
+                if picture:
                     pixels = picture(path, frame_size)
                     images.append(view.pixels(motion.pixels(pixels) if motion else pixels))
                 else:

@@ -67,7 +67,8 @@ class View(NamedTuple):
         starts, ends = starts * scale, (starts + sides - last) * scale + last
         if self.mirrored:
             starts[:, 0], ends[:, 0] = size[0] - ends[:, 0], size[0] - starts[:, 0]
-        return np.hstack([starts.clip(0, size), (ends - last).clip(0, size) + last])
+        corners = np.concatenate([starts, ends - last], 1)
+        return np.minimum(np.maximum(corners, 0), size * 2) + np.array([0, 0, last, last])
 
 
 def whole(frame_size: Size, size: Size, antialias: bool = False) -> View:

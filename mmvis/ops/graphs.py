@@ -62,8 +62,7 @@ class Graphed:
         recording = self.recordings.get(tuple(tensor.shape for tensor in inputs))
         if recording is None:
             return self._run_and_record([tensor.to(self.device, copy=True) for tensor in inputs])
-        for slot, tensor in zip(recording.inputs, inputs, strict=True):
-            slot.copy_(tensor, non_blocking=True)
+        torch._foreach_copy_(recording.inputs, list(inputs), non_blocking=True)
         recording.graph.replay()
         return recording.outputs
 
