@@ -18,7 +18,7 @@ from torch.cuda import Event, Stream, current_stream
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_BRANCHES = 3
+_BRANCHES = 4
 _MOST_BEHIND = 4  # layers, each of which keeps two maps in memory until its turn
 
 

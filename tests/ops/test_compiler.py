@@ -22,17 +22,7 @@ def test_compile_sh_builds_every_kernel(tmp_path):
     chosen = {"TORCH_CUDA_ARCH_LIST": "7.5;9.0+PTX", "PYTHON": sys.executable}
     subprocess.run(["bash", ROOT / "compile.sh"], env=os.environ | chosen, check=True)
     built = {tuple(path.name.split("-")[::2]) for path in (tmp_path / "kernels").iterdir()}
-    sources = (
-        "activate",
-        "assign",
-        "fold",
-        "layer_norm",
-        "nms",
-        "normalise",
-        "paste",
-        "resize",
-        "roi_align",
-    )
+    sources = {"nms", *(path.stem for path in (ROOT / "csrc").glob("*.cu"))}
     assert built == {(source, target) for source in sources for target in ("sm_75", "sm_90")}
 
 

@@ -8,6 +8,7 @@ from mmvis.ops.activate import activate
 from mmvis.ops.convolve import convolve, twin
 from mmvis.ops.fold import fold_norm
 from mmvis.ops.normalise import normalise
+from mmvis.ops.planes import as_planes
 from mmvis.ops.stem import stem
 from tests.support import TOLERANCES, compute_on, on_each_device, relative_error
 
@@ -126,6 +127,17 @@ def test_normalise(device, dtype, to_rgb):
         ours = normalise(*(x.to(device) for x in (images, sizes, mean, std)), to_rgb)
     assert ours.is_contiguous(memory_format=torch.channels_last)
     assert relative_error(ours, expected) < TOLERANCES[dtype]
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("shape", [(5, 136, 7, 7), (2, 8, 8, 8), (3, 16, 1, 1), (0, 8, 3, 3)])
+def test_as_planes(device, dtype, shape):
+    maps, gradient = torch.randn(2, *shape).to(device, dtype)
+    ours = maps.to(memory_format=torch.channels_last, copy=True).requires_grad_()
+    planes = as_planes(ours)
+    planes.backward(gradient)
+    assert planes.is_contiguous() and torch.equal(planes, maps)
+    assert torch.equal(ours.grad, gradient)
 
 
 def test_a_nan_passes_the_relu(device):

@@ -43,7 +43,7 @@ def build_rcnn(
     geometry = _geometry(model, trained or ORIGINAL)
     backbone = _backbone(model, geometry)
     neck = _neck(model, list(backbone.channels), list(backbone.strides))
-    box_pooler = RoiPooler(model.bbox_roi_extractor, geometry)
+    box_pooler = RoiPooler(model.bbox_roi_extractor, geometry, for_linear=True)
     shared = {"channels": neck.channels, "geometry": geometry}
     by_class, pooled = {"classes": len(classes)}, {"roi_size": box_pooler.bins}
     parts = Parts(

@@ -83,9 +83,13 @@ class MaskTrackRCNN(Network):
         positives = rois.first(most)
         matching = aside(self._match, features[:, :most], reference, positives, batch)
         valid, labels = positives.assignment.positive, positives.lookup(batch.labels).clamp(min=0)
+        side = 2 * self.mask_pooler.bins
+        true_masks = aside(self.mask_head.targets, positives, batch, side)
         mask_features = self.mask_pooler(key, positives.boxes, valid)
         logits = self.mask_head(mask_features, labels)
-        masks = self.mask_head.targets(positives, batch, logits.shape[-1])
+        masks = true_masks()
+        if logits.shape[-1] != side:  # A user's head may give masks of another size.
+            masks = self.mask_head.targets(positives, batch, logits.shape[-1])
 
         embeddings, match_terms = matching()
         regions = Regions(valid, positives.boxes, labels, mask_features, logits, embeddings, key)

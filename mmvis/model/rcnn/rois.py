@@ -13,6 +13,7 @@ from mmvis.model.layers import take
 from mmvis.model.rcnn.necks import STRIDES
 from mmvis.model.rcnn.rpn import Proposals
 from mmvis.model.rcnn.sampling import Assignment, assign, sample
+from mmvis.ops.planes import as_planes
 from mmvis.ops.roi_align import locate, roi_align
 
 _SEED_OFFSET = 2**28  # keeps the RoIs' random keys apart from the anchors'
@@ -45,10 +46,16 @@ def sample_rois(proposals: Proposals, batch: Batch, config: RoiTrainConfig) -> R
 
 
 class RoiPooler(nn.Module):
-    """RoIAlign, from the level of P2..P5 that suits each box's size."""
+    """RoIAlign, from the level of P2..P5 that suits each box's size.
 
-    def __init__(self, config: RoiExtractorConfig, geometry: Geometry) -> None:
+    The result is channels-last, as convolutions want it, unless it is `for_linear` layers.
+    """
+
+    def __init__(
+        self, config: RoiExtractorConfig, geometry: Geometry, for_linear: bool = False
+    ) -> None:
         super().__init__()
+        self.for_linear = for_linear
         self.bins = config.roi_layer.out_size
         self.samples = 0 if geometry.roi_adaptive else config.roi_layer.sample_num
         self.finest_scale = config.finest_scale
@@ -58,4 +65,4 @@ class RoiPooler(nn.Module):
         """From `boxes` [B, R, 4] to [B, R, C, bins, bins], which is zero where not `valid`."""
         rule = (STRIDES[0], self.finest_scale, self.offset, self.min_size)
         pooled = roi_align(pyramid, *locate(boxes, valid, *rule), self.bins, self.samples)
-        return pooled.unflatten(0, boxes.shape[:2])
+        return (as_planes(pooled) if self.for_linear else pooled).unflatten(0, boxes.shape[:2])

@@ -7,8 +7,7 @@ from torch import Tensor
 
 from mmvis.config.rcnn import AssignerConfig, SamplerConfig
 from mmvis.model.rcnn.boxes import iou
-
-_KEYS = 2**29  # Random keys lie below this, so that a rank above them still fits in an int32.
+from mmvis.ops.sampling import KEYS, match_boxes, random_keys
 
 
 class Assignment(NamedTuple):
@@ -35,6 +34,9 @@ def assign(
     A box goes to the object that it overlaps most. Besides, each object claims its own best boxes,
     so that none is left without; a later object's claim wins.
     """
+    if boxes.is_cuda:
+        thresholds = (config.pos_iou_thr, config.neg_iou_thr, config.min_pos_iou)
+        return Assignment(*match_boxes(boxes, eligible, truths, present, *thresholds))
     ious = iou(truths[:, :, None], boxes[:, None])  # [B, G, N]
     ious = ious.where(present[:, :, None] & eligible[:, None], -1)
     best, objects = ious.max(1)
@@ -58,23 +60,12 @@ def sample(
     keys = random_keys(seeds, count)
     drawn, rows = keys.where(assignment.positive, -1).topk(min(config.max_positives, count))
     ranks = keys.where(assignment.negative, -1)
-    ranks.scatter_reduce_(1, rows, (drawn + _KEYS).where(drawn >= 0, -1), "amax")
+    ranks.scatter_reduce_(1, rows, (drawn + KEYS).where(drawn >= 0, -1), "amax")
     ranks, rows = ranks.topk(min(config.num, count))
 
-    positive = ranks >= _KEYS
+    positive = ranks >= KEYS
     negative = (ranks >= 0) & ~positive
     if config.neg_pos_ub >= 0:
         most = config.neg_pos_ub * positive.sum(1, keepdim=True).clamp(min=1)
         negative &= negative.cumsum(1) <= most
     return rows, Assignment(assignment.objects.gather(1, rows), positive, negative)
-
-
-def random_keys(seeds: Tensor, count: int) -> Tensor:
-    """[B, count] distinct pseudo-random int32 keys, the same on every device.
-
-    Each step is a bijection of 29-bit integers. There is no generator state to save or to capture.
-    """
-    x = (seeds[:, None] + torch.arange(count, device=seeds.device)) % _KEYS
-    for _ in range(3):
-        x = (x ^ (x >> 15)) * 0x2C1B3C6D & (_KEYS - 1)
-    return x.int()

@@ -3,7 +3,9 @@ import torch
 from torchvision.ops import box_iou
 
 from mmvis.config.rcnn import AssignerConfig, SamplerConfig
-from mmvis.model.rcnn.sampling import Assignment, assign, random_keys, sample
+from mmvis.model.rcnn.sampling import Assignment, assign, sample
+from mmvis.ops.sampling import random_keys
+from tests.support import on_each_device
 
 
 def random_boxes(*shape):
@@ -11,14 +13,18 @@ def random_boxes(*shape):
     return torch.cat([starts, starts + torch.randint(1, 6, (*shape, 2))], -1).float()
 
 
-def test_assignment_against_a_plain_loop():
-    boxes, truths = random_boxes(8, 60), random_boxes(8, 5)
-    eligible, present = torch.rand(8, 60) < 0.8, torch.rand(8, 5) < 0.6
-    present[0] = False
-    ours = assign(boxes, eligible, truths, present, AssignerConfig(0.7, 0.3, 0.3))
-    for image in range(8):
+@on_each_device
+@pytest.mark.parametrize(("images", "count"), [(8, 60), (1, 600)])
+def test_assignment_against_a_plain_loop(device, images, count):
+    boxes, truths = random_boxes(images, count), random_boxes(8, 5)
+    eligible, present = torch.rand(8, count) < 0.8, torch.rand(8, 5) < 0.6
+    present[0] = eligible[1] = False
+    problem = (x.to(device) for x in (boxes, eligible, truths, present))
+    ours = Assignment(*(x.cpu() for x in assign(*problem, AssignerConfig(0.7, 0.3, 0.3))))
+    assert not ours.used[1].any()
+    for image in (0, *range(2, 8)):
         rows, objects = eligible[image].nonzero()[:, 0], present[image].nonzero()[:, 0].tolist()
-        ious, verdicts = box_iou(truths[image], boxes[image]), {}
+        ious, verdicts = box_iou(truths[image], boxes[image % images]), {}
         for row in rows.tolist():
             best = max(objects, key=lambda g: ious[g, row], default=None)
             if best is None or ious[best, row] < 0.3:
@@ -66,5 +72,13 @@ def test_draws_are_uniform_and_neighbours_independent():
     assert together == pytest.approx(12 * 11 / (40 * 39), abs=0.004)
 
 
-def test_keys_are_distinct():
-    assert len(random_keys(torch.tensor([2**29 - 7]), 200_000).unique()) == 200_000
+@on_each_device
+def test_keys_are_distinct_and_the_same_on_every_device(device):
+    seeds = [2**29 - 7, 2**29 + 2**27]
+    keys = random_keys(torch.tensor(seeds, device=device), 200_000)
+    assert [len(row.unique()) for row in keys] == [200_000] * 2
+    for seed, row in zip(seeds, keys[:, :300].tolist(), strict=True):
+        expected = [(seed + index) % 2**29 for index in range(300)]
+        for _ in range(3):
+            expected = [(x ^ x >> 15) * 0x2C1B3C6D % 2**29 for x in expected]
+        assert row == expected
