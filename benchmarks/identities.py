@@ -43,7 +43,8 @@ def main() -> None:
             clock = [time.process_time()]
             with detections(kept, ["fish"]) as sink:
                 for at in range(frames):
-                    sink(TrackedFrame(at, at / RATE, images[at % LOOP], loop[at % LOOP], False))()
+                    frame = TrackedFrame(at, at / RATE, images[at % LOOP], loop[at % LOOP], False)
+                    sink([frame])[0]()
             clock.append(time.process_time())
             found = SecondPass(kept, {None: FISH})
             clock.append(time.process_time())

@@ -91,3 +91,26 @@ extern "C" __global__ void resize(Jobs all, unsigned char* canvas, int canvas_wi
     out[colour] = fminf(fmaxf(value + 0.5f, 0.f), 255.f);
   }
 }
+
+// planes: the Y' of all frames, then their Cb and their Cr, of half the width and height. The frames
+// lie one below the other, and so do they in bgr: [rows, width, 3]. The numbers are those of Colours
+// in video/planes.py. A thread makes the 2x2 pixels of one colour.
+extern "C" __global__ void to_bgr(const unsigned char* planes, unsigned char* bgr, int width,
+                                  int rows, float black, float gain, float cb_to_blue,
+                                  float cb_to_green, float cr_to_green, float cr_to_red) {
+  const int cell = blockIdx.x * blockDim.x + threadIdx.x, across = width / 2;
+  const int cells = across * (rows / 2);
+  if (cell >= cells) return;
+  const float cb = planes[4 * cells + cell] - 128.f, cr = planes[5 * cells + cell] - 128.f;
+  const float tint[3] = {cb_to_blue * cb, cb_to_green * cb + cr_to_green * cr, cr_to_red * cr};
+  const int corner = 2 * (cell / across * width + cell % across);
+#pragma unroll
+  for (int part = 0; part < 4; ++part) {
+    const int pixel = corner + part / 2 * width + part % 2;
+    const float grey = gain * (planes[pixel] - black);
+#pragma unroll
+    for (int colour = 0; colour < 3; ++colour) {
+      bgr[3 * pixel + colour] = fminf(fmaxf(grey + tint[colour] + 0.5f, 0.f), 255.f);
+    }
+  }
+}

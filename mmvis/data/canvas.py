@@ -11,12 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmvis.data.loading import Jpeg, Unresized
+from mmvis.data.loading import Jpeg, Unconverted, Unresized
 from mmvis.data.views import View
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import NOT_RECORDING
-from mmvis.ops.resize import Target, resize_into
+from mmvis.ops.resize import Target, resize_into, to_bgr
 from mmvis.video.frames import Frame, FrameError, Size
+from mmvis.video.planes import pack
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,10 @@ def _decodes_on_gpu(compute: Compute) -> bool:
 
 
 def stack_frames(
-    frames: Sequence[Frame | Jpeg | Unresized], count: int, canvas: Size, gpu: torch.device | None
+    frames: Sequence[Frame | Jpeg | Unresized | Unconverted],
+    count: int,
+    canvas: Size,
+    gpu: torch.device | None,
 ) -> Tensor:
     """[count, H, W, 3] with the frames at the top left; the model masks the rest.
 
@@ -63,6 +67,9 @@ def stack_frames(
     unresized = [frame for frame in frames if isinstance(frame, Unresized)]
     if gpu and unresized and len(unresized) == len(frames):
         return _resize_on_gpu(unresized, shape, gpu)
+    raw = [frame for frame in frames if isinstance(frame, Unconverted)]
+    if gpu and len(raw) == len(frames) and len({frame.planes.colours for frame in raw}) == 1:
+        return _convert_on_gpu(raw, shape, gpu)
     images = torch.empty(shape, dtype=torch.uint8, pin_memory=gpu is not None)
     for image, frame in zip(images.numpy(), frames, strict=False):
         pixels = frame if isinstance(frame, np.ndarray) else frame.decode()
@@ -98,15 +105,31 @@ def _resize_on_gpu(frames: list[Unresized], shape: tuple[int, ...], gpu: torch.d
     return images
 
 
+def _convert_on_gpu(frames: list[Unconverted], shape: tuple[int, ...], gpu: torch.device) -> Tensor:
+    """They are of one video. It takes as many calls for all of them as for one."""
+    (luma, _, _), colours = frames[0].planes
+    pinned = torch.empty(len(frames) * luma.size * 3 // 2, dtype=torch.uint8, pin_memory=True)
+    pack([frame.planes for frame in frames], pinned.numpy())
+    height, width = luma.shape
+    targets = [_interleaved(x.view, width, row * luma.size * 3) for row, x in enumerate(frames)]
+    with NOT_RECORDING, torch.cuda.stream(_stream(gpu)):
+        images = torch.empty(shape, dtype=torch.uint8, device=gpu)
+        converted = to_bgr(pinned.to(gpu, non_blocking=True), (width, height), colours)
+        resize_into(images, [converted] * len(frames), targets)
+        resized = _stream(gpu).record_event()
+    resized.synchronize()
+    return images
+
+
 def _planar(jpeg: Jpeg, frame: Tensor) -> Target:
     """For RGB [3, H, W]."""
     return _target(jpeg.view, (*jpeg.view.walk(1, frame.shape[2]), frame.numel() // 3))
 
 
-def _interleaved(view: View, width: int) -> Target:
-    """For BGR [H, W, 3]."""
+def _interleaved(view: View, width: int, offset: int = 0) -> Target:
+    """For BGR [H, W, 3], which begins that many bytes into its tensor."""
     start, across, down = view.walk(3, 3 * width)
-    return _target(view, (start + 2, across, down, -1))
+    return _target(view, (offset + start + 2, across, down, -1))
 
 
 def _target(view: View, walk: tuple[int, int, int, int]) -> Target:

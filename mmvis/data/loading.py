@@ -1,5 +1,6 @@
 """Loads a frame as the network takes it, or leaves that work to the GPU."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from mmvis.video.frames import (
     plain_jpeg_size,
     read_file,
 )
+from mmvis.video.planes import Planes
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,18 @@ class Unresized:
 
     def decode(self) -> Frame:
         return self.view.pixels(self.frame)
+
+
+@dataclass(frozen=True)
+class Unconverted:
+    """A video's frame that the GPU is to convert to BGR, and to resize."""
+
+    planes: Planes
+    load: Callable[[], Frame]
+    view: View
+
+    def decode(self) -> Frame:
+        return self.view.pixels(self.load())
 
 
 def load_frame(

@@ -6,15 +6,16 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.files import write_bytes
-from mmvis.drawing.tags import Box, Size, TagPlacer
+from mmvis.drawing.tags import Box, TagPlacer
 from mmvis.masks import rle
+from mmvis.masks.volumes import Patch, Volume
 
 Image = NDArray[np.uint8]
 
@@ -25,6 +26,7 @@ _GOLDEN_RATIO = 0.618034  # Stepping the hue by this keeps any few tracks far ap
 _LEAST_TEXT = 0.4
 _OPACITY = 0.5
 _SHIFT = 4  # bits of a coordinate that are a fraction
+_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -32,7 +34,7 @@ class Mark(NamedTuple):
     track: int
     text: str  # Without any, only its trail is drawn.
     box: Sequence[float]
-    mask: rle.Edges | None
+    mask: rle.Edges | Patch | None
     brief: str | None = None  # where the text finds no room; by default the track's number
     centre: Sequence[float] | None = None  # for its trail; by default that of the box
     trail: Sequence[NDArray[np.float64]] = ()  # lines of points
@@ -68,7 +70,13 @@ def draw(
     caption: str = "",
 ) -> Image:
     """The text is legible at the frame's size, or once that is scaled to `shown_height`."""
-    image = frame.copy()
+    draw_on(image := frame.copy(), marks, shown_height, style, caption)
+    return image
+
+
+def draw_on(
+    image: Image, marks: Sequence[Mark], shown_height: int | None, style: Style, caption: str
+) -> None:
     size = max(_LEAST_TEXT * len(image) / (shown_height or len(image)), min(image.shape[:2]) / 900)
     line = max(1, round(2 * size))
     taken = [_caption(image, caption, size)] if caption else []
@@ -90,18 +98,27 @@ def draw(
     for mark, box in zip(marks, boxes, strict=True):
         brief = mark.brief or str(mark.track)
         texts = [brief] if style.ids else [mark.text, brief]
-        _tag(image, texts, track_colour(mark.track), box, placer, size, line)
-    return image
+        tags = [_tag(text, track_colour(mark.track), size, line) for text in texts]
+        choice, (x1, y1, x2, y2) = placer.place(box, [tag.shape[1::-1] for tag in tags])
+        image[y1:y2, x1:x2] = tags[choice][: len(image) - y1, : image.shape[1] - x1]
 
 
 def _caption(image: Image, text: str, size: float) -> Box:
     """In the top left corner, on a shade that lets objects show through."""
-    size *= min(1, 0.9 * image.shape[1] / cv2.getTextSize(text, _FONT, size, 1)[0][0])
-    line = max(1, round(1.5 * size))
-    (width, height), below = cv2.getTextSize(text, _FONT, size, line)
-    image[: height + below + line, : width + 4 * line] >>= 1
+    size, line, width, height, below = _fit_caption(text.translate(_AS_ZEROS), size, image.shape[1])
+    shade = image[: height + below + line, : width + 4 * line]
+    shade >>= 1
     cv2.putText(image, text, (2 * line, height + line), _FONT, size, (255,) * 3, line, cv2.LINE_AA)
     return 0, 0, width + 4 * line, height + below + line
+
+
+@lru_cache(maxsize=64)
+def _fit_caption(text: str, size: float, room: int) -> tuple[float, int, int, int, int]:
+    """Its size and line, its width and height, and its depth below the baseline."""
+    size *= min(1, 0.9 * room / cv2.getTextSize(text, _FONT, size, 1)[0][0])
+    line = max(1, round(1.5 * size))
+    (width, height), below = cv2.getTextSize(text, _FONT, size, line)
+    return size, line, width, height, below
 
 
 def _around(box: Sequence[float], margin: int) -> Box:
@@ -110,34 +127,20 @@ def _around(box: Sequence[float], margin: int) -> Box:
     return x1 - margin, y1 - margin, x2 + margin, y2 + margin
 
 
-def _tag(
-    image: Image,
-    texts: list[str],
-    colour: tuple[int, ...],
-    box: Box,
-    placer: TagPlacer,
-    size: float,
-    line: int,
-) -> None:
-    printed, sizes, belows = zip(*(_typeset(text, size, line) for text in texts), strict=True)
-    choice, (x1, y1, x2, y2) = placer.place(box, sizes)
-    ink = (0 if sum(map(operator.mul, colour, LUMA)) > 120 else 255,) * 3
-    cv2.rectangle(image, (x1, y1), (x2 - 1, y2 - 1), colour, cv2.FILLED)
-    origin = x1, y2 - belows[choice]
-    cv2.putText(image, printed[choice], origin, _FONT, size, ink, line, cv2.LINE_AA)
-
-
-@lru_cache(maxsize=1024)
-def _typeset(text: str, size: float, line: int) -> tuple[str, Size, int]:
-    """The text as it can be printed, its width and height, and its depth below the baseline."""
+@lru_cache(maxsize=256)
+def _tag(text: str, colour: tuple[int, ...], size: float, line: int) -> Image:
     (width, height), below = cv2.getTextSize(printed := _printable(text), _FONT, size, line)
-    return printed, (width, height + below), below
+    tag = np.full((height + below, width, 3), colour, np.uint8)
+    ink = (0 if sum(map(operator.mul, colour, LUMA)) > 120 else 255,) * 3
+    if tag.size:
+        cv2.putText(tag, printed, (0, height), _FONT, size, ink, line, cv2.LINE_AA)
+    return tag
 
 
-def _tint(image: Image, mask: rle.Edges, colour: tuple[int, ...]) -> None:
-    if len(mask):
-        part, inside = _cut_out(image, mask, 0)
-        cv2.copyTo(cv2.transform(part, _blend(colour)), inside, part)
+def _tint(image: Image, mask: rle.Edges | Patch, colour: tuple[int, ...]) -> None:
+    if patch := _patch_of(mask, image):
+        part = image[patch.y : patch.y + patch.height, patch.x : patch.x + patch.width]
+        cv2.copyTo(cv2.transform(part, _blend(colour)), cv2.transpose(patch.columns()), part)
 
 
 @lru_cache(maxsize=1024)
@@ -145,19 +148,21 @@ def _blend(colour: tuple[int, ...]) -> NDArray[np.float64]:
     return np.column_stack([np.eye(3) * (1 - _OPACITY), np.multiply(colour, _OPACITY)])
 
 
-def outline_mask(image: Image, mask: rle.Edges, colour: tuple[int, ...], line: int) -> None:
+def outline_mask(image: Image, mask: rle.Edges | Patch, colour: tuple[int, ...], line: int) -> None:
     """Just outside the mask, so that all of the object stays in sight."""
-    if len(mask):
-        part, inside = _cut_out(image, mask, line)
+    if patch := _patch_of(mask, image):
+        x, y = patch.x - line, patch.y - line
+        inside = cv2.transpose(np.pad(patch.columns(), line))
+        inside = inside[max(-y, 0) : len(image) - y, max(-x, 0) : image.shape[1] - x]
+        part = image[max(y, 0) :, max(x, 0) :][: len(inside), : inside.shape[1]]
         pen = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * line + 1,) * 2)
         part[cv2.dilate(inside, pen) > inside] = colour
 
 
-def _cut_out(image: Image, mask: rle.Edges, margin: int) -> tuple[Image, NDArray[Any]]:
-    """A view of the image around the mask, and the mask in that view."""
-    x, y, inside = rle.cut_out(mask, len(image), image.shape[1], margin)
-    part = image[y : y + inside.shape[0], x : x + inside.shape[1]]
-    return part, cv2.transpose(inside.T.view(np.uint8))
+def _patch_of(mask: rle.Edges | Patch, image: Image) -> Patch | None:
+    if isinstance(mask, Patch):
+        return mask
+    return Volume(mask, np.array([0, len(mask)]), len(image), image.shape[1]).patches()[0]
 
 
 def strip(images: Sequence[Image], title: str) -> Image:

@@ -7,12 +7,13 @@ from itertools import takewhile
 
 from mmvis.base.errors import MmvisError, VideoFault
 from mmvis.base.prefetch import loader_threads, prefetch, read_ahead
+from mmvis.data.loading import Unconverted
 from mmvis.distributed.ranks import own_cores
 from mmvis.inference.predictor import FrameBatch, Predictor
 from mmvis.tracking.detections import FrameDetections
 from mmvis.video.excerpt import Excerpt
 from mmvis.video.footage import Footage, Shot
-from mmvis.video.frames import BadFrames, Frame, FrameError, frames_that_fit
+from mmvis.video.frames import BadFrames, Frame, FrameError, blank, frames_that_fit
 
 _MOST_THREADS = 4  # Each holds a batch of frames at their full size.
 
@@ -34,29 +35,41 @@ def detect_footage(
     bad_frames: BadFrames,
     excerpt: Excerpt,
     stopping: Callable[[], bool],
+    with_pixels: bool,
 ) -> Generator[tuple[int, float | None, Frame, FrameDetections], None, None]:
     """Each frame's number, time, pixels and objects. The video ends early once it is `stopping`.
 
-    One thread decodes, a few more convert and resize, and the network runs ahead of the caller.
+    One thread decodes, a few more make batches, and the network runs ahead of the caller. Unless
+    the frames are wanted `with_pixels` they come black, and with a GPU the host converts none.
     """
     waiting = deque[_Loaded]()  # for the network
+    black, view = blank(footage.size), predictor.view(footage.size)
+    compute = predictor.compute
 
     def decode() -> Generator[Shot, None, None]:
         with reading(), closing(footage.shots()) as shots:
             yield from excerpt.of(takewhile(lambda _: not stopping(), shots))
 
+    def pixels(shot: Shot) -> tuple[Frame, Frame | Unconverted]:
+        """For the caller, and for the network."""
+        if compute.on_gpu and not compute.exact and (planes := shot.planes()):
+            return shot.load() if with_pixels else black, Unconverted(planes, shot.load, view)
+        image = shot.load()
+        return image if with_pixels else black, image
+
     def load(shots: list[Shot]) -> tuple[list[_Loaded], FrameBatch]:
         loaded = list[_Loaded]()
 
-        def images() -> Iterator[Frame]:
+        def images() -> Iterator[Frame | Unconverted]:
             """One by one, so that each is resized while it is in the processor's cache."""
             with reading():
                 for shot in shots:
                     try:
-                        loaded.append((shot.number, shot.time, image := shot.load()))
+                        shown, image = pixels(shot)
                     except FrameError as error:
                         bad_frames.skip(footage.path / f"frame {shot.number}", error)
                     else:
+                        loaded.append((shot.number, shot.time, shown))
                         yield image
 
         return loaded, predictor.prepare(images(), footage.size)
@@ -67,7 +80,7 @@ def detect_footage(
                 waiting.extend(loaded)
                 yield batch
 
-    threads = min(loader_threads(1, len(own_cores()), predictor.compute.on_gpu), _MOST_THREADS)
+    threads = min(loader_threads(1, len(own_cores()), compute.on_gpu), _MOST_THREADS)
     room = frames_that_fit(footage.size)  # Large frames go in short batches, and few of those.
     with ExitStack() as stack:
         shots = stack.enter_context(closing(decode()))

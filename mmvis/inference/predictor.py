@@ -9,12 +9,13 @@ from itertools import accumulate, compress, pairwise
 from typing import Any, NamedTuple
 
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from mmvis.config.schema import DataConfig, SplitConfig
 from mmvis.data.batch import round_up
 from mmvis.data.canvas import stack_frames
-from mmvis.data.loading import Jpeg, Unresized
+from mmvis.data.loading import Jpeg, Unconverted, Unresized
 from mmvis.data.views import View, fit, whole
 from mmvis.model.layers import baked
 from mmvis.model.network import Detections, Network, Past
@@ -67,7 +68,7 @@ class Predictor:
 
     def prepare(
         self,
-        images: Iterable[Frame | Jpeg],
+        images: Iterable[Frame | Jpeg | Unconverted],
         frame_size: Size,
         rows: int = 0,
         starts: Container[int] = (),
@@ -80,7 +81,7 @@ class Predictor:
         scale = (size[0] / frame_size[0], size[1] / frame_size[1])
         scale = (factor, factor) if self.model.geometry.inclusive else scale
         pin, rows = self.compute.on_gpu, rows or self.batch_size  # Short ones are filled up.
-        resized = [x if isinstance(x, Jpeg) else self._resized(x, size, rows) for x in images]
+        resized = [self._resized(x, size, rows) if isinstance(x, ndarray) else x for x in images]
         canvas = stack_frames(resized, rows, padded, self.compute.gpu)
         sizes = _constant((size,) * rows, torch.int64, pin)
         scales = _constant((scale,) * rows, torch.float32, pin)

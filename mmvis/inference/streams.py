@@ -57,9 +57,10 @@ def track_footage(
     footage: Footage,
     excerpt: Excerpt = WHOLE,
     stopping: Callable[[], bool] = lambda: False,
+    with_pixels: bool = True,
 ) -> Generator[TrackedFrame, None, None]:
     stream, bad_frames = model.stream(), BadFrames(model.config.data.max_bad_frames)
-    frames = detect_footage(model._predictor, footage, bad_frames, excerpt, stopping)
+    frames = detect_footage(model._predictor, footage, bad_frames, excerpt, stopping, with_pixels)
     with closing(frames):
         for number, time, image, found in frames:
             yield TrackedFrame(number, time, image, stream._link(found), found.full)

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from mmvis.drawing.overlay import Mark, Style, caption_of, draw
 from mmvis.masks import rle
-from mmvis.masks.rle import Edges
-from mmvis.masks.volumes import Volume
+from mmvis.masks.volumes import Patch, Volume
 from mmvis.video.frames import Frame
 
 COLUMNS = (
@@ -35,7 +34,7 @@ class TrackedObject:
     @property
     def mask(self) -> NDArray[np.bool_]:
         """[height, width]"""
-        return rle.to_bitmap(self._edges, *self.rle["size"])
+        return rle.to_bitmap(rle.decode(self.rle), *self.rle["size"])
 
     @property
     def area(self) -> int:
@@ -53,12 +52,16 @@ class TrackedObject:
         return self._shape[3]
 
     @cached_property
-    def _edges(self) -> Edges:
-        return rle.decode(self.rle)
+    def _patch(self) -> Patch | None:
+        return _volume([self]).patches()[0]
 
     @cached_property
     def _shape(self) -> _Shape:
-        return _shapes(Volume.decode([self.rle["counts"]], *self.rle["size"]))[0]
+        return _shapes(_volume([self]))[0]
+
+
+def _volume(objects: Sequence[TrackedObject]) -> Volume:
+    return Volume.decode([found.rle["counts"] for found in objects], *objects[0].rle["size"])
 
 
 def _shapes(masks: Volume) -> list[_Shape]:
@@ -66,15 +69,17 @@ def _shapes(masks: Volume) -> list[_Shape]:
     return [(area, x, y, angle) if area else _EMPTY for area, (x, y, angle) in shapes]
 
 
-def decode_masks(objects: Sequence[TrackedObject]) -> None:
+def decode_masks(objects: Sequence[TrackedObject], to_draw: bool) -> None:
     """Work out at once what these objects, of one video, would each work out when asked.
 
     It takes about as many NumPy calls for all of them as for one.
     """
     if objects:
-        masks = Volume.decode([found.rle["counts"] for found in objects], *objects[0].rle["size"])
-        for found, edges, shape in zip(objects, masks.frames(), _shapes(masks), strict=True):
-            vars(found).update(_edges=edges, _shape=shape)
+        masks = _volume(objects)
+        for found, shape in zip(objects, _shapes(masks), strict=True):
+            vars(found)["_shape"] = shape
+        for found, patch in zip(objects, masks.patches() if to_draw else (), strict=False):
+            vars(found)["_patch"] = patch
 
 
 @dataclass(frozen=True)
@@ -107,7 +112,7 @@ def marks_of(frame: TrackedFrame, with_centres: bool = False) -> list[Mark]:
         centre = found.centroid if with_centres and found.area else None
         box = [round(side, 1) for side in found.box]  # as in the table, which `show` draws from
         text = f"{found.name} {found.track}"
-        marks.append(Mark(found.track, text, box, found._edges, centre=centre))
+        marks.append(Mark(found.track, text, box, found._patch, centre=centre))
     return marks
 
 

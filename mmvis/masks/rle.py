@@ -140,9 +140,9 @@ def _add_up(
     if not fits or (ends[last] != pixels * np.arange(1, len(bounds))).any():
         raise ValueError(f"the mask's runs do not add up to {width}x{height} pixels")
     odd = counts % 2  # These end in background, so their last run ends without a flip.
-    pieces = zip(bounds[:-1].tolist(), (bounds[1:] - odd).tolist(), strict=True)
-    edges = np.concatenate([ends[start:end] for start, end in pieces])
-    return edges, np.concatenate(([0], (counts - odd).cumsum()))
+    flips = np.ones(len(ends), np.bool_)
+    flips[last] = odd == 0
+    return ends[flips], np.concatenate(([0], (counts - odd).cumsum()))
 
 
 def from_polygons(polygons: list[list[float]], height: int, width: int) -> Edges:
@@ -182,22 +182,6 @@ def to_bitmap(edges: Edges, height: int, width: int) -> NDArray[np.bool_]:
     values = np.zeros(len(edges) + 1, np.bool_)
     values[1::2] = True
     return values.repeat(bounds[1:] - bounds[:-1]).reshape(width, height).T
-
-
-def cut_out(
-    edges: Edges, height: int, width: int, margin: int = 0
-) -> tuple[int, int, NDArray[np.bool_]]:
-    """The corner (x, y) and the bitmap of a box around a mask that has edges, within the frame."""
-    columns = edges[0::2, None] // height
-    rows = edges.reshape(-1, 2) - columns * height
-    top, bottom = int(rows.min()), int(rows.max())
-    if bottom > height:  # A run goes on in the next column.
-        top = 0
-    top, bottom = max(top - margin, 0), min(max(bottom, top + 1) + margin, height)
-    left = max(min(int(columns[0, 0]), width - 1) - margin, 0)
-    right = max(int(edges[-1] - 1) // height, int(columns[-1, 0])) + 1 + margin
-    inside = rows + ((columns - left) * (bottom - top) - top)
-    return left, top, to_bitmap(inside.ravel(), bottom - top, right - left)[:, : width - left]
 
 
 def to_counts(edges: Edges, height: int, width: int) -> NDArray[np.int64]:

@@ -5,8 +5,7 @@ Work on a whole track takes a few NumPy calls this way, rather than a few for ea
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -21,6 +20,21 @@ class FaultyMask(ValueError):
     def __init__(self, frame: int, cause: ValueError) -> None:
         super().__init__(str(cause))
         self.frame = frame
+
+
+class Patch(NamedTuple):
+    """The box around a mask that is not empty, and the runs down its columns."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+    values: NDArray[np.uint8]  # 0 and 1 in turn
+    lengths: NDArray[np.int64]
+
+    def columns(self) -> NDArray[np.uint8]:
+        """[width, height]"""
+        return self.values.repeat(self.lengths).reshape(self.width, self.height)
 
 
 class Volume:
@@ -52,11 +66,27 @@ class Volume:
         """From one or more of COCO's strings."""
         return cls(*rle.from_texts(texts, height, width), height, width)
 
-    def frames(self) -> list[rle.Edges]:
-        """Each frame's own edges."""
-        shifts = np.arange(len(self.areas)) * (self.height * self.width)
-        edges = self.edges - shifts.repeat(self.bounds[1:] - self.bounds[:-1])
-        return [edges[start:end] for start, end in pairwise(self.bounds.tolist())]
+    def patches(self) -> list[Patch | None]:
+        """Of each frame. None where it is empty."""
+        patches: list[Patch | None] = [None] * len(self.areas)
+        frames, (left, top, right, bottom) = np.flatnonzero(self._filled), self._boxes()
+        widths, heights = right - left, bottom - top
+        ends, firsts = (widths * heights).cumsum(), self.bounds[frames]
+        counts = self.bounds[frames + 1] - firsts
+        # The edges move to where they lie in the patches, if those are laid end to end.
+        columns = self.edges[0::2] // self.height
+        shifts = columns * (heights - self.height).repeat(counts // 2)
+        shifts += (ends - right * heights - top).repeat(counts // 2)
+        edges = np.insert(self.edges + shifts.repeat(2), firsts + counts, ends)
+        lengths = np.diff(edges, prepend=0)
+        values = (np.arange(counts.max(initial=0) + 1) % 2).astype(np.uint8)
+        firsts, x = firsts + np.arange(len(frames)), left - frames * self.width
+        rows = np.array([frames, self.areas[frames], firsts, counts + 1, x, top, widths, heights])
+        for frame, area, first, runs, x, y, width, height in rows.T.tolist():
+            if area:
+                own = lengths[first : first + runs]
+                patches[frame] = Patch(x, y, width, height, values[:runs], own)
+        return patches
 
     def shared(self, other: Self) -> NDArray[np.int64]:
         """The pixels that both have, in each frame."""
@@ -71,6 +101,10 @@ class Volume:
 
         A run of no pixels may widen its mask's box.
         """
+        return self._boxes()[:, self.areas[self._filled] > 0]
+
+    def _boxes(self) -> NDArray[np.int64]:
+        """Of the masks that have runs."""
         starts, ends, height = self.edges[0::2], self.edges[1::2], self.height
         first, last = self._first_runs, self.bounds[1:][self._filled] // 2 - 1
         # A product is several times as fast as a division, and with the half it is as exact.
@@ -79,8 +113,7 @@ class Volume:
         bottom = np.maximum.reduceat(ends - column_tops, first)
         left, right = starts[first] // height, -(-ends[last] // height)
         top[bottom > height] = 0  # A run goes on in the next column.
-        boxes = np.array([left, top, right, np.minimum(bottom, height)])
-        return boxes[:, self.areas[self._filled] > 0]
+        return np.array([left, top, right, np.minimum(bottom, height)])
 
     def poses(self) -> Floats:
         """[T, 3]: each mask's centroid (x, y) and orientation, or zeros if it is empty.
@@ -94,14 +127,14 @@ class Volume:
             cuts = cuts[self.edges.searchsorted(cuts, "right") % 2 == 1]
             starts, ends = (np.sort(np.concatenate([side, cuts])) for side in (starts, ends))
             columns = starts // self.height
-        frames, n = columns // self.width, (ends - starts).astype(np.float64)
-        x, y = columns - frames * self.width + 0.5, starts - columns * self.height + n / 2
-
-        def mean(values: Floats) -> Floats:
-            sums = np.bincount(frames, n * values, len(self.areas))[: len(self.areas)]
-            return sums / np.maximum(self.areas, 1)
-
-        mx, my = mean(x), mean(y)
-        excess = mean(x * x - y * y - (n * n - 1) / 12) - mx * mx + my * my  # of x's variance
-        angle = np.arctan2(2 * (mx * my - mean(x * y)).round(6) + 0.0, excess) / 2
-        return np.column_stack([mx, my, np.degrees(angle)])
+        n, filled = (ends - starts).astype(np.float64), self.areas > 0
+        x = columns - columns // self.width * self.width + 0.5
+        y = starts - columns * self.height + n / 2
+        firsts = columns.searchsorted(np.flatnonzero(filled) * self.width)
+        moments = np.array([x, y, x * y, x * x - y * y - (n * n - 1) / 12])
+        mx, my, mxy, squares = np.add.reduceat(moments * n, firsts, 1) / self.areas[filled]
+        excess = squares - mx * mx + my * my  # of x's variance
+        angle = np.arctan2(2 * (mx * my - mxy).round(6) + 0.0, excess) / 2
+        poses = np.zeros((len(filled), 3))
+        poses[filled] = np.column_stack([mx, my, np.degrees(angle)])
+        return poses

@@ -1,4 +1,4 @@
-"""Resizes decoded frames on the GPU. On the CPU that is OpenCV's or Pillow's work."""
+"""Converts and resizes decoded frames on the GPU. On the CPU, the image libraries do that."""
 
 import ctypes
 import struct
@@ -26,6 +26,15 @@ class Target(NamedTuple):
 
 class _Jobs(ctypes.Structure):
     _fields_ = (("packed", ctypes.c_uint64 * (_JOBS * _JOB.size // 8)),)
+
+
+def to_bgr(planes: Tensor, size: tuple[int, int], colours: Sequence[float]) -> Tensor:
+    """[B, H, W, 3], from frames of this (width, height) as `video.planes.pack` lays them out."""
+    width, height = size
+    rows = len(planes) * 2 // (3 * width)
+    bgr, grid = planes.new_empty(rows // height, height, width, 3), (blocks(len(planes) // 6), 1)
+    launch("resize", "to_bgr", planes.device, grid, planes, bgr, width, rows, *colours)
+    return bgr
 
 
 def resize_into(canvas: Tensor, frames: Sequence[Tensor], targets: Sequence[Target]) -> None:

@@ -16,6 +16,7 @@ from mmvis.base.errors import MmvisError
 from mmvis.video.depth import SAMPLES, Pixels, Scale, spread
 from mmvis.video.frames import Frame, FrameError, Shot, Size, frames_that_fit, require_plausible
 from mmvis.video.pixels import Orientation, has_known_colours, pixels_of
+from mmvis.video.planes import Planes, planes_of
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +87,8 @@ class VideoFile:
         scale, number = Scale(self.path, self._sample), None
         with self._open() as stream, closing(self._decode(stream)) as frames:
             for number, (frame, time) in enumerate(self._timed(frames)):
-                yield Shot(number, time, partial(self._frame, frame, number, scale))
+                load = partial(self._frame, frame, number, scale)
+                yield Shot(number, time, load, partial(self._planes, frame))
         if number is None:  # Decoders report a lack of memory as damage.
             raise MmvisError(
                 f"The first frame of {self.path} was decoded once, but not again. If the file has "
@@ -241,6 +243,10 @@ class VideoFile:
         if pixels.shape[1::-1] != self.size:
             raise FrameError(f"Frame {number} of {self.path} has another size than the first.")
         return pixels
+
+    def _planes(self, frame: Any) -> Planes | None:
+        is_plain = (frame.width, frame.height) == self.size and not any(self._header.orientation)
+        return planes_of(frame) if is_plain else None
 
     def _sample(self) -> Iterator[Pixels]:
         """Key frames at even steps. Of a short video, or one of unknown length, every frame."""

@@ -21,6 +21,7 @@ from mmvis.base.names import entries
 from mmvis.video.depth import SAMPLES, Pixels, Scale, spread
 from mmvis.video.headers import Header, Size, is_tiff, plain_jpeg_size, read_header
 from mmvis.video.pixels import pixels_of
+from mmvis.video.planes import Planes
 
 log = logging.getLogger(__name__)
 log.setLevel(logging.WARNING)  # Only the rank that meets a bad frame can name it.
@@ -41,6 +42,7 @@ class Shot(NamedTuple):
     number: int  # from 0
     time: float | None  # seconds since the first frame
     load: Callable[[], Frame]
+    planes: Callable[[], Planes | None] = lambda: None  # the same pixels, not yet converted
 
 
 class Scales:
@@ -68,6 +70,11 @@ def _sample(folder: Path, suffix: str) -> Iterator[Pixels]:
 def frames_that_fit(size: Size) -> int:
     """How many frames one stage of the work may hold: 16 of 1080p, 4 of 4K and 1 of 8K."""
     return max(_STAGE_BYTES // (3 * size[0] * size[1] or 1), 1)
+
+
+def blank(size: Size) -> Frame:
+    """A black frame, which takes no memory."""
+    return np.broadcast_to(np.uint8(0), (size[1], size[0], 3))
 
 
 def read_frame(path: Path, frame_size: Size, scales: Scales | None = None) -> Frame:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import cv2
+import numpy as np
 
 from mmvis.base.errors import MmvisError
 from mmvis.drawing.overlay import Image
@@ -24,13 +25,22 @@ _BT601 = 6  # OpenCV's colours, in FFmpeg's numbering
 _FRAGMENTED = {"movflags": "frag_keyframe+empty_moov+default_base_moof", "flush_packets": "1"}
 
 
-def to_movie_frame(image: Image) -> Any:
-    """Any thread may do this part of the work. Players want even sides, so odd ones get a pixel."""
-    import av
+def planes_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+    """Of such an image once converted. Players want even sides, so odd ones get a pixel."""
+    return (shape[0] + 1) // 2 * 3, shape[1] + shape[1] % 2
 
+
+def convert(image: Image, planes: Image) -> None:
+    """Fill the planes with the image, as the encoder takes it."""
     below, right = image.shape[0] % 2, image.shape[1] % 2
     even = cv2.copyMakeBorder(image, 0, below, 0, right, _EDGE) if below or right else image
-    return av.VideoFrame.from_numpy_buffer(cv2.cvtColor(even, cv2.COLOR_BGR2YUV_I420), "yuv420p")
+    cv2.cvtColor(even, cv2.COLOR_BGR2YUV_I420, planes)
+
+
+def to_movie_frame(image: Image) -> Image:
+    """Any thread may do this part of the work."""
+    convert(image, planes := np.empty(planes_shape(image.shape), np.uint8))
+    return planes
 
 
 @dataclass
@@ -47,8 +57,11 @@ class Movie:
         self._stream: Any = None
         self._origin, self._ticks = 0.0, -1
 
-    def add(self, frame: Any, number: int, time: float | None) -> None:
+    def add(self, planes: Image, number: int, time: float | None) -> None:
         """A frame without a time of its own goes by its number and the rate."""
+        import av
+
+        frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
         seconds = float(number / self.rate) if time is None else time
         with self._reporting():
             if self._stream is None:

@@ -9,7 +9,7 @@ import numpy as np
 from mmvis.video.depth import Pixels
 
 # FFmpeg's numbers for ways of coding colour, and for the use of all 256 levels.
-_CONVERTIBLE, _YCGCO, _FULL_RANGE = (0, 1, 2, 4, 5, 6, 7, 9), 8, 2
+_CONVERTIBLE, _YCGCO, FULL_RANGE = (0, 1, 2, 4, 5, 6, 7, 9), 8, 2
 _YCGCO_TO_BGR = np.array([[1, -1, -1], [1, 1, 0], [1, -1, 1]], np.float32)
 _DISPLAY_BITS = 10  # Video of up to this depth is made for viewing, and fills its range.
 
@@ -63,6 +63,6 @@ def _from_ycgco(frame: Any) -> Pixels:
     """By ITU-T H.273, since FFmpeg's scaler refuses it."""
     planes = np.dstack(list(_converted(frame, "yuv444p"))).astype(np.float32)
     colours = cv2.transform(planes - np.array([0, 128, 128], np.float32), _YCGCO_TO_BGR)
-    if frame.color_range != _FULL_RANGE:
+    if frame.color_range != FULL_RANGE:
         colours = (colours - 16) * (255 / 219)
     return colours.round().clip(0, 255).astype(np.uint8)

@@ -11,11 +11,13 @@ from PIL import Image
 
 from mmvis.data import canvas
 from mmvis.data.batch import collate
-from mmvis.data.loading import Jpeg, Unresized, load_frame
+from mmvis.data.loading import Jpeg, Unconverted, Unresized, load_frame
 from mmvis.data.views import View, whole
 from mmvis.ops.resize import resize_into
+from mmvis.video.files import VideoFile
 from mmvis.video.frames import FrameError
 from tests.support import GOLDEN, needs_reference, pairs_of, tiny_config
+from tests.video.encoding import CODINGS, coded_noise
 
 GPU = torch.device("cuda", 0)
 
@@ -116,6 +118,17 @@ def test_the_resize_kernel_against_pillow_on_interleaved_frames(size):
     expected = Image.fromarray(frame[3:33, 5:50]).resize(size, Image.Resampling.BILINEAR)
     assert image.is_cuda
     assert np.abs(image.cpu().numpy().astype(int)[: size[1], : size[0]] - expected).max() <= 1
+
+
+@pytest.mark.parametrize("gpu", [None, pytest.param(GPU, marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("coding", CODINGS)
+def test_the_gpu_converts_a_videos_frames_as_ffmpeg_does(tmp_path, coding, gpu):
+    shots = VideoFile(coded_noise(tmp_path / "a.mp4", *coding, count=18)).shots()
+    frames = [Unconverted(x.planes(), x.load, whole((80, 38), (50, 24))) for x in shots]
+    images = canvas.stack_frames(frames, 20, (64, 32), gpu)
+    assert images.is_cuda == bool(gpu)
+    errors = images.cpu().numpy().astype(int)[:18, :24, :50] - [x.decode() for x in frames]
+    assert np.abs(errors).max() <= 4 and np.abs(errors).mean() < 1.5
 
 
 @pytest.mark.parametrize("gone", ["function", "module"])

@@ -69,8 +69,10 @@ def test_masks_that_are_decoded_together_are_as_each_alone():
         masks = (rle.encode(rle.from_bitmap(bitmap), 12, 16) for bitmap in bitmaps)
         return [TrackedObject(1, "a", 0.9, (0, 0, 1, 1), mask) for mask in masks]
 
-    decode_masks(together := objects())
+    decode_masks(together := objects(), to_draw=True)
     assert np.array_equal([found.mask for found in together], bitmaps)
+    drawn = (TrackedFrame(0, None, GREY[:12, :16], x, False).draw() for x in (together, objects()))
+    assert np.array_equal(*drawn)
     shapes = (
         [(x.area, *x.centroid, x.orientation) for x in some] for some in (together, objects())
     )

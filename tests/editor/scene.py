@@ -56,7 +56,7 @@ def tracked(out, video, number=right, masks=True, frames=range(LENGTH)):
             objects = sorted(filter(None, found), key=lambda one: one.track)
             tracks |= {one.track for one in objects}
             for sink in (rows, records):
-                sink(TrackedFrame(frame, frame / 25, picture(frame), objects, False))()
+                sink([TrackedFrame(frame, frame / 25, picture(frame), objects, False)])[0]()
     extent = len(frames), frames.start, frames.step, frames[-1] + 1
     write_json(part / OUTCOME, Outcome("done", *extent, (WIDTH, HEIGHT), 1, 25, len(tracks)))
     record = Record(

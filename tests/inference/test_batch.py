@@ -250,7 +250,7 @@ def test_two_ranks_share_the_videos(checkpoint, footage, small):
 
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
-    """From its call on, three videos are tracked side by side, in batches of three frames."""
+    """From its call on, three videos go side by side in batches of three, and a process draws."""
     build = Predictor.__init__
 
     def batched(predictor, *arguments):
@@ -258,7 +258,12 @@ def as_on_a_gpu(monkeypatch):
         predictor.batch_size = 3
 
     monkeypatch.setattr(Predictor, "__init__", batched)
-    return lambda: monkeypatch.setattr("mmvis.inference.jobs.track.videos_at_once", lambda *_: 3)
+
+    def begin():
+        monkeypatch.setattr("mmvis.inference.jobs.track.videos_at_once", lambda *_: 3)
+        monkeypatch.setattr("mmvis.inference.jobs.track.drawing_processes", lambda *_: 1)
+
+    return begin
 
 
 def meeting(monkeypatch, count, timeout=60):

@@ -74,28 +74,3 @@ def test_malformed_masks(mask, cause):
     for read in (rle.parse, rle.is_empty):
         with pytest.raises(ValueError, match=cause):
             read(json.dumps(mask).encode(), 2, 3)
-
-
-@pytest.mark.parametrize("margin", [0, 2, 20])
-def test_a_cut_out_is_the_bitmap_around_the_mask(margin):
-    rng = np.random.default_rng(0)
-    for _ in range(300):
-        (top, bottom), (left, right) = (
-            np.sort(rng.choice(8, 2, False)),
-            np.sort(rng.choice(10, 2, False)),
-        )
-        bitmap = np.zeros((7, 9), bool)
-        bitmap[top:bottom, left:right] = rng.random((bottom - top, right - left)) < 0.8
-        bitmap[top, left] = True
-        x, y, part = rle.cut_out(rle.from_bitmap(bitmap), 7, 9, margin)
-        rows, columns = bitmap.nonzero()
-        assert np.array_equal(part, bitmap[y : y + len(part), x : x + part.shape[1]])
-        assert (x, y) == (max(columns.min() - margin, 0), max(rows.min() - margin, 0))
-        assert y + len(part) == min(rows.max() + 1 + margin, 7)
-        assert x + part.shape[1] == min(columns.max() + 1 + margin, 9)
-
-
-@pytest.mark.parametrize("at", [0, 7, 10, 63])
-def test_a_run_of_no_pixels_has_a_blank_cut_out(at):
-    part = rle.cut_out(np.array([at, at]), 7, 9)[2]
-    assert part.size and not part.any()

@@ -42,6 +42,28 @@ def test_areas_and_overlaps_against_bitmaps(as_lists):
         )
 
 
+def test_a_patch_is_the_bitmap_around_its_mask():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        bitmaps = np.zeros((rng.integers(1, 5), 7, 9), bool)
+        for bitmap in bitmaps:
+            rows, columns = (slice(*np.sort(rng.choice(side + 1, 2))) for side in (7, 9))
+            bitmap[rows, columns] = rng.random((7, 9))[rows, columns] < 0.8
+        masks = [rle.encode(rle.from_bitmap(bitmap), 7, 9) for bitmap in bitmaps]
+        for bitmap, patch in zip(bitmaps, parse(masks, 7, 9).patches(), strict=True):
+            x, y, width, height = cv2.boundingRect(bitmap.view(np.uint8))
+            assert (patch and patch[:4]) == ((x, y, width, height) if width else None)
+            assert not patch or (bitmap[y : y + height, x : x + width] == patch.columns().T).all()
+
+
+@pytest.mark.parametrize("at", [0, 7, 10, 63])
+def test_a_run_of_no_pixels_adds_nothing_to_a_patch(at):
+    edges = np.array([at, at, *np.sort([at, at, 22, 25]) + 63])
+    nothing, patch = Volume(edges, np.array([0, 2, 6]), 7, 9).patches()
+    assert nothing is None
+    assert (np.argwhere(patch.columns()) + patch[:2]).tolist() == [[3, 1], [3, 2], [3, 3]]
+
+
 def test_the_sweep_finds_the_tracks_whose_boxes_meet():
     rng = np.random.default_rng(3)
     bitmaps = np.zeros((30, 4, 20, 25), bool)

@@ -26,3 +26,19 @@ def pixels(footage):
 
 def times(footage):
     return [shot.time for shot in footage.shots()]
+
+
+# FFmpeg's layout, and its numbers for the colours' standard and their range.
+CODINGS = [("yuv420p", 1, 1), ("yuv420p", 2, 0), ("yuv420p", 6, 1), ("yuvj420p", 1, 2)]
+
+
+def coded_noise(path, layout, standard, levels, rotation=0, count=3):
+    """Of 80x38 pixels, which a decoder stores in wider rows."""
+
+    def prepare(stream):
+        stream.codec_context.colorspace, stream.codec_context.color_range = standard, levels
+        if rotation:
+            stream.set_display_rotation(rotation)
+
+    frames = np.random.default_rng(0).integers(256, size=(count, 19, 40, 3), dtype=np.uint8)
+    return encode(path, frames.repeat(2, 1).repeat(2, 2), "h264", layout, prepare=prepare)

@@ -20,7 +20,7 @@ from mmvis.tracking.boxes import Floats
 from mmvis.tracking.identities import NOBODY, Join, identify
 from mmvis.tracking.pieces import Seen, cut
 from mmvis.video.footage import Footage
-from mmvis.video.frames import Frame
+from mmvis.video.frames import Frame, blank
 
 # The most objects of each label, or under None of all classes together.
 Counts = Mapping[int | None, int]
@@ -78,7 +78,7 @@ class SecondPass:
         """The video under its identities. Without pixels it is not decoded, and is black."""
         size, pieces = footage.size[::-1], self.pieces
         names = {track: classes[label] for track, label in self._labels().items()}
-        black, current = np.broadcast_to(np.uint8(0), (*size, 3)), dict[int, int]()
+        black, current = blank(footage.size), dict[int, int]()
         with closing(footage.shots()) as shots:
 
             def image(number: int) -> Frame:

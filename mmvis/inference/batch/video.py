@@ -23,6 +23,7 @@ from mmvis.inference.outputs.base import Output
 from mmvis.inference.outputs.detections import detections
 from mmvis.inference.outputs.masks import id_pngs, mots_text
 from mmvis.inference.outputs.overlay import overlay
+from mmvis.inference.outputs.painters import Painters
 from mmvis.inference.outputs.results import results
 from mmvis.inference.outputs.table import table
 from mmvis.inference.outputs.writing import Frames, write_frames
@@ -43,6 +44,7 @@ class Worker:
     record: Record
     excerpt: Excerpt
     style: Style
+    painters: Painters
     out: Path
     stop: StopRequest
     counts: Counts  # With any, there is a second pass.
@@ -83,7 +85,8 @@ class Worker:
         _warn_of_rate(footage)
         count = self.excerpt.count(footage.count, footage.rate)
         if not self.counts:
-            tracked = track_footage(self.model, footage, self.excerpt, self.stopping)
+            drawn = "overlay" in self.record.kinds
+            tracked = track_footage(self.model, footage, self.excerpt, self.stopping, drawn)
         elif self._first_pass(video, footage, count):
             tracked = self._second_pass(video, footage)
         else:
@@ -153,9 +156,8 @@ class Worker:
         part, kinds, classes = video.part(self.out), self.record.kinds, self.model.classes
         outputs: list[Output] = [table(part / TABLE, video.title, classes)]
         if "overlay" in kinds:
-            outputs.append(
-                overlay(video.place(self.out, "overlay"), footage, self.excerpt.stride, self.style)
-            )
+            path, stride = video.place(self.out, "overlay"), self.excerpt.stride
+            outputs.append(overlay(path, footage, stride, self.style, self.painters))
         if "png" in kinds:
             outputs.append(id_pngs(video.place(self.out, "png"), footage))
         if "mots" in kinds:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mmvis.base.errors import VideoFault
 from mmvis.base.files import Lines
-from mmvis.inference.outputs.base import Sink
+from mmvis.inference.outputs.base import Sink, one_by_one
 from mmvis.inference.tracked import TrackedFrame
 from mmvis.tracking.looks import WIDTH, describe
 from mmvis.tracking.pieces import Seen
@@ -53,7 +53,7 @@ def detections(path: Path, classes: Sequence[str]) -> Iterator[Sink]:
 
     with closing(Lines(path)) as lines:
         lines.add(_FIRST_LINE)
-        yield sink
+        yield one_by_one(sink)
         lines.add(_LAST_LINE)
 
 

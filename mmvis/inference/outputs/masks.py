@@ -14,7 +14,7 @@ from PIL import Image
 from mmvis.base.errors import VideoFault
 from mmvis.base.files import Lines, write_bytes
 from mmvis.base.names import as_text, frame_numbers
-from mmvis.inference.outputs.base import Sink
+from mmvis.inference.outputs.base import Sink, one_by_one
 from mmvis.inference.tracked import TrackedFrame
 from mmvis.labels.exporters.flat import PALETTE
 from mmvis.masks import rle
@@ -40,7 +40,7 @@ def id_pngs(folder: Path, footage: Footage) -> Iterator[Sink]:
         return partial(write_bytes, path, content.getvalue())
 
     try:
-        yield sink
+        yield one_by_one(sink)
     finally:
         meta = {"videos": {folder.name: {"objects": dict(sorted(objects.items()))}}}
         write_bytes(folder / "meta.json", msgspec.json.encode(meta))
@@ -68,7 +68,7 @@ def mots_text(path: Path, footage: Footage, classes: Sequence[str]) -> Iterator[
     if numbers and numbers != sorted(numbers):  # They tell the files apart, but do not count them.
         numbers = None
     with closing(Lines(path)) as lines:
-        yield sink
+        yield one_by_one(sink)
 
 
 def _id_map(frame: TrackedFrame) -> NDArray[np.int32]:

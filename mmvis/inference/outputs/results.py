@@ -13,7 +13,7 @@ import msgspec
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import atomic_write
 from mmvis.base.locks import scratch_for
-from mmvis.inference.outputs.base import Sink
+from mmvis.inference.outputs.base import Sink, one_by_one
 from mmvis.inference.tracked import TrackedFrame
 from mmvis.tracking.tracks import TrackSummary
 
@@ -63,7 +63,7 @@ def results(path: Path, video: int, classes: Sequence[str]) -> Iterator[Sink]:
         ):
             spool = _Spool(store, classes)
             try:
-                yield lambda frame: partial(spool.add, frame)
+                yield one_by_one(lambda frame: partial(spool.add, frame))
             finally:
                 with atomic_write(path) as file:
                     spool.write(file, video)

@@ -18,7 +18,7 @@ def table(path: Path, title: str, classes: Iterable[str]) -> Iterator[Sink]:
     video, names = cell(title), {name: cell(name) for name in classes}
     with closing(Lines(path)) as lines:
         lines.add(marked(HEADER, [title, *names]))
-        yield lambda frame: partial(lines.add, _rows(video, names, frame))
+        yield lambda frames: [partial(lines.add, "".join(_rows(video, names, x) for x in frames))]
 
 
 def _rows(video: str, names: Mapping[str, str], frame: TrackedFrame) -> str:

@@ -1,12 +1,12 @@
 """Writes one video's tracked frames into a set of outputs."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from itertools import islice
 
 from mmvis.base.prefetch import prefetch
 from mmvis.distributed.ranks import own_cores
-from mmvis.inference.outputs.base import Output
+from mmvis.inference.outputs.base import Output, Step
 from mmvis.inference.tracked import TrackedFrame, decode_masks
 from mmvis.video.frames import Size, frames_that_fit
 
@@ -21,11 +21,11 @@ def write_frames(frames: Frames, outputs: Sequence[Output], size: Size, batch_si
     The frames are handed on in groups, of at most the `batch_size` in which they come.
     """
 
-    def prepare(group: list[TrackedFrame]) -> list[Callable[[], object]]:
-        decode_masks([found for frame in group for found in frame.objects])
-        return [sink(frame) for frame in group for sink in sinks]
+    def prepare(group: list[TrackedFrame]) -> list[Step]:
+        decode_masks([found for frame in group for found in frame.objects], bool(outputs[1:]))
+        return [step for sink in sinks for step in sink(group)]
 
-    def write(steps: list[Callable[[], object]]) -> None:
+    def write(steps: list[Step]) -> None:
         for step in steps:
             step()
 
