@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from mmvis.tracking.boxes import Floats
+from mmvis.tracking.looks import HUE
 from mmvis.tracking.pieces import Ints, Pieces
 
 _JUMP = 14.0  # the most that motion can cost, since a detection may have been false
 _PERSISTENCE = 6.0  # frames for which an object keeps its speed
 _WOBBLE = 0.35  # of a mask's centre at a cut, in sizes
+_UNLINKED = 0.5  # the cost of a join that the online tracker did not make
 
 _DIRECTIONS = 8  # of appearance
 _PARTNERS = 16  # later pieces with which each is compared
@@ -41,46 +43,61 @@ class Motion:
         wobble = _WOBBLE**2 * (self.areas[earlier] + self.areas[later]) / 2
         variance = wobble + self.pace * _PERSISTENCE**2 * (gap - coasted) / 2
         cost = np.log(variance / wobble) + 4 * np.log1p(miss**2 / variance / 6)  # Student's t
-        return np.minimum(cost, _JUMP)
+        unlinked = pieces.tracks[earlier] != pieces.tracks[later]
+        return np.minimum(cost, _JUMP) + _UNLINKED * unlinked
 
 
 class Appearance:
     """The directions in which this video's objects differ most, and each varies least.
 
-    No labels are needed: a piece shows one object, and pieces that share a frame show two. This is
-    linear discriminant analysis, with `within` as the covariance of one object's looks.
+    Build and hue are two witnesses, since a half-hidden body misleads only the first.
     """
 
     def __init__(self, pieces: Pieces, within: Floats) -> None:
-        frames, looks = pieces.lengths * _trust(pieces), pieces.looks  # frames that count
-        within = within + np.diag(0.02 * within.diagonal() + _LEAST_VARIANCE)
-        whiten = np.linalg.inv(np.linalg.cholesky(within))
-        spread, directions = np.linalg.eigh(whiten @ _between(pieces, frames) @ whiten.T)
-        centred = looks - np.average(looks, 0, frames)
-        self.spread = np.maximum(spread[-_DIRECTIONS:] - _DRIFT, 1e-3)  # of the objects' true looks
-        self.looks = centred @ whiten.T @ directions[:, -_DIRECTIONS:]
-        self.weights = 1 / (_DRIFT + _ALIKE / frames)
-        # What a look can cost at most. A short piece may well be of a merged or half-hidden body.
-        self.limits = np.minimum(1 + frames / 2, 20)
+        whole, features = pieces.lengths * _trust(pieces), np.arange(len(within))
+        build = _directions(pieces, within, np.delete(features, HUE), whole)
+        hue = _directions(pieces, within, features[HUE], pieces.lengths.astype(float))
+        self.looks, self.weights, self.spread = map(np.hstack, zip(build, hue, strict=True))
+        self.witnesses = 0, build[0].shape[1]  # the first direction of each
+        # What each can cost at most. A short piece may well be of a merged body.
+        self.limits = np.column_stack([1 + whole / 2, 6 + pieces.lengths / 2]).clip(max=20)
 
     def cost(self, piece: Any, sums: Floats, weights: Floats) -> Floats:
         """Of the piece having the look of these identities, against that of an unknown one.
 
         An identity is the weighted sum of its pieces' looks, and the sum of their weights.
         """
-        look, noise = self.looks[piece], 1 / self.weights[piece][..., None]
-        doubt = 1 / (1 / self.spread + weights[..., None])
+        look, noise = self.looks[piece], 1 / self.weights[piece]
+        doubt = 1 / (1 / self.spread + weights)
         known, unknown = doubt + noise, self.spread + noise
         misfit = (look - sums * doubt) ** 2 / known - look**2 / unknown + np.log(known / unknown)
-        return -np.logaddexp(-misfit.sum(-1) / 2, -self.limits[piece])
+        costs = np.add.reduceat(misfit, self.witnesses, -1) / 2
+        return -np.logaddexp(-costs, -self.limits[piece]).sum(-1)
 
     def totals(self, identities: Ints) -> tuple[Floats, Floats]:
         """The sums and weights of each identity. A last row gathers the pieces that have none."""
-        count = identities.max() + 2
-        sums, weights = np.zeros((count, self.looks.shape[1])), np.zeros(count)
-        np.add.at(sums, identities, self.looks * self.weights[:, None])
+        sums, weights = np.zeros((2, identities.max() + 2, self.looks.shape[1]))
+        np.add.at(sums, identities, self.looks * self.weights)
         np.add.at(weights, identities, self.weights)
         return sums, weights
+
+
+def _directions(
+    pieces: Pieces, within: Floats, features: Ints, frames: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Along each: the pieces' looks, their weights, and the variance of the objects' true looks.
+
+    No labels are needed: a piece shows one object, and pieces that share a frame show two. This is
+    linear discriminant analysis, with `within` as the covariance of one object's looks. `frames`
+    are those of each piece that count.
+    """
+    block, looks = np.ix_(features, features), pieces.looks[:, features]
+    within = within + np.diag(0.02 * within.diagonal() + _LEAST_VARIANCE)
+    whiten = np.linalg.inv(np.linalg.cholesky(within[block]))
+    spread, directions = np.linalg.eigh(whiten @ _between(pieces, frames)[block] @ whiten.T)
+    looks = (looks - np.average(looks, 0, frames)) @ whiten.T @ directions[:, -_DIRECTIONS:]
+    weights = np.broadcast_to(1 / (_DRIFT + _ALIKE / frames[:, None]), looks.shape)
+    return looks, weights, np.maximum(spread[-_DIRECTIONS:] - _DRIFT, 1e-3)
 
 
 def _trust(pieces: Pieces) -> Floats:

@@ -43,7 +43,7 @@ def _search(pieces: Pieces, motion: Motion, appearance: Appearance, count: int) 
     In each account, an identity has its latest piece, and the looks of all of its pieces so far.
     """
     costs, latest = np.zeros(1), np.full((1, count), NOBODY)
-    sums, weights = np.zeros((1, count, appearance.looks.shape[1])), np.zeros((1, count))
+    sums, weights = np.zeros((2, 1, count, appearance.looks.shape[1]))
     salts, steps = np.random.default_rng(0).integers(2**62, size=count), []
     for piece, first in enumerate(pieces.first.tolist()):
         options, used = np.full((len(costs), count + 1), np.inf), latest != NOBODY
@@ -85,8 +85,8 @@ def _doubts(pieces: Pieces, motion: Motion, appearance: Appearance, identities: 
     def cost(earlier: Ints, later: Ints) -> Floats:
         """A piece is no evidence for itself, so its look is taken out of its own identity's."""
         identity = identities[earlier]
-        share = appearance.weights[later] * (identities[later] == identity)
-        others = sums[identity] - share[:, None] * appearance.looks[later]
+        share = appearance.weights[later] * (identities[later] == identity)[:, None]
+        others = sums[identity] - share * appearance.looks[later]
         look = appearance.cost(later, others, weights[identity] - share)
         return motion.cost(earlier, later) + look
 

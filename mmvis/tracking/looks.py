@@ -14,6 +14,7 @@ _SHARES = (np.arange(_SAMPLES) + np.arange(_SAMPLES) * 0.618034 % 1) / _SAMPLES
 _QUANTILES = (np.array([0.05, 0.25, 0.5, 0.75, 0.95]) * _SAMPLES).astype(int)
 
 CENTRE, LOG_AREA, LOOK = slice(0, 2), 2, slice(2, None)
+HUE = slice(4, 6)  # of a look. Unlike the rest, any part of a body shows it, in any light.
 WIDTH = 8 + len(_QUANTILES) + 2 * _SECTIONS
 
 

@@ -108,3 +108,33 @@ def test_no_identity_is_twice_in_a_frame(count):
     rows = [[who for who in row if who != NOBODY] for row in identities(frames, count)[0]]
     assert all(len(set(row)) == len(row) for row in rows)
     assert set() < {who for row in rows for who in row} <= set(range(count))
+
+
+def test_a_change_of_area_ends_a_piece_only_beside_a_track_that_ends():
+    def firsts(neighbour):
+        frames = [seen((1, 50, 30, 99), *[(2, neighbour, 30, 99)] * (t < 4)) for t in range(8)]
+        for frame in frames[4:]:
+            frame.described[0, LOG_AREA] += 0.6
+        return cut(frames)[0].first.tolist()
+
+    assert firsts(neighbour=150) == [0, 0]
+    assert firsts(neighbour=70) == [0, 0, 4]
+
+
+def test_a_piece_ends_where_its_mask_slides_onto_another_colour():
+    frames = [seen((1, 20 + t, 20, (90, 90, 140) if t < 5 else (140, 90, 90))) for t in range(9)]
+    assert cut(frames)[0].first.tolist() == [0, 5]
+
+
+def test_a_glimpse_of_a_half_hidden_animal_is_known_by_its_hue():
+    red, blue = (90, 90, 140), (140, 90, 90)
+    before = [seen((1, 20 + 2 * t, 24, red), (2, 20 + 2 * t, 36, blue)) for t in range(15)]
+    glimpse = seen((3, 58, 24, blue))
+    glimpse.described[0, LOG_AREA] -= 1.5
+    assert identities([*before, *[seen()] * 5, glimpse], 2)[0][-1] == [1]
+
+
+def test_the_online_tracker_settles_a_tie():
+    before = [seen((1, 20 + 2 * t, 24, 90), (2, 20 + 2 * t, 36, 90)) for t in range(15)]
+    for track in (1, 2):
+        assert identities([*before, seen(), seen((track, 52, 30, 90))], 2)[0][-1] == [track - 1]
