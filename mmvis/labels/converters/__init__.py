@@ -11,7 +11,7 @@ from mmvis.labels.converters.account import Account, warn_of_passed_over
 from mmvis.labels.converters.clips import LeftOut, Options
 from mmvis.labels.converters.matching import match_frames
 from mmvis.labels.converters.recognise import read_sources
-from mmvis.labels.converters.settling import settle
+from mmvis.labels.converters.settling import settle, warn_of_alike_classes
 from mmvis.labels.converters.writing import write_dataset
 from mmvis.labels.dataset import Dataset
 from mmvis.labels.exporters import export, require_suitable
@@ -34,6 +34,7 @@ def convert(sources: Sequence[Path], out: Path, options: Options) -> Account:
         if not any(match.clip.instances for match in matches):
             raise MmvisError("No mask is left to write. The warnings above say why.")
         warn_of_passed_over(reading.unread, matches)
+        warn_of_alike_classes(match.clip for match in matches)
         if not options.to:
             write_dataset(matches, draft, options)
             return Account.of(every, out / LABELS)

@@ -2,10 +2,12 @@
 
 import logging
 import math
-from collections.abc import Container, Iterator
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator
 from itertools import pairwise
 
-from mmvis.base.errors import MmvisError, counted
+from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.labels.converters.clips import Clip, FrameKey, LeftOut, Mask, Options, Source
 
 log = logging.getLogger(__name__)
@@ -91,6 +93,22 @@ def warn_of_slips(clip: Clip) -> None:
                 clip.name,
                 identity,
                 _FROZEN_FRAMES,
+            )
+
+
+def warn_of_alike_classes(clips: Iterable[Clip]) -> None:
+    """Those whose names differ only in case, spaces or punctuation."""
+    alike = defaultdict[str, Counter[str]](Counter)
+    for instance in (instance for clip in clips for instance in clip.instances.values()):
+        name = unicodedata.normalize("NFKC", instance.category).casefold()
+        plain = "".join(x for x in name if unicodedata.category(x)[0] not in "PZC")
+        alike[plain or name][instance.category] += 1
+    for names in alike.values():
+        if len(names) > 1:
+            log.warning(
+                "These classes differ only in case, spaces or punctuation: %s. If they are one, "
+                "spell them alike in the labels. --classes NAME gives all objects one class.",
+                listing(f"{name!r} ({counted(n, 'object')})" for name, n in names.most_common()),
             )
 
 

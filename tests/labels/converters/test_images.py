@@ -266,6 +266,26 @@ def test_labelmes_other_shapes(source, run):
     assert [track["areas"][0] for track in tracks] == [pytest.approx(25 * np.pi, abs=2), 4, 4, 4]
 
 
+@pytest.mark.parametrize(
+    ("other", "alike"),
+    [(name, True) for name in ("BIG FISH", "big fish.", "big_fish", "Bigfish")]
+    + [(name, False) for name in ("big fish 2", "big fish+", "big dish")],
+)
+@pytest.mark.parametrize("tool", ["labelme", "yolo"])
+def test_classes_that_are_spelt_nearly_alike_get_a_warning(source, run, caplog, tool, other, alike):
+    save(source / "a.png", np.zeros((10, 10), np.uint8))
+    names, corners = ["big fish", other], [[1, 1], [8, 1], [8, 8]]
+    if tool == "labelme":
+        shapes = [{"label": names[n], "points": corners} for n in (1, 0, 0)]
+        labelme_file(source / "a.json", shapes, (10, 10))
+    else:
+        (source / "a.txt").write_text("".join(f"{n} .1 .1 .8 .1 .8 .8\n" for n in (1, 0, 0)))
+        (source / "data.yaml").write_text(f"names: {names}")
+    run(source, reader=read_pictures)
+    assert len(read_json(run.account.labels)["categories"]) == 2
+    assert (f"punctuation: 'big fish' (2 objects), '{other}' (1 object)." in caplog.text) == alike
+
+
 def test_a_yolo_pose_is_no_polygon(source, run):
     save(source / "a.png", np.zeros((10, 20), np.uint8))
     (source / "a.txt").write_text("0 0.5 0.5 0.5 0.4 0.5 0.5 2 0.1 0.1 1")
