@@ -16,7 +16,7 @@ from mmvis import MmvisError, Stream, columns, evaluate, load_model
 from mmvis.video.footage import VideoFile
 from tests.inference.support import CLASSES, rows_of
 from tests.support import TINY, on_each_device, read_json, write_video
-from tests.video.encoding import encode
+from tests.video.encoding import encode, pixels
 
 
 def test_every_output_tells_the_same_tracks(mmvis, checkpoint, frames, tmp_path):
@@ -133,6 +133,21 @@ def test_streams_share_a_model(checkpoint, frames, tmp_path, only_that_device):
         assert list(pool.map(pushed, clips)) == alone
     assert alone[0][0][0].box == pytest.approx(read[0][0][0].box, abs=0.01)
     assert alone[0][0][0].mask.shape == (101, 128)
+
+
+@on_each_device
+def test_a_plain_video_keeps_its_pixels_and_has_one_table_with_or_without_an_overlay(
+    mmvis, checkpoint, frames, tmp_path, only_that_device
+):
+    video = encode(tmp_path / "a.mp4", [frame[:100] for frame in frames], "h264", "yuv420p")
+    shown = [frame.image for frame in load_model(checkpoint).track(video)]
+    assert np.array_equal(shown, pixels(VideoFile(video)))
+    assert mmvis("track", checkpoint, video, "--out", tmp_path / "drawn")[0] == 0
+    assert mmvis("track", checkpoint, video, "--out", tmp_path / "plain", "--no-overlay")[0] == 0
+    assert rows_of(tmp_path / "drawn") == rows_of(tmp_path / "plain") != []
+    drawn = pixels(VideoFile(tmp_path / "drawn/overlays/a.mp4")).astype(int)
+    likeness = np.abs(drawn[:, None] - shown).mean((2, 3, 4))
+    assert likeness.argmin(1).tolist() == list(range(len(frames)))
 
 
 @on_each_device

@@ -34,7 +34,7 @@ class Painters:
     def __init__(self, processes: int) -> None:
         self._all, self._idle = list[_Painter](), SimpleQueue[_Painter]()
         with suppress(OSError):
-            for _ in range(processes):
+            for _ in range(processes if hasattr(os, "memfd_create") else 0):
                 self._all.append(_Painter())
                 self._idle.put(self._all[-1])
 

@@ -10,7 +10,7 @@ from mmvis.inference.outputs.base import Output, Step
 from mmvis.inference.tracked import TrackedFrame, decode_masks
 from mmvis.video.frames import Size, frames_that_fit
 
-_MOST_THREADS = 4
+_MOST_THREADS, _TABLE_THREADS = 4, 2
 
 Frames = Generator[TrackedFrame, None, None]
 
@@ -29,7 +29,7 @@ def write_frames(frames: Frames, outputs: Sequence[Output], size: Size, batch_si
         for step in steps:
             step()
 
-    threads = min(_MOST_THREADS if outputs[1:] else 1, len(own_cores()))
+    threads = min(_MOST_THREADS if outputs[1:] else _TABLE_THREADS, len(own_cores()))
     room = frames_that_fit(size)
     length = max(min(batch_size, room // max(threads, 2)), 1)
     with ExitStack() as stack:
