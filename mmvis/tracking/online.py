@@ -78,7 +78,7 @@ class OnlineTracker:
         if momentum := self.config.momentum:
             embeddings = momentum * live.embeddings[rows] + (1 - momentum) * embeddings
         if self.config.motion_weight:
-            live.speeds[rows] = centres(boxes - live.boxes[rows]) / (1 + live.ages[rows, None])
+            live.speeds[rows] = centres(boxes - live.boxes[rows]) / (1 + live.ages[rows])[:, None]
         live.boxes[rows], live.embeddings[rows] = boxes, embeddings
         live.ages[:] += 1
         live.ages[rows] = 0
@@ -134,7 +134,7 @@ class OnlineTracker:
 
 
 def _lengths(rows: Floats) -> Floats:
-    return np.sqrt((rows * rows).sum(1))
+    return np.sqrt(np.vecdot(rows, rows))
 
 
 def _winners_take_all(affinity: Floats) -> Ints:
