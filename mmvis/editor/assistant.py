@@ -1,7 +1,7 @@
 """What the model does for the user: it answers clicks, and prepares frames for them."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from mmvis.base.errors import MmvisError
 from mmvis.editor.document import Clicks, Document, only
 from mmvis.editor.edits import Category, Request, Whole
 from mmvis.editor.project import Project
-from mmvis.editor.rows import by_hand, present
+from mmvis.editor.rows import Row, by_hand, present
 from mmvis.editor.worker import Worker, described
 from mmvis.labels.prompts import Box
 from mmvis.measures.places import Point
@@ -101,16 +101,28 @@ def _hint(document: Document, click: Click) -> Hint:
 
 
 def _taken_from_others(document: Document, click: Click, hint: Hint, mask: Bitmap) -> list[Point]:
-    """The clicks on other objects that the mask has swallowed, as it may where animals touch."""
+    """Points of other objects that the mask has swallowed, as it may where animals touch.
+
+    They are the user's clicks. An object of the same class that has none has its centroid.
+    """
 
     def holds(bitmap: Bitmap, point: Point) -> bool:
         x, y = np.clip(point, 0, np.subtract(document.size(), 1)).astype(int)
         return bool(bitmap[y, x])
 
+    def points_of(number: int, row: Row) -> Sequence[Point]:
+        if (clicks := document.clicks(row).on) or objects[number].category != category:
+            return clicks
+        centre: Point = tuple(row["centre"].tolist())
+        is_swallowed = row["area"] and holds(mask, centre)
+        return [centre] if is_swallowed and holds(document.bitmap(row), centre) else []
+
+    objects = document.objects()
+    category = click.category if click.object is None else document.object(click.object).category
     meant = np.mean([click.point, click.corner or click.point], 0).tolist()
     taken = list[Point]()
     for number, (row,) in document.tracks(only(click.frame)).items():
-        swallowed = [x for x in document.clicks(row).on if holds(mask, x) and x not in hint.off]
+        swallowed = [x for x in points_of(number, row) if holds(mask, x) and x not in hint.off]
         if number == click.object or not swallowed:
             continue
         if not (click.on and holds(document.bitmap(row), meant)):  # Else the user wants that one.

@@ -127,20 +127,32 @@ def test_carrying_keeps_what_is_settled_and_unchecks_what_it_adds_to(video):
         assert editor.content() == before
 
 
+class Greedy(StandIn):
+    """It takes the red ball for a part of the green one, unless told otherwise."""
+
+    def segment(self, encoded, hints):
+        (found,) = super().segment(encoded, hints)
+        red = truth("red", 0) & (not hints[0].off)
+        return [found._replace(mask=found.mask | red)]
+
+
 def test_a_click_does_not_swallow_the_animal_beside_it(video):
-    class Greedy(StandIn):
-        """It takes the red ball for a part of the green one, unless told otherwise."""
-
-        def segment(self, encoded, hints):
-            (found,) = super().segment(encoded, hints)
-            red = truth("red", 0) & (not hints[0].off)
-            return [found._replace(mask=found.mask | red)]
-
     with open_project(video) as project, closing(Editor(project, Greedy)) as editor:
         for number, colour in enumerate(("red", "green", "red"), 1):
             editor.click(colour, 0)
             assert (editor.mask(number, 0) == truth(colour, 0)).all()
         assert [len(mask["clicks"].off) for mask in editor.masks(1, 0)["masks"]] == [0, 1, 0]
+
+
+def test_a_click_spares_a_tracked_animal_but_may_cover_another_class(video, tmp_path):
+    tracks = scene.tracked(tmp_path / "tracks", video)
+    with open_project(tracks) as project, closing(Editor(project, Greedy)) as editor:
+        editor.click("green", 0, 2)
+        assert (editor.mask(2, 0) == truth("green", 0)).all()
+        editor.do("undo")
+        editor.do("describe", object=1, name="", category="spot")
+        editor.click("green", 0, 2)
+        assert (editor.mask(2, 0) == truth("green", 0) | truth("red", 0)).all()
 
 
 def test_only_checked_frames_are_exported_unless_asked(video):
