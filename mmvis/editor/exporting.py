@@ -46,19 +46,27 @@ def export_labels(project: Project, unchecked: bool = False) -> Written:
     empty = frames - sum(len(clip.frames_with_objects()) for clip in clips.values())
     warnings = [f"Left out, for a box without a mask: {counted(boxed, 'frame')}."] * bool(boxed)
     warnings += [f"Without any object, so all background: {counted(empty, 'frame')}."] * bool(empty)
-    commands = [
+    summary = f"{counted(masks, 'mask')} in {counted(frames, 'frame')}"
+    return Written(as_text(folder), summary, _next_commands(project, folder), warnings)
+
+
+def _next_commands(project: Project, folder: Path) -> list[tuple[str, str]]:
+    """Each export's tracks get a folder of their own, since edits rest on the earlier ones."""
+    footage = project.source.path if project.source.kind == "footage" else "VIDEO"
+    model, tracks = Path("work_dirs", folder.name, "latest.pth"), f"{folder.name}_tracks"
+    return [
         ("To score the model, hold some frames out", command("split", folder / LABELS)),
         ("Train a model", command("finetune", folder)),
-        ("Track with it, to mend the tracks here", command("track", *_tracking(project, folder))),
-        ("Or take the labels to CVAT", command("convert", folder / LABELS, "OUT", "--to", "cvat")),
+        (
+            "Track with it. If there are always N animals, add --count N",
+            command("track", model, footage, "--out", tracks, "--save", "results"),
+        ),
+        ("Mend the tracks", command("label", tracks)),
+        (
+            "Or take the labels to CVAT",
+            command("convert", folder / LABELS, f"{folder.name}_cvat", "--to", "cvat"),
+        ),
     ]
-    summary = f"{counted(masks, 'mask')} in {counted(frames, 'frame')}"
-    return Written(as_text(folder), summary, commands, warnings)
-
-
-def _tracking(project: Project, labels: Path) -> list[object]:
-    footage = project.source.path if project.source.kind == "footage" else "VIDEO"
-    return [Path("work_dirs", labels.name, "latest.pth"), footage, "--save", "results"]
 
 
 def _frames(tracks: dict[int, Rows], with_mask: bool) -> NDArray[np.int32]:

@@ -52,7 +52,7 @@ def save_mended(project: Project) -> Written:
         ("Measure again, with other settings", command("measure", folder, "--max-gap", 3)),
         ("Draw the mended tracks as a video", command("show", folder, *_frames_flag(project))),
     ]
-    summary = f"{counted(sum(counts.values()), 'track')}, with their measurements,"
+    summary = counted(sum(counts.values()), "track")
     return Written(as_text(folder), summary, commands, list(dict.fromkeys(warnings)))
 
 

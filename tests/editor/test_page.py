@@ -46,10 +46,15 @@ def rows_of(path):
 def test_from_nothing_to_labels(video, serve, visit, mmvis, monkeypatch):
     page = visit((server := serve(video)).link).shows(0)
     page.says("#hint", "Click on an animal")
+    undo, redo = (page.find(f"[data-command={name}]") for name in ("undo", "redo"))
+    expect(undo).to_be_disabled()
     page.press("Enter")
     page.says("#toast", "You have checked 1 frame without any object")
+    expect(redo).to_be_disabled()
     page.press("Control+z")
+    expect(redo).to_be_enabled()
     page.button("Export labels")
+    page.says("#dialog", "No frame of this video is checked yet")
     page.button("Export")
     page.says("#dialog", "No checked frame has a mask yet")
     page.button("Close")
@@ -66,6 +71,8 @@ def test_from_nothing_to_labels(video, serve, visit, mmvis, monkeypatch):
     page.fill("#category", "ball")
     page.button("For all")
     page.says("#objects", MARKUP)
+    page.press("ArrowUp")
+    page.says("#hint", f"object “{MARKUP}”")
     assert not page.find("#objects img, #objects b").count()
     page.carry("Backwards", until=0)
     page.press("PageDown")
@@ -77,7 +84,7 @@ def test_from_nothing_to_labels(video, serve, visit, mmvis, monkeypatch):
     page.carry("Backwards", until=0)
     page.says("#flags", "Next of 1 doubt")
     page.press("d")
-    page.shows(BLUE_ARRIVES - 1).says("#hint", "Object 3 vanishes or appears here")
+    page.shows(BLUE_ARRIVES - 1).says("#hint", f"Object 3 is first seen in frame {BLUE_ARRIVES}")
 
     page.press("ArrowLeft", "i", "Shift+ArrowRight", "o", "Enter")
     page.says("#flags", "No doubts")
@@ -95,14 +102,14 @@ def test_from_nothing_to_labels(video, serve, visit, mmvis, monkeypatch):
             edges = exported.edges(track.masks.get(at, rle.NULL))
             assert np.array_equal(edges, rle.from_bitmap(truth(colour, frame)))
     lines = page.find(".command code").all_inner_texts()
-    split, finetune, track, convert = map(shlex.split, lines)
-    convert[convert.index("OUT")] = folder.with_name("cvat")
+    split, finetune, track, label, convert = map(shlex.split, lines)
     tiny = "--dry-run", "--config", "masktrack_tiny_shapes"
     monkeypatch.chdir(video.parent)
     for _, *arguments in (split, [*finetune, *tiny], convert):
         status, _, log = mmvis(*arguments)
         assert status == 0, log
     assert Path(track[2]).with_name("finetune.json").is_file() and track[3] == str(video)
+    assert label == ["mmvis", "label", track[track.index("--out") + 1]]
 
 
 def test_a_click_with_the_real_model(video, serve, visit):
@@ -140,6 +147,8 @@ def test_the_page_works_while_carrying_and_a_correction_lasts(video, serve, visi
     page.button("Forwards")
     model.gate.release()
     page.shows(1).says("#progress", "Carried 1 of 5")
+    page.says("#model.busy", "Carrying")
+    page.says("#hint", "press Q to stop")
 
     page.go_to(3)
     page.press("b")
@@ -158,10 +167,27 @@ def test_the_page_works_while_carrying_and_a_correction_lasts(video, serve, visi
     assert (mask(server, 1, 2) == truth("red", 2)).all() and (mask(server, 1, 3) == corrected).all()
     assert (mask(server, 1, 4) == truth("green", 4)).all() and not mask(server, 1, 5).any()
 
+
+def test_varied_frames_keep_the_same_objects(video, serve, visit):
+    page = visit((server := serve(video, Gated)).link).shows(0)
+    page.click(centre("red", 0))
+    page.press("n")
+    page.click(centre("green", 0))
+    whole = page.at((0, 0))
+    page.press("+")
     page.button("Click on a few varied frames instead")
     expect(page.find("#varied button")).to_have_count(8)
     page.find("#varied button").last.click()
-    page.shows(LENGTH - 1)
+    page.shows(last := LENGTH - 1).says("#hint", "Click on object 1 in this frame")
+    assert page.at((0, 0)) == whole
+    page.click(centre("red", last))
+    page.says("#hint", "Press ↓ for the next object")
+    page.press("Enter")
+    page.says("#toast", "There is no mask here for object 2.")
+    page.press("ArrowDown")
+    page.click(centre("green", last))
+    assert list(server.project.document(1).objects()) == [1, 2]
+    assert (mask(server, 2, last) == truth("green", last)).all()
 
 
 def test_the_frame_on_the_stage_is_that_of_its_number(tmp_path, serve, visit):
@@ -227,16 +253,22 @@ def test_mending_tracks_and_drawing_zones(video, tmp_path, serve, visit):
     page.button("Swap…")
     page.click(centre("red", 15))
     page.press("d")
-    page.shows(17).press("j")
+    page.shows(17).says("#hint", "Object 3 is last seen in frame 17")
+    page.press("j")
     page.select("4")
     page.select("2")
     page.button("Split")
     page.says("#count", "4 objects")
+    page.says("#toast", "From frame 17 on, object 2 is now object")
     page.button("Delete")
+    page.says("#toast", "from all frames. Ctrl+Z undoes that")
     page.says("#count", "3 objects")
     page.press("Control+z", "Control+z", "Control+Shift+Z", "Control+z")
     page.select("1")
     page.button("Clear")
+    page.press("ArrowLeft")
+    page.shows(16).says("#hint", "Object 1 is missing in frame 17.")
+    page.go_to(17)
     page.press("c")
     page.click(centre("red", 17))
     page.fill("#category", "cherry")
@@ -309,9 +341,42 @@ def test_without_a_model_or_the_video(video, tmp_path, serve, visit):
     page.says("#objects [aria-selected=true]", "2")
     page.press("c")
     page.click(centre("green", 0))
-    page.says("#toast", "Cannot download the model.")
+    page.says("#toast", "That needs the model")
     page.button("Save tracks")
     page.says("#dialog", "Wrote 4 tracks")
+
+
+def test_a_broken_video_and_a_missing_model_say_what_to_do(video, serve, visit):
+    def unreachable():
+        raise MmvisError("Cannot download it.")
+
+    (folder := video.with_name("videos")).mkdir()
+    (folder / "a.mp4").write_bytes(video.read_bytes()[:100])
+    video.rename(folder / "b.mp4")
+    page = visit(serve(folder, unreachable).link)
+    page.says("#fault", "Cannot open")
+    page.says("#hint", "Choose another video")
+    expect(page.find("#model")).to_be_hidden()
+    page.find("#videos").select_option(label="b.mp4")
+    page.shows(0).says("#fault", "The model could not be loaded. Cannot download it.")
+    page.says("#hint", "press B")
+    page.press("b")
+    page.click(centre("red", 0))
+    page.says("#count", "1 object")
+    page.find("#videos").select_option(label="a.mp4")
+    expect(page.find("#position")).to_be_empty()
+
+
+def test_the_name_offered_for_a_line_is_free(video, tmp_path, serve, visit):
+    page = visit(serve(scene.tracked(tmp_path / "tracks", video)).link).shows(0)
+    page.button("Zones and scale")
+    page.button("Line")
+    for x in (20, 40, 60):
+        page.drag((x, 10), (x, 60))
+        page.button("Add")
+        if x == 40:
+            page.button("Remove line 1")
+    expect(page.find("#places li")).to_have_text(["line 2", "line 3"])
 
 
 def test_a_second_tab_cannot_overwrite_the_first(video, serve, visit):

@@ -1,10 +1,22 @@
 // What the user does to objects and frames.
 
 import { get, post } from "./api.js";
-import { reveal } from "./camera.js";
+import { fit, reveal } from "./camera.js";
 import { $, clamp, toast } from "./dom.js";
 import { goTo } from "./frames.js";
-import { flagsAt, isChecked, maskOf, nameOf, numberOf, state, update } from "./state.js";
+import {
+  called,
+  flagsAt,
+  isChecked,
+  isSeen,
+  listed,
+  maskOf,
+  nameOf,
+  numberOf,
+  state,
+  unmarked,
+  update,
+} from "./state.js";
 import { change, open } from "./sync.js";
 import { counted } from "./words.js";
 
@@ -34,6 +46,7 @@ async function draw(draft, request) {
 }
 
 export function click(draft) {
+  if (state.status.model.error) return toast("That needs the model. Press B for the brush.", true);
   const [point, corner] = draft.points;
   return draw(draft, { type: "click", point, corner, on: draft.on });
 }
@@ -48,6 +61,17 @@ export function select(number) {
   target = { number };
   const category = state.overview.objects.get(number)?.category ?? state.category;
   update({ selected: number, picking: null, category });
+}
+
+export function selectNext(direction) {
+  const numbers = direction > 0 ? listed() : listed().reverse();
+  select(numbers[numbers.indexOf(state.selected) + 1] ?? numbers[0] ?? null);
+  revealSelected();
+}
+
+function revealSelected() {
+  const box = maskOf(state.selected)?.box;
+  if (box) reveal(box);
 }
 
 export function startNew() {
@@ -78,9 +102,7 @@ export async function pick(other) {
 /** For each frame, 1 if any of these spans shows an object in it. */
 function framesWith(spans) {
   const marks = new Uint8Array(state.video.length);
-  for (const { kind, start, stop } of spans) {
-    if (["hand", "model"].includes(kind)) marks.fill(1, start, stop);
-  }
+  for (const { start, stop } of spans.filter(isSeen)) marks.fill(1, start, stop);
   return marks;
 }
 
@@ -90,7 +112,19 @@ function edit(request) {
 
 const marked = () => state.range ? { frame: state.range[0], last: state.range[1] } : {};
 
-export const editSelected = (type) => edit({ type, object: state.selected });
+export async function split() {
+  const [name, start] = [called(state.selected), numberOf(state.shown.frame)];
+  const answer = await edit({ type: "split", object: state.selected });
+  if (answer) toast(`From frame ${start} on, object ${name} is now object ${answer.select}.`);
+}
+
+export async function remove() {
+  const name = called(state.selected);
+  if (await edit({ type: "delete", object: state.selected })) {
+    toast(`Deleted object ${name} from all frames. Ctrl+Z undoes that.`);
+  }
+}
+
 export const editMarked = (type) => edit({ type, object: state.selected, ...marked() });
 
 export function describe(object, name, category) {
@@ -114,6 +148,7 @@ export async function toggleChecked() {
     state.range ?? [state.shown.frame, state.shown.frame],
   ];
   if (!await edit({ type: "check", checked, ...marked() })) return;
+  const lacking = first === last && first === state.shown?.frame ? unmarked() : [];
   update({ range: null });
   const count = framesWith(allSpans()).slice(first, last + 1).filter((isIn) => !isIn).length;
   if (checked && count) {
@@ -121,6 +156,12 @@ export async function toggleChecked() {
       `You have checked ${
         counted(count, "frame")
       } without any object: all background. Ctrl+Z undoes that.`,
+    );
+  } else if (checked && state.outline.kind !== "tracks" && lacking.length) {
+    const others = lacking.length > 1 ? `, nor for ${counted(lacking.length - 1, "other")}` : "";
+    toast(
+      `There is no mask here for object ${called(lacking[0])}${others}. ` +
+        "What is in sight without one is learnt as background.",
     );
   }
 }
@@ -177,7 +218,14 @@ export async function goToFlag(direction) {
   select((rest.find(isAlike) ?? first).object);
   update({ playing: false });
   await goTo(start);
-  if (maskOf(state.selected)?.box) reveal(maskOf(state.selected).box);
+  revealSelected();
+}
+
+/** All of the frame shows, since an object that is overlooked would be learnt as background. */
+export async function beginFrame(frame) {
+  fit();
+  await goTo(frame);
+  if (unmarked().length) select(unmarked()[0]);
 }
 
 export async function suggestFrames() {

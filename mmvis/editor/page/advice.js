@@ -1,7 +1,20 @@
 // The line above the frame, which says what to do next and what the model is doing.
 
 import { $ } from "./dom.js";
-import { flagsAt, isCarrying, isChecked, maskOf, nameOf, state, update, watch } from "./state.js";
+import {
+  called,
+  covers,
+  flagsAt,
+  isCarrying,
+  isChecked,
+  isSeen,
+  maskOf,
+  numberOf,
+  state,
+  unmarked,
+  update,
+  watch,
+} from "./state.js";
 import { FLAGS } from "./words.js";
 
 const DRAWING = {
@@ -11,19 +24,27 @@ const DRAWING = {
   scale: "Drag along something whose length you know, such as a ruler or the side of the tank.",
 };
 
+const isModelWanted = () => state.tool === "click" || state.tool === "box";
+
 /** For one who has just outlined an object. */
 function nextStep() {
   if (state.outline.kind === "tracks") return "To redo the frames after this one, carry it.";
+  if (unmarked().length && !isChecked(state.shown.frame)) {
+    return "Press ↓ for the next object in the list, N for a new one, or Enter when all are right.";
+  }
   return isChecked(state.shown.frame)
     ? "This frame is checked: carry its masks, go to another frame, or export."
-    : "Press N for the next object, or Enter when all are right, to make this frame a label.";
+    : "Press N for a new object, or Enter when all are right, to make this frame a label.";
 }
 
 function ofTool() {
   const { tool, selected, overview, shown } = state;
-  const name = `object ${nameOf(selected)}`;
+  const name = `object ${called(selected)}`;
   if (state.tab === "places") {
     return DRAWING[tool] ?? "Choose a zone, a line or the scale, and draw it.";
+  }
+  if (state.status.model.error && isModelWanted()) {
+    return "Clicks and boxes need the model. Without it, press B and paint with the brush.";
   }
   if (selected === null) {
     const next = overview.objects.size ? "another" : "an";
@@ -52,18 +73,36 @@ function ofTool() {
   }[tool];
 }
 
+/** Where the object is missing, in this frame or beside it. */
+function absence(object, frame) {
+  const seen = state.overview.lanes.get(object).filter(isSeen);
+  const isMissing = (x) => x >= 0 && x < state.video.length && !seen.some((y) => covers(y, x));
+  const missing = [frame, frame + 1, frame - 1].find(isMissing);
+  const before = seen.findLast(({ stop }) => stop <= missing);
+  const after = seen.find(({ start }) => start > missing);
+  if (!after) return before && `is last seen in frame ${numberOf(before.stop - 1)}`;
+  if (!before) return `is first seen in frame ${numberOf(after.start)}`;
+  const [first, last] = [before.stop, after.start - 1].map(numberOf);
+  return `is missing in ${first === last ? `frame ${first}` : `frames ${first} to ${last}`}`;
+}
+
 function advice(flag) {
   const { shown, picking, selected, fault } = state;
-  const name = nameOf(selected);
-  if (!shown) return fault ? "" : "Opening the video…";
+  const name = called(selected);
+  if (fault) return state.outline.videos.length > 1 ? "Choose another video, at the top." : "";
+  if (!shown) return "Opening the video…";
   if (picking) {
     const other = picking === "swap"
       ? `that object ${name} swaps with from this frame on`
       : `that is the same as object ${name}`;
     return `Click on the object ${other}, here or in the list. Esc cancels.`;
   }
+  if (isCarrying() && state.following) {
+    return "The model is following the objects. You can go on working, or press Q to stop it.";
+  }
   if (!flag) return ofTool();
-  const [, event, remedy] = FLAGS[flag.kind];
+  const [, usual, remedy] = FLAGS[flag.kind];
+  const event = (flag.kind === "vanish" && absence(selected, shown.frame)) || usual;
   const isRedrawing = state.outline.kind === "tracks" && state.tool !== "select";
   if (isRedrawing) return `Object ${name} ${event}. ${ofTool()}`;
   return `Object ${name} ${event}. ${remedy} If all is right, mark the frame as checked.`;
@@ -78,27 +117,41 @@ function advise() {
 }
 
 function showModel() {
-  const { status: { model }, shown, video, tool, fault } = state;
-  const isWanted = tool === "click" || tool === "box";
+  const { status: { model }, shown, video, fault } = state;
+  const isWanted = isModelWanted();
   const isPrepared = model.prepared?.some(([id, frame]) =>
     id === video?.id && frame === shown?.frame
   );
-  const preparing = isWanted && model.slow && shown?.picture && !isPrepared && !isCarrying();
+  const preparing = isWanted && model.slow && shown?.picture && !isPrepared;
   const busy = model.state === "loading"
     ? "Loading the model"
+    : isCarrying()
+    ? "Carrying"
     : preparing
     ? "Preparing this frame"
     : "";
   const idle = model.state === "failed" ? "No model" : isWanted ? "Ready" : "";
   Object.assign($("#model"), { textContent: busy || idle, className: busy && "busy" });
+  $("#model").hidden = !shown; // It is not loaded until a video is open.
   const lack = isWanted && model.error &&
-    `${model.error} Until then, the brush works without the model.`;
+    `The model could not be loaded. ${model.error} Then start mmvis label again.`;
   const text = fault ?? shown?.error?.message ?? lack;
   Object.assign($("#fault"), { textContent: text || "", hidden: !text });
 }
 
 watch(
-  ["outline", "shown", "overview", "selected", "picking", "tool", "tab", "fault", "status"],
+  [
+    "outline",
+    "shown",
+    "overview",
+    "selected",
+    "picking",
+    "tool",
+    "tab",
+    "fault",
+    "status",
+    "following",
+  ],
   advise,
 );
 watch(["status", "shown", "tool", "fault"], showModel);

@@ -51,7 +51,7 @@ watch(["outline", "pending", "link"], () => {
 watch(["video", "shown"], () => {
   const { video, shown } = state;
   document.body.dataset.frame = shown ? numberOf(shown.frame) : "";
-  if (!video) return;
+  if (!video) return $("#frame").value = $("#position").textContent = "";
   const last = numberOf(video.length - 1);
   $("#videos").value = video.id;
   Object.assign($("#frame"), { min: video.first, max: last, step: video.stride });

@@ -64,16 +64,18 @@ export const GROUPS = {
     redo: command("Redo", "Ctrl+Shift+Z", () => act.undo(true), { can: () => state.status.redo }),
   },
   "The selected object": {
+    below: command("Select the next in the list", "↓", () => act.selectNext(1)),
+    above: command("Select the one before", "↑", () => act.selectNext(-1)),
     swap: pairing("swap", "Swap with another, from here on", "S"),
     join: pairing("join", "Join with another into one", "J"),
-    split: ofSelected("Split off a new one, from here on", "K", () => act.editSelected("split")),
+    split: ofSelected("Split off a new one, from here on", "K", act.split),
     absent: ofSelected("It is not in this frame or range", "A", () => act.editMarked("absent")),
     clear: ofSelected(
       "Clear it in this frame or range",
       "Backspace",
       () => act.editMarked("clear"),
     ),
-    delete: ofSelected("Delete it from all frames", "Delete", () => act.editSelected("delete")),
+    delete: ofSelected("Delete it from all frames", "Delete", act.remove),
   },
   "Carrying and checking": {
     carryOn: command("Carry the masks forwards", "F", () => act.carry(1), canCarry),

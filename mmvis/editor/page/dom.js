@@ -44,5 +44,8 @@ let fading;
 export function toast(text, bad = false) {
   Object.assign($("#toast"), { textContent: text, className: bad ? "bad" : "", hidden: false });
   clearTimeout(fading);
-  fading = setTimeout(() => $("#toast").hidden = true, bad ? 9000 : 3500);
+  fading = setTimeout(
+    () => $("#toast").hidden = true,
+    bad ? 9000 : Math.max(3500, 70 * text.length),
+  );
 }

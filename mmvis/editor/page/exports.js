@@ -8,10 +8,13 @@ import { counted } from "./words.js";
 
 export async function exportLabels() {
   const others = state.outline.videos.length > 1
-    ? " Those of the other videos are exported too."
+    ? " The other videos' checked frames are exported too."
     : "";
+  const standing = checkedCount()
+    ? `You have checked ${counted(checkedCount(), "frame")} of this video.`
+    : "No frame of this video is checked yet. Press Enter on those in which every object is right.";
   const choice = await ask("Export labels", [
-    make("p", {}, `You have checked ${counted(checkedCount(), "frame")} of this video.${others}`),
+    make("p", { className: checkedCount() ? "" : "note" }, standing + others),
     make(
       "p",
       { className: "quiet" },
@@ -22,7 +25,7 @@ export async function exportLabels() {
       "label",
       {},
       make("input", { type: "checkbox", name: "unchecked" }),
-      "Also export unchecked frames that have masks, with any mistakes in them",
+      "Also export unchecked frames that have masks, mistakes and all",
     ),
   ], { confirm: "Export" });
   if (choice) await write("export", { unchecked: "unchecked" in choice }, "Exported");
@@ -36,10 +39,12 @@ async function write(path, request, done) {
   });
   try {
     const { summary, folder, warnings, commands } = await post(path, request);
-    const originals = path === "save" ? " The original tracks are as they were." : "";
+    const more = path === "save"
+      ? " The measurements are in its folder measures. The original tracks are as they were."
+      : "";
     tell(
       done,
-      make("p", {}, `Wrote ${summary} to `, make("code", {}, folder), `.${originals}`),
+      make("p", {}, `Wrote ${summary} to `, make("code", {}, folder), `.${more}`),
       ...warnings.map((warning) => make("p", { className: "note" }, warning)),
       make("p", {}, "Next, in a terminal, in the folder where you started mmvis label:"),
       ...commands.flatMap(copyable),
@@ -53,8 +58,9 @@ function copyable([purpose, line]) {
   const button = make("button", { type: "button" }, "Copy");
   button.onclick = () =>
     navigator.clipboard.writeText(line).then(() => button.textContent = "Copied");
+  const words = line.split(" ").flatMap((word) => [" ", make("span", {}, word)]).slice(1);
   return [
     make("p", { className: "quiet" }, purpose),
-    make("div", { className: "command" }, make("code", {}, line), button),
+    make("div", { className: "command" }, make("code", {}, ...words), button),
   ];
 }

@@ -15,10 +15,17 @@ const commands = {
   ...COMMANDS,
   help: { about: "How it works, and all keys", key: "?", run: showHelp },
 };
-const KEY_NAMES = { " ": "Space", "ArrowLeft": "←", "ArrowRight": "→", "=": "+" };
+const KEY_NAMES = {
+  " ": "Space",
+  "ArrowLeft": "←",
+  "ArrowRight": "→",
+  "ArrowUp": "↑",
+  "ArrowDown": "↓",
+  "=": "+",
+};
 
 const isPossible = (command) =>
-  command === commands.help || (state.shown && (command.can?.() ?? true));
+  command === commands.help || (state.shown && (!command.can || command.can()));
 
 async function run(command) {
   try {

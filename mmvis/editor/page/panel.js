@@ -1,13 +1,13 @@
 // The panel at the side: the objects, the selected one, and carrying.
 
-import { describe, pick } from "./actions.js";
+import { beginFrame, describe, pick } from "./actions.js";
 import { $, icon, make, swatch } from "./dom.js";
-import { goTo } from "./frames.js";
 import {
   colourOf,
   flagsAt,
   isCarrying,
   isChecked,
+  listed,
   maskOf,
   nameOf,
   numberOf,
@@ -15,8 +15,6 @@ import {
   watch,
 } from "./state.js";
 import { counted, FLAGS, roughly } from "./words.js";
-
-const MOST_LISTED = 100; // Of more objects, only those of the frame are listed.
 
 function standing(number, flags) {
   const [mask, flag] = [maskOf(number), flags.find(({ object }) => object === number)];
@@ -32,15 +30,13 @@ function standing(number, flags) {
 function listObjects() {
   const { overview: { objects }, shown, selected } = state;
   const flags = shown ? flagsAt(shown.frame) : [];
-  const isListed = ({ number }) =>
-    objects.size <= MOST_LISTED || number === selected || maskOf(number);
-  const items = [...objects.values()].filter(isListed).map(({ number, category }) =>
+  const items = listed().map((number) =>
     make(
       "li",
       { ariaSelected: String(number === selected), onpointerdown: () => pick(number) },
       swatch(colourOf(number)),
       make("span", {}, nameOf(number)),
-      make("span", { className: "quiet" }, category),
+      make("span", { className: "category" }, objects.get(number).category),
       standing(number, flags),
     )
   );
@@ -91,7 +87,7 @@ function listVaried() {
   $("#varied").hidden = !state.varied;
   const buttons = (state.varied ?? []).map((frame) => {
     const ariaPressed = String(frame === state.frame);
-    const properties = { ariaPressed, title: "Go to this frame", onclick: () => goTo(frame) };
+    const properties = { ariaPressed, title: "Go to this frame", onclick: () => beginFrame(frame) };
     return make("button", properties, ...isChecked(frame) ? [icon("check")] : [], numberOf(frame));
   });
   $("#varied").replaceChildren(...buttons);

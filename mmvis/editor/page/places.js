@@ -48,7 +48,9 @@ async function askScale(points) {
 async function askName({ kind, radius }, points) {
   const [word, key] = kind === "line" ? ["line", "lines"] : ["zone", "zones"];
   const earlier = state.overview.places[key] ?? [];
-  const name = field("Name", { name: "name", value: `${word} ${earlier.length + 1}` });
+  let number = earlier.length + 1;
+  while (earlier.some(({ name }) => name === `${word} ${number}`)) number++;
+  const name = field("Name", { name: "name", value: `${word} ${number}` });
   const given = await ask(`Name the ${word}`, [name], { confirm: "Add" });
   const shapes = {
     line: { points },

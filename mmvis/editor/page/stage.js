@@ -19,6 +19,8 @@ function draw() {
   pen.fillStyle = themed("raised");
   if (shown.picture) pen.drawImage(shown.picture, 0, 0);
   else pen.fillRect(0, 0, video.width, video.height);
+  Object.assign(pen, { strokeStyle: themed("edge"), lineWidth: 1 / camera.scale });
+  pen.strokeRect(0, 0, video.width, video.height); // Dark footage would melt into the page.
   for (const mask of masks) drawMask(pen, mask);
   pen.restore();
 

@@ -2,6 +2,8 @@
 
 import { FLAGS } from "./words.js";
 
+const MOST_LISTED = 100; // Of more objects, only those of the frame are listed.
+
 export const state = {
   link: "up", // to the server; or "gone", or "denied"
   outline: null, // what was opened
@@ -61,6 +63,22 @@ export const maskOf = (number) => state.shown?.masks.find((mask) => mask.object 
 export const nameOf = (number) => state.overview.objects.get(number)?.name || String(number);
 export const checkedCount = () => state.overview.checked.reduce((n, x) => n + x.stop - x.start, 0);
 export const isCarrying = () => Boolean(state.status?.carrying?.running);
+
+/** For a sentence, after the word "object". */
+export const called = (number) =>
+  state.overview.objects.get(number)?.name ? `“${nameOf(number)}”` : String(number);
+
+export const isSeen = ({ kind }) => kind === "hand" || kind === "model";
+
+/** The objects of which this frame says nothing, not even that they are absent. */
+export const unmarked = () => [...state.overview.objects.keys()].filter((x) => !maskOf(x));
+
+export function listed() {
+  const { overview: { objects }, selected } = state;
+  return [...objects.keys()].filter((x) =>
+    objects.size <= MOST_LISTED || x === selected || maskOf(x)
+  );
+}
 
 /** The newest first, and of those the weightiest, as FLAGS lists them. */
 export function flagsAt(frame) {

@@ -7,7 +7,11 @@ export const FLAGS = {
     "may be another animal from here on",
     "Step back to compare, and swap it here if so.",
   ],
-  vanish: ["lost or found", "vanishes or appears here", "Join it to its other part, or redraw it."],
+  vanish: [
+    "lost or found",
+    "vanishes or appears here",
+    "If it is in sight, redraw it where it is missing, or join it to its other part.",
+  ],
   merge: ["overlaps", "lies on another object", "Redraw whichever is on the wrong animal."],
   jump: ["jumps", "jumps here", "If it lands on another animal, swap or redraw it."],
   size: ["changes size", "changes its size here", "Redraw it if it has gained or lost a part."],
