@@ -11,14 +11,18 @@ from numpy.typing import NDArray
 
 from mmvis.labels.prompts import Box, Point, Prompt, box_around
 from mmvis.masks import rle
-from mmvis.prompts.protocol import Answer, Bitmap, Hint, Promptable
+from mmvis.prompts.protocol import Answer, Bitmap, Graded, Hint, Promptable
 from mmvis.video.frames import Frame
 
 SMALL = 1 / 16  # of the frame's long side. A crop is chosen to make an object at least so long.
+THIN = (
+    1 / 12
+)  # of that side. A box's mask has few of the model's pixels across it if it is thinner.
 LEAST_CROP = 256  # pixels, at which the model's masks are as fine as the frame
 UNSURE = 0.5  # A click that the model is less sure of may be on something too small for it to see.
 MOST_OFF = 3  # negative clicks. With 13, the masks of 14 fish fell apart.
 SPECK = 0.05  # of a mask's largest part
+_FAVOUR = 0.25  # the power of its area by which a mask's claim to a pixel is divided
 _AT_ONCE = 16  # masks of a whole frame
 
 
@@ -48,6 +52,7 @@ class _Patch(NamedTuple):
     window: _Window
     mask: Bitmap
     confidence: float
+    strength: NDArray[np.uint8]
 
     def covers(self, point: Point) -> bool:
         x, y = math.floor(point[0]) - self.window.left, math.floor(point[1]) - self.window.top
@@ -60,14 +65,14 @@ def outline(
     """The pixels that are `taken` go to no object. One that gets no pixel has no outline."""
     whole = _Window(0, 0, frame.shape[1], frame.shape[0])
     # A click does not tell its object's size, so it is first tried on the whole frame.
-    small = {key: box for key, (box, _) in prompts.items() if box and _crop_side(box, whole)}
+    small = {key: box for key, (box, _) in prompts.items() if box and _is_thin(box, whole)}
     patches = _ask(model, frame, whole, prompts, [key for key in prompts if key not in small])
     for key, (box, points) in prompts.items():
         if not box:
             patch, around = patches.get(key), box_around(points)
             if not patch or patch.confidence < UNSURE or not patch.covers(points[0]):
-                small |= {key: around} if _crop_side(around, whole) else {}
-            elif _crop_side(both := _union(patch.window, around), whole):
+                small |= {key: around} if _is_small(around, whole) else {}
+            elif _is_small(both := _union(patch.window, around), whole):
                 small[key] = both
     for window, keys in _crops(small, whole):
         for key, patch in _ask(model, frame, window, prompts, keys).items():
@@ -84,17 +89,28 @@ def _union(first: Box, second: Box) -> Box:
     return box_around([first[:2], first[2:], second[:2], second[2:]])
 
 
-def _crop_side(box: Box, whole: _Window) -> int | None:
-    """None if the object is not small, or if a crop would not magnify it twice."""
-    length, longest = max(box[2] - box[0], box[3] - box[1]), max(whole)
-    if length >= SMALL * longest or longest < 2 * LEAST_CROP:
-        return None
-    return round(min(max(length / SMALL, LEAST_CROP), longest / 2))
+def _sides(box: Box) -> tuple[float, float]:
+    return box[2] - box[0], box[3] - box[1]
+
+
+def _is_small(box: Box, whole: _Window) -> bool:
+    """In a small frame nothing is, as a crop would not magnify it twice."""
+    return max(whole) >= 2 * LEAST_CROP and max(_sides(box)) < SMALL * max(whole)
+
+
+def _is_thin(box: Box, whole: _Window) -> bool:
+    """And short enough for the largest crop, which is half of the frame."""
+    (thickness, length), longest = sorted(_sides(box)), max(whole)
+    return longest >= 2 * LEAST_CROP and thickness < THIN * longest and length < longest / 3
+
+
+def _crop_side(box: Box, whole: _Window) -> int:
+    return round(min(max(max(_sides(box)) / SMALL, LEAST_CROP), max(whole) / 2))
 
 
 def _crops(boxes: Mapping[int, Box], whole: _Window) -> Iterator[tuple[_Window, list[int]]]:
     """Each crop costs as much as a frame, so it is placed to hold many objects."""
-    sides = {key: _crop_side(box, whole) or 0 for key, box in boxes.items()}
+    sides = {key: _crop_side(box, whole) for key, box in boxes.items()}
     pending = sorted(boxes, key=sides.__getitem__)
     while pending:
         side, (x1, y1, x2, y2) = sides[pending[0]], boxes[pending[0]]
@@ -200,7 +216,10 @@ def _tidied(answer: Answer, hint: Hint, window: _Window) -> _Patch | None:
     corners, sizes = measures[kept, :2], measures[kept, 2:4]
     tight = _Window(*corners.min(axis=0).tolist(), *(corners + sizes).max(axis=0).tolist())
     placed = _Window(*np.add(tight, window[:2] * 2).tolist())
-    return _Patch(placed, kept[parts[tight.pixels]], answer.confidence)
+    strength = answer.strength if isinstance(answer, Graded) else mask.view(np.uint8)
+    return _Patch(
+        placed, kept[parts[tight.pixels]], answer.confidence, strength[tight.pixels].copy()
+    )
 
 
 def _share_out(
@@ -208,18 +227,20 @@ def _share_out(
 ) -> tuple[NDArray[np.int32], list[int]]:
     """Each pixel's owner, as a place from 1 in the list of objects.
 
-    Of two objects with points, the nearer wins. Otherwise the smaller does, as a rider on a horse.
+    Of two objects with points, the nearer wins. Of two with only boxes, the stronger claim does,
+    and the smaller is favoured, as a rider on a horse. Otherwise the smaller wins.
     """
     keys = sorted(patches, key=lambda key: np.count_nonzero(patches[key].mask))
     owners = np.zeros(taken.shape, np.int32)
-    nearest = np.where(taken, np.float32(-1), np.float32(np.inf))  # -1: no other can win it
+    nearest = np.where(taken, np.float32(-np.inf), np.float32(np.inf))  # A box's claim is negative.
     for id_, key in enumerate(keys, 1):
-        (window, mask, _), points = patches[key], prompts[key].points
+        (window, mask, _, strength), points = patches[key], prompts[key].points
         owner, best = owners[window.pixels], nearest[window.pixels]
         rows, columns = (axis + 0.5 for axis in np.ogrid[window.pixels])
-        distance = np.full(mask.shape, np.inf if points else -1, np.float32)
+        claim = strength / np.float32(-(np.count_nonzero(mask) ** _FAVOUR))
+        distance = np.full(mask.shape, np.inf, np.float32) if points else claim
         for x, y in points:
             np.minimum(distance, np.hypot(columns - x, rows - y), out=distance)
-        won = mask & (distance < best if points else np.isinf(best))
+        won = mask & (distance < best) & (bool(points) | (best < 0) | np.isinf(best))
         owner[won], best[won] = id_, distance[won]
     return owners, keys

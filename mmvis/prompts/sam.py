@@ -9,10 +9,11 @@ import torch.nn.functional as F
 from mmvis.ops.device import Compute
 from mmvis.prompts.carrying import Carrier, batches
 from mmvis.prompts.network import BOTTOM_RIGHT, OFF, ON, TOP_LEFT, Encoding, Network
-from mmvis.prompts.protocol import Answer, Hint, Step
+from mmvis.prompts.protocol import Answer, Graded, Hint, Step
 from mmvis.video.frames import Frame
 
 _SURE = 10.0  # the logit of a pixel of an earlier mask
+_STEPS = 8  # of strength in a logit
 
 
 class Sam:
@@ -58,8 +59,9 @@ class Sam:
             (2 * torch.cat(earlier) - 1) * _SURE if earlier else None,
             ambiguous=len(points[0]) == 1 and not earlier,
         )
-        found = F.interpolate(decoded.logits, (height, width), mode="bilinear")[:, 0] > 0
-        return [*map(Answer, found.cpu().numpy(), decoded.confidence.tolist())]
+        logits = F.interpolate(decoded.logits * _STEPS, (height, width), mode="bilinear")[:, 0]
+        strength = logits.ceil_().clamp_(0, 255).byte().cpu().numpy()
+        return [*map(Graded, strength, decoded.confidence.tolist())]
 
 
 def _points(hint: Hint) -> list[tuple[float, float, int]]:

@@ -4,7 +4,7 @@ import pytest
 from mmvis.labels.prompts import Prompt
 from mmvis.masks import rle
 from mmvis.prompts.outlining import MOST_OFF, outline
-from mmvis.prompts.protocol import Answer
+from mmvis.prompts.protocol import Answer, Graded
 from tests.prompts.stand_in import StandIn
 
 
@@ -77,6 +77,29 @@ def test_the_smaller_box_wins_and_a_drawn_mask_is_left_whole():
     prompts = [Prompt(boxes[0]), Prompt(boxes[1]), Prompt(boxes[3])]
     found = masks_of(StandIn(), frame, prompts, drawn | hidden)
     assert np.array_equal(found, [horse & ~rider & ~drawn, rider])
+
+
+def test_a_box_behind_another_yields_the_pixels_that_it_claims_weakly():
+    frame, (front, behind) = painted([(10, 10, 60, 90), (40, 20, 80, 80)])
+
+    class Overlapping(StandIn):
+        def segment(self, encoded, hints):
+            claims = np.uint8([80 * front, np.where(front, 20, 80) * behind])
+            return [Graded(claim, 0.9) for claim in claims]
+
+    found = masks_of(Overlapping(), frame, [Prompt((10, 10, 60, 90)), Prompt((40, 20, 80, 80))])
+    assert np.array_equal(found, [front, behind & ~front])
+
+
+@pytest.mark.parametrize(
+    ("width", "height", "shape"),
+    [(30, 200, (400, 400)), (90, 90, (500, 800)), (30, 300, (500, 800))],
+)
+def test_a_thin_box_gets_a_crop_if_it_fits_one(width, height, shape):
+    boxes = [(300, 100, 300 + width, 100 + height)]
+    (frame, masks), model = painted(boxes, (800, 500)), Watched()
+    assert np.array_equal(masks_of(model, frame, [Prompt(boxes[0])]), masks)
+    assert model.shapes == [shape]
 
 
 def test_a_mask_loses_its_specks_and_what_lies_outside_its_box():
