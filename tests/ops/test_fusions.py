@@ -9,6 +9,7 @@ from mmvis.ops.convolve import convolve, twin
 from mmvis.ops.fold import fold_norm
 from mmvis.ops.normalise import normalise
 from mmvis.ops.planes import as_planes
+from mmvis.ops.rectified_dot import rectified_dot
 from mmvis.ops.stem import stem
 from tests.support import TOLERANCES, compute_on, on_each_device, relative_error
 
@@ -138,6 +139,20 @@ def test_as_planes(device, dtype, shape):
     planes.backward(gradient)
     assert planes.is_contiguous() and torch.equal(planes, maps)
     assert torch.equal(ours.grad, gradient)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("shape", [(3, 100, 256), (2, 7, 264), (4, 36, 8), (2, 9, 5)])
+def test_rectified_dot(device, dtype, shape):
+    tensors = [eighths(*shape), eighths(shape[2]) + 1 / 16, eighths(*shape[::2])]
+    ours, (x, bias, weights) = leaves(tensors, device, [dtype] * 3)
+    dots, expected = rectified_dot(*ours), ((x + bias).relu() * weights[:, None]).sum(2)
+    assert dots.dtype.itemsize >= 4 and relative_error(dots, expected) < TOLERANCES[dtype]
+    gradient = torch.randn(shape[:2]).to(dtype).double()
+    dots.backward(gradient.to(dots))
+    expected.backward(gradient)
+    for tensor, reference in zip(ours, (x, bias, weights), strict=True):
+        assert relative_error(tensor.grad, reference.grad) < TOLERANCES[dtype]
 
 
 def test_a_nan_passes_the_relu(device):

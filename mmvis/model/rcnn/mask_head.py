@@ -12,6 +12,7 @@ from mmvis.model.rcnn.boxes import sides, snap_to_pixels
 from mmvis.model.rcnn.extra_heads import Regions, Targets
 from mmvis.model.rcnn.rois import Rois
 from mmvis.ops.convolve import convolve
+from mmvis.ops.rectified_dot import rectified_dot
 from mmvis.ops.streams import ahead
 
 
@@ -43,21 +44,19 @@ class MaskHead(nn.Module):
         x = features.flatten(0, 1)
         for conv in self.convs:
             x = conv(x, relu=True)
-        x = convolve(x, *ahead(self._upsampling), relu=True).permute(0, 2, 3, 1)
-        assert self.predictor.bias is not None
+        x = convolve(x, ahead(self._upsampling), None).permute(0, 2, 3, 1)
+        assert self.upsample.bias is not None and self.predictor.bias is not None
         # A product with one-hot rows, unlike indexing, sums its gradient in a fixed order.
         classes = torch.arange(self.predictor.out_channels, device=x.device)
         rows = (labels.reshape(-1, 1) == classes).float()
         weight, bias = rows @ self.predictor.weight.flatten(1), (rows * self.predictor.bias).sum(1)
-        logits = torch.bmm(x.unflatten(3, (4, -1)).flatten(1, 3), weight[..., None]).float()
-        logits = (logits + bias.view(-1, 1, 1)).view(*x.shape[:3], 2, 2).transpose(2, 3)
+        logits = rectified_dot(x.unflatten(3, (4, -1)).flatten(1, 3), self.upsample.bias, weight)
+        logits = (logits + bias[:, None]).view(*x.shape[:3], 2, 2).transpose(2, 3)
         return logits.reshape(*labels.shape, 2 * x.shape[1], 2 * x.shape[2])
 
-    def _upsampling(self) -> tuple[Tensor, Tensor]:
+    def _upsampling(self) -> Tensor:
         """The transposed convolution as a 1x1 one, whose outputs are a cell's 2x2 finer cells."""
-        assert self.upsample.bias is not None
-        weight = self.upsample.weight.permute(2, 3, 1, 0).flatten(0, 2).contiguous()
-        return weight[..., None, None], self.upsample.bias.repeat(4)
+        return self.upsample.weight.permute(2, 3, 1, 0).flatten(0, 2).contiguous()[..., None, None]
 
     def losses(self, regions: Regions, targets: Targets) -> dict[str, Tensor]:
         logits = regions.mask_logits
