@@ -21,13 +21,13 @@ Timer = Callable[[Work], float]
 MATRIX = "Matrix kernels"
 _GROUPS = {
     MATRIX: "xmma|nvjet|cutlass|gemm|gemv|cudnn|splitK",
-    "Bias, residual, ReLU and pooling": "^activate_",
+    "Bias, residual, ReLU and pooling": "^activate_|^rectified_dot",
     "Folding the norms": "^fold_",
     "RoIAlign": "^roi_align_",
-    "Top-k, sorting and NMS": "topk|[sS]ort|^nms",
+    "Choosing boxes": "topk|[sS]ort|^nms|^thin_|^best_|^match_boxes|^highest_ious|^random_keys",
     "Optimizer": "FusedSgd|NormTwo",
     "Sums of gradients": "Functor_add|reduce_kernel|BinaryOpListAlpha",
-    "Copies and casts": "[cC]opy|Memcpy|Memset|Fill",
+    "Copies and casts": "[cC]opy|Memcpy|Memset|Fill|^planes_",
     "Other small kernels": "",
 }
 

@@ -150,7 +150,9 @@ class Bench:
     def step_floor(self, changes: Mapping[str, object]) -> Figures:
         config = self.config(changes)
         compute = Compute.choose(config.precision, config.cudnn_benchmark)
-        step = TrainStep(timing.new_model(config), StepSettings.of(config), compute, World())
+        model, settings = timing.new_model(config), StepSettings.of(config)
+        # A graph's kernels overlap, and each then seems to take longer.
+        step = TrainStep(model, settings, compute, World(), graphs=False)
         batch = collate(self.pairs.load(0, 0), 32, compute.gpu)
         times = kernels.breakdown(lambda: step([batch], 1e-5))
         return {"ms": times.pop(kernels.MATRIX)} | {f"ms: {kind}": x for kind, x in times.items()}
