@@ -1,17 +1,14 @@
 // The two greedy choices of a detector. All threads of a block make each one together.
 #pragma once
 
+#include "boxes.cuh"
+
 constexpr int kWarp = 32;
 constexpr unsigned kWholeWarp = 0xffffffffu;
 
-// Boxes are (x1, y1, x2, y2) in the fields (x, y, z, w).
 __device__ bool overlaps(float4 a, float4 b, float threshold) {
-  const float width = fmaxf(fminf(a.z, b.z) - fmaxf(a.x, b.x), 0.f);
-  const float height = fmaxf(fminf(a.w, b.w) - fmaxf(a.y, b.y), 0.f);
-  // __fmul_rn keeps the products from fusing with the sums, so that this rounds as a CPU does.
-  const float shared = __fmul_rn(width, height);
-  const float areas = __fmul_rn(a.z - a.x, a.w - a.y) + __fmul_rn(b.z - b.x, b.w - b.y);
-  return shared > 0 && shared / (areas - shared) > threshold;
+  const Overlap areas(a, b);
+  return areas.shared > 0 && areas.shared / areas.either > threshold;
 }
 
 // Non-maximum suppression of boxes in order of falling score. On entry `keep` marks the candidates,

@@ -1,6 +1,8 @@
 // Matches boxes to the true objects, and gives the random keys by which they are sampled.
 //
-// Boxes are (x1, y1, x2, y2) in the fields (x, y, z, w). blockIdx.y is the image.
+// blockIdx.y is the image.
+
+#include "boxes.cuh"
 
 constexpr int kThreads = 256;
 
@@ -12,17 +14,12 @@ struct Problem {
   float* highest;        // [images, objects]: each object's best IoU with any box
   int count, objects, boxes_step;
 
-  // -1 for a box that is not eligible. __fmul_rn keeps the products from fusing with the sums, so
-  // that this rounds as a CPU does, and alike in both kernels.
+  // -1 for a box that is not eligible.
   __device__ float iou(int object, int box) const {
-    const float4 a = truths[blockIdx.y * objects + object];
-    const float4 b = boxes[(long long)blockIdx.y * boxes_step + box];
-    const float width = fmaxf(fminf(a.z, b.z) - fmaxf(a.x, b.x), 0.f);
-    const float height = fmaxf(fminf(a.w, b.w) - fmaxf(a.y, b.y), 0.f);
-    const float shared = __fmul_rn(width, height);
-    const float areas = __fmul_rn(a.z - a.x, a.w - a.y) + __fmul_rn(b.z - b.x, b.w - b.y);
+    const Overlap areas(truths[blockIdx.y * objects + object],
+                        boxes[(long long)blockIdx.y * boxes_step + box]);
     if (!eligible[(long long)blockIdx.y * count + box]) return -1;
-    return shared > 0 ? shared / fmaxf(areas - shared, 1e-12f) : 0;
+    return areas.shared > 0 ? areas.shared / fmaxf(areas.either, 1e-12f) : 0;
   }
 };
 
