@@ -88,7 +88,7 @@ class Carrying:
             return
         with self.project.store.edit("carrying", self.video, self.path[0], self._edit) as edit:
             for number in fresh:
-                mask, confidence = answers[number]
+                mask, confidence = answers[number].mask, answers[number].confidence
                 edges = rle.from_bitmap(mask)
                 self.document.set_mask(number, frame, edges, Origin.CARRIED, score=confidence)
                 if len(edges):  # No one has seen this mask yet.

@@ -11,13 +11,11 @@ from numpy.typing import NDArray
 
 from mmvis.labels.prompts import Box, Point, Prompt, box_around
 from mmvis.masks import rle
-from mmvis.prompts.protocol import Answer, Bitmap, Graded, Hint, Promptable
+from mmvis.prompts.protocol import Answer, Bitmap, Hint, Promptable
 from mmvis.video.frames import Frame
 
 SMALL = 1 / 16  # of the frame's long side. A crop is chosen to make an object at least so long.
-THIN = (
-    1 / 12
-)  # of that side. A box's mask has few of the model's pixels across it if it is thinner.
+THIN = 1 / 12  # of that side. A thinner box has few of the model's pixels across it.
 LEAST_CROP = 256  # pixels, at which the model's masks are as fine as the frame
 UNSURE = 0.5  # A click that the model is less sure of may be on something too small for it to see.
 MOST_OFF = 3  # negative clicks. With 13, the masks of 14 fish fell apart.
@@ -216,7 +214,7 @@ def _tidied(answer: Answer, hint: Hint, window: _Window) -> _Patch | None:
     corners, sizes = measures[kept, :2], measures[kept, 2:4]
     tight = _Window(*corners.min(axis=0).tolist(), *(corners + sizes).max(axis=0).tolist())
     placed = _Window(*np.add(tight, window[:2] * 2).tolist())
-    strength = answer.strength if isinstance(answer, Graded) else mask.view(np.uint8)
+    strength = mask.view(np.uint8) if answer.strength is None else answer.strength
     return _Patch(
         placed, kept[parts[tight.pixels]], answer.confidence, strength[tight.pixels].copy()
     )

@@ -1,7 +1,7 @@
 """What is asked of a model that makes masks from clicks. Frames are BGR, and places are pixels."""
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol, Self, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,17 +25,8 @@ class Hint(NamedTuple):
 class Answer(NamedTuple):
     mask: Bitmap  # empty where the object is absent
     confidence: float  # from 0 to 1: the model's own estimate of the mask's IoU
-
-
-class Graded(Answer):
-    """An answer that also says how strongly it claims each pixel: from 1 in the mask, or 0."""
-
-    strength: NDArray[np.uint8]
-
-    def __new__(cls, strength: NDArray[np.uint8], confidence: float) -> Self:
-        answer = super().__new__(cls, strength > 0, confidence)
-        answer.strength = strength
-        return answer
+    # How strongly it claims each pixel, if the model says: from 1 in the mask, and 0 outside.
+    strength: NDArray[np.uint8] | None = None
 
 
 class Step(NamedTuple):

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from mmvis.ops.device import Compute
 from mmvis.prompts.carrying import Carrier, batches
 from mmvis.prompts.network import BOTTOM_RIGHT, OFF, ON, TOP_LEFT, Encoding, Network
-from mmvis.prompts.protocol import Answer, Graded, Hint, Step
+from mmvis.prompts.protocol import Answer, Hint, Step
 from mmvis.video.frames import Frame
 
 _SURE = 10.0  # the logit of a pixel of an earlier mask
@@ -61,7 +61,7 @@ class Sam:
         )
         logits = F.interpolate(decoded.logits * _STEPS, (height, width), mode="bilinear")[:, 0]
         strength = logits.ceil_().clamp_(0, 255).byte().cpu().numpy()
-        return [*map(Graded, strength, decoded.confidence.tolist())]
+        return [*map(Answer, strength > 0, decoded.confidence.tolist(), strength)]
 
 
 def _points(hint: Hint) -> list[tuple[float, float, int]]:

@@ -4,7 +4,7 @@ import pytest
 from mmvis.labels.prompts import Prompt
 from mmvis.masks import rle
 from mmvis.prompts.outlining import MOST_OFF, outline
-from mmvis.prompts.protocol import Answer, Graded
+from mmvis.prompts.protocol import Answer
 from tests.prompts.stand_in import StandIn
 
 
@@ -85,7 +85,7 @@ def test_a_box_behind_another_yields_the_pixels_that_it_claims_weakly():
     class Overlapping(StandIn):
         def segment(self, encoded, hints):
             claims = np.uint8([80 * front, np.where(front, 20, 80) * behind])
-            return [Graded(claim, 0.9) for claim in claims]
+            return [Answer(claim > 0, 0.9, claim) for claim in claims]
 
     found = masks_of(Overlapping(), frame, [Prompt((10, 10, 60, 90)), Prompt((40, 20, 80, 80))])
     assert np.array_equal(found, [front, behind & ~front])

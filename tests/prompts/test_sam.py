@@ -230,5 +230,5 @@ def test_the_real_model_finds_a_disc_and_follows_it():
     ]
     [clicked] = model.segment(model.encode(video[0]), [Hint(on=((90, 100),))])
     _, carried = model.propagate([Step(video[0], {4: clicked.mask}), Step(video[1])])
-    for (mask, confidence), disc in zip((clicked, carried[4]), discs, strict=True):
+    for (mask, confidence, _), disc in zip((clicked, carried[4]), discs, strict=True):
         assert (mask & disc).sum() / (mask | disc).sum() > 0.9 and confidence > 0.8
