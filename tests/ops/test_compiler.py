@@ -22,7 +22,21 @@ def test_compile_sh_builds_every_kernel(tmp_path):
     chosen = {"TORCH_CUDA_ARCH_LIST": "7.5;9.0+PTX", "PYTHON": sys.executable}
     subprocess.run(["bash", ROOT / "compile.sh"], env=os.environ | chosen, check=True)
     built = {tuple(path.name.split("-")[::2]) for path in (tmp_path / "kernels").iterdir()}
-    sources = {"nms", *(path.stem for path in (ROOT / "csrc").glob("*.cu"))}
+    sources = (
+        "activate",
+        "assign",
+        "detect",
+        "fold",
+        "layer_norm",
+        "nms",
+        "normalise",
+        "paste",
+        "planes",
+        "rectified_dot",
+        "resize",
+        "roi_align",
+        "sampling",
+    )
     assert built == {(source, target) for source in sources for target in ("sm_75", "sm_90")}
 
 

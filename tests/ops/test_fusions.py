@@ -155,6 +155,13 @@ def test_rectified_dot(device, dtype, shape):
         assert relative_error(tensor.grad, reference.grad) < TOLERANCES[dtype]
 
 
+def test_a_nan_passes_the_stem(device):
+    images = torch.zeros(1, 3, 8, 8, device=device)
+    images[0, 0, 0, 0] = torch.nan
+    pooled = stem(images, torch.ones(8, 3, 7, 7, device=device), torch.zeros(8, device=device))
+    assert pooled[0, :, 0, 0].isnan().all()
+
+
 def test_a_nan_passes_the_relu(device):
     x = torch.full((1, 8, 1, 1), torch.nan, device=device)
     assert activate(x, torch.zeros(8, device=device), relu=True).isnan().all()
