@@ -1,10 +1,4 @@
-"""One-to-one assignment."""
-
-from functools import cache
-from importlib import import_module
-from importlib.machinery import ExtensionFileLoader, PathFinder
-from importlib.util import find_spec, module_from_spec
-from typing import Any
+"""One-to-one assignment. SciPy takes half a second to import, so that waits until it is needed."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,20 +6,9 @@ from numpy.typing import ArrayLike, NDArray
 
 def best_pairs(gains: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The rows and columns of the pairs with the largest sum; as many as the shorter side has."""
-    return _solver().linear_sum_assignment(gains, maximize=True)
+    from scipy.optimize import linear_sum_assignment
 
-
-@cache
-def _solver() -> Any:
-    """SciPy's own, without the rest of scipy.optimize if it can be: that takes a second to load."""
-    package = find_spec("scipy.optimize")
-    folders = package.submodule_search_locations if package else None
-    spec = PathFinder.find_spec("scipy.optimize._lsap", folders or [])
-    if spec is None or not isinstance(spec.loader, ExtensionFileLoader):
-        return import_module("scipy.optimize")
-    module = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return linear_sum_assignment(gains, maximize=True)
 
 
 def best_sum(rows: NDArray[np.int64], columns: NDArray[np.int64], gains: NDArray[np.int64]) -> int:
