@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import write_bytes
 from mmvis.base.logs import quiet
 from mmvis.base.names import as_text
 from mmvis.base.paths import LABELS
 from mmvis.editor.document import Snapshot
-from mmvis.editor.outputs import Written, command, counted, drafting, next_folder
+from mmvis.editor.outputs import Written, command, drafting, next_folder
 from mmvis.editor.project import Project
 from mmvis.editor.rows import Rows, model_labelled, present
 from mmvis.labels.converters.clips import Clip, FrameKey, Options, Source

@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import atomic_write, read_text, write_bytes, write_json
 from mmvis.base.logs import kept_warnings, quiet
 from mmvis.base.names import as_text
 from mmvis.base.paths import RESULTS, TABLE, VIDEO_LIST, VIDEO_TABLE
 from mmvis.base.tables import cell, marked, to_csv, unguarded
 from mmvis.editor.document import ALL, Snapshot
-from mmvis.editor.outputs import Written, command, counted, drafting, next_folder
+from mmvis.editor.outputs import Written, command, drafting, next_folder
 from mmvis.editor.project import Project
 from mmvis.editor.rows import by_tracking, present
 from mmvis.inference.outputs.table import HEADER

@@ -34,7 +34,3 @@ def drafting(folder: Path) -> Iterator[tuple[Path, Path]]:
 
 def command(*words: object) -> str:
     return shlex.join(["mmvis", *map(as_text, words)])
-
-
-def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"
