@@ -168,8 +168,8 @@ def _from_hub(name: str) -> Path:
         urls = (f"https://huggingface.co/{repository}/resolve/main/{file}" for file in needed)
         raise DownloadError(
             f"Cannot download hf://{name}: {cause}. Where there is a network, fetch "
-            f"{' and '.join(urls)} and save that in the folder {(by_hand / files[0]).parent}, or "
-            f"run `mmvis fetch hf://{name}` on a node that shares this one's home."
+            f"{' and '.join(urls)} into the folder {(by_hand / files[0]).parent}. On a cluster, "
+            f"you can instead run `mmvis fetch hf://{name}` on a login node."
         ) from None
 
 

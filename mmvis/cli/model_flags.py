@@ -35,7 +35,7 @@ def add_model_flags(parser: ArgumentParser) -> None:
         "max_objects",
         type=count,
         metavar="N",
-        help="most objects in a frame (default: the model's own, which track raises for --count)",
+        help="most objects in a frame (default: the model's own, or more for track --count)",
     )
     add_flag(
         parser,

@@ -95,7 +95,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="H:MM:SS",
         help="save and stop shortly before this much time has passed",
     )
-    add_flag(parser, "fps", type=frame_rate, help="frame rate of folders of frames")
+    add_flag(parser, "fps", type=frame_rate, help="frame rate of footage that states none")
     add_flag(parser, "device", help="cpu, cuda or cuda:N (default: the GPU if there is one)")
     add_model_flags(parser)
     add_ranks(parser)

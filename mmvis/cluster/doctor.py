@@ -62,6 +62,8 @@ def _describe(machine: Machine) -> dict[str, str]:
     }
     for index, gpu in enumerate(machine.gpus):
         rows[f"GPU {index}"] = f"{gpu.name}, sm_{gpu.architecture}, {gpu.gib:.0f} GiB"
+    if not machine.gpus:
+        rows["GPU"] = "none, so the work runs on the CPU"
     if machine.torch_cuda:
         try:
             rows["cuDNN"] = str(torch.backends.cudnn.version())

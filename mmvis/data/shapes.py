@@ -128,8 +128,9 @@ def _video(rng: Generator, length: int = LENGTH) -> Painted:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path, nargs="?", default=Path("data/shapes"))
+    parser = argparse.ArgumentParser("python -m mmvis.data.shapes", description=__doc__)
+    parser.add_argument("out", type=Path, nargs="?", default="data/shapes", help="a folder")
     parser.add_argument("--example", action="store_true", help="as video files and PNG masks")
     args = parser.parse_args()
     (generate_example if args.example else generate)(args.out)
+    print(f"See {args.out}")

@@ -27,6 +27,7 @@ Options = dict[str, object]
 
 
 class Recipe(NamedTuple):
+    title: str
     config: str
     least_steps: int
     always: Options  # over any config of the family
@@ -61,6 +62,7 @@ def _at_least(wanted: Mapping[str, int], config: Config) -> Options:
 
 RECIPES = {
     RCNN: Recipe(
+        "MaskTrack R-CNN",
         PLUS_CONFIG,
         least_steps=1500,
         always={
@@ -73,6 +75,7 @@ RECIPES = {
         make_room=_room_in_rcnn,
     ),
     QUERY: Recipe(
+        "VidEoMT",
         "videomt_small_few_labels",
         least_steps=1200,
         always={"test_cfg.tracker.max_results": None},
@@ -84,7 +87,8 @@ RECIPES = {
 _NEUTRAL = (
     "work_dir", "seed", "precision", "cudnn_benchmark", "log_", "checkpoint_config.",
     "dist_params.", "data.workers_per_gpu", "data.frames_per_gpu", "data.max_bad_frames",
-    "test_cfg.detection.", "data.train.pictures.",
+    "test_cfg.detection.", "data.train.pictures.", "data.train.overhead", "data.train.flip_ratio",
+    "data.train.least_crop", "data.train.colour_jitter",
 )  # fmt: skip
 
 
@@ -100,7 +104,8 @@ def choose_family(
     else:
         family, reason = _favoured(labels)
     other = next(recipe.config for name, recipe in RECIPES.items() if name != family)
-    log.info("The model is %s, since %s. For the other, add --config %s", family, reason, other)
+    title = RECIPES[family].title
+    log.info("The model is %s, since %s. For the other, add --config %s", title, reason, other)
     return family
 
 

@@ -181,7 +181,9 @@ def test_a_time_limit_needs_progress(mmvis, checkpoint, footage, tracked, monkey
     status, _, log = mmvis(*command, 0)
     assert status == 1 and "Allow more time" in log
     monkeypatch.setattr(time, "monotonic", lambda: 1e12 * (len(tracked) > 1))
-    assert mmvis(*command, "1:00:00")[0] == 75 and statuses("o") == {"a": "done", "c": "stopped"}
+    status, _, log = mmvis(*command, "1:00:00")
+    assert status == 75 and statuses("o") == {"a": "done", "c": "stopped"}
+    assert "c was stopped" in log
 
 
 def wait_for(condition, process):

@@ -182,6 +182,7 @@ def test_too_little_room_for_the_count_is_said_at_once(mmvis, export, clip, tmp_
         out = tmp_path / str(count)
         status, _, log = mmvis("track", export("rcnn")[1], video, "--out", out, "--count", count)
         assert status == 0 and ("export it again with --max-objects" in log) == (count == 4)
+        assert "Export the model with more --max-objects" in log and "Raise --max" not in log
 
 
 @pytest.mark.parametrize(

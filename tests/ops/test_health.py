@@ -57,7 +57,8 @@ def test_a_gpu_that_torch_cannot_see_stops_training_and_the_doctor(mmvis, tmp_pa
     status, _, log = mmvis("train", "masktrack_tiny_shapes", "--work_dir", tmp_path)
     assert status == 1 and 'To use the CPU, set CUDA_VISIBLE_DEVICES=""' in log
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert health.survey().gpus == []
+    status, report, _ = mmvis("doctor")
+    assert status == 0 and "runs on the CPU" in report
 
 
 def test_auto_is_fp16_on_a_gpu_without_bf16(monkeypatch):

@@ -137,6 +137,8 @@ def loners(own_shapes):
     [
         (None, {}, "VidEoMT"),
         (None, {"seed": 1, "precision": "fp16"}, "VidEoMT"),
+        (None, {"data.train.overhead": False, "data.train.flip_ratio": 0}, "VidEoMT"),
+        (None, {"data.train.least_crop": 1, "data.train.colour_jitter": 0}, "VidEoMT"),
         (TINY, {}, "MaskRCNN"),
         (None, {"load_from": None}, "MaskRCNN"),
         (None, {"test_cfg.rcnn.max_per_img": 30}, "MaskRCNN"),
@@ -167,7 +169,7 @@ def test_finetune_keeps_the_family_of_a_run_and_of_weights(loners, tmp_path, mmv
 def test_finetune_takes_the_rcnn_for_look_alikes(shapes, tmp_path, mmvis):
     _, out, log = mmvis("finetune", shapes, "--dry-run", "--work-dir", tmp_path / "run")
     assert read_json(out.strip())["model"]["type"] == "MaskRCNN"
-    assert "a typical frame has 2 objects of one class" in log
+    assert "is MaskTrack R-CNN, since a typical frame has 2 objects of one class" in log
 
 
 def test_the_published_recipe_can_do_without_coco(shapes, tmp_path, monkeypatch):

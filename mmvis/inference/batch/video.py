@@ -12,7 +12,7 @@ from mmvis.base.errors import VideoFault, counted
 from mmvis.base.files import Lines, link_or_copy, write_bytes, write_json
 from mmvis.base.locks import locked
 from mmvis.base.logs import kept_warnings, progress_bar
-from mmvis.base.paths import RESULTS, TABLE
+from mmvis.base.paths import RESULTS, TABLE, is_onnx
 from mmvis.distributed.signals import StopRequest
 from mmvis.drawing.overlay import Style
 from mmvis.inference.batch.planning import clear
@@ -72,6 +72,8 @@ class Worker:
         write_json(part / OUTCOME, outcome)
         if outcome.error:
             log.error("%s %s failed: %s", place, video.title, outcome.error)
+        elif outcome.status == "stopped":
+            log.info("%s %s was stopped, and will be tracked from its start.", place, video.title)
         else:
             speed = outcome.frames / (time.perf_counter() - start)
             counts = f"{counted(outcome.tracks, 'track')} in {counted(outcome.frames, 'frame')}"
@@ -92,7 +94,8 @@ class Worker:
         else:
             outcome.status = "stopped"
             return
-        frames = _noting_limit(self._watched(tracked, video.title, count, outcome), video.title)
+        frames = self._watched(tracked, video.title, count, outcome)
+        frames = _noting_limit(frames, video.title, is_onnx(Path(self.record.settings.model)))
         write_frames(frames, self._outputs(video, footage), footage.size, self.model.batch_size)
         if outcome.status == "stopped":
             return
@@ -167,18 +170,16 @@ class Worker:
         return outputs
 
 
-def _noting_limit(frames: Frames, title: str) -> Frames:
+def _noting_limit(frames: Frames, title: str, exported: bool) -> Frames:
     full = 0
     with closing(frames):
         for frame in frames:
             full += frame.full
             yield frame
     if full:
-        log.warning(
-            "%s of %s reached the limit of objects. Raise --max-objects.",
-            counted(full, "frame"),
-            title,
-        )
+        remedy = "Export the model with more" if exported else "Raise"
+        frames_of = f"{counted(full, 'frame')} of {title}"
+        log.warning("%s reached the limit of objects. %s --max-objects.", frames_of, remedy)
 
 
 def _sync(path: Path) -> None:
