@@ -62,7 +62,8 @@ class Graphed:
         recording = self.recordings.get(tuple(tensor.shape for tensor in inputs))
         if recording is None:
             return self._run_and_record([tensor.to(self.device, copy=True) for tensor in inputs])
-        torch._foreach_copy_(recording.inputs, list(inputs), non_blocking=True)
+        if inputs:  # torch refuses empty lists.
+            torch._foreach_copy_(recording.inputs, list(inputs), non_blocking=True)
         recording.graph.replay()
         return recording.outputs
 
