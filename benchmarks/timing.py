@@ -4,7 +4,7 @@ import gc
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, median
@@ -21,6 +21,7 @@ from mmvis.distributed.world import World
 from mmvis.inference.datasets import track_dataset
 from mmvis.inference.outputs.submission import write_results
 from mmvis.inference.predictor import FrameBatch, Memory, Predictor
+from mmvis.inference.side_work import side_processes
 from mmvis.inference.streams import Model
 from mmvis.labels.dataset import Dataset
 from mmvis.model.network import Network
@@ -73,11 +74,11 @@ def time_inference(config: Config, dataset: Dataset, compute: Compute) -> dict[s
     predictor = CountingPredictor(new_model(config), config.data.test, config.data, compute)
     annotations, tracker = dataset.annotations, config.test_cfg.tracker
     first = replace(dataset, annotations=replace(annotations, videos=annotations.videos[:1]))
-    track_dataset(predictor, tracker, first, World())
-    start = time.perf_counter()
-    results = to_results(
-        track_dataset(predictor, tracker, dataset, World()) or [], annotations, tracker
-    )
+    with closing(side_processes(compute.device, World().cores)) as processes:
+        track_dataset(predictor, tracker, first, World(), None, processes)
+        start = time.perf_counter()
+        tracked = track_dataset(predictor, tracker, dataset, World(), None, processes)
+    results = to_results(tracked or [], annotations, tracker)
     write_results(Path(config.work_dir, "results.json"), results)
     seconds = time.perf_counter() - start
     counts = predictor.counts

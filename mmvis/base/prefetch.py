@@ -46,6 +46,12 @@ def prefetch(
         pool.shutdown(cancel_futures=True)
 
 
+def in_lists(items: Iterable[Job], size: int) -> Iterator[list[Job]]:
+    """The last list may be shorter."""
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, size)), [])
+
+
 def read_ahead(items: Iterator[Job], size: int, room: int) -> Generator[list[Job], None, None]:
     """The items in lists of that size, of which a thread of their own makes `room` ahead."""
     with closing(prefetch(lambda _: list(islice(items, size)), repeat(None), 1, room)) as lists:

@@ -34,7 +34,7 @@ class Mark(NamedTuple):
     track: int
     text: str  # Without any, only its trail is drawn.
     box: Sequence[float]
-    mask: rle.Edges | Patch | None
+    mask: rle.Edges | rle.Rle | None
     brief: str | None = None  # where the text finds no room; by default the track's number
     centre: Sequence[float] | None = None  # for its trail; by default that of the box
     trail: Sequence[NDArray[np.float64]] = ()  # lines of points
@@ -70,13 +70,7 @@ def draw(
     caption: str = "",
 ) -> Image:
     """The text is legible at the frame's size, or once that is scaled to `shown_height`."""
-    draw_on(image := frame.copy(), marks, shown_height, style, caption)
-    return image
-
-
-def draw_on(
-    image: Image, marks: Sequence[Mark], shown_height: int | None, style: Style, caption: str
-) -> None:
+    image = frame.copy()
     size = max(_LEAST_TEXT * len(image) / (shown_height or len(image)), min(image.shape[:2]) / 900)
     line = max(1, round(2 * size))
     taken = [_caption(image, caption, size)] if caption else []
@@ -85,13 +79,13 @@ def draw_on(
         cv2.polylines(image, points, False, track_colour(mark.track), line, cv2.LINE_AA, _SHIFT)
     marks = [mark for mark in marks if mark.text]
     boxes = [_around(mark.box, line) for mark in marks]
-    for mark, (x1, y1, x2, y2) in zip(marks, boxes, strict=True):
+    patches = _patches([mark.mask for mark in marks], *image.shape[:2])
+    for mark, patch, (x1, y1, x2, y2) in zip(marks, patches, boxes, strict=True):
         colour, inset = track_colour(mark.track), line // 2
         if mark.mask is not None and style.outlines:
-            outline_mask(image, mark.mask, colour, line)
+            _outline(image, patch, colour, line)
             continue
-        if mark.mask is not None:
-            _tint(image, mark.mask, colour)
+        _tint(image, patch, colour)
         corners = (x1 + inset, y1 + inset), (x2 - 1 - inset, y2 - 1 - inset)
         cv2.rectangle(image, *corners, colour, line)
     placer = TagPlacer([*boxes, *taken], (image.shape[1], image.shape[0]))
@@ -101,6 +95,7 @@ def draw_on(
         tags = [_tag(text, track_colour(mark.track), size, line) for text in texts]
         choice, (x1, y1, x2, y2) = placer.place(box, [tag.shape[1::-1] for tag in tags])
         image[y1:y2, x1:x2] = tags[choice][: len(image) - y1, : image.shape[1] - x1]
+    return image
 
 
 def _caption(image: Image, text: str, size: float) -> Box:
@@ -137,8 +132,8 @@ def _tag(text: str, colour: tuple[int, ...], size: float, line: int) -> Image:
     return tag
 
 
-def _tint(image: Image, mask: rle.Edges | Patch, colour: tuple[int, ...]) -> None:
-    if patch := _patch_of(mask, image):
+def _tint(image: Image, patch: Patch | None, colour: tuple[int, ...]) -> None:
+    if patch:
         part = image[patch.y : patch.y + patch.height, patch.x : patch.x + patch.width]
         cv2.copyTo(cv2.transform(part, _blend(colour)), cv2.transpose(patch.columns()), part)
 
@@ -148,9 +143,13 @@ def _blend(colour: tuple[int, ...]) -> NDArray[np.float64]:
     return np.column_stack([np.eye(3) * (1 - _OPACITY), np.multiply(colour, _OPACITY)])
 
 
-def outline_mask(image: Image, mask: rle.Edges | Patch, colour: tuple[int, ...], line: int) -> None:
+def outline_mask(image: Image, mask: rle.Edges, colour: tuple[int, ...], line: int) -> None:
     """Just outside the mask, so that all of the object stays in sight."""
-    if patch := _patch_of(mask, image):
+    _outline(image, _patches([mask], *image.shape[:2])[0], colour, line)
+
+
+def _outline(image: Image, patch: Patch | None, colour: tuple[int, ...], line: int) -> None:
+    if patch:
         x, y = patch.x - line, patch.y - line
         inside = cv2.transpose(np.pad(patch.columns(), line))
         inside = inside[max(-y, 0) : len(image) - y, max(-x, 0) : image.shape[1] - x]
@@ -159,10 +158,14 @@ def outline_mask(image: Image, mask: rle.Edges | Patch, colour: tuple[int, ...],
         part[cv2.dilate(inside, pen) > inside] = colour
 
 
-def _patch_of(mask: rle.Edges | Patch, image: Image) -> Patch | None:
-    if isinstance(mask, Patch):
-        return mask
-    return Volume(mask, np.array([0, len(mask)]), len(image), image.shape[1]).patches()[0]
+def _patches(
+    masks: Sequence[rle.Edges | rle.Rle | None], height: int, width: int
+) -> list[Patch | None]:
+    """It takes about as many NumPy calls for all of them as for one."""
+    if masks and len(texts := [x["counts"] for x in masks if isinstance(x, dict)]) == len(masks):
+        return Volume.decode(texts, height, width).patches()
+    edges = [rle.EMPTY if x is None else rle.decode(x) if isinstance(x, dict) else x for x in masks]
+    return Volume.join(edges, height, width).patches()
 
 
 def strip(images: Sequence[Image], title: str) -> Image:

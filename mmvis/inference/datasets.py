@@ -1,10 +1,10 @@
 """Tracks every video of a data set."""
 
 import logging
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import groupby, islice, takewhile
+from itertools import cycle, groupby, islice, takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ import numpy as np
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.logs import progress_bar
 from mmvis.base.prefetch import loader_threads, prefetch
+from mmvis.base.processes import NO_PROCESSES, SideProcesses
 from mmvis.checkpoint.classes import map_classes
 from mmvis.config.tracker import AnyTracker
 from mmvis.data.canvas import deferring
@@ -25,7 +26,7 @@ from mmvis.labels.annotations import Annotations, Video
 from mmvis.labels.dataset import Dataset
 from mmvis.tracking.detections import FrameDetections
 from mmvis.tracking.results import TrackedVideo
-from mmvis.tracking.tracks import link_video
+from mmvis.tracking.tracks import link_videos
 from mmvis.video.frames import BadFrames, Frame, Scales, Size
 
 log = logging.getLogger(__name__)
@@ -55,30 +56,32 @@ def track_dataset(
     dataset: Dataset,
     world: World,
     stop: StopRequest | None = None,
+    processes: SideProcesses = NO_PROCESSES,
 ) -> list[TrackedVideo] | None:
     """All videos in the file's order. None if any rank was asked to `stop`."""
-    link = partial(link_video, tracker)
+    link = partial(link_videos, tracker, processes=processes)
     found = detect_dataset(link, predictor, dataset, world, stop)
     return None if found is None else list(map(TrackedVideo, dataset.annotations.videos, found))
 
 
 def detect_dataset(
-    digest: Callable[[Iterator[FrameDetections]], T],
+    digest: Callable[[Iterator[Iterator[FrameDetections]]], Iterable[T]],
     predictor: Predictor,
     dataset: Dataset,
     world: World,
     stop: StopRequest | None = None,
-) -> list[T] | None:
-    """The digest of each video's detections. The ranks share the videos out."""
+) -> list[list[T]] | None:
+    """By video, what `digest` gives for each frame of them all. The ranks share the videos out."""
     videos = dataset.annotations.videos
     share = videos[world.rank :: world.size]
     with world.together(), closing(_detect(predictor, dataset, share, world.cores)) as frames:
         wanted = takewhile(lambda _: not (stop and stop.reason), share)
-        digests = [digest(islice(frames, len(video.file_names))) for video in wanted]
-    shares = world.gather(digests)
-    if sum(map(len, shares)) < len(videos):
+        digests = list(digest(islice(frames, len(video.file_names)) for video in wanted))
+    shares, lengths = world.gather(digests), [len(video.file_names) for video in videos]
+    if sum(map(len, shares)) < sum(lengths):
         return None
-    return [shares[index % world.size][index // world.size] for index in range(len(videos))]
+    turns = cycle(list(map(iter, shares)))
+    return [list(islice(next(turns), length)) for length in lengths]
 
 
 def _detect(

@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mmvis.base.processes import SideProcesses
 from mmvis.drawing.overlay import Mark, Style, caption_of, draw
 from mmvis.masks import rle
-from mmvis.masks.volumes import Patch, Volume
+from mmvis.masks.volumes import Volume
 from mmvis.video.frames import Frame
 
 COLUMNS = (
@@ -52,34 +53,25 @@ class TrackedObject:
         return self._shape[3]
 
     @cached_property
-    def _patch(self) -> Patch | None:
-        return _volume([self]).patches()[0]
-
-    @cached_property
     def _shape(self) -> _Shape:
-        return _shapes(_volume([self]))[0]
+        return _shapes([self.rle])[0]
 
 
-def _volume(objects: Sequence[TrackedObject]) -> Volume:
-    return Volume.decode([found.rle["counts"] for found in objects], *objects[0].rle["size"])
-
-
-def _shapes(masks: Volume) -> list[_Shape]:
-    shapes = zip(masks.areas.tolist(), masks.poses().tolist(), strict=True)
+def _shapes(masks: Sequence[rle.Rle]) -> list[_Shape]:
+    volume = Volume.decode([mask["counts"] for mask in masks], *masks[0]["size"])
+    shapes = zip(volume.areas.tolist(), volume.poses().tolist(), strict=True)
     return [(area, x, y, angle) if area else _EMPTY for area, (x, y, angle) in shapes]
 
 
-def decode_masks(objects: Sequence[TrackedObject], to_draw: bool) -> None:
+def measure_masks(objects: Sequence[TrackedObject], processes: SideProcesses) -> None:
     """Work out at once what these objects, of one video, would each work out when asked.
 
     It takes about as many NumPy calls for all of them as for one.
     """
     if objects:
-        masks = _volume(objects)
-        for found, shape in zip(objects, _shapes(masks), strict=True):
+        shapes = processes.call(_shapes, [found.rle for found in objects])
+        for found, shape in zip(objects, shapes, strict=True):
             vars(found)["_shape"] = shape
-        for found, patch in zip(objects, masks.patches() if to_draw else (), strict=False):
-            vars(found)["_patch"] = patch
 
 
 @dataclass(frozen=True)
@@ -112,7 +104,7 @@ def marks_of(frame: TrackedFrame, with_centres: bool = False) -> list[Mark]:
         centre = found.centroid if with_centres and found.area else None
         box = [round(side, 1) for side in found.box]  # as in the table, which `show` draws from
         text = f"{found.name} {found.track}"
-        marks.append(Mark(found.track, text, box, found._patch, centre=centre))
+        marks.append(Mark(found.track, text, box, found.rle, centre=centre))
     return marks
 
 

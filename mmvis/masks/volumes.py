@@ -56,10 +56,16 @@ class Volume:
         frames = []
         for frame, mask in enumerate(masks):
             try:
-                frames.append(rle.parse(mask, height, width) + frame * height * width)
+                frames.append(rle.parse(mask, height, width))
             except ValueError as error:
                 raise FaultyMask(frame, error) from None
-        return cls(np.concatenate(frames), np.cumsum([0, *map(len, frames)]), height, width)
+        return cls.join(frames, height, width)
+
+    @classmethod
+    def join(cls, masks: Sequence[rle.Edges], height: int, width: int) -> Self:
+        shifted = [edges + frame * height * width for frame, edges in enumerate(masks)]
+        bounds = np.cumsum([0, *map(len, masks)])
+        return cls(np.concatenate([rle.EMPTY, *shifted]), bounds, height, width)
 
     @classmethod
     def decode(cls, texts: Sequence[str], height: int, width: int) -> Self:

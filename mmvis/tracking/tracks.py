@@ -1,7 +1,10 @@
 """How one video's detections become tracks, and how a track gets its class and its score."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Generator, Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import chain
 from typing import Any, Protocol
 
 import msgspec
@@ -9,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mmvis.base.errors import MmvisError, counted
+from mmvis.base.prefetch import in_lists, prefetch
+from mmvis.base.processes import NO_PROCESSES, SideProcesses
 from mmvis.config.plugins import build_plugin
 from mmvis.config.tracker import AnyTracker, SlotTrackerConfig, TrackerConfig
 from mmvis.masks import rle
@@ -47,6 +52,53 @@ def new_tracker(config: AnyTracker) -> Tracker:
 
 def link(tracker: Tracker, found: FrameDetections) -> list[Sighting]:
     """The frame's objects that the tracker keeps, with their tracks."""
+    return _sightings(found, _tracks_of(tracker, found))
+
+
+def link_video(config: AnyTracker, frames: Iterable[FrameDetections]) -> list[list[Sighting]]:
+    return list(link_videos(config, [frames]))
+
+
+def link_videos(
+    config: AnyTracker,
+    videos: Iterable[Iterable[FrameDetections]],
+    processes: SideProcesses = NO_PROCESSES,
+    group: int = 16,
+) -> Generator[list[Sighting], None, None]:
+    """Each frame's objects, of one video after another.
+
+    The online tracker makes many small NumPy calls. So any `processes` run it, on a `group` of
+    frames at a time, while the caller's thread makes the next.
+    """
+    if not processes or not isinstance(config, TrackerConfig):
+        for frames in videos:
+            yield from map(partial(link, new_tracker(config)), frames)
+        return
+    tracker = OnlineTracker(config)
+
+    def groups() -> Iterator[tuple[int, list[FrameDetections]]]:
+        for frames in videos:
+            yield from enumerate(in_lists(frames, group))
+
+    def link_group(numbered: tuple[int, list[FrameDetections]]) -> list[list[Sighting]]:
+        nonlocal tracker
+        number, frames = numbered
+        before = tracker if number else OnlineTracker(config)
+        tracker, tracks = processes.call(_follow, before, frames)
+        return list(map(_sightings, frames, tracks))
+
+    with closing(prefetch(link_group, groups(), 1, room=1)) as linked:
+        yield from chain.from_iterable(linked)
+
+
+def _follow(
+    tracker: OnlineTracker, frames: Iterable[FrameDetections]
+) -> tuple[OnlineTracker, list[list[int]]]:
+    """The tracker as it is after these frames, and their tracks."""
+    return tracker, [_tracks_of(tracker, found) for found in frames]
+
+
+def _tracks_of(tracker: Tracker, found: FrameDetections) -> list[int]:
     tracks = np.asarray(tracker.update(found)).tolist()
     if not _are_tracks(tracks, len(found.scores)):
         raise MmvisError(
@@ -54,15 +106,7 @@ def link(tracker: Tracker, found: FrameDetections) -> list[Sighting]:
             f"{counted(len(found.scores), 'detection')}. It must give each a whole number: a track "
             "from 0, at most once in a frame, or -1."
         )
-    columns = (tracks, found.labels.tolist(), found.scores.tolist())
-    boxes = map(tuple, found.boxes.tolist())
-    sightings = map(Sighting, *columns, boxes, found.masks, found.class_scores)
-    return [sighting for sighting in sightings if sighting.track != DROPPED]
-
-
-def link_video(config: AnyTracker, frames: Iterable[FrameDetections]) -> list[list[Sighting]]:
-    tracker = new_tracker(config)
-    return [link(tracker, found) for found in frames]
+    return tracks
 
 
 def _are_tracks(tracks: Any, count: int) -> bool:
@@ -72,19 +116,11 @@ def _are_tracks(tracks: Any, count: int) -> bool:
     return {*map(type, kept)} <= {int} and min(kept, default=0) >= 0 and len({*kept}) == len(kept)
 
 
-class LiveTracks:
-    """For output that cannot wait for a video's end. A track keeps its first class."""
-
-    def __init__(self, config: AnyTracker) -> None:
-        self.tracker = new_tracker(config)
-        self.labels: dict[int, int] = {}
-
-    def update(self, found: FrameDetections) -> list[Sighting]:
-        """Each sighting has its track's label."""
-        sightings = link(self.tracker, found)
-        for sighting in sightings:
-            sighting.label = self.labels.setdefault(sighting.track, sighting.label)
-        return sightings
+def _sightings(found: FrameDetections, tracks: list[int]) -> list[Sighting]:
+    columns = (tracks, found.labels.tolist(), found.scores.tolist())
+    boxes = map(tuple, found.boxes.tolist())
+    sightings = map(Sighting, *columns, boxes, found.masks, found.class_scores)
+    return [sighting for sighting in sightings if sighting.track != DROPPED]
 
 
 class TrackSummary:

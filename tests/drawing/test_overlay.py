@@ -3,10 +3,11 @@ import numpy as np
 import pytest
 
 from mmvis import TrackedFrame, TrackedObject
+from mmvis.base.processes import NO_PROCESSES
 from mmvis.drawing.overlay import Mark, Style, caption_of, draw, track_colour
 from mmvis.drawing.tags import TagPlacer
 from mmvis.drawing.trails import Trails
-from mmvis.inference.tracked import decode_masks
+from mmvis.inference.tracked import measure_masks
 from mmvis.masks import rle
 
 GREY = np.full((120, 160, 3), 100, np.uint8)
@@ -69,10 +70,12 @@ def test_masks_that_are_decoded_together_are_as_each_alone():
         masks = (rle.encode(rle.from_bitmap(bitmap), 12, 16) for bitmap in bitmaps)
         return [TrackedObject(1, "a", 0.9, (0, 0, 1, 1), mask) for mask in masks]
 
-    decode_masks(together := objects(), to_draw=True)
+    measure_masks(together := objects(), NO_PROCESSES)
     assert np.array_equal([found.mask for found in together], bitmaps)
-    drawn = (TrackedFrame(0, None, GREY[:12, :16], x, False).draw() for x in (together, objects()))
-    assert np.array_equal(*drawn)
+    marks = [Mark(n, "a", (0, 0, 1, 1), found.rle) for n, found in enumerate(together)]
+    decoded = [mark._replace(mask=rle.decode(mark.mask)) for mark in marks]
+    for others in (decoded, decoded[:2] + marks[2:]):
+        assert np.array_equal(draw(GREY[:12, :16], marks), draw(GREY[:12, :16], others))
     shapes = (
         [(x.area, *x.centroid, x.orientation) for x in some] for some in (together, objects())
     )

@@ -13,6 +13,7 @@ import cv2
 import pytest
 import torch
 
+from mmvis.base.processes import SideProcesses
 from mmvis.distributed.world import World
 from mmvis.inference.batch.queue import videos_at_once
 from mmvis.inference.batch.video import Worker
@@ -252,7 +253,7 @@ def test_two_ranks_share_the_videos(checkpoint, footage, small):
 
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
-    """From its call on, three videos go side by side in batches of three, and a process draws."""
+    """From its call on, three videos go side by side in batches of three, and a process helps."""
     build = Predictor.__init__
 
     def batched(predictor, *arguments):
@@ -263,7 +264,9 @@ def as_on_a_gpu(monkeypatch):
 
     def begin():
         monkeypatch.setattr("mmvis.inference.jobs.track.videos_at_once", lambda *_: 3)
-        monkeypatch.setattr("mmvis.inference.jobs.track.drawing_processes", lambda *_: 1)
+        monkeypatch.setattr(
+            "mmvis.inference.jobs.track.side_processes", lambda *_: SideProcesses(1)
+        )
 
     return begin
 

@@ -140,13 +140,13 @@ def test_a_plain_video_keeps_its_pixels_and_has_one_table_with_or_without_an_ove
     mmvis, checkpoint, frames, tmp_path, only_that_device
 ):
     video = encode(tmp_path / "a.mp4", [frame[:100] for frame in frames], "h264", "yuv420p")
-    shown = [frame.image for frame in load_model(checkpoint).track(video)]
-    assert np.array_equal(shown, pixels(VideoFile(video)))
+    tracked = list(load_model(checkpoint).track(video))
+    assert np.array_equal([frame.image for frame in tracked], pixels(VideoFile(video)))
     assert mmvis("track", checkpoint, video, "--out", tmp_path / "drawn")[0] == 0
     assert mmvis("track", checkpoint, video, "--out", tmp_path / "plain", "--no-overlay")[0] == 0
     assert rows_of(tmp_path / "drawn") == rows_of(tmp_path / "plain") != []
     drawn = pixels(VideoFile(tmp_path / "drawn/overlays/a.mp4")).astype(int)
-    likeness = np.abs(drawn[:, None] - shown).mean((2, 3, 4))
+    likeness = np.abs(drawn[:, None] - [frame.draw() for frame in tracked]).mean((2, 3, 4))
     assert likeness.argmin(1).tolist() == list(range(len(frames)))
 
 
@@ -182,7 +182,7 @@ def test_a_streams_memory_is_bounded_and_odd_frames_are_refused(checkpoint, fram
     stream = load_model(checkpoint, options=options).stream()  # Every detection is a new track.
     assert isinstance(stream, Stream)
     assert [stream.push(frame) for frame in frames][-1].objects[-1].track == 48
-    assert len(stream._tracks.tracker.live.embeddings) == 9
+    assert len(stream._tracker.live.embeddings) == 9
     deep = Image.fromarray(frames[0][..., 0].astype(np.uint16))
     for image in (frames[0].transpose(2, 0, 1), frames[0] / 255, deep, None):
         with pytest.raises(MmvisError, match="^A frame "):

@@ -1,14 +1,16 @@
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from mmvis.base.processes import SideProcesses
 from mmvis.config.tracker import TrackerConfig
 from mmvis.labels.annotations import Video
 from mmvis.tracking.detections import FrameDetections
 from mmvis.tracking.online import DROPPED, OnlineTracker
 from mmvis.tracking.results import TrackedVideo, to_results
-from mmvis.tracking.tracks import Sighting
+from mmvis.tracking.tracks import Sighting, link_video, link_videos
 
 HERE, THERE = (0, 0, 10, 10), (50, 50, 60, 60)
 RED, BLUE, OTHER = (3, 0), (0, 3), (-3, -3)
@@ -156,3 +158,19 @@ def test_a_track_has_its_mean_score_its_commonest_label_and_the_files_ids():
     assert {t: bytes(mask) for t, mask in result.masks.items()} == dict.fromkeys(
         range(5), b'{"counts":"x"}'
     )
+
+
+def test_a_side_process_links_videos_in_groups_as_they_are_linked_here(monkeypatch):
+    rng, config = np.random.default_rng(0), TrackerConfig((1, 2, 10), momentum=0.5, max_age=3)
+
+    def frame(count):
+        boxes = rng.random((count, 2, 2)).cumsum(1).reshape(-1, 4)
+        scores, labels = rng.random(count), rng.integers(2, size=count)
+        looks, rest = rng.normal(size=(count, 8)), [None] * count
+        return FrameDetections(boxes, scores, labels, rest, looks, rest)
+
+    videos = [[*map(frame, rng.integers(5, size=length))] for length in (11, 0, 4, 1, 8)]
+    expected = [sightings for video in videos for sightings in link_video(config, video)]
+    monkeypatch.delattr(OnlineTracker, "update")
+    with closing(SideProcesses(1)) as processes:
+        assert list(link_videos(config, videos, processes, group=4)) == expected

@@ -21,7 +21,6 @@ from mmvis.inference.batch.video import Worker
 from mmvis.video.footage import Footage
 
 _MOST_AT_ONCE, _CORES_EACH = 4, 4
-_MOST_PAINTERS = 4
 _LARGE = 1920 * 1088  # pixels
 _LONG = 20_000  # frames
 
@@ -30,11 +29,6 @@ def videos_at_once(device: torch.device, world: World, videos: int) -> int:
     """On a CPU the network needs all the cores. No rank takes more than its share of the videos."""
     most = _MOST_AT_ONCE if device.type == "cuda" else 1
     return min(most, math.ceil(world.cores / _CORES_EACH), math.ceil(videos / world.size))
-
-
-def drawing_processes(device: torch.device, world: World) -> int:
-    """Only a GPU makes frames so fast that drawing them would hold it up."""
-    return min(_MOST_PAINTERS, world.cores // _CORES_EACH) if device.type == "cuda" else 0
 
 
 def work_through(

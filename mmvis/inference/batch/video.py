@@ -13,6 +13,7 @@ from mmvis.base.files import Lines, link_or_copy, write_bytes, write_json
 from mmvis.base.locks import locked
 from mmvis.base.logs import kept_warnings, progress_bar
 from mmvis.base.paths import RESULTS, TABLE, is_onnx
+from mmvis.base.processes import SideProcesses
 from mmvis.distributed.signals import StopRequest
 from mmvis.drawing.overlay import Style
 from mmvis.inference.batch.planning import clear
@@ -23,7 +24,6 @@ from mmvis.inference.outputs.base import Output
 from mmvis.inference.outputs.detections import detections
 from mmvis.inference.outputs.masks import id_pngs, mots_text
 from mmvis.inference.outputs.overlay import overlay
-from mmvis.inference.outputs.painters import Painters
 from mmvis.inference.outputs.results import results
 from mmvis.inference.outputs.table import table
 from mmvis.inference.outputs.writing import Frames, write_frames
@@ -44,7 +44,7 @@ class Worker:
     record: Record
     excerpt: Excerpt
     style: Style
-    painters: Painters
+    processes: SideProcesses
     out: Path
     stop: StopRequest
     counts: Counts  # With any, there is a second pass.
@@ -87,8 +87,7 @@ class Worker:
         _warn_of_rate(footage)
         count = self.excerpt.count(footage.count, footage.rate)
         if not self.counts:
-            drawn = "overlay" in self.record.kinds
-            tracked = track_footage(self.model, footage, self.excerpt, self.stopping, drawn)
+            tracked = self._tracked(footage, with_pixels="overlay" in self.record.kinds)
         elif self._first_pass(video, footage, count):
             tracked = self._second_pass(video, footage)
         else:
@@ -96,7 +95,8 @@ class Worker:
             return
         frames = self._watched(tracked, video.title, count, outcome)
         frames = _noting_limit(frames, video.title, is_onnx(Path(self.record.settings.model)))
-        write_frames(frames, self._outputs(video, footage), footage.size, self.model.batch_size)
+        outputs = self._outputs(video, footage)
+        write_frames(frames, outputs, footage.size, self.model.batch_size, self.processes)
         if outcome.status == "stopped":
             return
         if not outcome.frames and self.excerpt == WHOLE:
@@ -111,12 +111,15 @@ class Worker:
             log.info("Taking the detections of %s from %s", video.title, kept)
             link_or_copy(kept, path)
             return True
-        tracked = track_footage(self.model, footage, self.excerpt, self.stopping)
-        outcome = Outcome()
+        tracked, outcome = self._tracked(footage, with_pixels=True), Outcome()
         frames = self._watched(tracked, f"{video.title}, first pass", count, outcome)
         outputs = [detections(path, self.model.classes)]
-        write_frames(frames, outputs, footage.size, self.model.batch_size)
+        write_frames(frames, outputs, footage.size, self.model.batch_size, self.processes)
         return outcome.status != "stopped"
+
+    def _tracked(self, footage: Footage, with_pixels: bool) -> Frames:
+        model, excerpt = self.model, self.excerpt
+        return track_footage(model, footage, excerpt, self.stopping, with_pixels, self.processes)
 
     def _watched(self, frames: Frames, title: str, count: int | None, outcome: Outcome) -> Frames:
         """The frames, counted in a bar and in the outcome, until the run is stopping."""
@@ -160,7 +163,7 @@ class Worker:
         outputs: list[Output] = [table(part / TABLE, video.title, classes)]
         if "overlay" in kinds:
             path, stride = video.place(self.out, "overlay"), self.excerpt.stride
-            outputs.append(overlay(path, footage, stride, self.style, self.painters))
+            outputs.append(overlay(path, footage, stride, self.style, self.processes))
         if "png" in kinds:
             outputs.append(id_pngs(video.place(self.out, "png"), footage))
         if "mots" in kinds:

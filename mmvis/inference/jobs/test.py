@@ -2,12 +2,12 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 from mmvis.base.errors import MmvisError, counted
 from mmvis.base.ownership import Claim, claim
@@ -19,23 +19,21 @@ from mmvis.distributed.world import World, join
 from mmvis.evaluation import NO_LABELS, SURE_SCORE, score
 from mmvis.evaluation.results import read_results
 from mmvis.evaluation.scores import Scores
-from mmvis.inference.datasets import check_classes, detect_dataset
+from mmvis.inference.datasets import check_classes, detect_dataset, track_dataset
 from mmvis.inference.outputs.pickles import read_pickle, write_pickle
 from mmvis.inference.outputs.pictures import OVERVIEW, claim_pictures, write_pictures
 from mmvis.inference.outputs.submission import claim_results, json_path, write_submission
 from mmvis.inference.predictor import Predictor
+from mmvis.inference.side_work import side_processes
 from mmvis.labels.dataset import Dataset, open_dataset
 from mmvis.labels.fingerprints import warn_if_trained_on
 from mmvis.ops.device import Compute
 from mmvis.ops.health import check_machine
-from mmvis.tracking.detections import FrameDetections
 from mmvis.tracking.kept import load_detections, origin_of, save_detections
 from mmvis.tracking.results import TrackedVideo, to_results
 from mmvis.tracking.tracks import link_video, new_tracker
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -93,33 +91,33 @@ def _track(
     kept: Path | None,
     claims: _Claims,
 ) -> list[TrackedVideo]:
-    annotations, link = dataset.annotations, partial(link_video, config.test_cfg.tracker)
+    annotations, tracker = dataset.annotations, config.test_cfg.tracker
     if kept is None:
-        linked = _detect(link, config, checkpoint, dataset, world)
-    else:
+        with _predicting(config, checkpoint, dataset, world) as predictor:
+            device = predictor.compute.device
+            with closing(side_processes(device, world.cores)) as processes:
+                return track_dataset(predictor, tracker, dataset, world, None, processes) or []
+    with world.together():
+        origin = origin_of(config, fetch(checkpoint), annotations)
+    if world.first(claims.detections is None):
         with world.together():
-            origin = origin_of(config, fetch(checkpoint), annotations)
-        if world.first(claims.detections is None):
-            with world.together():
-                found = load_detections(kept, origin, config, annotations)
-            log.info("Took the detections from %s", kept)
-        else:
-            found = _detect(list, config, checkpoint, dataset, world)
-            with world.together():
-                if claims.detections:
-                    with claims.detections.writing(kept.name) as draft:
-                        save_detections(draft, origin, found)
-        linked = list(map(link, found))
-    return list(map(TrackedVideo, annotations.videos, linked))
+            found = load_detections(kept, origin, config, annotations)
+        log.info("Took the detections from %s", kept)
+    else:
+        with _predicting(config, checkpoint, dataset, world) as predictor:
+            found = detect_dataset(chain.from_iterable, predictor, dataset, world) or []
+        with world.together():
+            if claims.detections:
+                with claims.detections.writing(kept.name) as draft:
+                    save_detections(draft, origin, found)
+    return list(map(TrackedVideo, annotations.videos, map(partial(link_video, tracker), found)))
 
 
-def _detect(
-    digest: Callable[[Iterator[FrameDetections]], T],
-    config: Config,
-    checkpoint: str,
-    dataset: Dataset,
-    world: World,
-) -> list[T]:
+@contextmanager
+def _predicting(
+    config: Config, checkpoint: str, dataset: Dataset, world: World
+) -> Iterator[Predictor]:
+    """The log tells how long the block took."""
     with world.together():
         check_machine(world.size)
         compute = Compute.choose(config.precision, config.cudnn_benchmark)
@@ -131,13 +129,11 @@ def _detect(
             warn_if_trained_on(dataset.annotations, weights.meta.trained_on)
         del weights  # its tensors
     start = time.perf_counter()
-    predictor = Predictor(model, config.data.test, config.data, compute)
-    found = detect_dataset(digest, predictor, dataset, world)
+    yield Predictor(model, config.data.test, config.data, compute)
     frames = sum(len(video.file_names) for video in dataset.annotations.videos)
     log.info(
         "Tracked %s in %.1f s on %s", counted(frames, "frame"), time.perf_counter() - start, compute
     )
-    return found or []
 
 
 def _report(

@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 from fractions import Fraction
@@ -34,14 +34,15 @@ from mmvis.inference.batch.planning import (
     require_same_detections,
     room_for,
 )
-from mmvis.inference.batch.queue import drawing_processes, videos_at_once, work_through
+from mmvis.inference.batch.queue import videos_at_once, work_through
 from mmvis.inference.batch.record import Record, Settings, Video
 from mmvis.inference.batch.second_pass import Counts
 from mmvis.inference.batch.tables import write_tables, write_video_table
 from mmvis.inference.batch.video import Worker
 from mmvis.inference.chosen_classes import labels_named
 from mmvis.inference.loading import ModelChoice
-from mmvis.inference.outputs.painters import Painters
+from mmvis.inference.outputs.writing import MOST_THREADS, TABLE_THREADS
+from mmvis.inference.side_work import side_processes
 from mmvis.inference.streams import Model
 from mmvis.video.excerpt import Excerpt
 from mmvis.video.footage import Footage
@@ -146,10 +147,11 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
         with world.together():
             kept = kept_detections(job.detections) if job.detections else {}
             counts = job.counts_for(model)
-            processes = drawing_processes(model.device, world) * ("overlay" in record.kinds)
-            painters = stack.enter_context(closing(Painters(processes if queue else 0)))
+            writers = MOST_THREADS if "overlay" in record.kinds else TABLE_THREADS
+            processes = side_processes(model.device, world.cores, writers)
+            stack.callback(processes.close)
             worker = Worker(
-                model, record, job.excerpt, job.style, painters, job.out, stop, counts, kept
+                model, record, job.excerpt, job.style, processes, job.out, stop, counts, kept
             )
             at_once = videos_at_once(model.device, world, len(queue))
             work_through(queue, sources, worker, scratch, at_once)

@@ -5,18 +5,18 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from mmvis.drawing.overlay import Image, Style, caption_of
+from mmvis.base.processes import SideProcesses
+from mmvis.drawing.overlay import Image, Mark, Style, caption_of, draw
 from mmvis.drawing.trails import Trails
 from mmvis.inference.outputs.base import Sink, Step
-from mmvis.inference.outputs.painters import Painters
 from mmvis.inference.tracked import TrackedFrame, marks_of
 from mmvis.video.footage import DEFAULT_RATE, Footage
-from mmvis.video.movie import Movie
+from mmvis.video.movie import Movie, to_movie_frame
 
 
 @contextmanager
 def overlay(
-    path: Path, footage: Footage, stride: int, style: Style, painters: Painters
+    path: Path, footage: Footage, stride: int, style: Style, processes: SideProcesses
 ) -> Iterator[Sink]:
     """It plays at the footage's own pace."""
     movie = Movie(path, footage.size, footage.rate or DEFAULT_RATE, footage.pixel_aspect, stride)
@@ -27,16 +27,20 @@ def overlay(
             return [lambda: add(frames, pictures(frames))]
         return [partial(add, frames, pictures(frames))]
 
-    def pictures(frames: Sequence[TrackedFrame]) -> Image:
+    def pictures(frames: Sequence[TrackedFrame]) -> list[Image]:
         orders = [
-            (trails.behind(marks_of(x, bool(style.trails))), style, caption_of(x.index, x.time))
+            (x.image, trails.behind(marks_of(x, bool(style.trails))), caption_of(x.index, x.time))
             for x in frames
         ]
-        return painters.paint([frame.image for frame in frames], orders)
+        return processes.call(_paint, orders, style)
 
-    def add(frames: Sequence[TrackedFrame], drawn: Image) -> None:
+    def add(frames: Sequence[TrackedFrame], drawn: Sequence[Image]) -> None:
         for frame, planes in zip(frames, drawn, strict=True):
             movie.add(planes, frame.index, frame.time)
 
     with closing(movie):
         yield sink
+
+
+def _paint(orders: Sequence[tuple[Image, list[Mark], str]], style: Style) -> list[Image]:
+    return [to_movie_frame(draw(image, marks, None, style, text)) for image, marks, text in orders]

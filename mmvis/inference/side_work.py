@@ -1,0 +1,17 @@
+"""Starts the processes that link, measure and draw beside a GPU."""
+
+import torch
+
+from mmvis.base.processes import SideProcesses
+
+_CORES_EACH = 2
+_MODULES = ("mmvis.tracking.tracks", "mmvis.inference.outputs.overlay", "scipy.optimize")
+
+
+def side_processes(device: torch.device, cores: int, writers: int = 0) -> SideProcesses:
+    """One for the tracker, and one for each of so many `writers`, if the cores allow.
+
+    Only a GPU makes frames so fast that the work on them would hold it up.
+    """
+    count = min(1 + writers, cores // _CORES_EACH) if device.type == "cuda" else 0
+    return SideProcesses(count, _MODULES)
