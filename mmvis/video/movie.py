@@ -15,9 +15,15 @@ from mmvis.drawing.overlay import Image
 from mmvis.video.frames import Size, frames_that_fit
 
 _TICK = Fraction(1, 90_000)  # seconds
-# The next slower preset gives smaller files, but does twice the work on the thread that feeds it.
-# Without B-frames, the times in the file are those that were given.
-ENCODING = {"preset": "superfast", "crf": "24", "bf": "0", "g": "30"}
+# With a fixed quantiser, and no search for cuts or fades, x264 does not analyse frames on the one
+# thread that feeds it. Without B-frames, the times in the file are those that were given.
+ENCODING = {
+    "preset": "superfast",
+    "qp": "25",
+    "bf": "0",
+    "g": "30",
+    "x264-params": "scenecut=0:weightp=0",
+}
 _EDGE = cv2.BORDER_REPLICATE
 _FRAMES_HELD = 10  # at least, by an encoder that works on several at once
 _BT601 = 6  # OpenCV's colours, in FFmpeg's numbering
@@ -25,22 +31,11 @@ _BT601 = 6  # OpenCV's colours, in FFmpeg's numbering
 _FRAGMENTED = {"movflags": "frag_keyframe+empty_moov+default_base_moof", "flush_packets": "1"}
 
 
-def planes_shape(shape: tuple[int, ...]) -> tuple[int, int]:
-    """Of such an image once converted. Players want even sides, so odd ones get a pixel."""
-    return (shape[0] + 1) // 2 * 3, shape[1] + shape[1] % 2
-
-
-def convert(image: Image, planes: Image) -> None:
-    """Fill the planes with the image, as the encoder takes it."""
+def to_movie_frame(image: Image) -> Image:
+    """As the encoder takes it. Players want even sides, so odd ones get a pixel."""
     below, right = image.shape[0] % 2, image.shape[1] % 2
     even = cv2.copyMakeBorder(image, 0, below, 0, right, _EDGE) if below or right else image
-    cv2.cvtColor(even, cv2.COLOR_BGR2YUV_I420, planes)
-
-
-def to_movie_frame(image: Image) -> Image:
-    """Any thread may do this part of the work."""
-    convert(image, planes := np.empty(planes_shape(image.shape), np.uint8))
-    return planes
+    return np.asarray(cv2.cvtColor(even, cv2.COLOR_BGR2YUV_I420), np.uint8)
 
 
 @dataclass
