@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from mmvis.training.finetune import finetune
     from mmvis.training.run import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "RPN",
     "Augmentation",
