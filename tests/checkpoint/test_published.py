@@ -59,7 +59,7 @@ def test_the_advice_without_a_network_works(hub, mmvis, monkeypatch):
     status, _, log = mmvis("fetch", DEFAULT_MODEL)
     message = log.splitlines()[-1]
     assert status == 1 and "refused" in message
-    folder = Path(re.search(r"in the folder (.*), or", message)[1])
+    folder = Path(re.search(r"into the folder (.*)\. On a cluster", message)[1])
     folder.mkdir(parents=True)
     for name in re.findall(rf"https://huggingface.co/{SMALL}/resolve/main/(\S+)", message):
         assert mmvis("fetch", DEFAULT_MODEL)[0] == 1
