@@ -10,6 +10,7 @@ class MmvisError(Exception):
     """A fault that the user can mend. The message gives the place, the cause and the remedy."""
 
     status = 1  # of the command
+    shared = False  # Every rank raises it.
     silent = False  # Another rank reports it.
 
 

@@ -6,9 +6,9 @@ on something never waits for a GPU, and a dead rank is noticed at the next step.
 
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -76,9 +76,9 @@ class World:
             yield
         except MmvisError as error:
             raised = error
-        if shared := self.first(raised):
-            shared.silent = not self.leads
-            raise shared
+        if first := self.first(raised):
+            first.shared, first.silent = True, not self.leads
+            raise first
 
     @contextmanager
     def _contact(self) -> Iterator[None]:
@@ -114,21 +114,40 @@ def join(backend: str, folder: Path, patience: timedelta | None = None) -> Itera
         host, cores = socket.gethostname(), own_cores()
         peers = world.gather((host, cores, gpu))
 
-    with world.together():
-        gpus = [theirs for _, _, theirs in peers]
-        if any(gpus) and not all(gpus):
-            raise MmvisError(f"Rank {gpus.index(None)} has no GPU. Run `mmvis doctor` on its node.")
-        if gpu and backend == "nccl" and len(set(gpus)) < place.size:
-            raise MmvisError(
-                f"{place.size} ranks have only {counted(len(set(gpus)), 'GPU')}. Start one "
-                "rank a GPU, or set dist_params.backend=gloo to let them share."
-            )
-    sharing = sum(name == host and bool(theirs & cores) for name, theirs, _ in peers)
-    group = dist.new_group(backend=backend if gpu else "gloo")
-    world = World(place.rank, place.size, place.local_rank, max(len(cores) // sharing, 1), group)
-    if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(min(world.cores, torch.get_num_threads()))
-    with nullcontext() if world.leads else quiet():
-        yield world
-    world.gather(None)  # Some launchers end all ranks soon after the first one exits.
+    with _parting():
+        with world.together():
+            _require_gpus([theirs for _, _, theirs in peers], backend)
+        sharing = sum(name == host and bool(theirs & cores) for name, theirs, _ in peers)
+        group = dist.new_group(backend=backend if gpu else "gloo")
+        world = replace(world, cores=max(len(cores) // sharing, 1), tensor_group=group)
+        if "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(min(world.cores, torch.get_num_threads()))
+        with nullcontext() if world.leads else quiet():
+            yield world
+        world.gather(None)  # Some launchers end all ranks soon after the first one exits.
+
+
+def _require_gpus(gpus: Sequence[str | None], backend: str) -> None:
+    """Of the ranks, in their order."""
+    if any(gpus) and not all(gpus):
+        raise MmvisError(f"Rank {gpus.index(None)} has no GPU. Run `mmvis doctor` on its node.")
+    if any(gpus) and backend == "nccl" and len(set(gpus)) < len(gpus):
+        raise MmvisError(
+            f"{len(gpus)} ranks have only {counted(len(set(gpus)), 'GPU')}. Start one rank a GPU, "
+            "or set dist_params.backend=gloo to let them share."
+        )
+
+
+@contextmanager
+def _parting() -> Iterator[None]:
+    """End gloo's threads, one of which would abort the process if it woke while Python exits.
+
+    That is left out after an error of this rank alone, as it might wait for the others.
+    """
+    try:
+        yield
+    except MmvisError as error:
+        if error.shared:
+            dist.destroy_process_group()
+        raise
     dist.destroy_process_group()
