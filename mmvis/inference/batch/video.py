@@ -95,8 +95,7 @@ class Worker:
             return
         frames = self._watched(tracked, video.title, count, outcome)
         frames = _noting_limit(frames, video.title, is_onnx(Path(self.record.settings.model)))
-        outputs = self._outputs(video, footage)
-        write_frames(frames, outputs, footage.size, self.model.batch_size, self.processes)
+        write_frames(frames, self._outputs(video, footage), footage.size, self.model.batch_size)
         if outcome.status == "stopped":
             return
         if not outcome.frames and self.excerpt == WHOLE:
@@ -114,7 +113,7 @@ class Worker:
         tracked, outcome = self._tracked(footage, with_pixels=True), Outcome()
         frames = self._watched(tracked, f"{video.title}, first pass", count, outcome)
         outputs = [detections(path, self.model.classes)]
-        write_frames(frames, outputs, footage.size, self.model.batch_size, self.processes)
+        write_frames(frames, outputs, footage.size, self.model.batch_size)
         return outcome.status != "stopped"
 
     def _tracked(self, footage: Footage, with_pixels: bool) -> Frames:
@@ -160,7 +159,7 @@ class Worker:
 
     def _outputs(self, video: Video, footage: Footage) -> list[Output]:
         part, kinds, classes = video.part(self.out), self.record.kinds, self.model.classes
-        outputs: list[Output] = [table(part / TABLE, video.title, classes)]
+        outputs: list[Output] = [table(part / TABLE, video.title, classes, self.processes)]
         if "overlay" in kinds:
             path, stride = video.place(self.out, "overlay"), self.excerpt.stride
             outputs.append(overlay(path, footage, stride, self.style, self.processes))

@@ -4,10 +4,9 @@ from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 
 from mmvis.base.prefetch import in_lists, prefetch
-from mmvis.base.processes import SideProcesses
 from mmvis.distributed.ranks import own_cores
 from mmvis.inference.outputs.base import Output, Step
-from mmvis.inference.tracked import TrackedFrame, measure_masks
+from mmvis.inference.tracked import TrackedFrame
 from mmvis.video.frames import Size, frames_that_fit
 
 TABLE_THREADS, MOST_THREADS = 2, 5  # that measure, and that draw too
@@ -15,16 +14,13 @@ TABLE_THREADS, MOST_THREADS = 2, 5  # that measure, and that draw too
 Frames = Generator[TrackedFrame, None, None]
 
 
-def write_frames(
-    frames: Frames, outputs: Sequence[Output], size: Size, batch_size: int, processes: SideProcesses
-) -> None:
+def write_frames(frames: Frames, outputs: Sequence[Output], size: Size, batch_size: int) -> None:
     """A few threads measure and draw, and one more writes, while the caller's makes the frames.
 
     The frames are handed on in groups, of at most the `batch_size` in which they come.
     """
 
     def prepare(group: list[TrackedFrame]) -> list[Step]:
-        measure_masks([found for frame in group for found in frame.objects], processes)
         return [step for sink in sinks for step in sink(group)]
 
     def write(steps: list[Step]) -> None:
