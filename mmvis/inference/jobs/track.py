@@ -148,7 +148,8 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
             kept = kept_detections(job.detections) if job.detections else {}
             counts = job.counts_for(model)
             writers = MOST_THREADS if "overlay" in record.kinds else TABLE_THREADS
-            processes = side_processes(model.device, world.cores, writers)
+            cores = world.cores if queue else 0  # With no video left, no process starts.
+            processes = side_processes(model.device, cores, writers)
             stack.callback(processes.close)
             worker = Worker(
                 model, record, job.excerpt, job.style, processes, job.out, stop, counts, kept
