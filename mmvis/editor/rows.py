@@ -67,7 +67,7 @@ def measured(frame: int, origin: Origin, edges: rle.Edges, size: Size, score: fl
     rows["frame"], rows["origin"], rows["score"] = frame, origin, score
     if area := rle.area(edges):
         x, y, w, h = rle.bounding_box(edges, height)
-        (pose,) = Volume(edges, np.array([0, len(edges)]), height, width).poses()
+        (pose,) = Volume.join([edges], height, width).poses()
         rows["box"], rows["area"] = (x, y, x + w, y + h), area
         rows["centre"], rows["orientation"] = pose[:2], pose[2]
     return rows

@@ -5,6 +5,7 @@ Work on a whole track takes a few NumPy calls this way, rather than a few for ea
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import msgspec
@@ -63,9 +64,10 @@ class Volume:
 
     @classmethod
     def join(cls, masks: Sequence[rle.Edges], height: int, width: int) -> Self:
-        shifted = [edges + frame * height * width for frame, edges in enumerate(masks)]
-        bounds = np.cumsum([0, *map(len, masks)])
-        return cls(np.concatenate([rle.EMPTY, *shifted]), bounds, height, width)
+        edges, bounds = np.concatenate([rle.EMPTY, *masks]), np.cumsum([0, *map(len, masks)])
+        for frame, (start, end) in enumerate(pairwise(bounds.tolist())):
+            edges[start:end] += frame * height * width
+        return cls(edges, bounds, height, width)
 
     @classmethod
     def decode(cls, texts: Sequence[str], height: int, width: int) -> Self:

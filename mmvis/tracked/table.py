@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.paths import TABLE
+from mmvis.base.prefetch import in_lists
 from mmvis.base.tables import number, read_rows, unguarded
 from mmvis.tracked.plain import Cells, NotPlain, read_plain
 
@@ -108,7 +109,7 @@ def _plain_chunks(names: Sequence[str], block: list[Cells]) -> list[_Chunk]:
 def _chunks(rows: Iterable[Sequence[Any]], names: Sequence[str], where: object) -> Iterator[_Chunk]:
     for title, group in groupby(rows, itemgetter(0)):
         place = f"{where}, video {unguarded(title)!r}"
-        while chunk := list(islice(group, _CHUNK)):
+        for chunk in in_lists(group, _CHUNK):
             _, labels, *cells = zip(*chunk, strict=True)
             columns = [_numbers(*pair, place) for pair in zip(cells, names, strict=True)]
             yield _Chunk.of(title, labels.__getitem__, columns)
