@@ -4,17 +4,19 @@ PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
 READY := .venv/.installed
+OLDEST := .venv/oldest
+# An oracle of the tests. Its own needs would put a second OpenCV over the headless one.
+TRACKEVAL := --no-deps trackeval==1.3.0
 TINY := configs/masktrack_tiny_shapes.py
 
-.PHONY: install quickstart test test-schedulers old-gpus bench
+.PHONY: install quickstart test test-oldest test-schedulers old-gpus bench
 
 install: $(READY)
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
-	@# An oracle of the tests. Its own needs would put a second OpenCV over the headless one.
-	$(BIN)/python -m pip install --quiet --no-deps trackeval==1.3.0
+	$(BIN)/python -m pip install --quiet $(TRACKEVAL)
 	touch $@
 
 data/shapes/valid.json: | $(READY)
@@ -31,6 +33,17 @@ test: $(READY) $(if $(filter Linux,$(shell uname)),old-gpus)
 	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno lint
 	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno fmt --check
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
+
+# Runs the tests on exactly the lower bounds of pyproject.toml. TESTS may choose some of them.
+test-oldest: $(OLDEST)/.installed
+	OMP_NUM_THREADS=1 $(OLDEST)/bin/pytest --numprocesses $(WORKERS) --dist worksteal $(TESTS)
+
+$(OLDEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(OLDEST)
+	grep -oE '"[A-Za-z0-9_.-]+>=[0-9.]+' $< | sed 's/"//; s/>=/==/' > $(OLDEST)/bounds.txt
+	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/bounds.txt --editable ".[dev]"
+	$(OLDEST)/bin/python -m pip install --quiet $(TRACKEVAL)
+	touch $@
 
 # Compiles the kernels for the P100 and the V100, with the NVRTC of torch's CUDA 12.6 wheels.
 old-gpus: .venv/cuda12/.installed
