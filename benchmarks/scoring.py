@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from benchmarks.direct_scoring import twelve_numbers
-from mmvis.distributed.ranks import own_cores
+from mmvis.distributed.ranks import usable_cores
 from mmvis.evaluation import evaluate
 from mmvis.masks import rle
 
@@ -82,7 +82,7 @@ def timed(work: Callable[[], list[float]]) -> tuple[list[float], float]:
 def compare(files: tuple[Path, Path]) -> None:
     expected, direct = timed(lambda: twelve_numbers(*files))
     print(f"  directly: {direct:.1f} s")
-    for cores in ({min(everywhere := own_cores())}, everywhere):
+    for cores in ({min(everywhere := usable_cores())}, everywhere):
         os.sched_setaffinity(0, cores)
         ours, seconds = timed(lambda: list(evaluate(*files).summary.values()))
         assert np.allclose(ours, expected, rtol=0, atol=1e-9)

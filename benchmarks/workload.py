@@ -16,7 +16,7 @@ from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 from mmvis.base.prefetch import prefetch
 from mmvis.checkpoint.classes import KNOWN
-from mmvis.distributed.ranks import own_cores
+from mmvis.distributed.ranks import usable_cores
 from mmvis.masks import rle
 from mmvis.video.frames import peek_size
 
@@ -41,7 +41,7 @@ def write_frames(video: Path, root: Path) -> dict[str, list[Path]]:
         return files
 
     frames = takewhile(lambda x: x is not None, (capture.read()[1] for _ in repeat(None)))
-    for files in prefetch(write, enumerate(frames), len(own_cores())):
+    for files in prefetch(write, enumerate(frames), len(usable_cores())):
         for own, file in zip(paths.values(), files, strict=True):
             own.append(file)
     if not paths["wide"]:

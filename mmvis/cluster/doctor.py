@@ -45,9 +45,9 @@ def examine(backend: str, show: Callable[[str], None]) -> None:
         lines = [f"{title:<24}{text}" for title, text in rows.items()]
         lines += [f"{'Fault' if fault.fatal else 'Note'}: {fault.message}" for fault in faults]
         reports = dict.fromkeys(world.gather("\n".join(lines)))
-        if world.leads:
+        if world.is_main_process:
             show("\n\n".join(reports))
-        with world.together():
+        with world.barrier():
             if any(fault.fatal for fault in faults):
                 raise MmvisError("This machine cannot train until the faults above are mended.")
 

@@ -11,7 +11,7 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
 
 from mmvis.base.errors import MmvisError
-from mmvis.distributed.ranks import own_cores
+from mmvis.distributed.ranks import usable_cores
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -25,7 +25,7 @@ def forked_map(work: Callable[[Job], Result], jobs: Sequence[Job], most: int) ->
 
     Where a fork is not safe, this process does it all.
     """
-    count = min(most, len(jobs), len(own_cores()))
+    count = min(most, len(jobs), len(usable_cores()))
     alone = threading.active_count() == 1 and not multiprocessing.current_process().daemon
     if count < 2 or not alone or sys.platform != "linux":
         return list(map(work, jobs))

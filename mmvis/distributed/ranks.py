@@ -76,7 +76,7 @@ def _in_srun_shell(environment: Mapping[str, str]) -> bool:
     return True
 
 
-def own_cores() -> set[int]:
+def usable_cores() -> set[int]:
     """Those that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)

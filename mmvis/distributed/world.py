@@ -19,7 +19,7 @@ from torch import Tensor
 
 from mmvis.base.errors import MmvisError, counted
 from mmvis.base.logs import quiet
-from mmvis.distributed.ranks import find_placement, own_cores
+from mmvis.distributed.ranks import find_placement, usable_cores
 from mmvis.distributed.rendezvous import rendezvous
 
 T = TypeVar("T")
@@ -32,11 +32,11 @@ class World:
     rank: int = 0
     size: int = 1
     local_rank: int = 0
-    cores: int = field(default_factory=lambda: len(own_cores()))  # this rank's share
+    cores: int = field(default_factory=lambda: len(usable_cores()))  # this rank's share
     tensor_group: Any = None
 
     @property
-    def leads(self) -> bool:
+    def is_main_process(self) -> bool:
         """Rank 0 alone logs and writes files."""
         return self.rank == 0
 
@@ -69,7 +69,7 @@ class World:
         return next(x for x in self.gather(value) if x is not None) if count else None
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def barrier(self) -> Iterator[None]:
         """A barrier. If any rank raised an MmvisError before it, all do, and rank 0 reports it."""
         raised = None
         try:
@@ -77,7 +77,7 @@ class World:
         except MmvisError as error:
             raised = error
         if first := self.first(raised):
-            first.shared, first.silent = True, not self.leads
+            first.shared, first.silent = True, not self.is_main_process
             raise first
 
     @contextmanager
@@ -111,18 +111,18 @@ def join(backend: str, folder: Path, patience: timedelta | None = None) -> Itera
         dist.init_process_group(
             "gloo", store=store, rank=place.rank, world_size=place.size, timeout=patience
         )
-        host, cores = socket.gethostname(), own_cores()
+        host, cores = socket.gethostname(), usable_cores()
         peers = world.gather((host, cores, gpu))
 
     with _parting():
-        with world.together():
+        with world.barrier():
             _require_gpus([theirs for _, _, theirs in peers], backend)
         sharing = sum(name == host and bool(theirs & cores) for name, theirs, _ in peers)
         group = dist.new_group(backend=backend if gpu else "gloo")
         world = replace(world, cores=max(len(cores) // sharing, 1), tensor_group=group)
         if "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(min(world.cores, torch.get_num_threads()))
-        with nullcontext() if world.leads else quiet():
+        with nullcontext() if world.is_main_process else quiet():
             yield world
         world.gather(None)  # Some launchers end all ranks soon after the first one exits.
 

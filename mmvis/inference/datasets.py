@@ -74,7 +74,7 @@ def detect_dataset(
     """By video, what `digest` gives for each frame of them all. The ranks share the videos out."""
     videos = dataset.annotations.videos
     share = videos[world.rank :: world.size]
-    with world.together(), closing(_detect(predictor, dataset, share, world.cores)) as frames:
+    with world.barrier(), closing(_detect(predictor, dataset, share, world.cores)) as frames:
         wanted = takewhile(lambda _: not (stop and stop.reason), share)
         digests = list(digest(islice(frames, len(video.file_names)) for video in wanted))
     shares, lengths = world.gather(digests), [len(video.file_names) for video in videos]

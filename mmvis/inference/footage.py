@@ -8,7 +8,7 @@ from itertools import takewhile
 from mmvis.base.errors import MmvisError, VideoFault
 from mmvis.base.prefetch import loader_threads, prefetch, read_ahead
 from mmvis.data.loading import Unconverted
-from mmvis.distributed.ranks import own_cores
+from mmvis.distributed.ranks import usable_cores
 from mmvis.inference.predictor import FrameBatch, Predictor
 from mmvis.tracking.detections import FrameDetections
 from mmvis.video.excerpt import Excerpt
@@ -80,7 +80,7 @@ def detect_footage(
                 waiting.extend(loaded)
                 yield batch
 
-    threads = min(loader_threads(1, len(own_cores()), compute.on_gpu), _MOST_THREADS)
+    threads = min(loader_threads(1, len(usable_cores()), compute.on_gpu), _MOST_THREADS)
     room = frames_that_fit(footage.size)  # Large frames go in short batches, and few of those.
     with ExitStack() as stack:
         shots = stack.enter_context(closing(decode()))

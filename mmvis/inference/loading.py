@@ -16,8 +16,8 @@ from mmvis.checkpoint.stored_config import refuse_code, refuse_stored_code
 from mmvis.checkpoint.weights import read_weights
 from mmvis.config import Config
 from mmvis.inference.chosen_classes import keep_classes
-from mmvis.inference.exported.network import ExportedNetwork
 from mmvis.inference.footage_config import footage_config
+from mmvis.inference.onnx.network import OnnxNetwork
 from mmvis.inference.predictor import Predictor
 from mmvis.inference.streams import Model
 from mmvis.model.network import Network
@@ -92,7 +92,7 @@ class ModelChoice:
         if self.config or self.classes is not None:
             flag = "--config" if self.config else "--classes"
             raise MmvisError(f"{flag} cannot change {self.source}. Give it to mmvis export.")
-        network = ExportedNetwork(path := fetch(self.source), self.options)
+        network = OnnxNetwork(path := fetch(self.source), self.options)
         tracker = network.config.test_cfg.tracker
         if not self.trust_code:  # The network's own parts need no code any more.
             refuse_code(path, network.stored, tracker)

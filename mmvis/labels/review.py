@@ -12,7 +12,7 @@ from mmvis.base.errors import MmvisError, counted
 from mmvis.base.logs import progress_bar
 from mmvis.base.ownership import Claim, claim
 from mmvis.base.prefetch import prefetch
-from mmvis.distributed.ranks import own_cores
+from mmvis.distributed.ranks import usable_cores
 from mmvis.drawing.overlay import Image, is_sheet, save_image
 from mmvis.labels.annotations import Annotations, Selection, Video
 from mmvis.labels.checking import read_checked_annotations
@@ -130,7 +130,7 @@ def _frame_faults(dataset: Dataset) -> list[str]:
     jobs = [(video, name) for video in dataset.annotations.videos for name in video.file_names]
     faults = []
     with progress_bar("Decoding frames", len(jobs), "frame") as bar:
-        for found in prefetch(fault, jobs, len(own_cores())):
+        for found in prefetch(fault, jobs, len(usable_cores())):
             faults += [found] if found else []
             bar.update()
     return faults

@@ -99,7 +99,7 @@ class Loop:
         reason = self.world.first(self.stop.reason)
         if reason is None:
             return
-        with self.world.together():
+        with self.world.barrier():
             if reason == OUT_OF_TIME and not self.has_worked:
                 raise MmvisError("The time limit came before any progress. Allow more time.")
             if self.recorder:

@@ -62,9 +62,9 @@ def train(
     with join(config.dist_params.backend, work_dir.path) as world, ExitStack() as stack:
         stack.enter_context(log_to_notebook())
         start, resumed = None, None
-        with world.together():
+        with world.barrier():
             check_machine(world.size)
-            if world.leads:
+            if world.is_main_process:
                 stack.enter_context(work_dir.open(config.log_level))
                 start, resumed = find_start(config, work_dir, restart, validate)
                 if not resumed:
@@ -78,7 +78,7 @@ def train(
             log.info("This run is finished: %s. Raise %s to go on.", start.checkpoint, limit)
             return start.checkpoint
 
-        with world.together():
+        with world.barrier():
             compute = Compute.choose(config.precision, config.cudnn_benchmark)
             with compute.waking(backward=True), uncollected(), ThreadPoolExecutor(1) as aside:
                 # This takes seconds, most of them for torch's compiler, which the optimizers
@@ -102,9 +102,9 @@ def train(
             del resumed  # its tensors
 
         recorder = None
-        with world.together():
+        with world.barrier():
             stop = stack.enter_context(StopRequest(deadline))
-            if world.leads:
+            if world.is_main_process:
                 if restart:
                     work_dir.move_run_aside()
                 recorder = stack.enter_context(Recorder(work_dir, setup, step, callback))

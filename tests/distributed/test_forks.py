@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from mmvis.distributed.ranks import own_cores
+from mmvis.distributed.ranks import usable_cores
 
 SCRIPT = """
 import os, threading
@@ -26,6 +26,8 @@ assert forked_map(work, range(2), most=2) == [(0, os.getpid()), (1, os.getpid())
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux" or len(own_cores()) < 2, reason="needs two Linux cores")
+@pytest.mark.skipif(
+    sys.platform != "linux" or len(usable_cores()) < 2, reason="needs two Linux cores"
+)
 def test_order_faults_and_no_fork_beside_threads():
     assert subprocess.check_output([sys.executable, "-c", SCRIPT], text=True) == "a fault\n"

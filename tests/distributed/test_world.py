@@ -13,7 +13,7 @@ def test_ranks_that_end_together_leave_no_process_group(error, tmp_path, monkeyp
     place = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "LOCAL_WORLD_SIZE": "1"}
     for name, value in (place | {LAUNCH_ID: "one"}).items():
         monkeypatch.setenv(name, value)
-    with suppress(MmvisError), join("gloo", tmp_path) as world, world.together():
+    with suppress(MmvisError), join("gloo", tmp_path) as world, world.barrier():
         assert dist.is_initialized()
         if error:
             raise error

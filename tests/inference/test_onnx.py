@@ -15,8 +15,8 @@ from mmvis import load_config, load_model
 from mmvis.base.errors import MmvisError
 from mmvis.cli import main
 from mmvis.config.geometry import VIDEOMT
-from mmvis.inference.exported import tracing
-from mmvis.inference.exported.framing import Framing
+from mmvis.inference.onnx import tracing
+from mmvis.inference.onnx.framing import Framing
 from tests.inference.support import (
     CLASSES,
     assert_same_tracks,

@@ -7,10 +7,10 @@ from mmvis.base.errors import MmvisError
 from mmvis.base.files import write_bytes
 from mmvis.base.ownership import claim
 from mmvis.inference.chosen_classes import keep_all_classes
-from mmvis.inference.exported import require_extra
-from mmvis.inference.exported.agreement import disagreement
-from mmvis.inference.exported.network import ExportedNetwork
 from mmvis.inference.loading import ModelChoice
+from mmvis.inference.onnx import require_extra
+from mmvis.inference.onnx.agreement import disagreement
+from mmvis.inference.onnx.network import OnnxNetwork
 from mmvis.inference.predictor import Predictor
 from mmvis.ops.device import Compute
 
@@ -22,7 +22,7 @@ _MOST_BYTES = 2**31 - 2**24  # of weights: a protobuf ends at 2 GiB
 def export_onnx(choice: ModelChoice, out: Path) -> None:
     """With the settings that `mmvis track` would use."""
     require_extra("onnx", "onnxscript", "onnxruntime")
-    from mmvis.inference.exported.tracing import trace
+    from mmvis.inference.onnx.tracing import trace
 
     network, settings = choice.network()
     if settings.precision not in ("auto", "fp32"):
@@ -38,7 +38,7 @@ def export_onnx(choice: ModelChoice, out: Path) -> None:
         write_bytes(draft, trace(true.model, settings).SerializeToString())
         # Generated frames hold nothing but faint guesses, of any class, so both must give those.
         buffers = keep_all_classes(true.model)
-        written = ExportedNetwork(draft, {"test_cfg.detection.score_thr": 0}, buffers)
+        written = OnnxNetwork(draft, {"test_cfg.detection.score_thr": 0}, buffers)
         true.model.selection = written.selection
         exported = Predictor(written, settings.data.test, settings.data, compute)
         if fault := disagreement(true, exported):

@@ -13,7 +13,7 @@ from mmvis.base.logs import progress_bar
 from mmvis.base.names import file_names_for
 from mmvis.base.ownership import claim
 from mmvis.base.prefetch import prefetch
-from mmvis.distributed.ranks import own_cores
+from mmvis.distributed.ranks import usable_cores
 from mmvis.drawing.overlay import (
     SHEET_HEIGHT,
     Image,
@@ -101,7 +101,7 @@ def _write_movie(reel: Reel, path: Path, style: Style, part: Excerpt) -> list[Im
         held.enter_context(closing(movie))
         jobs = marked(part.of(held.enter_context(closing(footage.shots()))))
         bar = held.enter_context(progress_bar(reel.name, total, "frame"))
-        rendered = prefetch(render, jobs, len(own_cores()), frames_that_fit(size))
+        rendered = prefetch(render, jobs, len(usable_cores()), frames_that_fit(size))
         for shot, frame, still in held.enter_context(closing(rendered)):
             if frame is not None:
                 movie.add(frame, shot.number, shot.time)

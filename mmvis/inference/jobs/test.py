@@ -65,10 +65,10 @@ def run_test(
         raise MmvisError(f"Cannot write results to {out}: name a file that ends in .json or .pkl.")
     with join(config.dist_params.backend, out.parent) as world, ExitStack() as stack:
         claims = _Claims()
-        with world.together():
+        with world.barrier():
             new_tracker(config.test_cfg.tracker)  # so that a wrong option is refused now
             dataset = open_dataset(*config.data.test.sources[0])
-            if world.leads:
+            if world.is_main_process:
                 if not reuse or out != json_path(out):
                     with_pickle = not reuse and out != json_path(out)
                     claims.results = stack.enter_context(claim_results(out, with_pickle))
@@ -79,8 +79,12 @@ def run_test(
                     claims.detections = stack.enter_context(held)
         if not (reuse or tracked):
             tracked = _track(config, checkpoint, dataset, world, kept, claims)
-        with world.together():
-            return _report(config, tracked, dataset, out, claims, identity) if world.leads else None
+        with world.barrier():
+            return (
+                _report(config, tracked, dataset, out, claims, identity)
+                if world.is_main_process
+                else None
+            )
 
 
 def _track(
@@ -97,16 +101,16 @@ def _track(
             device = predictor.compute.device
             with closing(side_processes(device, world.cores)) as processes:
                 return track_dataset(predictor, tracker, dataset, world, None, processes) or []
-    with world.together():
+    with world.barrier():
         origin = origin_of(config, fetch(checkpoint), annotations)
     if world.first(claims.detections is None):
-        with world.together():
+        with world.barrier():
             found = load_detections(kept, origin, config, annotations)
         log.info("Took the detections from %s", kept)
     else:
         with _predicting(config, checkpoint, dataset, world) as predictor:
             found = detect_dataset(chain.from_iterable, predictor, dataset, world) or []
-        with world.together():
+        with world.barrier():
             if claims.detections:
                 with claims.detections.writing(kept.name) as draft:
                     save_detections(draft, origin, found)
@@ -118,7 +122,7 @@ def _predicting(
     config: Config, checkpoint: str, dataset: Dataset, world: World
 ) -> Iterator[Predictor]:
     """The log tells how long the block took."""
-    with world.together():
+    with world.barrier():
         check_machine(world.size)
         compute = Compute.choose(config.precision, config.cudnn_benchmark)
         names = list(dataset.annotations.categories.values())

@@ -124,16 +124,16 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
     """Track whatever is not done yet."""
     with join("gloo", job.out, _LONGEST_VIDEO) as world, ExitStack() as stack:
         work: Any = None
-        with world.together():
+        with world.barrier():
             sources = find_sources(job.sources, job.out, job.rate)
-            if world.leads:
+            if world.is_main_process:
                 files = stack.enter_context(claim_tracks(job.out, job.kinds, job.restart))
                 checkpoint = fetch(job.checkpoint)  # once, rather than by every rank
                 digest = submit(stack.enter_context(ThreadPoolExecutor(1)), _digest, checkpoint)
-        with world.together():
+        with world.barrier():
             with uncollected():
                 model = job.load()
-            if world.leads:
+            if world.is_main_process:
                 record = job.prepare(files, model, sources, digest.result())
                 videos = [video for video in record.videos if video.path in sources]
                 statuses = {video.id: video.outcome(job.out).status for video in videos}
@@ -144,7 +144,7 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())
         cv2.setNumThreads(1)
         stop = stack.enter_context(StopRequest(deadline))
-        with world.together():
+        with world.barrier():
             kept = kept_detections(job.detections) if job.detections else {}
             counts = job.counts_for(model)
             writers = MOST_THREADS if "overlay" in record.kinds else TABLE_THREADS
@@ -157,8 +157,8 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
             at_once = videos_at_once(model.device, world, len(queue))
             work_through(queue, sources, worker, scratch, at_once)
         reason = world.first(stop.reason)
-        with world.together():
-            if world.leads:
+        with world.barrier():
+            if world.is_main_process:
                 write_tables(files, record)
                 before = Counter[str](statuses.values())
                 _conclude(videos, job.out, before, reason, deadline is not None)

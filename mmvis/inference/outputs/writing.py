@@ -4,7 +4,7 @@ from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 
 from mmvis.base.prefetch import in_lists, prefetch
-from mmvis.distributed.ranks import own_cores
+from mmvis.distributed.ranks import usable_cores
 from mmvis.inference.outputs.base import Output, Step
 from mmvis.inference.tracked import TrackedFrame
 from mmvis.video.frames import Size, frames_that_fit
@@ -27,7 +27,7 @@ def write_frames(frames: Frames, outputs: Sequence[Output], size: Size, batch_si
         for step in steps:
             step()
 
-    threads = min(MOST_THREADS if outputs[1:] else TABLE_THREADS, len(own_cores()))
+    threads = min(MOST_THREADS if outputs[1:] else TABLE_THREADS, len(usable_cores()))
     room = frames_that_fit(size)
     length = max(min(batch_size, room // max(threads, 2)), 1)
     with ExitStack() as stack:

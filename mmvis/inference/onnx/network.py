@@ -13,15 +13,15 @@ from mmvis.base.errors import MmvisError
 from mmvis.config import Config, with_options
 from mmvis.config.compare import differences
 from mmvis.config.footage import following_score
-from mmvis.inference.exported import FRAME, MIN_SCORE, NEXT_QUERIES, QUERIES, require_extra
-from mmvis.inference.exported.metadata import read_metadata
+from mmvis.inference.onnx import FRAME, MIN_SCORE, NEXT_QUERIES, QUERIES, require_extra
+from mmvis.inference.onnx.metadata import read_metadata
 from mmvis.model.network import Detections, Network, Past
 
 # The keys that bear on tracking, and yet not on what the file computes.
 _FREE = ("test_cfg.tracker.", "data.max_bad_frames")
 
 
-class ExportedNetwork(Network):
+class OnnxNetwork(Network):
     """Of its `stored` config, `options` may change only the least score and the tracker.
 
     `buffers` take the place of the traced network's own, by their names in it.

@@ -21,9 +21,9 @@ from mmvis import __version__
 from mmvis.base.errors import MmvisError
 from mmvis.config import Config
 from mmvis.data.batch import round_up
-from mmvis.inference.exported import FRAME, MIN_SCORE, NEXT_QUERIES, QUERIES
-from mmvis.inference.exported.framing import Framing
-from mmvis.inference.exported.metadata import describe
+from mmvis.inference.onnx import FRAME, MIN_SCORE, NEXT_QUERIES, QUERIES
+from mmvis.inference.onnx.framing import Framing
+from mmvis.inference.onnx.metadata import describe
 from mmvis.model.network import Network, Past
 
 OPSET = 18  # the first whose Resize antialiases
