@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.files import atomic_write
+from mmvis.drawing.fonts import make_legible
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,6 +73,7 @@ def _figure(panels: Mapping[str, Curves], order: Sequence[str] = ()) -> "Figure"
         axes.set(title=title, xlabel="step")
         axes.grid(alpha=0.3)
         axes.legend(axes.lines, [str(line.get_label()) for line in axes.lines], fontsize="small")
+    make_legible(figure)
     return figure
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.files import atomic_write
+from mmvis.drawing.fonts import make_legible
 from mmvis.drawing.overlay import track_colour
 from mmvis.measures.paths import Floats, Paths
 from mmvis.measures.survey import Measured
@@ -50,6 +51,7 @@ def plot_video(title: str, measured: Measured, recording: Recording, path: Path)
         _add_places(axes, measured)
         axes.set(title=name, xlabel="x (pixels)", ylabel="y (pixels)", aspect=1 / aspect)
         axes.set(xlim=extent[:2], ylim=extent[2:])
+    make_legible(figure)
     with atomic_write(path) as file:
         figure.savefig(file, format="png", dpi=110)
 
