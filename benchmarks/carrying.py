@@ -25,7 +25,7 @@ def main() -> None:
     if not torch.cuda.is_available():
         raise SystemExit("This benchmark needs a GPU.")
     model = load_model(args.model)
-    frames = [shot.load() for shot in islice(VideoFile(args.video).shots(), 50)]
+    frames = [shot.load() for shot in islice(VideoFile(args.video).frames(), 50)]
     height, width, _ = frames[0].shape
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {width}x{height}")
     print(

@@ -38,7 +38,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_tank(Path(folder), 1)
         (footage,), kept = find_footage(Path(folder, "tank.mp4")), Path(folder, "kept.jsonl")
-        images = [shot.load() for shot in footage.shots()]
+        images = [shot.load() for shot in footage.frames()]
         for frames in (LOOP * loops for loops in LOOPS):
             clock = [time.process_time()]
             with detections(kept, ["fish"]) as sink:

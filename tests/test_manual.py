@@ -37,7 +37,7 @@ def test_the_walk_through_and_the_python_examples(mmvis, tmp_path, monkeypatch):
         rows = list(csv.DictReader(file))
     assert ",".join(rows[0]) in (ROOT / "docs/own-videos.md").read_text()
     assert 1.8 * 144 < len(rows) < 2.5 * 144  # two objects in each frame
-    assert len(list(VideoFile(tmp_path / "tracks/overlays/footage.mp4").shots())) == 144
+    assert len(list(VideoFile(tmp_path / "tracks/overlays/footage.mp4").frames())) == 144
 
     assert examples("own-videos.md", "json") == [(tmp_path / "example/zones.json").read_text()]
     measured = {}

@@ -12,7 +12,7 @@ from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import write_error
 from mmvis.base.prefetch import prefetch
 from mmvis.labels.dataset import Dataset
-from mmvis.video.frames import FrameError, Scales, Size, is_deep, read_frame
+from mmvis.video.frames import FrameError, Scales, Size, has_high_bit_depth, read_frame
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def staged(dataset: Dataset, scratch: Path, copy: bool) -> Dataset:
 def _copy(source: Path, target: Path, frame_size: Size, scales: Scales) -> None:
     """A deep frame is scaled now, since its range depends on files that may stay behind."""
     with suppress(FrameError):  # Whoever reads the copy reports it.
-        if is_deep(source):
+        if has_high_bit_depth(source):
             _, content = cv2.imencode(".png", read_frame(source, frame_size, scales))
             target.write_bytes(content.tobytes())  # Decoders go by the content, not the suffix.
             return

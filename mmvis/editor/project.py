@@ -14,7 +14,7 @@ from mmvis.editor.sources.base import Source, Video
 from mmvis.editor.store import Store
 from mmvis.inference.batch.finding import fingerprint
 from mmvis.video.files import VideoFile
-from mmvis.video.frames import Frame, FrameError, Shot
+from mmvis.video.frames import Frame, FrameError, LazyFrame
 from mmvis.video.seeking import Index, Seeker, index_of
 
 STORE = "edits.db"
@@ -57,10 +57,10 @@ class Frames:
         if self._seeker:
             self._seeker.close()
 
-    def _early(self, frame: int) -> Shot | None:
+    def _early(self, frame: int) -> LazyFrame | None:
         if self.numbers[frame] or self._index.cache_info().currsize or not self.video.footage:
             return None
-        with closing(self.video.footage.shots()) as shots:
+        with closing(self.video.footage.frames()) as shots:
             return next(shots, None)
 
 
@@ -102,9 +102,9 @@ class Project:
     def _index(self, id_: int) -> Index:
         video = self.video(id_)
         if not isinstance(footage := video.footage, VideoFile):
-            return index_of(footage) if footage else Index([])
+            return index_of(footage) if footage else Index([], [], [], [])
         with self._indexing:
-            if stored := self.store.note(name := f"index {id_} {fingerprint(footage)}"):
+            if stored := self.store.note(name := f"frames {id_} {fingerprint(footage)}"):
                 return Index(*stored)
             index = index_of(footage, thorough=bool(video.recording and video.recording.damaged))
             self.store.set_note(name, index)

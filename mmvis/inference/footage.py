@@ -12,7 +12,7 @@ from mmvis.distributed.ranks import usable_cores
 from mmvis.inference.predictor import FrameBatch, Predictor
 from mmvis.tracking.detections import FrameDetections
 from mmvis.video.excerpt import Excerpt
-from mmvis.video.footage import Footage, Shot
+from mmvis.video.footage import Footage, LazyFrame
 from mmvis.video.frames import BadFrames, Frame, FrameError, blank, frames_that_fit
 
 _MOST_THREADS = 4  # Each holds a batch of frames at their full size.
@@ -46,18 +46,18 @@ def detect_footage(
     black, view = blank(footage.size), predictor.view(footage.size)
     compute = predictor.compute
 
-    def decode() -> Generator[Shot, None, None]:
-        with reading(), closing(footage.shots()) as shots:
+    def decode() -> Generator[LazyFrame, None, None]:
+        with reading(), closing(footage.frames()) as shots:
             yield from excerpt.of(takewhile(lambda _: not stopping(), shots))
 
-    def pixels(shot: Shot) -> tuple[Frame, Frame | Unconverted]:
+    def pixels(shot: LazyFrame) -> tuple[Frame, Frame | Unconverted]:
         """For the caller, and for the network."""
         if compute.on_gpu and not compute.exact and (planes := shot.planes()):
             return shot.load() if with_pixels else black, Unconverted(planes, shot.load, view)
         image = shot.load()
         return image if with_pixels else black, image
 
-    def load(shots: list[Shot]) -> tuple[list[_Loaded], FrameBatch]:
+    def load(shots: list[LazyFrame]) -> tuple[list[_Loaded], FrameBatch]:
         loaded = list[_Loaded]()
 
         def images() -> Iterator[Frame | Unconverted]:

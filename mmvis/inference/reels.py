@@ -25,7 +25,7 @@ from mmvis.masks import rle
 from mmvis.tracked.recordings import Recordings, listed_sources
 from mmvis.tracked.table import Rows
 from mmvis.tracked.videos import BOX, CENTROID, SCORE, TrackedVideo, tracked_videos
-from mmvis.video.footage import Footage, Shot, find_footage
+from mmvis.video.footage import Footage, LazyFrame, find_footage
 from mmvis.video.frames import Size
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Reel(NamedTuple):
     panels: list[Panel]
     numbers: Sequence[int] | None = None  # of labelled frames, whose times are only for playing
 
-    def caption(self, shot: Shot) -> str:
+    def caption(self, shot: LazyFrame) -> str:
         if self.numbers:
             return caption_of(self.numbers[shot.number], None)
         return caption_of(shot.number, shot.time)

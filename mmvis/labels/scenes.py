@@ -11,7 +11,7 @@ from mmvis.labels.annotations import Annotations, Track, Video
 from mmvis.masks import rle
 from mmvis.masks.columns import Masks
 from mmvis.video.depth import spread
-from mmvis.video.footage import Footage, Shot
+from mmvis.video.footage import Footage, LazyFrame
 from mmvis.video.frames import FrameError, require_size
 
 SHEET_FRAMES, SHEET_ROWS = 6, 24
@@ -22,7 +22,7 @@ class Scene(NamedTuple):
     footage: Footage
     marks: Callable[[int], list[Mark]]  # of a frame
 
-    def picture(self, shot: Shot, height: int | None = None) -> Image:
+    def picture(self, shot: LazyFrame, height: int | None = None) -> Image:
         """With a `height`, the text stays legible at that height."""
         frame = shot.load()
         require_size(self.footage.path, frame.shape[1::-1], (self.video.width, self.video.height))
@@ -78,7 +78,7 @@ def sheet(scenes: Sequence[Scene], most: int = SHEET_ROWS) -> Image | None:
         scene, row = scenes[index], []
         length = len(scene.video.file_names)
         wanted = spread(length, SHEET_FRAMES)
-        with closing(scene.footage.shots()) as shots:
+        with closing(scene.footage.frames()) as shots:
             for shot in islice(shots, length):
                 if shot.number in wanted:
                     with suppress(FrameError):
@@ -91,7 +91,7 @@ def sheet(scenes: Sequence[Scene], most: int = SHEET_ROWS) -> Image | None:
 def _sheet_of_pictures(scenes: Sequence[Scene], most: int) -> Image | None:
     drawn = []
     for scene in (scenes[index] for index in spread(len(scenes), most * SHEET_FRAMES)):
-        with closing(scene.footage.shots()) as shots, suppress(FrameError):
+        with closing(scene.footage.frames()) as shots, suppress(FrameError):
             drawn.append((scene.video.name, scene.picture(next(shots), SHEET_HEIGHT)))
     rows = [drawn[start : start + SHEET_FRAMES] for start in range(0, len(drawn), SHEET_FRAMES)]
     strips = [strip([x for _, x in row], ", ".join(name for name, _ in row)) for row in rows]

@@ -62,7 +62,7 @@ class Recording:
     def picture(self) -> Frame | None:
         with suppress(MmvisError), quiet():
             if footage := self.footage():
-                with closing(footage.shots()) as shots:
+                with closing(footage.frames()) as shots:
                     return next((shot.load() for shot in shots), None)
         return None
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import dropwhile, islice, takewhile
+from itertools import dropwhile, takewhile
 from typing import NamedTuple, Self
 
 from mmvis.base.errors import MmvisError
-from mmvis.video.frames import Shot
+from mmvis.video.frames import LazyFrame
 
 _ROUNDING = 1e-6  # seconds
 
@@ -30,15 +30,15 @@ class Moment(NamedTuple):
     def __str__(self) -> str:
         return f"{self.value}f" if self.in_frames else f"{self.value:f}".rstrip("0").rstrip(".")
 
-    def is_after(self, shot: Shot) -> bool:
+    def is_after(self, frame: LazyFrame) -> bool:
         if self.in_frames:
-            return shot.number < self.value
-        if shot.time is None:
+            return frame.number < self.value
+        if frame.time is None:
             raise MmvisError(
                 "Its frames have no times. Add --fps, or give --start and --end as frames, as in "
                 "100f."
             )
-        return shot.time < self.value - _ROUNDING
+        return frame.time < self.value - _ROUNDING
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,19 @@ class Excerpt:
         last = min(filter(None, (frames, end)), default=None)
         return last and len(range(start, last, self.stride))
 
-    def of(self, shots: Iterable[Shot]) -> Iterator[Shot]:
-        """They keep their numbers and times. Seeking would lose count, so all before are read."""
+    def of(self, frames: Iterable[LazyFrame], after: int | None = None) -> Iterator[LazyFrame]:
+        """Yields the excerpt's frames, which keep their numbers and times.
+
+        `after` is the number of the last one that an earlier run took. The stride counts from it.
+        """
         if self.end:
-            shots = takewhile(self.end.is_after, shots)
+            frames = takewhile(self.end.is_after, frames)
         if self.start:
-            shots = dropwhile(self.start.is_after, shots)
-        return islice(shots, 0, None, self.stride)
+            frames = dropwhile(self.start.is_after, frames)
+        for frame in frames:
+            after = frame.number if after is None else after
+            if (frame.number - after) % self.stride == 0:
+                yield frame
 
 
 WHOLE = Excerpt()

@@ -1,5 +1,6 @@
 """Video files, read as streams."""
 
+import heapq
 import logging
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterator
@@ -14,7 +15,15 @@ from typing import Any, NamedTuple
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError
 from mmvis.video.depth import SAMPLES, Pixels, Scale, spread
-from mmvis.video.frames import Frame, FrameError, Shot, Size, frames_that_fit, require_plausible
+from mmvis.video.frames import (
+    Bookmark,
+    Frame,
+    FrameError,
+    LazyFrame,
+    Size,
+    frames_that_fit,
+    require_plausible,
+)
 from mmvis.video.pixels import Orientation, has_known_colours, pixels_of
 from mmvis.video.planes import Planes, planes_of
 
@@ -28,6 +37,9 @@ _SHORT = 256  # frames; a video of fewer may have only one key frame to seek to
 _STATING_DURATION = ("matroska", "mov", "flv")  # For other containers FFmpeg may only estimate it.
 _STAMPING_FRAMES = ("matroska", "mov")  # Each packet is a frame, and has its time.
 _KEEPING_STAMPS = (*_STAMPING_FRAMES, "avi", "flv", "mpegts")  # In others, a seek can shift them.
+_SEEKING_EXACTLY = (*_STAMPING_FRAMES, "avi")  # Their stamps never start again.
+_RUN_UP = 2  # seconds before a frame to seek to, since some containers seek past the mark
+_BEGINNING = Bookmark()
 _TS_PACKET_BYTES = (188, 192, 204)
 
 Stamped = tuple[int | None, Callable[[int], Frame]]  # The function takes the frame's number.
@@ -44,10 +56,11 @@ class _Header(NamedTuple):
 
 @dataclass
 class VideoFile:
-    """Frames come upright, as the file's display matrix says, and with the file's own times."""
+    """Reads a video file. Frames come upright, as its display matrix says, with its own times."""
 
     path: Path
-    given_rate: Fraction | None = None  # serves if the file has none
+    given_rate: Fraction | None = None  # frames a second, in place of the file's own times
+    keeps_gaps: bool = True  # A damaged frame keeps its number, if the container lists the frames.
     _warnings: set[str] = field(default_factory=set, init=False, compare=False, repr=False)
 
     @property
@@ -60,7 +73,11 @@ class VideoFile:
 
     @property
     def rate(self) -> Fraction | None:
-        return self._header.rate or self.given_rate
+        return self.given_rate or self._header.rate
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path]
 
     @property
     def count(self) -> int | None:
@@ -75,7 +92,11 @@ class VideoFile:
     def frame_name(self, number: int) -> str:
         return f"{number:06d}"
 
-    def shots(self) -> Generator[Shot, None, None]:
+    def frames(self, start: Bookmark = _BEGINNING) -> Generator[LazyFrame, None, None]:
+        """Yields the frames from the one with the bookmark's stamp on, or none if it is not found.
+
+        Without a stamp, the file's first frame gets the bookmark's number and time.
+        """
         if (aspect := self.pixel_aspect) != 1:
             self._warn(
                 f"has pixels that are not square ({aspect.numerator}:{aspect.denominator}). Masks, "
@@ -84,26 +105,19 @@ class VideoFile:
             )
         if not self._header.known_colours:
             self._warn("codes its colours in a way that FFmpeg cannot convert, so they may be off.")
-        scale, number = Scale(self.path, self._sample), None
-        with self._open() as stream, closing(self._decode(stream)) as frames:
-            for number, (frame, time) in enumerate(self._timed(frames)):
-                load = partial(self._frame, frame, number, scale)
-                yield Shot(number, time, load, partial(self._planes, frame))
-        if number is None:  # Decoders report a lack of memory as damage.
+        scale, bookmark = Scale(self.path, self._sample), None
+        with self._open() as stream, closing(self._numbered(stream, start)) as frames:
+            for frame, bookmark in frames:
+                load = partial(self._frame, frame, bookmark.number, scale)
+                yield LazyFrame(*bookmark[:2], load, partial(self._planes, frame), bookmark)
+        if bookmark is None and start.stamp is None:  # Decoders report a lack of memory as damage.
             raise MmvisError(
                 f"The first frame of {self.path} was decoded once, but not again. If the file has "
                 "not changed, memory has run out: give the command more."
             )
 
-    def decoded_stamps(self) -> Iterator[tuple[int | None, float | None]]:
-        """The stamp and the time of each of the `shots`. A stamp is in the file's own units."""
-        with self._open() as stream, closing(self._decode(stream)) as frames:
-            lasting = stream.container.format.name.startswith(_KEEPING_STAMPS)
-            for frame, time in self._timed(frames):
-                yield frame.pts if lasting else None, time
-
     def listed_stamps(self) -> tuple[list[int], Fraction] | None:
-        """The same without decoding, and their unit in seconds. None if the list is in doubt."""
+        """Lists the frames' stamps without decoding, with their unit in seconds, or gives None."""
         import av
 
         with self._open() as stream, suppress(av.FFmpegError):
@@ -141,20 +155,36 @@ class VideoFile:
     def _scale(self) -> Scale:
         return Scale(self.path, self._sample)
 
-    def _timed(self, frames: Iterator[Any]) -> Iterator[tuple[Any, float | None]]:
-        if self._header.rate is None:  # The times of such frames are FFmpeg's invention.
-            for number, frame in enumerate(frames):
-                yield frame, float(number / self.given_rate) if self.given_rate else None
+    def _numbered(
+        self, stream: Any, start: Bookmark
+    ) -> Generator[tuple[Any, Bookmark], None, None]:
+        """Yields the decoded frames from `start` on, each with its number and its time."""
+        lost, rate = dict[int, int](), self.rate
+        has_stamps = stream.container.format.name.startswith(_KEEPING_STAMPS)
+        number, time, origin = start.number, start.time or 0.0, start.origin or 0.0
+        if start.stamp is not None and not _seek_before(stream, start.stamp):
             return
-        origin, time, period = None, 0.0, 1 / self._header.rate
-        for frame, stamp in _in_time_order(frames):
-            if origin is None:
-                origin = stamp or 0
-            elif stamp is not None and stamp - origin > time:
-                time = stamp - origin
-            else:
-                time += period
-            yield frame, time
+        with closing(self._decode(stream, lost=lost)) as decoded:
+            frames = dropwhile(
+                lambda x: start.stamp is not None and x.pts is not None and x.pts < start.stamp,
+                decoded,
+            )
+            for position, (frame, seconds) in enumerate(_in_time_order(frames)):
+                if not position and start.stamp not in (None, frame.pts):
+                    return
+                if position:
+                    number += 1 + (lost.pop(frame.pts, 0) if self.keeps_gaps else 0)
+                has_stamps &= seconds is not None and seconds == frame.time
+                if self.given_rate or not rate:  # Without a rate, FFmpeg invents the times.
+                    time = float(number / rate) if rate else 0.0
+                elif not position:
+                    origin = (seconds or 0) - time if start.origin is None else origin
+                elif seconds is not None and seconds - origin > time:
+                    time = seconds - origin
+                else:
+                    time, has_stamps = time + float(1 / rate), False
+                stamp = frame.pts if has_stamps else None
+                yield frame, Bookmark(number, time if rate else None, stamp, origin, start.file)
 
     @cached_property
     def _header(self) -> _Header:
@@ -198,14 +228,30 @@ class VideoFile:
             yield stream
 
     def _decode(
-        self, stream: Any, needed: int | None = None, warn: bool = True
+        self,
+        stream: Any,
+        needed: int | None = None,
+        warn: bool = True,
+        lost: dict[int, int] | None = None,
     ) -> Generator[Any, None, None]:
+        """Yields the frames that can be decoded.
+
+        By a frame's stamp, `lost` receives how many damaged frames lie just before it.
+        """
         import av
 
         fault = DAMAGED
         if frames_that_fit((stream.width, stream.height)) < _MOST_THREADS:
             fault += " With frames so large, a lack of memory can look the same."
-        damaged = partial(self._warn, fault) if warn else lambda: None
+        is_listed = stream.container.format.name.startswith(_STAMPING_FRAMES)
+        is_damaged, awaited = False, list[int]()  # the stamps of packets that have given no frame
+
+        def damaged() -> None:
+            nonlocal is_damaged
+            is_damaged = True
+            if warn:
+                self._warn(fault)
+
         ends = defaultdict[Any, int](int)  # of each stream, since the sound may outlast the picture
         try:
             for packet in stream.container.demux():
@@ -217,11 +263,22 @@ class VideoFile:
                 if needed is not None:
                     is_early = stamp is not None and stamp < needed
                     stream.codec_context.skip_frame = "NONREF" if is_early else "DEFAULT"
+                if lost is not None and is_listed and stamp is not None and not packet.is_discard:
+                    heapq.heappush(awaited, stamp)
                 try:
                     frames = packet.decode()
                     if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
                         damaged()
-                    yield from frames
+                    for frame in frames:
+                        while awaited and frame.pts is not None and awaited[0] <= frame.pts:
+                            # In a sound file, a packet without a frame is a field or a hidden one.
+                            if (
+                                heapq.heappop(awaited) < frame.pts
+                                and is_damaged
+                                and lost is not None
+                            ):
+                                lost[frame.pts] = lost.get(frame.pts, 0) + 1
+                        yield frame
                 except av.FFmpegError as error:
                     _raise_if_out_of_memory(error)
                     damaged()
@@ -270,6 +327,19 @@ class VideoFile:
             log.warning("%s %s", self.path, fault)
 
 
+def _seek_before(stream: Any, stamp: int) -> bool:
+    """Moves to a key frame before the stamp, and tells whether the file allows that."""
+    import av
+
+    with suppress(av.FFmpegError):
+        if stream.container.format.name.startswith(_SEEKING_EXACTLY):
+            stream.container.seek(
+                stamp - round(_RUN_UP / _fraction(stream.time_base)), stream=stream
+            )
+            return True
+    return False
+
+
 def _raise_if_out_of_memory(error: Exception) -> None:
     """That is no fault of the file's, and no reason to skip a frame."""
     if isinstance(error, MemoryError):
@@ -302,9 +372,8 @@ def _is_cut_off(stream: Any, end: float) -> bool:
     if file.format.name == "avi":
         stated = stream.frames * stream.time_base
     else:
-        stated = (
-            file.format.name.startswith(_STATING_DURATION) * (file.duration or 0) / av.time_base
-        )
+        is_stated = file.format.name.startswith(_STATING_DURATION)
+        stated = (file.duration or 0) / av.time_base if is_stated else 0
     return end < stated - 2 / (_rate_of(stream) or DEFAULT_RATE)
 
 

@@ -2,19 +2,23 @@
 
 import logging
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 
-from mmvis.base.errors import MmvisError, listing
-from mmvis.base.names import in_frame_order
+from mmvis.base import limits
+from mmvis.base.errors import MmvisError, counted, listing
+from mmvis.base.names import frame_numbers, in_frame_order
 from mmvis.video.depth import spread
 from mmvis.video.frames import (
+    Bookmark,
+    LazyFrame,
     Scales,
-    Shot,
     Size,
     peek_size,
     read_frame,
@@ -31,13 +35,14 @@ _VOTERS = 9  # frames that decide a folder's size
 
 @dataclass
 class FrameFolder:
-    """`is_deep` tells whether one of the `files` can stand for its frame elsewhere."""
+    """Reads a folder of pictures as the frames of one video."""
 
     path: Path
     files: Sequence[Path]
     rate: Fraction | None = None  # frames a second, if the user has told
     stated_size: Size | None = None
     scales: Scales = field(default_factory=Scales, compare=False, repr=False)
+    keeps_gaps: bool = False  # A number that the files' names skip counts as a missing frame.
 
     pixel_aspect = Fraction(1)
 
@@ -47,7 +52,7 @@ class FrameFolder:
 
     @property
     def count(self) -> int:
-        return len(self.files)
+        return self.numbers[-1] + 1 if self.files else 0
 
     @cached_property
     def size(self) -> Size:
@@ -60,13 +65,42 @@ class FrameFolder:
         require_plausible(self.path, size)
         return size
 
-    def frame_name(self, number: int) -> str:
-        return self.files[number].stem
+    @cached_property
+    def numbers(self) -> Sequence[int]:
+        """Returns the frame number of each file, from 0."""
+        return (self.keeps_gaps and _numbers_with_gaps(self.files)) or range(len(self.files))
 
-    def shots(self) -> Generator[Shot, None, None]:
-        for number, file in enumerate(self.files):
+    def frame_name(self, number: int) -> str:
+        """Returns the name of the frame's file, without its suffix."""
+        return self.files[bisect_left(self.numbers, number)].stem
+
+    def frames(self) -> Generator[LazyFrame, None, None]:
+        """Yields the frames in their order."""
+        if missing := self.count - len(self.files):
+            log.warning(
+                "The names in %s skip %s, first after %s. What is missing counts as a gap.",
+                self.path,
+                counted(missing, "frame"),
+                next(self.files[at - 1].name for at, n in enumerate(self.numbers) if n != at),
+            )
+        for number, file in zip(self.numbers, self.files, strict=True):
             time = float(number / self.rate) if self.rate else None
-            yield Shot(number, time, partial(read_frame, file, self.size, self.scales))
+            load = partial(read_frame, file, self.size, self.scales)
+            yield LazyFrame(number, time, load, bookmark=Bookmark(number, time))
+
+
+def _numbers_with_gaps(files: Sequence[Path]) -> list[int] | None:
+    """Numbers the files from 0 by their names, if those count in even steps and skip some."""
+    numbers = frame_numbers([file.stem for file in files]) or []
+    if not (steps := [later - earlier for earlier, later in pairwise(numbers)]):
+        return None
+    step = min(steps)
+    is_even = step > 0 and 2 * steps.count(step) > len(steps) and not any(x % step for x in steps)
+    # A clock or a date, as in 120059 and 120100, skips numbers and no frames.
+    is_clock = numbers[0] // 100 < numbers[-1] // 100 and all(x % 100 < 60 for x in numbers)
+    if not is_even or is_clock or (numbers[-1] - numbers[0]) // step >= limits.FRAMES:
+        return None
+    return [(number - numbers[0]) // step for number in numbers]
 
 
 def frames_among(pictures: Sequence[Path]) -> list[Path]:

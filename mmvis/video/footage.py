@@ -1,22 +1,25 @@
-"""Finds footage: video files and folders of frames, which are read alike, as streams of shots.
+"""Finds footage: video files and folders of frames, which are read alike, as streams of frames.
 
 Every command reads frames through these, or through `read_frame`, and so sees the same pixels.
 """
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from fractions import Fraction
+from itertools import dropwhile
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError, counted
 from mmvis.base.names import entries
 from mmvis.video.files import DEFAULT_RATE, VideoFile
 from mmvis.video.folders import IMAGE_SUFFIXES, FrameFolder, frames_among
-from mmvis.video.frames import Shot, peek
+from mmvis.video.frames import Bookmark, LazyFrame, peek
+from mmvis.video.joined import JoinedFiles
 
 __all__ = [
-    "DEFAULT_RATE", "IMAGE_SUFFIXES", "VIDEO_SUFFIXES", "Footage", "FrameFolder", "Shot",
+    "DEFAULT_RATE", "IMAGE_SUFFIXES", "VIDEO_SUFFIXES", "Footage", "FrameFolder", "LazyFrame",
     "VideoFile", "find_footage", "walk",
 ]  # fmt: skip
 
@@ -28,21 +31,37 @@ VIDEO_SUFFIXES = (
     ".ts", ".vob", ".webm", ".wmv", ".y4m",
 )  # fmt: skip
 
-Footage = FrameFolder | VideoFile
+Footage = FrameFolder | VideoFile | JoinedFiles
 
 
 def find_footage(path: Path, rate: Fraction | None = None) -> list[Footage]:
     """The video file, or every video file and folder of frames at or under the folder.
 
-    `rate` serves footage that has none of its own.
+    `rate` gives the frames their times, in place of any that a file states.
     """
     if path.is_file():
         if path.suffix.lower() in IMAGE_SUFFIXES and not _is_animation(path):
             return [FrameFolder(path.with_suffix(""), [path], rate)]
         return [VideoFile(path, rate)]
+    if path.exists() and not path.is_dir():
+        raise MmvisError(
+            f"{path} is a pipe or a device, and mmvis reads files. Record it to a file, or push "
+            "its frames from Python (docs/python.md)."
+        )
     if not path.is_dir():
         raise MmvisError(f"There is no file or folder {path}.")
     return [footage for folder, files in walk(path) for footage in _footage_in(folder, files, rate)]
+
+
+def frames_after(footage: Footage, last: Bookmark | None) -> Generator[LazyFrame, None, None]:
+    """Yields the frames after a bookmark. A file that cannot seek is decoded from its start."""
+    if last and last.stamp is not None and not isinstance(footage, FrameFolder):
+        with closing(footage.frames(last)) as frames:
+            if next(frames, None):
+                yield from frames
+                return
+    with closing(footage.frames()) as frames:
+        yield from dropwhile(lambda frame: last and frame.number <= last.number, frames)
 
 
 def _footage_in(folder: Path, files: list[Path], rate: Fraction | None) -> Iterator[Footage]:
@@ -61,7 +80,7 @@ def _footage_in(folder: Path, files: list[Path], rate: Fraction | None) -> Itera
             counted(len(stills), "picture is", "pictures are"),
         )
     if stills and not videos:
-        yield FrameFolder(folder, frames_among(stills), rate)
+        yield FrameFolder(folder, frames_among(stills), rate, keeps_gaps=True)
     yield from (VideoFile(file, rate) for file in videos + animations)
 
 

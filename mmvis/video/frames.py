@@ -36,13 +36,24 @@ class FrameError(MmvisError):
     """One frame cannot be used."""
 
 
-class Shot(NamedTuple):
-    """A frame whose pixels any thread can make."""
+class Bookmark(NamedTuple):
+    """Locates a frame in its footage, so that a later run can read on from there."""
+
+    number: int = 0
+    time: float | None = 0.0
+    stamp: int | None = None  # its presentation time stamp, if one can seek to that
+    origin: float | None = None  # the second of the file's own clock that counts as time 0
+    file: int = 0  # its position among the files of a recording
+
+
+class LazyFrame(NamedTuple):
+    """Stands for a frame whose pixels are made on demand, by any thread."""
 
     number: int  # from 0
     time: float | None  # seconds since the first frame
     load: Callable[[], Frame]
     planes: Callable[[], Planes | None] = lambda: None  # the same pixels, not yet converted
+    bookmark: Bookmark = Bookmark()
 
 
 class Scales:
@@ -63,7 +74,7 @@ def _sample(folder: Path, suffix: str) -> Iterator[Pixels]:
     files = [path for path in entries(folder) if path.suffix.lower() == suffix]
     for position in spread(len(files), SAMPLES):
         with suppress(FrameError):
-            if is_deep(path := files[position]):
+            if has_high_bit_depth(path := files[position]):
                 yield decode_image(path, read_file(path))
 
 
@@ -82,14 +93,14 @@ def read_frame(path: Path, frame_size: Size, scales: Scales | None = None) -> Fr
     return decode_frame(path, read_file(path), frame_size, scales)
 
 
-def is_deep(path: Path) -> bool:
+def has_high_bit_depth(path: Path) -> bool:
     """Whether the frame's pixels depend on the other files in its folder.
 
     Any other frame can be linked or copied elsewhere as it is. A deep one cannot: write what
     `read_frame` gives instead, as a PNG.
     """
     header = peek(path)
-    return header is not None and header.deep
+    return header is not None and header.high_bit_depth
 
 
 def peek_size(path: Path) -> Size | None:

@@ -25,9 +25,9 @@ _BASELINE_FRAME, _EXIF, _SCAN = 0xFFC0, 0xFFE1, 0xFFDA
 
 class Header(NamedTuple):
     size: Size  # once it is turned as its EXIF tag says
-    deep: bool  # Its values are not those of 0 to 255.
+    high_bit_depth: bool  # Its values are not those of 0 to 255.
     several: bool  # It is a stack or an animation.
-    unusual: bool = False  # It is a deep TIFF of a layout that OpenCV misreads.
+    unusual: bool = False  # It is a high-bit-depth TIFF of a layout that OpenCV misreads.
 
 
 def read_header(path: Path) -> Header | None:
@@ -56,8 +56,8 @@ def _tiff(path: Path, start: bytes) -> Header:
         size = next_page()
         turned = tags.get(Tag.Orientation) in _SIDEWAYS
         bits, channels = max(tags.get(Tag.BitsPerSample, [1])), tags.get(Tag.SamplesPerPixel, 1)
-        deep = bits > 8 or _SIGNED in tags.get(Tag.SampleFormat, [])
-        unusual = deep and (
+        high_bit_depth = bits > 8 or _SIGNED in tags.get(Tag.SampleFormat, [])
+        unusual = high_bit_depth and (
             channels == 2
             or (channels > 2 and tags.get(Tag.PlanarConfiguration) == _PLANES)
             or tags.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO
@@ -67,7 +67,7 @@ def _tiff(path: Path, start: bytes) -> Header:
         else:  # ImageJ gives a large stack the tags of its first page alone.
             roomy = path.stat().st_size >= 2 * size[0] * size[1] * channels * bits // 8
             several = roomy and bool(_IMAGEJ_STACK.match(str(tags.get(Tag.ImageDescription))))
-    return Header(size[::-1] if turned else size, deep, several, unusual)
+    return Header(size[::-1] if turned else size, high_bit_depth, several, unusual)
 
 
 def _other(path: Path, start: bytes) -> Header:
@@ -76,12 +76,14 @@ def _other(path: Path, start: bytes) -> Header:
         turned = Image.Image.getexif(image).get(Tag.Orientation) in _SIDEWAYS
         # Pillow's modes do not tell the depth of colour.
         if image.format == "PPM":
-            deep = path.stat().st_size > 2 * image.width * image.height * len(image.getbands())
+            high_bit_depth = path.stat().st_size > 2 * image.width * image.height * len(
+                image.getbands()
+            )
         else:
-            deep = start.startswith(_PNG) and start[_PNG_BITS_AT] > 8
+            high_bit_depth = start.startswith(_PNG) and start[_PNG_BITS_AT] > 8
         # A camera's JPEG may carry a preview or a depth map.
         several = not start.startswith(_START) and getattr(image, "is_animated", False)
-        return Header(image.size[::-1] if turned else image.size, deep, several)
+        return Header(image.size[::-1] if turned else image.size, high_bit_depth, several)
 
 
 def plain_jpeg_size(content: NDArray[np.uint8]) -> Size | None:

@@ -1,7 +1,7 @@
-"""Any frame by its number, which is the one that it has in the footage's `shots`."""
+"""Reads any frame of some footage by its number, which is the one that it has in `frames`."""
 
 import threading
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import OrderedDict
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -22,23 +22,34 @@ _Numbered = Generator[tuple[int, Callable[[int], Frame]], None, None]
 
 
 class Index(NamedTuple):
-    times: list[float | None]  # of each frame
-    stamps: list[int] | None = None  # ascending. Without them, a file is read from its start.
+    """Lists the frames of some footage, in their order."""
+
+    numbers: list[int]
+    times: list[float | None]
+    stamps: list[int | None]  # Unless every frame has one, a file is read from its start.
+    starts: list[int]  # the position of each file's first frame
+
+    def position(self, number: int) -> int | None:
+        """Returns where a frame stands in the lists, if the footage has that frame."""
+        position = bisect_left(self.numbers, number)
+        return position if number in self.numbers[position : position + 1] else None
 
 
 def index_of(footage: Footage, thorough: bool = False) -> Index:
-    """A long MP4 or Matroska file is taken at its word, unless `thorough`. Others are decoded.
+    """Lists the frames by decoding them, or for a long MP4 or Matroska file from its packets.
 
-    Only decoding finds damaged frames, which get no number.
+    A list from the packets includes the frames that cannot be decoded. `thorough` rules it out.
     """
-    if isinstance(footage, FrameFolder):
-        return Index([shot.time for shot in footage.shots()])
-    if not thorough and (listed := listed_index(footage)):
+    if isinstance(footage, VideoFile) and not thorough and (listed := listed_index(footage)):
         return listed
-    decoded = list(footage.decoded_stamps())
-    stamps = [stamp for stamp, _ in decoded if stamp is not None]
-    usable = len(stamps) == len(decoded) and _ascend(stamps)
-    return Index([time for _, time in decoded], stamps if usable else None)
+    index = Index([], [], [], [])
+    for position, frame in enumerate(footage.frames()):
+        index.numbers.append(frame.number)
+        index.times.append(frame.time)
+        index.stamps.append(frame.bookmark.stamp)
+        if frame.bookmark.file == len(index.starts):
+            index.starts.append(position)
+    return index
 
 
 def listed_index(video: VideoFile) -> Index | None:
@@ -49,8 +60,9 @@ def listed_index(video: VideoFile) -> Index | None:
     with closing(video.stamped_from(None)) as frames:
         if [stamp for stamp, _ in islice(frames, _PROBED)] != stamps[:_PROBED]:
             return None
-    seconds = float(unit)
-    return Index([(stamp - stamps[0]) * seconds for stamp in stamps], stamps)
+    numbers, rate = range(len(stamps)), video.given_rate
+    times = [float(x / rate) if rate else (stamps[x] - stamps[0]) * float(unit) for x in numbers]
+    return Index([*numbers], [*times], [*stamps], [0])
 
 
 def _ascend(stamps: list[int]) -> bool:
@@ -58,47 +70,64 @@ def _ascend(stamps: list[int]) -> bool:
 
 
 class Seeker:
-    """It keeps the frames that it has just decoded, so that stepping back is quick too."""
+    """Gives any frame of some footage by its number."""
 
     def __init__(self, footage: Footage, index: Index) -> None:
         self.footage, self.index = footage, index
-        self._lock = threading.Lock()
+        self._lock, self._open = threading.Lock(), dict[int, _FileSeeker]()
+
+    def __getitem__(self, number: int) -> Frame:
+        footage, starts = self.footage, self.index.starts
+        if (position := self.index.position(number)) is None:
+            raise FrameError(f"{footage.path} has no frame {number}.")
+        if isinstance(footage, FrameFolder):
+            return read_frame(footage.files[position], footage.size, footage.scales)
+        file = bisect_right(starts, position) - 1
+        with self._lock:
+            if file not in self._open:
+                video = footage if isinstance(footage, VideoFile) else footage.videos[file]
+                stamps = self.index.stamps[starts[file] : [*starts, None][file + 1]]
+                known = [stamp for stamp in stamps if stamp is not None]
+                is_usable = len(known) == len(stamps) and _ascend(known)
+                self._open = {file: _FileSeeker(video, known if is_usable else None)}
+            return self._open[file].read(position - starts[file])
+
+    def close(self) -> None:
+        """Frees the decoder and the frames that it has kept."""
+        with self._lock:
+            self._open.clear()
+
+
+class _FileSeeker:
+    """Reads one file's frames by position, and keeps the latest, so that stepping back is quick."""
+
+    def __init__(self, video: VideoFile, stamps: list[int] | None) -> None:
+        self.video, self.stamps = video, stamps
         self._kept = OrderedDict[int, Callable[[int], Frame]]()
         self._stream: _Numbered | None = None
         self._next = 0
 
-    def __getitem__(self, number: int) -> Frame:
-        footage = self.footage
-        if not 0 <= number < len(self.index.times):
-            raise FrameError(f"{footage.path} has no frame {number}.")
-        if isinstance(footage, FrameFolder):
-            return read_frame(footage.files[number], footage.size, footage.scales)
-        with self._lock:
-            if number not in self._kept:
-                self._decode_to(footage, number)
-            return self._kept[number](number)
+    def read(self, number: int) -> Frame:
+        if number not in self._kept:
+            self._decode_to(number)
+        return self._kept[number](number)
 
-    def close(self) -> None:
-        with self._lock:
-            self._end_stream()
-            self._kept.clear()
-
-    def _decode_to(self, video: VideoFile, number: int) -> None:
+    def _decode_to(self, number: int) -> None:
         ahead = number - self._next
-        if ahead >= 0 and (ahead < _NEAR or not self.index.stamps) and self._read_on(number):
+        if ahead >= 0 and (ahead < _NEAR or not self.stamps) and self._read_on(number):
             return
         # Some containers seek past the mark, so each try starts further back.
-        starts = [number - back for back in (0, 8, 64, 512) if self.index.stamps and back < number]
+        starts = [number - back for back in (0, 8, 64, 512) if self.stamps and back < number]
         needed = number - (_MOST_KEPT if number + 1 in self._kept else _BEHIND)
         for start in (*starts, 0):
-            self._end_stream()
-            self._stream = self._numbered(video, start, max(needed, 0))
+            self._stream = _numbered(self.video, self.stamps, start, max(needed, 0))
+            self._next = 0
             if self._read_on(number):
                 return
-        raise FrameError(f"Cannot decode frame {number} of {video.path}. The file is damaged.")
+        raise FrameError(f"Cannot decode frame {number} of {self.video.path}. The file is damaged.")
 
     def _read_on(self, wanted: int) -> bool:
-        room = min(2 * frames_that_fit(self.footage.size), _MOST_KEPT)
+        room = min(2 * frames_that_fit(self.video.size), _MOST_KEPT)
         for number, load in self._stream or ():
             self._kept[number], self._next = load, number + 1
             self._kept.move_to_end(number)
@@ -108,17 +137,12 @@ class Seeker:
                 return number == wanted
         return False
 
-    def _numbered(self, video: VideoFile, start: int, needed: int) -> _Numbered:
-        stamps = self.index.stamps
-        marks = (stamps[number] if stamps and number else None for number in (start, needed))
-        with closing(video.stamped_from(*marks)) as frames:
-            for count, (stamp, load) in enumerate(frames):
-                if not stamps:
-                    yield count, load
-                elif stamp in stamps[(number := bisect_left(stamps, stamp or 0)) : number + 1]:
-                    yield number, load
 
-    def _end_stream(self) -> None:
-        if self._stream:
-            self._stream.close()
-        self._stream, self._next = None, 0
+def _numbered(video: VideoFile, stamps: list[int] | None, start: int, needed: int) -> _Numbered:
+    marks = (stamps[number] if stamps and number else None for number in (start, needed))
+    with closing(video.stamped_from(*marks)) as frames:
+        for count, (stamp, load) in enumerate(frames):
+            if not stamps:
+                yield count, load
+            elif stamp in stamps[(number := bisect_left(stamps, stamp or 0)) : number + 1]:
+                yield number, load

@@ -151,7 +151,7 @@ def test_show_draws_labels_and_results(mmvis, own_shapes, tmp_path):
 
     def change(*arguments):
         assert mmvis("show", *arguments, "--out", tmp_path / "show", "--videos", "0002")[0] == 0
-        shots = list(VideoFile(tmp_path / "show/0002.mp4").shots())
+        shots = list(VideoFile(tmp_path / "show/0002.mp4").frames())
         frame = cv2.imread(str(own_shapes / "valid/JPEGImages/0002/00000.jpg"))
         assert len(shots) == 8 and shots[3].time == 0.5
         return (np.abs(shots[0].load().astype(int) - frame).max(2) > 60).mean()

@@ -163,7 +163,7 @@ def test_an_excerpt_keeps_the_frames_numbers_and_times(mmvis, checkpoint, footag
     assert mmvis("track", checkpoint, video, *flags)[0] == 0
     rows = rows_of(Path("v_tracks"))
     assert {(row["frame"], row["time"]) for row in rows} == {("2", "0.1000"), ("4", "0.3400")}
-    played = [shot.time for shot in VideoFile(Path("v_tracks/overlays/v.mp4")).shots()]
+    played = [shot.time for shot in VideoFile(Path("v_tracks/overlays/v.mp4")).frames()]
     assert played == pytest.approx([0, 0.24])
     masks = read_json("v_tracks/results.json")[0]["segmentations"]
     assert [bool(mask) for mask in masks[:4]] == [False, False, True, False]
@@ -343,7 +343,7 @@ def test_a_full_disk_stops_the_other_videos(
 
 
 def test_a_stop_does_not_wait_for_the_start(mmvis, checkpoint, footage, monkeypatch):
-    shots, passed = VideoFile.shots, []
+    shots, passed = VideoFile.frames, []
 
     def interrupted(video):
         for shot in shots(video):
@@ -352,7 +352,7 @@ def test_a_stop_does_not_wait_for_the_start(mmvis, checkpoint, footage, monkeypa
             time.sleep(0.5)  # for the main thread to note it
             yield shot
 
-    monkeypatch.setattr(VideoFile, "shots", interrupted)
+    monkeypatch.setattr(VideoFile, "frames", interrupted)
     assert mmvis("track", checkpoint, "in/c.mkv", "--start", "3f", "--out", "o")[0] == 75
     assert 3 not in passed and statuses("o") == {"c": "stopped"}
 

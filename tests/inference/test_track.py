@@ -42,7 +42,7 @@ def test_every_output_tells_the_same_tracks(mmvis, checkpoint, frames, tmp_path)
         ids = np.asarray(Image.open(out / f"masks/@cage 1/{frame:06d}.png"))
         assert ids[y, x].all() and not (ids == track)[bitmap == 0].any()
 
-    shots = list(VideoFile(out / "overlays/@cage 1.mp4").shots())
+    shots = list(VideoFile(out / "overlays/@cage 1.mp4").frames())
     assert [shot.time for shot in shots] == pytest.approx([t / 1000 for t in times])
     assert shots[0].load().shape == (102, 128, 3)
     change = np.abs(shots[0].load()[:101].astype(int) - frames[0]).max(2)

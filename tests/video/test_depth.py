@@ -7,7 +7,7 @@ from mmvis.data.staging import staged
 from mmvis.labels.dataset import open_dataset
 from mmvis.video import files, frames
 from mmvis.video.footage import VideoFile, find_footage
-from mmvis.video.frames import is_deep, peek_size, read_frame
+from mmvis.video.frames import has_high_bit_depth, peek_size, read_frame
 from tests.support import pairs_of, tiny_config, write_json
 from tests.video.encoding import encode, pixels
 
@@ -45,7 +45,7 @@ def test_deep_files_are_scaled_by_one_range(tmp_path, levels, suffix, dtype, gai
     folder = save(tmp_path, (levels * gain + offset).astype(dtype), suffix)
     assert np.array_equal(pixels(folder), in_colour(levels))
     assert np.array_equal(read_frame(folder.files[1], (32, 16)), in_colour(levels)[1])
-    assert is_deep(folder.files[0]) and peek_size(folder.files[0]) == (32, 16)
+    assert has_high_bit_depth(folder.files[0]) and peek_size(folder.files[0]) == (32, 16)
 
 
 @pytest.mark.parametrize(
@@ -123,4 +123,4 @@ def test_frames_of_8_bits_keep_their_values(tmp_path, suffix, modes):
     for mode in modes.split():
         Image.fromarray(noise).convert(mode).save(path := tmp_path / f"{mode}{suffix}")
         assert np.array_equal(read_frame(path, (24, 16)), cv2.imread(str(path))), mode
-        assert not is_deep(path)
+        assert not has_high_bit_depth(path)

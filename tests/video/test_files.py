@@ -45,11 +45,11 @@ def test_all_eight_orientations(tmp_path, turn, hflip, vflip):
         ("a.mjpeg", "mjpeg", "yuvj420p", None),
     ],
 )
-def test_a_given_rate_serves_only_files_without_one(tmp_path, caplog, name, codec, layout, stated):
+def test_a_given_rate_overrules_the_files_own(tmp_path, caplog, name, codec, layout, stated):
     path = encode(tmp_path / name, NOISE[:6], codec, layout, rate=60)
     for given in (None, Fraction(7)):
         (video,) = find_footage(tmp_path, given)
-        rate = stated or given
+        rate = given or stated
         assert (video.path, video.rate) == (path, rate)
         assert times(video) == (pytest.approx(np.arange(6) / float(rate)) if rate else [None] * 6)
     assert not caplog.text
@@ -128,7 +128,7 @@ def test_colours_that_ffmpeg_refuses_are_approximated(tmp_path, caplog):
 def test_a_video_that_yields_nothing_is_an_error(tmp_path, monkeypatch):
     video = VideoFile(encode(tmp_path / "a.mkv", NOISE[:2], "ffv1", "yuv420p"))
     assert video.size == (48, 32)
-    monkeypatch.setattr(video, "_decode", lambda _: (frame for frame in ()))
+    monkeypatch.setattr(video, "_decode", lambda _, lost: (frame for frame in ()))
     with pytest.raises(MmvisError, match="memory has run out"):
         times(video)
 

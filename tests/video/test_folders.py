@@ -56,7 +56,7 @@ def test_most_frames_decide_the_size(tmp_path):
     (folder,) = find_footage(tmp_path)
     assert folder.size == (24, 16)
     with pytest.raises(FrameError, match="0.png is 80x80"):
-        next(folder.shots()).load()
+        next(folder.frames()).load()
 
 
 @pytest.mark.parametrize("name", ["a.gif", "a.png"])
@@ -98,3 +98,21 @@ def test_a_tiff_may_be_turned_and_have_a_thumbnail(tmp_path, dtype, big):
     more = {"save_all": True, "append_images": [grey(0, (4, 4))], "tiffinfo": {0x0112: 6}}
     Image.fromarray(ramp).save(tmp_path / "0.tif", big_tiff=big, **more)
     assert np.array_equal(pixels(find_footage(tmp_path)[0])[0, ..., 0], np.rot90(ramp, -1))
+
+
+@pytest.mark.parametrize(
+    ("names", "numbers"),
+    [
+        ([1, 2, 3, 7, 8], [0, 1, 2, 6, 7]),
+        ([10, 15, 20, 30], [0, 1, 2, 4]),  # Every fifth frame was saved.
+        ([1000, 1033, 1067, 1100], [0, 1, 2, 3]),  # These are milliseconds.
+        ([120057, 120058, 120059, 120100], [0, 1, 2, 3]),  # This is a clock.
+        ([144, 838, 2172], [0, 1, 2]),
+    ],
+)
+def test_holes_in_the_numbering_are_gaps(tmp_path, names, numbers):
+    for name in names:
+        Image.new("L", (8, 8)).save(tmp_path / f"cam2_{name:06d}.png")
+    (folder,) = find_footage(tmp_path, Fraction(2))
+    assert [(x.number, x.time) for x in folder.frames()] == [(n, n / 2) for n in numbers]
+    assert [folder.frame_name(n) for n in numbers] == [file.stem for file in folder.files]

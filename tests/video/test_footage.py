@@ -17,7 +17,7 @@ FRAMES = np.random.default_rng(0).integers(256, size=(6, 16, 24, 3), dtype=np.ui
 def test_rotation_and_uneven_times(tmp_path, rotation):
     times = [100, 140, 150, 400, 440, 1100]
     (video,) = find_footage(write_video(tmp_path / "a:b.mp4", FRAMES, times, rotation))
-    shots = list(video.shots())
+    shots = list(video.frames())
     upright = np.rot90(FRAMES, rotation // 90, (1, 2))
     assert np.array_equal([shot.load() for shot in shots], upright)
     assert np.array_equal(cv2.VideoCapture(str(video.path)).read()[1], upright[0])
@@ -30,7 +30,7 @@ def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
     content = path.read_bytes()
     assert b"VideoHandler" in content
     path.write_bytes(content.replace(b"VideoHandler", "VidéoHandler".encode("latin-1")))
-    assert len(list(VideoFile(path).shots())) == len(FRAMES)
+    assert len(list(VideoFile(path).frames())) == len(FRAMES)
 
 
 @pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, -1)])
@@ -44,7 +44,7 @@ def test_frames_are_in_numeric_order_turned_by_exif_and_free_of_clutter(
     for name in (".DS_Store", "._1.jpg", "Thumbs.db"):
         (tmp_path / name).write_bytes(b"clutter")
     (folder,) = find_footage(tmp_path, Fraction(2))
-    for shot, number in zip(folder.shots(), (1, 2, 10), strict=True):
+    for shot, number in zip(folder.frames(), (1, 2, 10), strict=True):
         assert np.allclose(shot.load()[..., 0], np.rot90(ramp + 5 * number, turns), atol=2)
         assert shot.time == shot.number / 2
 
@@ -61,7 +61,7 @@ def test_a_tree_of_videos_and_frames_with_a_circular_link(tmp_path):
 def test_a_cut_off_video_gives_what_it_has_and_junk_is_refused(tmp_path, caplog):
     path = write_video(tmp_path / "a.ts", np.concatenate([FRAMES, ~FRAMES] * 4))
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert 12 < len(list(VideoFile(path).shots())) < 36
+    assert 12 < len(list(VideoFile(path).frames())) < 36
     (tmp_path / "b.mp4").write_text("no video")
     with pytest.raises(MmvisError, match="Cannot open .*b.mp4 as a video"):
         _ = VideoFile(tmp_path / "b.mp4").size
@@ -78,7 +78,7 @@ def test_a_cut_off_video_gives_what_it_has_and_junk_is_refused(tmp_path, caplog)
 )
 def test_real_clips(name, count, rate):
     path = REFERENCE / "data/clips" / name
-    shots = list(VideoFile(path).shots())
+    shots = list(VideoFile(path).frames())
     assert [shot.time * rate for shot in shots] == pytest.approx(range(count), abs=1e-6)
     theirs = cv2.VideoCapture(str(path)).read()[1]
     assert np.abs(shots[0].load().astype(int) - theirs).mean() < 3

@@ -79,7 +79,7 @@ class SecondPass:
         size, pieces = footage.size[::-1], self.pieces
         names = {track: classes[label] for track, label in self._labels().items()}
         black, current = blank(footage.size), dict[int, int]()
-        with closing(footage.shots()) as shots:
+        with closing(footage.frames()) as shots:
 
             def image(number: int) -> Frame:
                 with reading():

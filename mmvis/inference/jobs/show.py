@@ -29,7 +29,7 @@ from mmvis.inference.reels import Reel
 from mmvis.labels.scenes import SHEET_FRAMES, SHEET_ROWS
 from mmvis.video.depth import spread
 from mmvis.video.excerpt import Excerpt
-from mmvis.video.footage import DEFAULT_RATE, Shot
+from mmvis.video.footage import DEFAULT_RATE, LazyFrame
 from mmvis.video.frames import BadFrames, frames_that_fit, require_size
 from mmvis.video.movie import Movie, to_movie_frame
 
@@ -71,7 +71,7 @@ def _write_movie(reel: Reel, path: Path, style: Style, part: Excerpt) -> list[Im
     total = min(len(frames), -(-in_part // frames.step))
     chosen = spread(total, max(SHEET_FRAMES // len(reel.panels), 1))
 
-    def marked(shots: Iterable[Shot]) -> Iterator[tuple[int, Shot, list[list[Mark]]]]:
+    def marked(shots: Iterable[LazyFrame]) -> Iterator[tuple[int, LazyFrame, list[list[Mark]]]]:
         trails, places = [Trails(style.trails) for _ in reel.panels], count()
         for shot in shots:
             if shot.number in frames:
@@ -80,13 +80,15 @@ def _write_movie(reel: Reel, path: Path, style: Style, part: Excerpt) -> list[Im
             if shot.number >= frames[-1]:
                 return
 
-    def picture(frame: Image, shot: Shot, marks: list[list[Mark]], height: int | None) -> Image:
+    def picture(
+        frame: Image, shot: LazyFrame, marks: list[list[Mark]], height: int | None
+    ) -> Image:
         when = reel.caption(shot)
         captions = (f"{panel.title}  {when}".strip() for panel in reel.panels)
         drawn = (draw(frame, m, height, style, c) for m, c in zip(marks, captions, strict=True))
         return np.hstack(list(drawn))
 
-    def render(job: tuple[int, Shot, list[list[Mark]]]) -> tuple[Shot, Any, Image | None]:
+    def render(job: tuple[int, LazyFrame, list[list[Mark]]]) -> tuple[LazyFrame, Any, Image | None]:
         place, shot, marks = job
         with bad_frames.skipping(footage.path / f"frame {shot.number}"):
             frame = shot.load()
@@ -99,7 +101,7 @@ def _write_movie(reel: Reel, path: Path, style: Style, part: Excerpt) -> list[Im
     with ExitStack() as held:
         movie = Movie(path, size, rate, footage.pixel_aspect, frames.step)
         held.enter_context(closing(movie))
-        jobs = marked(part.of(held.enter_context(closing(footage.shots()))))
+        jobs = marked(part.of(held.enter_context(closing(footage.frames()))))
         bar = held.enter_context(progress_bar(reel.name, total, "frame"))
         rendered = prefetch(render, jobs, len(usable_cores()), frames_that_fit(size))
         for shot, frame, still in held.enter_context(closing(rendered)):

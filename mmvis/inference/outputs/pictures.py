@@ -45,7 +45,7 @@ def write_pictures(
     for position, scene in enumerate(scenes):
         with outputs.writing(str(position)) as folder:
             folder.mkdir()
-            for shot in scene.footage.shots():
+            for shot in scene.footage.frames():
                 if marks := scene.marks(shot.number):
                     frame = dataset.image_root / scene.video.file_names[shot.number]
                     with bad_frames.skipping(frame):

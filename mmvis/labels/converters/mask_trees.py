@@ -14,7 +14,7 @@ from mmvis.labels.converters import (
 )
 from mmvis.labels.converters.clips import LABEL_FOLDERS, Clip, Options, Source
 from mmvis.labels.converters.search import FRAME_FOLDERS, TIFF_SUFFIXES, Search
-from mmvis.video.frames import is_deep
+from mmvis.video.frames import has_high_bit_depth
 
 
 def mask_folders(
@@ -66,7 +66,9 @@ def read_masks(root: Source, masks: dict[Path, list[Path]], options: Options) ->
     clips = []
     with progress_bar("Reading masks", len(masks) + len(objects), "video") as bar:
         for folder, files in masks.items():
-            is_mots = mots.PNG_FOLDER in folder.absolute().parts[-2:] and is_deep(files[0])
+            is_mots = mots.PNG_FOLDER in folder.absolute().parts[-2:] and has_high_bit_depth(
+                files[0]
+            )
             read = mots.read_mots_pngs if is_mots else idmaps.read_mask_folder
             read = cells.read_cells if cells.is_a_mask(files[0]) else read
             clips.append(read(replace(root, path=folder), files, options))

@@ -115,7 +115,7 @@ def _length(video: VideoFile, at_most: int) -> int:
     if video.count and video.count >= at_most:
         return video.count
     counted = 0
-    with closing(video.shots()) as shots, progress_bar(video.name, video.count, "frame") as bar:
+    with closing(video.frames()) as shots, progress_bar(video.name, video.count, "frame") as bar:
         for _ in islice(shots, at_most):
             bar.update()
             counted += 1

@@ -19,7 +19,7 @@ from mmvis.labels.converters.matching import Match, settle_missing
 from mmvis.labels.converters.segmenting import Names, segment
 from mmvis.labels.converters.settling import warn_of_slips
 from mmvis.video.footage import FrameFolder, VideoFile
-from mmvis.video.frames import Frame, is_deep, read_frame
+from mmvis.video.frames import Frame, has_high_bit_depth, read_frame
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def _copy(match: Match, footage: FrameFolder, folder: Path) -> Iterator[tuple[Fr
     stems = file_names_for(as_text(file.stem) for file in files)
     for frame, file, stem in zip(positions, files, stems, strict=True):
         copy = folder / (stem + file.suffix)
-        if is_deep(file):
+        if has_high_bit_depth(file):
             copy = folder / f"{stem}.png"
             copy.write_bytes(_encoded(read_frame(file, size_of(frame), footage.scales), ".png"))
         else:
@@ -76,7 +76,7 @@ def _extract(
     match: Match, video: VideoFile, folder: Path, options: Options
 ) -> Iterator[tuple[FrameKey, str]]:
     wanted, length = {position: frame for frame, position in match.positions.items()}, 0
-    with closing(video.shots()) as shots:
+    with closing(video.frames()) as shots:
         for shot in shots:
             length += 1
             if shot.number in wanted:

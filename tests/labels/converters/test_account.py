@@ -83,7 +83,7 @@ def test_deep_frames_become_what_tracking_sees(source, run, tmp_path):
     run(source, classes=["cell"])
     converted = cv2.imread(str(tmp_path / "out/frames/v/1.png"))
     assert np.unique(converted).tolist() == [0, 128]  # The range is that of the whole video.
-    assert (converted == [*find_footage(source / "frames/v")[0].shots()][1].load()).all()
+    assert (converted == [*find_footage(source / "frames/v")[0].frames()][1].load()).all()
 
 
 def test_names_that_are_not_utf8_stay_apart(source, mmvis, tmp_path):
