@@ -14,7 +14,7 @@ from mmvis.base.names import frame_numbers
 from mmvis.labels.converters.clips import UNSTATED, Clip, FrameKey, LeftOut, Options
 from mmvis.labels.converters.search import Search, frame_stem, positions_by_name
 from mmvis.labels.converters.segmenting import fit_prompts
-from mmvis.video.footage import Footage, FrameFolder, VideoFile
+from mmvis.video.footage import Footage, FrameFolder
 from mmvis.video.frames import Size, single_frame_size
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def match_frames(groups: list[list[Clip]], options: Options) -> list[Match]:
         for clip, footage in _with_footage(groups, options):
             if clip.size == UNSTATED:
                 clip.size = footage.size
-            if isinstance(footage, VideoFile):
+            if not isinstance(footage, FrameFolder):
                 for size in {clip.size, *clip.sizes.values()}:
                     _require_size(clip, size, footage.path, footage.size)
                 positions, length = _in_video(clip, footage, options.first_frame)
@@ -91,7 +91,7 @@ def _listed_files(clip: Clip) -> FrameFolder | None:
     return FrameFolder(files[0].parent, files) if files else None
 
 
-def _in_video(clip: Clip, video: VideoFile, first: int | None) -> tuple[dict[FrameKey, int], int]:
+def _in_video(clip: Clip, video: Footage, first: int | None) -> tuple[dict[FrameKey, int], int]:
     """The positions, and the video's length as far as it is needed."""
     numbers = _numbers(clip)
     first = clip.first_frame if first is None else first
@@ -110,7 +110,7 @@ def _in_video(clip: Clip, video: VideoFile, first: int | None) -> tuple[dict[Fra
     }, length
 
 
-def _length(video: VideoFile, at_most: int) -> int:
+def _length(video: Footage, at_most: int) -> int:
     """The length that a file states may be wrong, so labels are not refused on its word."""
     if video.count and video.count >= at_most:
         return video.count

@@ -152,7 +152,7 @@ def _fitness(clip: Clip, footage: Footage) -> tuple[bool, bool, int, int]:
     A folder may be a sample of the video, and is better only if the labels name its files.
     """
     ours, theirs = (set(path.absolute().parent.parts) for path in (clip.source.path, footage.path))
-    kind = 1 if isinstance(footage, VideoFile) else 2 * bool(positions_by_name(clip, footage))
+    kind = 2 * bool(positions_by_name(clip, footage)) if isinstance(footage, FrameFolder) else 1
     strays_among_masks = footage.path == clip.source.path and not kind
     return not strays_among_masks, footage.size == clip.size, len(ours & theirs), kind
 

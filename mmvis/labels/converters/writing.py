@@ -18,7 +18,7 @@ from mmvis.labels.converters.clips import Clip, FrameKey, Instance, Options
 from mmvis.labels.converters.matching import Match, settle_missing
 from mmvis.labels.converters.segmenting import Names, segment
 from mmvis.labels.converters.settling import warn_of_slips
-from mmvis.video.footage import FrameFolder, VideoFile
+from mmvis.video.footage import Footage, FrameFolder
 from mmvis.video.frames import Frame, has_high_bit_depth, read_frame
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def _copy(match: Match, footage: FrameFolder, folder: Path) -> Iterator[tuple[Fr
 
 
 def _extract(
-    match: Match, video: VideoFile, folder: Path, options: Options
+    match: Match, video: Footage, folder: Path, options: Options
 ) -> Iterator[tuple[FrameKey, str]]:
     wanted, length = {position: frame for frame, position in match.positions.items()}, 0
     with closing(video.frames()) as shots:
