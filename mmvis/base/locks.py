@@ -1,7 +1,5 @@
-"""One process at a time writes an output, and leaves no scratch behind however it ends."""
+"""Lets one process at a time write an output, and removes its scratch however it ends."""
 
-import errno
-import fcntl
 import logging
 import os
 import shutil
@@ -9,51 +7,50 @@ import signal
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+
+from filelock import FileLock, Timeout
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import partial_of, partial_path, require_writable, write_error
 
 log = logging.getLogger(__name__)
 
-_held: set[BinaryIO] = set()
-
-
-def _close_inherited() -> None:
-    """A forked worker may outlive a killed parent, and must not keep its locks."""
-    while _held:
-        _held.pop().close()
-
-
-os.register_at_fork(after_in_child=_close_inherited)
-
 
 @contextmanager
 def locked(output: Path, flag: str, lock: Path | None = None) -> Iterator[None]:
-    """Refuse if another process is writing `output`, and else keep others from it.
+    """Keeps other processes from writing `output`, or refuses if one is doing so.
 
-    `flag` is how the user names another output. The lock file lies beside it, unless given.
+    `flag` is how the user names another output. The lock file lies beside `output`, unless `lock`
+    names it. It goes when the block ends, as do the folders made for it if they are still empty.
     """
     lock = lock or output.with_name(f".{output.name}.lock")
-    require_writable(lock.parent)
-    with _unwinding_on_signals(), _acquire(lock, output, flag) as file:
-        _held.add(file)
+    with _unwinding_on_signals(), ExitStack() as cleanup:
+        for folder in reversed(lock.parents):
+            if not os.path.lexists(folder):
+                cleanup.callback(_remove_if_empty, folder)
+        require_writable(lock.parent)
+        # A soft lock would outlive a killed job, and refuse the job that follows on another node.
+        guard = FileLock(lock, blocking=False, fallback_to_soft=False, on_acquired=_write_holder)
         try:
-            with suppress(OSError):  # The disk may be full.
-                file.truncate(0)
-                file.write(f"process {os.getpid()} on {socket.gethostname()}".encode())
-            yield
-        finally:
-            _held.discard(file)
-            with suppress(OSError):
-                lock.unlink()
+            cleanup.enter_context(guard)
+        except Timeout:
+            raise MmvisError(
+                f"Another run ({_read_holder(lock)}) is writing to {output}. Wait for it to end, "
+                f"or choose another {flag}."
+            ) from None
+        except OSError as error:
+            if error.filename:  # Opening failed, and not locking.
+                raise write_error(lock, error) from None
+            log.warning("%s cannot be locked: do not start two runs that write it.", output)
+        cleanup.callback(remove, lock)  # before the release, while no other run can hold the file
+        yield
 
 
 @contextmanager
 def scratch_for(output: Path) -> Iterator[Path]:
-    """An empty hidden folder beside a locked output. Those that killed runs left are removed."""
+    """Yields an empty hidden folder beside a locked output, and removes those of killed runs."""
     for path in output.parent.iterdir():
         if partial_of(path) == output.name:
             remove(path)
@@ -66,40 +63,32 @@ def scratch_for(output: Path) -> Iterator[Path]:
 
 
 def remove(path: Path) -> None:
-    """Delete a piece of scratch, as far as that is possible."""
+    """Deletes a file or folder of scratch, as far as that is possible."""
     shutil.rmtree(path, ignore_errors=True)
     with suppress(OSError):
         path.unlink()
 
 
-def _acquire(lock: Path, output: Path, flag: str) -> BinaryIO:
-    while True:
-        try:
-            file = lock.open("a+b", buffering=0)
-        except OSError as error:
-            raise write_error(lock, error) from None
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno not in (errno.EAGAIN, errno.EACCES):
-                log.warning("%s cannot be locked: do not start two runs that write it.", output)
-                return file
-            with file:
-                file.seek(0)
-                holder = file.read().decode(errors="replace") or "just starting"
-            raise MmvisError(
-                f"Another run ({holder}) is writing to {output}. Wait for it to end, or choose "
-                f"another {flag}."
-            ) from None
-        with suppress(FileNotFoundError):  # The last holder may have removed the file meanwhile.
-            if os.path.samestat(os.fstat(file.fileno()), lock.stat()):
-                return file
-        file.close()
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _write_holder(descriptor: int) -> None:
+    with suppress(OSError):  # The disk may be full.
+        os.ftruncate(descriptor, 0)
+        os.write(descriptor, f"process {os.getpid()} on {socket.gethostname()}".encode())
+
+
+def _read_holder(lock: Path) -> str:
+    with suppress(OSError):  # The holder may have ended meanwhile.
+        return lock.read_text(errors="replace") or "just starting"
+    return "just ending"
 
 
 @contextmanager
 def _unwinding_on_signals() -> Iterator[None]:
-    """A signal that would end the process on the spot ends it once the block has cleaned up."""
+    """Lets the block clean up before SIGTERM or SIGHUP ends the process."""
     received: list[int] = []
 
     def unwind(number: int, _: object) -> None:

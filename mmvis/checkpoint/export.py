@@ -1,14 +1,13 @@
 """Writes a checkpoint's weights without its training state."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import spelt_out
-from mmvis.base.ownership import claim
+from mmvis.base.outputs import claim
 from mmvis.checkpoint import native
-from mmvis.checkpoint.containers import read_container, write_container
+from mmvis.checkpoint.containers import write_container
 from mmvis.checkpoint.dialects import to_original
 from mmvis.checkpoint.weights import Weights
 from mmvis.config.geometry import ORIGINAL
@@ -21,11 +20,9 @@ def export(weights: Weights, out: Path, original_names: bool) -> None:
         raise MmvisError(f"{weights.path} ({weights.dialect}) is not an mmvis checkpoint.")
     if out.suffix not in (".safetensors", ".pth"):
         raise MmvisError(f"Cannot write {out}: end the name in .onnx, .safetensors or .pth.")
-    if out.exists() and out.samefile(weights.path):
-        raise MmvisError(f"{out} is the input, and would be lost. Choose another name.")
     content = _content(weights, meta, original_names)
     with (
-        claim(out.parent, [out.name], "export", "name", partial(_is_export, meta)) as outputs,
+        claim(out.parent, [out.name], "name", [weights.path]) as outputs,
         outputs.writing(out.name) as draft,
     ):
         write_container(draft, content, legacy=original_names)
@@ -48,16 +45,3 @@ def _content(weights: Weights, meta: native.Meta, original_names: bool) -> dict[
 
 def _original_meta(meta: native.Meta) -> dict[str, Any]:
     return {"epoch": meta.progress.epoch, "iter": meta.progress.iter, "CLASSES": meta.classes}
-
-
-def _is_export(meta: native.Meta, path: Path) -> bool:
-    """Whether a file is an earlier export of the same run, as far as its content tells."""
-    try:
-        content = read_container(path)
-        theirs = native.unpack_meta(content, path)
-    except MmvisError:
-        return False
-    if theirs is None:
-        return content.get("meta") == _original_meta(meta)
-    same_data = theirs.data_checksums == meta.data_checksums
-    return same_data and theirs.config["seed"] == meta.config["seed"] and "optimizer" not in content

@@ -1,11 +1,13 @@
 """Score results or tracks against labels, by average precision, identities and mistakes."""
 
 from argparse import ArgumentParser, Namespace
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 
-from mmvis.base.files import read_head, write_json
-from mmvis.base.ownership import Claim, claim
+from mmvis.base.errors import MmvisError
+from mmvis.base.files import write_json
+from mmvis.base.outputs import claim
+from mmvis.base.paths import TABLE
 from mmvis.cli.options import add_flag, fraction, labels_path, natural
 
 
@@ -50,7 +52,10 @@ def run(args: Namespace) -> None:
 
     mistakes = args.mistakes or bool(tracks_folder(args.results))
     identity = mistakes or args.identity or args.min_score is not None or args.worst is not None
-    with _claim_scores(args.json) if args.json else nullcontext() as outputs:
+    path, inputs = args.json, [args.annotations, args.results, args.results / TABLE]
+    if path and path.is_dir():
+        raise MmvisError(f"{path} is a folder. Give --json a file's name.")
+    with claim(path.parent, [path.name], "--json", inputs) if path else nullcontext() as outputs:
         scores = evaluate(
             args.annotations,
             args.results,
@@ -59,13 +64,6 @@ def run(args: Namespace) -> None:
             min_score=args.min_score or 0,
         )
         if outputs:
-            with outputs.writing(args.json.name) as draft:
+            with outputs.writing(path.name) as draft:
                 write_json(draft, scores)
     print(scores if args.worst is None else scores.report(args.worst))
-
-
-def _claim_scores(path: Path) -> AbstractContextManager[Claim]:
-    def recognise(file: Path) -> bool:
-        return file.is_file() and read_head(file).startswith('{\n  "summary": {\n    "AP": ')
-
-    return claim(path.parent, [path.name], "eval", "--json", recognise)

@@ -4,6 +4,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
 from mmvis.base.garbage import uncollected
+from mmvis.base.outputs import protect_inputs
 from mmvis.cli.options import WEIGHTS, add_config, add_flag, add_ranks, read_config, start_ranks
 
 
@@ -55,6 +56,7 @@ def run(args: Namespace) -> None:
     if not WorkDir(folder).description.exists():
         folder = Path(config.work_dir).expanduser()
     out = args.out or folder / "results.json"
+    protect_inputs([out], [Path(args.config)])
     pictures = args.save_path or (out.parent / "show" if args.show else None)
     if scores := run_test(
         config, args.checkpoint, out, pictures, args.load_result, args.detections

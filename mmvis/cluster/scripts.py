@@ -76,10 +76,6 @@ fi
 """
 
 
-def is_job_script(path: Path) -> bool:
-    return path.is_file() and b" -m mmvis " in path.read_bytes()
-
-
 def test_script(request: Request, folder: Path) -> str:
     return f'{_preamble(request, folder)}\nmmvis test "$job/{CONFIG}" "$job/../latest.pth"\n'
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.files import write_json
-from mmvis.base.ownership import claim
+from mmvis.base.outputs import claim
 from mmvis.cluster import scripts
 from mmvis.cluster.sites import Request
 from mmvis.config import Config, load_config
@@ -92,12 +92,8 @@ def _require_storable(config: Config) -> None:
 
 
 def _write_job(folder: Path, config: Config, train_script: str, test_script: str) -> None:
-    def recognise(path: Path) -> bool:
-        script = folder / scripts.TRAIN_SCRIPT if path.name == scripts.CONFIG else path
-        return scripts.is_job_script(script)
-
     names = [scripts.TRAIN_SCRIPT, scripts.TEST_SCRIPT, scripts.CONFIG]
-    with claim(folder, names, "submit", "--work_dir", recognise) as files:
+    with claim(folder, names, "--work_dir") as files:
         files.write(scripts.TRAIN_SCRIPT, os.fsencode(train_script))
         files.write(scripts.TEST_SCRIPT, os.fsencode(test_script))
         # Every job of the run reads this copy, whatever becomes of the config file meanwhile.

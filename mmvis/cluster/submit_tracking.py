@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mmvis.base.ownership import claim
+from mmvis.base.outputs import claim
 from mmvis.cluster import scripts
 from mmvis.cluster.sites import Request
 from mmvis.cluster.submit import check_request, queue_jobs
@@ -25,7 +25,7 @@ def submit_tracking(
         return script
     with (
         claim_tracks(job.out, job.kinds, job.restart) as tracks,
-        claim(folder, [scripts.TRACK_SCRIPT], "submit") as files,
+        claim(folder, [scripts.TRACK_SCRIPT]) as files,
     ):
         job.prepare(tracks, model, sources)
         files.write(scripts.TRACK_SCRIPT, os.fsencode(script))

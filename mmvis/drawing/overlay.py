@@ -186,13 +186,6 @@ def stack(strips: Sequence[Image]) -> Image:
     return np.vstack([np.pad(row, ((0, 0), (0, widest - row.shape[1]), (0, 0))) for row in strips])
 
 
-def is_sheet(path: Path) -> bool:
-    """Whether the file has the rows of `stack`, each under a black bar for its title."""
-    image = cv2.imdecode(np.frombuffer(path.read_bytes() or b" ", np.uint8), cv2.IMREAD_GRAYSCALE)
-    row = _TITLE_HEIGHT + SHEET_HEIGHT + 1
-    return image is not None and len(image) % row == 0 and bool(image[1::row].mean() < 16)
-
-
 def _printable(text: str) -> str:
     """OpenCV 4 has only ASCII letters, so there an accent is better lost than its letter."""
     if cv2.__version__.startswith("4"):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mmvis.base.names import as_text
-from mmvis.base.ownership import claim
+from mmvis.base.outputs import claim
 
 
 class Written(NamedTuple):
@@ -27,7 +27,7 @@ def next_folder(out: Path, stem: str) -> Path:
 @contextmanager
 def drafting(folder: Path) -> Iterator[tuple[Path, Path]]:
     """An empty folder, which becomes `folder` if the block succeeds, and scratch."""
-    with claim(folder.parent, [folder.name], "label") as files, files.writing(folder.name) as draft:
+    with claim(folder.parent, [folder.name]) as files, files.writing(folder.name) as draft:
         draft.mkdir()
         yield draft, files.scratch
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mmvis.base.files import atomic_write
-from mmvis.base.ownership import claim
+from mmvis.base.outputs import claim
 from mmvis.base.tables import to_csv
 from mmvis.drawing.curves import runs_figure
 from mmvis.evaluation.runs import differing_settings, read_runs
@@ -25,7 +25,7 @@ def compare(folders: Sequence[Path], out: Path) -> str:
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     cells = {key: [x if x is None else str(x) for x in values] for key, values in settings.items()}
     numeric = {k: xs for k, xs in settings.items() if all(type(x) in (int, float) for x in xs)}
-    with claim(out, [TABLE, PLOT], "compare") as outputs:
+    with claim(out, [TABLE, PLOT]) as outputs:
         outputs.write(TABLE, to_csv(columns | cells | numeric))
         with outputs.writing(PLOT) as draft, atomic_write(draft) as file:
             runs_figure({run.name: run.records for run in runs}).savefig(file, format="png")

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from mmvis.base.errors import MmvisError, listing, require_version
-from mmvis.base.ownership import claim
+from mmvis.base.outputs import claim
 from mmvis.base.paths import FRAMES
 from mmvis.labels.annotations import Annotations, Selection
 from mmvis.labels.dataset import image_root_of
@@ -42,14 +42,7 @@ def hold_out(
     asked = {name: value for name, value in flags.items() if value is not None}
     root, excerpts = _image_root(annotations, frames, out), Excerpts(annotations)
 
-    def is_excerpt(path: Path) -> bool:
-        """Release 0.1.0 kept no record. A file that only repeats the labels is no loss."""
-        side = next(side for side, name in FILES.items() if name == path.name)
-        return is_split(out) and path.read_bytes() == excerpts.of(
-            read_earlier(out, annotations).selection(side)
-        )
-
-    with claim(out, list(FILES.values()), "split", recognise=is_excerpt) as outputs:
+    with claim(out, list(FILES.values())) as outputs:
         here = [_replaceable(out, annotations, asked, keep)] if is_split(out) else []
         nearby = list(find_nearby(annotations, out, root))
         suitable = here + [other for other in nearby if _suits(other, asked)]

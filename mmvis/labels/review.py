@@ -10,10 +10,10 @@ import numpy as np
 
 from mmvis.base.errors import MmvisError, counted
 from mmvis.base.logs import progress_bar
-from mmvis.base.ownership import Claim, claim
+from mmvis.base.outputs import Claim, claim, protect_inputs
 from mmvis.base.prefetch import prefetch
 from mmvis.distributed.ranks import usable_cores
-from mmvis.drawing.overlay import Image, is_sheet, save_image
+from mmvis.drawing.overlay import Image, save_image
 from mmvis.labels.annotations import Annotations, Selection, Video
 from mmvis.labels.checking import read_checked_annotations
 from mmvis.labels.dataset import Dataset, image_root_of
@@ -36,12 +36,12 @@ def review(
         raise MmvisError(f"Cannot write the preview to {place}: end the name in .jpg or .png.")
 
     def claim_preview() -> Claim:
-        held = claim(place.parent, [place.name], "check", "--preview", recognise=is_sheet)
+        held = claim(place.parent, [place.name], "--preview")
         return stack.enter_context(held)
 
     with ExitStack() as stack:
         outputs = claim_preview() if preview else None
-        faults, picture = _examine(path, frames, say)
+        faults, picture = _examine(path, frames, place, say)
         try:
             if picture is not None:
                 with (outputs or claim_preview()).writing(place.name) as draft:
@@ -90,7 +90,7 @@ def summarise(
 
 
 def _examine(
-    path: Path, frames: Path | None, say: Callable[[str], None]
+    path: Path, frames: Path | None, preview: Path, say: Callable[[str], None]
 ) -> tuple[list[str], Image | None]:
     """The faults, and the preview."""
     faults: list[str] = []
@@ -110,6 +110,8 @@ def _examine(
         if annotations.videos:
             dataset = Dataset(annotations, image_root_of(annotations, frames))
             faults += _frame_faults(dataset)
+            names = (name for video in annotations.videos for name in video.file_names)
+            protect_inputs([preview], map(dataset.image_root.joinpath, names), "--preview")
             return faults, sheet(
                 label_scenes(annotations, map(dataset.footage, annotations.videos))
             )

@@ -14,7 +14,7 @@ from mmvis.base.errors import MmvisError, listing, suggestion
 from mmvis.base.files import write_json
 from mmvis.base.logs import progress_bar
 from mmvis.base.names import file_names_for
-from mmvis.base.ownership import Claim, claim
+from mmvis.base.outputs import Claim, claim
 from mmvis.base.tables import to_csv
 from mmvis.measures.paths import CENTROID, Method
 from mmvis.measures.places import PLACES, VERSION, PlacesFile, Scale, read_places
@@ -68,7 +68,8 @@ def measure(
     survey, titles = Survey(places, method), []
     with ExitStack() as stack:
         names = [PER_TRACK, _ZONES, _LINES, _PLOTS, _METHOD]
-        files = stack.enter_context(claim(Path(out), names, "measure")) if out else None
+        inputs = [Path(x) for x in (tracks, zones) if isinstance(x, str | PathLike)]
+        files = stack.enter_context(claim(Path(out), names, inputs=inputs)) if out else None
         drafts = stack.enter_context(files.writing(_PLOTS)) if files and plots else None
         bar = stack.enter_context(
             progress_bar("Measuring", len(recordings.listed) or None, "video")
@@ -127,7 +128,7 @@ def _require_videos(places: PlacesFile, titles: Collection[str]) -> None:
 
 
 def _write(files: Claim, measures: Measures, survey: Survey, plots: bool) -> None:
-    """Whatever an earlier run wrote and this one does not would mislead, and goes."""
+    """Whatever an earlier run wrote and this one does not would mislead, and is moved."""
     tables = {PER_TRACK: measures.tracks, _ZONES: measures.zones, _LINES: measures.lines}
     for name, table in tables.items():
         if table:

@@ -13,7 +13,7 @@ from mmvis.base.errors import listing
 from mmvis.base.files import partial_of, partial_path, write_error
 from mmvis.base.locks import locked, remove
 from mmvis.base.logs import log_to_file
-from mmvis.base.ownership import move_aside
+from mmvis.base.outputs import move_aside
 from mmvis.checkpoint.native import Progress
 
 log = logging.getLogger(__name__)

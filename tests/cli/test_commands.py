@@ -13,7 +13,7 @@ import pytest
 import torch
 from pycocotools import mask as coco
 
-from mmvis.base.ownership import claim
+from mmvis.base.outputs import claim
 from mmvis.cli import main
 from mmvis.training.workdir import WorkDir
 from tests.support import ROOT, TINY, metrics, read_json, write_json
@@ -148,7 +148,7 @@ def test_kept_detections_serve_another_tracker(run_test, tmp_path, monkeypatch):
         "img_norm_cfg.to_rgb=False",
     ):
         assert "other weights, videos or detection" in results(*kept, options=[option])
-    assert "Cannot take detections" in results("--detections", tmp_path / "r.json")
+    assert "Cannot take detections" in results("--detections", tmp_path / "data/train.json")
     np.savez(kept[1], origin="[2]")
     assert "format version 2" in results(*kept)
 
@@ -164,9 +164,8 @@ def test_pictures_replace_none_of_the_users_own(run_test, tmp_path):
     mask = tmp_path / "masks/1/7.png"
     mask.parent.mkdir(parents=True)
     mask.write_bytes(b"mine")
-    status, _, log = run_test("--out", tmp_path / "r.json", "--save_path", tmp_path / "masks")
-    assert status == 1 and "Choose another --save_path" in log
-    assert mask.read_bytes() == b"mine" and not (tmp_path / "r.json").exists()
+    assert run_test("--out", tmp_path / "r.json", "--save_path", tmp_path / "masks")[0] == 0
+    assert (tmp_path / "masks/previous_1/1/7.png").read_bytes() == b"mine"
 
 
 def test_a_frame_that_cannot_be_drawn_is_named(run_test, own_shapes, tmp_path):
@@ -209,14 +208,11 @@ def test_another_geometry_is_not_exported_as_the_original(mmvis, trained, tmp_pa
 
 
 def test_refusals_are_one_message(run_test, mmvis, trained, own_shapes, tmp_path):
-    shutil.make_archive(tmp_path / "frames", "zip", own_shapes / "valid")
     out = ("--out", tmp_path / "r.json")
     for (status, printed, log), message in [
         (run_test("--out", tmp_path / "r.txt"), "ends in .json or .pkl"),
-        (run_test("--out", own_shapes / "valid.json"), "valid.json is not from mmvis test"),
-        (run_test("--out", own_shapes / "train.json"), "train.json is not from mmvis test"),
-        (run_test("--out", tmp_path / "frames.json"), "frames.zip is not from mmvis test"),
-        (mmvis("export", trained / "epoch_1.pth", trained / "epoch_2.pth"), "would be lost"),
+        (run_test("--out", own_shapes / "valid.json"), "valid.json is an input"),
+        (mmvis("export", trained / "epoch_1.pth", trained / "epoch_1.pth"), "is an input"),
         (run_test("--out", own_shapes / "valid.json/r.json"), "Cannot write"),
         (run_test(*out, checkpoint="absent.pth"), "There is no file absent.pth"),
         (
@@ -234,39 +230,27 @@ def test_refusals_are_one_message(run_test, mmvis, trained, own_shapes, tmp_path
         assert message in log
 
 
-def test_a_users_list_or_pickle_is_not_taken_for_results(run_test, tmp_path):
-    for name, content in {"a.json": b"[1, 2]", "b.pkl": pickle.dumps([({"k": 1}, 2)])}.items():
-        (tmp_path / name).write_bytes(content)
-        status, _, log = run_test("--out", tmp_path / name, checkpoint="never loaded")
-        assert status == 1 and f"{name} is not from mmvis test" in log
-        assert (tmp_path / name).read_bytes() == content
-
-
-def test_outputs_without_a_record_are_known_by_their_content(run_test, mmvis, trained, tmp_path):
-    truth, results = tmp_path / "data/valid.json", tmp_path / "r.pkl.json"
-
-    def statuses():
-        for record in tmp_path.glob(".*.mmvis"):
-            record.unlink()
-        return [
-            run_test("--out", tmp_path / "r.pkl")[0],
-            mmvis("eval", truth, results, "--json", tmp_path / "scores.json")[0],
-            mmvis("export", trained / "latest.pth", tmp_path / "a.pth")[0],
-        ]
-
-    assert statuses() == statuses() == [0, 0, 0]
-    write_json(results, read_json(results)[1:])
-    write_json(tmp_path / "scores.json", {"summary": "mine"})
-    other_run = torch.load(tmp_path / "a.pth", weights_only=True)
-    other_run["meta"]["config"]["seed"] += 1
-    torch.save(other_run, tmp_path / "a.pth")
-    assert statuses() == [1, 1, 1]
+def test_a_users_files_are_moved_aside_and_a_second_run_adds_nothing(
+    run_test, mmvis, trained, tmp_path
+):
+    out, names = tmp_path / "out", ["r.pkl", "r.pkl.json", "r.pkl.zip", "scores.json", "a.pth"]
+    out.mkdir()
+    for name in names:
+        (out / name).write_text("mine")
+    for _ in range(2):
+        assert run_test("--out", out / "r.pkl")[0] == 0
+        files = tmp_path / "data/valid.json", out / "r.pkl.json"
+        assert mmvis("eval", *files, "--json", out / "scores.json")[0] == 0
+        assert mmvis("export", trained / "latest.pth", out / "a.pth")[0] == 0
+        moved = [(path.name, path.read_text()) for path in sorted(out.glob("previous_*/*"))]
+        assert moved == [(name, "mine") for name in names]
+    assert not list(out.glob(".*"))
 
 
 def test_a_test_runs_beside_training_but_not_beside_another_test(run_test, tmp_path):
     with WorkDir(tmp_path / "run").open("INFO"):
         assert run_test("--out", tmp_path / "run/results.json")[0] == 0
-    with claim(tmp_path / "run", ["results.json"], "test"):
+    with claim(tmp_path / "run", ["results.json"]):
         assert "Another run" in run_test("--out", tmp_path / "run/results.json", checkpoint="x")[2]
 
 
@@ -281,7 +265,7 @@ def track(mmvis, trained, own_shapes, tmp_path):
 
 def test_a_second_track_is_refused_before_its_model_loads(track, tmp_path, monkeypatch):
     monkeypatch.setattr("mmvis.inference.jobs.track.ModelChoice", None)
-    with claim(tmp_path / "o", ["tracks.csv"], "track"):
+    with claim(tmp_path / "o", ["tracks.csv"]):
         assert "Another run" in track()[2] and "Another run" in track("--restart")[2]
 
 

@@ -160,7 +160,8 @@ def test_show_draws_labels_and_results(mmvis, own_shapes, tmp_path):
     assert change(truth) > 0.05 and change(results, "--annotations", truth) > 0.05
     assert change(results, "--annotations", truth, "--min-score", 0.95) < 0.02
     (tmp_path / "show/0001.mp4").write_text("the user's own")
-    assert "would be lost" in mmvis("show", truth, "--out", tmp_path / "show")[2]
+    assert "Moved the earlier 0001.mp4" in mmvis("show", truth, "--out", tmp_path / "show")[2]
+    assert max(tmp_path.glob("show/previous_*/0001.mp4")).read_text() == "the user's own"
 
 
 def test_these_commands_do_not_import_torch(own_shapes, tmp_path):

@@ -147,13 +147,13 @@ def test_jobs_queued_ahead_stop_once_the_run_is_over(queue, tmp_path, monkeypatc
     assert not queue.exists()
 
 
-def test_an_edited_script_is_not_replaced(submit, tmp_path):
+def test_an_edited_script_is_moved_aside(submit, tmp_path):
     submit("--site", "slurm")
-    (tmp_path / "run/job/.train.sh.mmvis").unlink()  # Release 0.1.0 kept no record.
     assert submit("--site", "slurm")[0] == 0
     with (tmp_path / "run/job/train.sh").open("a") as script:
         script.write("# mine")
-    assert "train.sh has changed since" in submit("--site", "slurm")[2]
+    assert "Moved the earlier train.sh to" in submit("--site", "slurm")[2]
+    assert (tmp_path / "run/job/previous_1/train.sh").read_text().endswith("# mine")
 
 
 def test_a_limit_that_allows_no_progress_is_a_failure(mmvis, shapes, tmp_path):

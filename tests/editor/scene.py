@@ -3,7 +3,7 @@
 import numpy as np
 
 from mmvis.base.files import write_json
-from mmvis.base.ownership import claim
+from mmvis.base.outputs import claim
 from mmvis.inference.batch.record import OUTCOME, Outcome, Record, Settings, Video
 from mmvis.inference.batch.tables import write_tables
 from mmvis.inference.outputs.results import results
@@ -62,7 +62,7 @@ def tracked(out, video, number=right, masks=True, frames=range(LENGTH)):
     record = Record(
         videos=[entry], kinds=["results"] * masks, settings=Settings("", "", classes, {}, {})
     )
-    with claim(out, ["tracks.csv"], "track") as files:
+    with claim(out, ["tracks.csv"]) as files:
         write_tables(files, record)
     return out
 

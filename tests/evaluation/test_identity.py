@@ -103,7 +103,8 @@ def test_a_swap_and_the_command(tmp_path, mmvis):
     assert printed.splitlines()[-1].split() == ["v1", "0.577", "1.000", "0.333", "0.500", "2"]
     assert read_json(out)["identity_per_video"]["v0"]["HOTA"] == 1
     assert mmvis("eval", *files, "--json", out)[0] == 0
-    assert "would be lost" in mmvis("eval", *files, "--json", files[0])[2]
+    assert "is an input" in mmvis("eval", *files, "--json", files[0])[2]
+    assert "is a folder" in mmvis("eval", *files, "--json", out.parent)[2]
 
 
 def test_crowds_neither_count_nor_make_false_positives(tmp_path):

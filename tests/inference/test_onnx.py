@@ -209,7 +209,6 @@ def test_other_mistakes_get_one_message(mmvis, export, tmp_path, monkeypatch):
     (cut := tmp_path / "cut.onnx").write_bytes(file.read_bytes()[:9999])
     with pytest.raises(MmvisError, match="cut.onnx is cut off"):
         load_model(cut)
-    assert "would be lost" in mmvis("export", checkpoint, cut)[2] and cut.stat().st_size == 9999
     assert "can only track" in mmvis("inspect", file)[2]
     assert (
         "end the name in .onnx" in mmvis("export", checkpoint, tmp_path / "a.pth", "--size", 64)[2]

@@ -96,9 +96,6 @@ def test_folders_flags_and_nothing_lost(mmvis, checkpoint, own_shapes):
     assert [row["time"] for row in rows_of(out)][:3] == ["0.0000", "0.2500", "0.5000"]
     assert len(rows_of(out)) == 23
 
-    (out / "masks").mkdir()  # the user's own
-    assert "would be lost" in mmvis(*command, "--out", out, *flags, "--save", "png")[2]
-    assert mmvis(*command, "--out", out, *flags)[0] == 0 and (out / "masks").is_dir()
     status, _, log = mmvis(*command[:2], own_shapes / "train.json", "--out", own_shapes / "new")
     assert status == 1 and "Cannot open" in log and not (own_shapes / "new").exists()
 

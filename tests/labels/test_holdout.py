@@ -179,7 +179,7 @@ def test_a_renamed_video_is_told_of_and_an_edited_part_is_kept(mmvis, tmp_path):
     videos["renamed"] = videos.pop(name)
     assert f"lack: those of {name}/" in mmvis("split", write_labels(folder, videos))[2]
     edit_json(folder / "train.json", lambda content: content["annotations"].pop())
-    assert "train.json has changed" in mmvis("split", folder)[2]
+    assert "Moved the earlier train.json to" in mmvis("split", folder)[2]
 
 
 def test_a_split_without_a_record_is_followed(mmvis, tmp_path):

@@ -30,14 +30,13 @@ def test_sound_labels_in_a_read_only_folder_have_no_faults(mmvis, own_shapes, mo
     assert (status, out) == (1, "") and "Read-only file system" in log
 
 
-def test_the_preview_replaces_only_a_preview(mmvis, own_shapes):
+def test_the_preview_never_takes_the_place_of_a_frame(mmvis, own_shapes):
     labels, frame = own_shapes / "valid.json", own_shapes / "valid/JPEGImages/0001/00000.jpg"
     before = frame.read_bytes()
-    assert "would be lost" in mmvis("check", labels, "--preview", frame)[2]
+    assert "is an input" in mmvis("check", labels, "--preview", frame)[1]
     assert frame.read_bytes() == before
     assert "Preview: " in mmvis("check", labels)[1] and "Preview: " in mmvis("check", labels)[1]
-    (own_shapes / ".valid.preview.jpg.mmvis").unlink()  # Release 0.1.0 kept no record.
-    assert "Preview: " in mmvis("check", labels)[1]
+    assert not list(own_shapes.glob("previous_*"))
 
 
 def test_an_empty_class_name_is_a_fault(mmvis, own_shapes):

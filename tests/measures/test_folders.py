@@ -65,9 +65,10 @@ def test_the_command(mmvis, folder):
     (folder / "zones.json").unlink()
     assert mmvis("measure", folder / "tracks.csv", "--no-plots")[0] == 0
     left = {path.name for path in (folder / "measures").glob("[!.]*")}
-    assert left == {"per_track.csv", "method.json"}
+    assert left == {"per_track.csv", "method.json", "previous_1"}
     (folder / "measures/per_track.csv").write_text("my notes")
-    assert "would be lost" in mmvis("measure", folder)[2]
+    assert mmvis("measure", folder)[0] == 0
+    assert (folder / "measures/previous_2/per_track.csv").read_text() == "my notes"
 
 
 def test_a_stride_is_never_guessed(mmvis, folder):

@@ -104,12 +104,6 @@ def test_its_checkpoint_knows_its_frames(run):
     assert "was trained on 8 frames" in run("test config.json run/epoch_1.pth")
 
 
-def test_its_outputs_have_their_owners(run):
-    run("export run/epoch_1.pth queries.safetensors")
-    Path("trained.safetensors").write_text("A user's own.")
-    assert "has changed since" in run("export run/epoch_1.pth trained.safetensors", status=1)
-
-
 def test_its_finished_batch_is_put_together_from_its_parts(run):
     shutil.copytree(TRACKS, "before")
     for name in ("tracks.csv", "joins.csv", "per_track.csv", "videos.csv", "results.json"):

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.ownership import ours
+from mmvis.inference.batch.record import PLACES, RECORD
 from mmvis.video.footage import Footage, FrameFolder, find_footage
 
 _SAMPLE_BYTES = 2**16
@@ -20,7 +20,8 @@ def find_sources(paths: Sequence[Path], out: Path, rate: Fraction | None) -> dic
 
     @cache
     def products(folder: Path) -> list[Path]:
-        return [*written, *folder.glob("previous_*")] if (written := ours(folder)) else []
+        written = [folder / name for name, _ in [*PLACES.values(), ("show", ""), ("plots", "")]]
+        return [*written, *folder.glob("previous_*")] if (folder / RECORD).exists() else []
 
     def is_product(place: Path, root: Path) -> bool:
         folders = [folder for folder in place.parents if folder.is_relative_to(root)]

@@ -10,7 +10,7 @@ from mmvis.base.errors import MmvisError, listing
 from mmvis.base.files import partial_of, write_json
 from mmvis.base.locks import locked, remove
 from mmvis.base.names import as_text, file_names_for
-from mmvis.base.ownership import Claim, claim, move_aside, ours
+from mmvis.base.outputs import Claim, claim, move_aside
 from mmvis.base.paths import RESULTS, TABLE, VIDEO_LIST, VIDEO_TABLE
 from mmvis.config import Config
 from mmvis.config.check import check
@@ -54,7 +54,7 @@ def _names(kinds: Sequence[str]) -> list[str]:
 @contextmanager
 def claim_tracks(out: Path, kinds: Sequence[str], restart: bool) -> Iterator[Claim]:
     with ExitStack() as stack:
-        files = stack.enter_context(claim(out, _names(kinds), "track"))
+        files = stack.enter_context(claim(out, _names(kinds)))
         if "results" in kinds:  # `mmvis test` writes this name too.
             stack.enter_context(locked(out / RESULTS, "--out"))
         if (out / TABLE).exists() and not (restart or _has_parts(out)):
@@ -136,10 +136,11 @@ def plan(files: Claim, asked: Record, sources: Mapping[Path, Footage], afresh: b
     out = files.folder
     if afresh:
         record, every_name = asked, _names([*PLACES, "results", "joins"])
-        earlier = [path for path in ours(out, "track") if path.name in every_name]
+        earlier = [out / name for name in every_name if (out / name).exists()]
         # The record goes first, so that a kill meanwhile leaves nothing to go on with.
         earlier.sort(key=lambda path: path.name != RECORD)
-        files.start_afresh(earlier, _folders(asked.kinds))
+        for path in earlier:
+            files.discard(path.name)
     else:
         record = read_record(out)
     prints = {path: fingerprint(footage) for path, footage in sources.items()}

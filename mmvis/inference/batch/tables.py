@@ -11,7 +11,7 @@ import msgspec
 from mmvis.base.files import atomic_write
 from mmvis.base.logs import quiet
 from mmvis.base.names import as_text
-from mmvis.base.ownership import Claim
+from mmvis.base.outputs import Claim
 from mmvis.base.paths import RESULTS, TABLE, VIDEO_LIST, VIDEO_TABLE
 from mmvis.base.tables import cell, marked, to_csv
 from mmvis.inference.batch.record import JOINS, JOINS_HEADER, Outcome, Record, Video

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import write_bytes
-from mmvis.base.ownership import claim
+from mmvis.base.outputs import claim
 from mmvis.inference.chosen_classes import keep_all_classes
 from mmvis.inference.loading import ModelChoice
 from mmvis.inference.onnx import require_extra
@@ -33,7 +33,7 @@ def export_onnx(choice: ModelChoice, out: Path) -> None:
         raise MmvisError(
             f"{choice.source} is above the 2 GB of an ONNX file. Take a smaller model."
         )
-    with claim(out.parent, [out.name], "export", "name") as files, files.writing(out.name) as draft:
+    with claim(out.parent, [out.name], "name") as files, files.writing(out.name) as draft:
         log.info("Tracing the network, which takes about a minute")
         write_bytes(draft, trace(true.model, settings).SerializeToString())
         # Generated frames hold nothing but faint guesses, of any class, so both must give those.

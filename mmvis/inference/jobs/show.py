@@ -11,7 +11,7 @@ import numpy as np
 from mmvis.base.errors import MmvisError, suggestion
 from mmvis.base.logs import progress_bar
 from mmvis.base.names import file_names_for
-from mmvis.base.ownership import claim
+from mmvis.base.outputs import claim
 from mmvis.base.prefetch import prefetch
 from mmvis.distributed.ranks import usable_cores
 from mmvis.drawing.overlay import (
@@ -29,7 +29,7 @@ from mmvis.inference.reels import Reel
 from mmvis.labels.scenes import SHEET_FRAMES, SHEET_ROWS
 from mmvis.video.depth import spread
 from mmvis.video.excerpt import Excerpt
-from mmvis.video.footage import DEFAULT_RATE, LazyFrame
+from mmvis.video.footage import DEFAULT_RATE, FrameFolder, LazyFrame
 from mmvis.video.frames import BadFrames, frames_that_fit, require_size
 from mmvis.video.movie import Movie, to_movie_frame
 
@@ -41,9 +41,13 @@ def show(reels: list[Reel], wanted: list[str], out: Path, style: Style, part: Ex
     known = {reel.name for reel in reels}
     if unknown := [name for name in wanted if name not in known]:
         raise MmvisError(f"There is no video {unknown[0]!r}. {suggestion(unknown[0], known)}")
+    footage = [reel.footage for reel in reels]
+    inputs = [
+        file for x in footage for file in (x.files if isinstance(x, FrameFolder) else [x.path])
+    ]
     reels = [reel for reel in reels if not wanted or reel.name in wanted]
     movies = [f"{name}.mp4" for name in file_names_for(reel.name for reel in reels)]
-    with claim(out, [OVERVIEW, *movies], "show") as outputs:
+    with claim(out, [OVERVIEW, *movies], inputs=inputs) as outputs:
         rows, listed = list[Image](), spread(len(reels), SHEET_ROWS)
         for place, (reel, name) in enumerate(zip(reels, movies, strict=True)):
             draft = outputs.scratch / "movie"

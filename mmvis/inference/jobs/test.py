@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError, counted
-from mmvis.base.ownership import Claim, claim
+from mmvis.base.outputs import Claim, claim
 from mmvis.checkpoint.restore import restore_model
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import read_weights
@@ -69,13 +69,14 @@ def run_test(
             new_tracker(config.test_cfg.tracker)  # so that a wrong option is refused now
             dataset = open_dataset(*config.data.test.sources[0])
             if world.is_main_process:
+                inputs = [dataset.annotations.path, Path(checkpoint), *filter(None, [kept])]
                 if not reuse or out != json_path(out):
                     with_pickle = not reuse and out != json_path(out)
-                    claims.results = stack.enter_context(claim_results(out, with_pickle))
+                    claims.results = stack.enter_context(claim_results(out, with_pickle, inputs))
                 if pictures:
                     claims.pictures = stack.enter_context(claim_pictures(pictures, dataset))
                 if kept and not reuse and not kept.exists():
-                    held = claim(kept.parent, [kept.name], "test", "file for --detections")
+                    held = claim(kept.parent, [kept.name], "file for --detections")
                     claims.detections = stack.enter_context(held)
         if not (reuse or tracked):
             tracked = _track(config, checkpoint, dataset, world, kept, claims)

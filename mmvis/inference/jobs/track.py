@@ -18,7 +18,7 @@ import msgspec
 from mmvis.base.errors import MmvisError, Unfinished, counted, listing
 from mmvis.base.garbage import uncollected
 from mmvis.base.names import as_text
-from mmvis.base.ownership import Claim
+from mmvis.base.outputs import Claim
 from mmvis.base.paths import TABLE, VIDEO_TABLE
 from mmvis.base.prefetch import submit
 from mmvis.checkpoint.sources import fetch

@@ -39,19 +39,6 @@ def write_pickle(path: Path, tracked: Sequence[TrackedVideo], classes: int) -> N
         pickle.dump([pair(frame) for video in tracked for frame in video.frames], file, protocol=4)
 
 
-def is_tracks_pickle(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            pairs = _PlainUnpickler(file).load()
-        return bool(pairs) and all(
-            isinstance(boxes, dict)
-            and all(box.keys() == {"bbox", "label"} for box in boxes.values())
-            for boxes, _ in pairs
-        )
-    except Exception:  # A pickle can hold anything.
-        return False
-
-
 def read_pickle(path: Path, annotations: Annotations) -> list[TrackedVideo]:
     def sighting(track: int, box: Any, mask: Any, size: tuple[int, int]) -> Sighting:
         if tuple(mask["size"]) != size or not 0 <= box["label"] < len(annotations.categories):

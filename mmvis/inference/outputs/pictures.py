@@ -1,11 +1,10 @@
 """`mmvis test --show`: a picture of each frame that has an object, and an overview."""
 
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from mmvis.base.ownership import Claim, claim, in_old_list
+from mmvis.base.outputs import Claim, claim
 from mmvis.drawing.overlay import Mark, draw, save_image
 from mmvis.evaluation.results import Results
 from mmvis.labels.annotations import Video
@@ -17,19 +16,14 @@ from mmvis.video.footage import Footage
 from mmvis.video.frames import BadFrames
 
 OVERVIEW = "tracks.jpg"
-_PICTURE = re.compile(r"\d+\.png|\.DS_Store")
 _LEAST_SCORE = 0.1
 _OVERVIEW_VIDEOS = 6
 
 
 def claim_pictures(folder: Path, dataset: Dataset) -> AbstractContextManager[Claim]:
     names = [OVERVIEW, *map(str, range(len(dataset.annotations.videos)))]
-    return claim(folder, names, "test", "--save_path", _is_unrecorded_picture)
-
-
-def _is_unrecorded_picture(path: Path) -> bool:
-    inside = path.iterdir() if path.is_dir() else []
-    return in_old_list(path) and all(_PICTURE.fullmatch(file.name) for file in inside)
+    files = (name for video in dataset.annotations.videos for name in video.file_names)
+    return claim(folder, names, "--save_path", map(dataset.image_root.joinpath, files))
 
 
 def write_pictures(

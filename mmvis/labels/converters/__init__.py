@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.ownership import new_folder
+from mmvis.base.outputs import new_folder
 from mmvis.base.paths import FRAMES, LABELS
 from mmvis.labels.annotations import read_annotations
 from mmvis.labels.converters.account import Account, warn_of_passed_over
