@@ -73,6 +73,24 @@ def test_labels_and_scores_need_no_torch():
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
 
 
+def test_training_imports_no_table_library_and_nothing_of_track_or_measure(shapes, tmp_path):
+    script = f"""
+import runpy, sys
+sys.argv = ["", "{TINY}", "--steps", "1", "--validate", "--cfg-options", "data_root={shapes}"]
+try:
+    runpy.run_path({str(ROOT / "tools/train.py")!r})
+finally:
+    print(*sys.modules)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    unwanted = (
+        "pandas", "pyarrow", "mmvis.base.tables", "mmvis.tracked", "mmvis.formats.store",
+        "mmvis.measures", "mmvis.prompts", "mmvis.pipelines", "mmvis.editor",
+    )  # fmt: skip
+    assert "mmvis.training.validation" in printed.split()
+    assert not [name for name in printed.split() if name.startswith(unwanted)]
+
+
 def test_the_public_names_exist():
     assert all(callable(getattr(mmvis, name)) for name in mmvis.__all__)
     assert set(dir(mmvis)) == {*mmvis.__all__, "__version__"}

@@ -16,9 +16,7 @@ from mmvis.evaluation.overlaps import Overlaps, map_overlaps
 from mmvis.evaluation.pictures import judge_picture
 from mmvis.evaluation.results import Results, read_results, results_from
 from mmvis.evaluation.scores import Figures, Scores
-from mmvis.evaluation.tracked import align, as_boxes
 from mmvis.labels.annotations import Annotations, VideoId, read_annotations
-from mmvis.tracked.videos import tracks_folder
 
 log = logging.getLogger(__name__)
 
@@ -66,12 +64,17 @@ def evaluate(
             "Only %d of the %s results.", covered, counted(videos, "video has", "videos have")
         )
     if found.boxes:
+        from mmvis.evaluation.tracked import as_boxes
+
         found = replace(found, annotations=as_boxes(found.annotations))
     scores = replace(score(found, identity, min_score), boxes=found.boxes)
     return replace(scores, mistakes=find_mistakes(found, min_score)) if mistakes else scores
 
 
 def _open_results(results: object, truth: Annotations) -> Results:
+    from mmvis.evaluation.tracked import align  # Training scores too, and needs none of these.
+    from mmvis.tracked.videos import tracks_folder
+
     if isinstance(results, str | PathLike):
         folder = tracks_folder(Path(results))
         if not folder and Path(results).is_dir():

@@ -14,13 +14,13 @@ from tests.support import ROOT, TINY, metrics, read_json, tiny_config
 
 @pytest.mark.parametrize(("figure", "epoch"), [("AP", 1), ("HOTA", 2)])
 def test_best_follows_the_chosen_figure(shapes, tmp_path, monkeypatch, figure, epoch):
-    verdicts = iter([(0.9, 0.1), (0.5, 0.6), (0.4, 0.5)])
+    figures = iter([(0.9, 0.1), (0.5, 0.6), (0.4, 0.5)])
 
     def score(results, identity, min_score):
-        ap, hota = next(verdicts)
+        ap, hota = next(figures)
         return Scores({"AP": ap}, {}, {"HOTA": hota, "DetA": hota} if identity else {})
 
-    monkeypatch.setattr("mmvis.training.loop.score", score)
+    monkeypatch.setattr("mmvis.training.validation.score", score)
     options = {"checkpoint_config.best": figure, "work_dir": str(tmp_path), "data.imgs_per_gpu": 12}
     package.train(tiny_config(shapes, options | {"data.train.img_scale": (64, 64)}), validate=True)
     assert (tmp_path / "best.pth").resolve().name == f"epoch_{epoch}.pth"
