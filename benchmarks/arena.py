@@ -33,27 +33,27 @@ def scene(rng: Generator) -> Painted:
         rng.uniform(30, 130, (7, 12, 3)), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC
     )
     images = np.repeat(ground.clip(0, 255).astype(np.uint8)[None], LENGTH, 0)
-    owners = np.zeros((LENGTH, HEIGHT, WIDTH), np.uint8)
+    id_maps = np.zeros((LENGTH, HEIGHT, WIDTH), np.uint8)
     for number, label in enumerate(labels, 1):
         outline, spots = _body(label, rng)
         own = (colour + rng.normal(0, COLOUR_SPREAD, 3)).clip(0, 255)
-        for image, owner, (place, heading) in zip(images, owners, _path(rng), strict=True):
+        for image, id_map, (place, heading) in zip(images, id_maps, _path(rng), strict=True):
             body = _points(outline * heading + place)
             cv2.fillPoly(image, [body], own.tolist())
-            cv2.fillPoly(owner, [body], (number,))
+            cv2.fillPoly(id_map, [body], (number,))
             for x, y in _points(spots * heading + place).tolist():
                 cv2.circle(image, (x, y), 2, (own / 2).tolist(), cv2.FILLED)
     for _ in range(rng.integers(*SHELTERS, endpoint=True)):
         x, y, w, h = rng.integers((20, 0, 45, 60), (WIDTH - 80, HEIGHT - 80, 70, 110))
-        images[:, y : y + h, x : x + w], owners[:, y : y + h, x : x + w] = (
+        images[:, y : y + h, x : x + w], id_maps[:, y : y + h, x : x + w] = (
             rng.uniform(40, 120, 3),
             0,
         )
-    for owner in owners:
-        owner[np.bincount(owner.ravel())[owner] < LEAST_AREA] = 0
+    for id_map in id_maps:
+        id_map[np.bincount(id_map.ravel())[id_map] < LEAST_AREA] = 0
     light = 1 + 0.15 * np.sin(rng.uniform(0, 7) + 0.3 * np.arange(LENGTH, dtype=np.float32))
     noisy = images * light[:, None, None, None] + 4 * rng.standard_normal(images.shape, np.float32)
-    return Painted(noisy.clip(0, 255).astype(np.uint8), labels, owners)
+    return Painted(noisy.clip(0, 255).astype(np.uint8), labels, id_maps)
 
 
 def _body(label: int, rng: Generator) -> tuple[NDArray[np.complex128], NDArray[np.complex128]]:

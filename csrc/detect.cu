@@ -49,7 +49,7 @@ struct Levels {
 };
 
 // logits, deltas: [images, anchors]. sizes: [images, 2]. scores, boxes: [images, levels, places].
-KERNEL thin_levels(const float* logits, const float4* deltas, const float4* anchors, Levels levels,
+KERNEL nms_levels(const float* logits, const float4* deltas, const float4* anchors, Levels levels,
                    const long long* sizes, Coder coder, float least_side, float threshold,
                    int most_kept, int places, float* scores, float4* boxes) {
   __shared__ int order[kMostWanted];
@@ -91,7 +91,7 @@ KERNEL best_proposals(const float* scores, const float4* boxes, int size, int pl
 
 // shares: [images, rois, classes + 1]. deltas, class_scores: [images, rois, classes]. proposals,
 // valid: [images, rois]. scores, boxes, origins: [images, classes, rois].
-KERNEL thin_classes(const float* shares, const float4* deltas, const float4* proposals,
+KERNEL nms_classes(const float* shares, const float4* deltas, const float4* proposals,
                     const bool* valid, const long long* sizes, const float2* scales, Coder coder,
                     float least_side, float least_score, float threshold, int rois,
                     float* class_scores, float* scores, float4* boxes, int* origins) {
@@ -121,7 +121,7 @@ KERNEL thin_classes(const float* shares, const float4* deltas, const float4* pro
   if (place < rois) scores[out] = place < count && keep[place] ? own[order[place]] : nothing();
 }
 
-// The inputs are those that `thin_classes` wrote. The outputs are [images, places, ...], and zero
+// The inputs are those that `nms_classes` wrote. The outputs are [images, places, ...], and zero
 // where there is no object.
 KERNEL best_objects(const float* class_scores, const float* scores, const float4* boxes,
                     const int* origins, int classes, int rois, int places, float4* best_boxes,

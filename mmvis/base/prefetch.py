@@ -32,13 +32,13 @@ def prefetch(
 
     An error, of `load` or of `jobs`, is raised in its turn, after the results before it.
     """
-    ahead = threads + 1 if room is None else min(threads + 1, room)
+    most_pending = threads + 1 if room is None else min(threads + 1, room)
     pool = ThreadPoolExecutor(threads, "mmvis-loader")
     pending: deque[Future[Result]] = deque()
     try:
         for future in _submitted(pool, load, jobs):
             pending.append(future)
-            if len(pending) > ahead:
+            if len(pending) > most_pending:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -8,7 +8,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from mmvis.ops.compiler import compile_ahead
+    from mmvis.ops.compiler import compile_all
 
-    for path in compile_ahead():
+    for path in compile_all():
         print(path)

@@ -1,7 +1,7 @@
 """Training pairs and clips, and the fixed-shape batches that they are packed into.
 
-B samples, T frames a clip, G objects a sample (a capacity), E mask edges (a capacity). Sizes are
-(width, height). Boxes are continuous (x1, y1, x2, y2) in the pixels of the frame's view.
+B samples, T frames a clip, G objects a sample (a capacity), E run boundaries (a capacity).
+Sizes are (width, height). Boxes are continuous (x1, y1, x2, y2) in the pixels of the frame's view.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from mmvis.video.frames import Frame, Size
 # Every new shape costs a graph capture, so shapes move in coarse steps.
 CANVAS_STEP = 64
 LEAST_OBJECTS = 8
-LEAST_EDGES = 2**17
+LEAST_BOUNDARIES = 2**17
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,9 @@ class Batch(NamedTuple):
     boxes: Tensor  # [B, G, 4]
     labels: Tensor  # [B, G], from 0; -1 is padding
     matches: Tensor  # [B, G], 1 + the object's row in reference_boxes, or 0 if it is not there
-    mask_edges: Tensor  # [E], the edges of all masks, as if their frames were laid end to end
+    mask_boundaries: (
+        Tensor  # [E], the boundaries of all masks, as if their frames were laid end to end
+    )
     mask_starts: Tensor  # [B, G], where each object's window starts in that line
     mask_steps: Tensor  # [B, 2], to a window's next column and row in that line
     reference_boxes: Tensor  # [B, G, 4]
@@ -82,7 +84,7 @@ class ClipBatch(NamedTuple):
     seeds: Tensor
     labels: Tensor  # [B, G]
     visible: Tensor  # [B, T, G]
-    mask_edges: Tensor
+    mask_boundaries: Tensor
     mask_starts: Tensor  # [B, T, G]
     mask_steps: Tensor
 
@@ -123,7 +125,7 @@ def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None =
         boxes=tensor(boxes),
         labels=tensor(labels),
         matches=tensor(matches),
-        mask_edges=line.edges(pin=gpu is not None),
+        mask_boundaries=line.boundaries(pin=gpu is not None),
         mask_starts=tensor(starts),
         mask_steps=tensor(walks[:, 1:]),
         reference_boxes=tensor(reference_boxes),
@@ -159,14 +161,14 @@ def collate_clips(clips: Sequence[Clip], size_divisor: int, gpu: torch.device | 
         seeds=tensor([clip.seed for clip in clips]),
         labels=tensor(labels),
         visible=tensor(visible),
-        mask_edges=line.edges(pin=gpu is not None),
+        mask_boundaries=line.boundaries(pin=gpu is not None),
         mask_starts=tensor(starts),
         mask_steps=tensor(walks[:, 0, 1:]),
     )
 
 
 class _MaskLine:
-    """Masks as one list of edges, as if their frames were laid end to end."""
+    """Masks as one list of boundaries, as if their frames were laid end to end."""
 
     def __init__(self) -> None:
         self.parts: list[rle.Edges] = []
@@ -178,12 +180,14 @@ class _MaskLine:
         self.parts.append(mask + start)
         return start
 
-    def edges(self, pin: bool) -> Tensor:
+    def boundaries(self, pin: bool) -> Tensor:
         used = sum(map(len, self.parts))
-        edges = torch.empty(_capacity(used, LEAST_EDGES, 4), dtype=torch.int64, pin_memory=pin)
-        padding = np.broadcast_to(self.length, len(edges) - used)
-        np.concatenate([*self.parts, padding], out=edges.numpy())
-        return edges
+        boundaries = torch.empty(
+            _capacity(used, LEAST_BOUNDARIES, 4), dtype=torch.int64, pin_memory=pin
+        )
+        padding = np.broadcast_to(self.length, len(boundaries) - used)
+        np.concatenate([*self.parts, padding], out=boundaries.numpy())
+        return boundaries
 
 
 def _tensor(values: object, pin: bool) -> Tensor:

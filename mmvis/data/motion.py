@@ -27,16 +27,16 @@ class Motion(NamedTuple):
         moved = cv2.warpAffine(frame, self.matrix, frame.shape[1::-1], borderValue=_GREY)
         return np.asarray(moved, np.uint8)
 
-    def mask(self, edges: rle.Edges, size: Size) -> rle.Edges:
+    def mask(self, boundaries: rle.Edges, size: Size) -> rle.Edges:
         """Only the columns that the object spans are drawn, since most objects are small."""
         height = size[1]
-        x, y, w, h = rle.bounding_box(edges, height)
+        x, y, w, h = rle.bounding_box(boundaries, height)
         corners = np.array([(a, b, 1) for a in (x - 1, x + w) for b in (y - 1, y + h)])
         reached = corners @ self.matrix[0]
         left, right = np.clip([np.floor(reached.min()), np.ceil(reached.max()) + 1], 0, size[0])
         if left == right or not w:
             return rle.EMPTY
-        bitmap = rle.to_bitmap((edges - x * height).clip(0, w * height), height, w)
+        bitmap = rle.to_bitmap((boundaries - x * height).clip(0, w * height), height, w)
         matrix = np.column_stack([self.matrix[:, :2], self.matrix @ (x, 0, 1) - (left, 0)])
         # Transposed, as runs go down the columns.
         moved = cv2.warpAffine(
@@ -61,11 +61,13 @@ def moved_track(track: Track, picture: Video, motions: list[Motion | None]) -> T
     """With a mask for each motion that leaves some of the object. None leaves it where it is."""
     size, still = (picture.width, picture.height), picture.edges(track.masks[0])
     masks = (motion.mask(still, size) if motion else still for motion in motions)
-    shown = {frame: edges for frame, edges in enumerate(masks) if len(edges)}
-    texts = (msgspec.json.encode(rle.encode(edges, *size[::-1])) for edges in shown.values())
+    shown = {frame: boundaries for frame, boundaries in enumerate(masks) if len(boundaries)}
+    texts = (
+        msgspec.json.encode(rle.encode(boundaries, *size[::-1])) for boundaries in shown.values()
+    )
     return replace(
         track,
         masks=dict(zip(shown, map(msgspec.Raw, texts), strict=True)),
         boxes=np.reshape([rle.bounding_box(x, size[1]) for x in shown.values()], (-1, 4)) * 1.0,
-        areas=np.array([rle.area(edges) for edges in shown.values()], np.float64),
+        areas=np.array([rle.area(boundaries) for boundaries in shown.values()], np.float64),
     )

@@ -25,7 +25,7 @@ from mmvis.video.frames import BadFrames, Frame, Scales, read_frame
 
 S = TypeVar("S")
 
-_DRAWS = 1000  # of a stand-in for an unreadable sample
+_DRAWS = 1000  # of a replacement for an unreadable sample
 
 
 class Draft(NamedTuple, Generic[S]):
@@ -108,7 +108,7 @@ class Sampler(ABC, Generic[S]):
             draws = zip((self.keys[key] for key in keys), shared.spawn(len(keys)), strict=True)
             drafts = [self.draft(source, frame, turned, rng) for (source, frame), rng in draws]
         defer = defer and not self.augmentations and not moving  # They need the pixels.
-        samples = [self._read(x, defer) or self._stand_in(turned, shared, defer) for x in drafts]
+        samples = [self._read(x, defer) or self._replacement(turned, shared, defer) for x in drafts]
         return list(map(self.augment, samples)) if self.augmentations else samples
 
     def videos(self, epoch: int, index: int) -> list[str]:
@@ -147,7 +147,7 @@ class Sampler(ABC, Generic[S]):
                     images.append(load_frame(path, frame_size, view, defer, self.scales))
         return draft.finish(*images) if len(images) == len(draft.frames) else None
 
-    def _stand_in(self, turned: bool, rng: Generator, defer: bool) -> S:
+    def _replacement(self, turned: bool, rng: Generator, defer: bool) -> S:
         for _ in range(_DRAWS):
             draft = self.draft(*self.keys[int(rng.integers(len(self.keys)))], turned, rng)
             if sample := self._read(draft, defer):

@@ -66,8 +66,8 @@ def augmented_clip(clip: Clip, augmentations: Sequence[Augmentation[ClipSample]]
     images = np.array(clip.frames)
     masks = np.zeros((len(images), len(clip.labels), *images.shape[1:3]), bool)
     for time, view in enumerate(clip.views):
-        for row, edges in clip.masks[time].items():
-            masks[time, row] = _bitmap(edges, clip.frame_size, view)
+        for row, boundaries in clip.masks[time].items():
+            masks[time, row] = _bitmap(boundaries, clip.frame_size, view)
     given = ClipSample(images, np.array(clip.labels, np.int64), masks)
     fault = partial(_clip_fault, len(images))
     images, labels, masks = _apply(augmentations, given, clip.seed, fault)
@@ -97,16 +97,16 @@ def _apply(
     return sample
 
 
-def _bitmap(edges: rle.Edges, frame_size: Size, view: View) -> Frame:
-    bitmap = rle.to_bitmap(edges, *frame_size[::-1]).astype(np.uint8, order="C")
+def _bitmap(boundaries: rle.Edges, frame_size: Size, view: View) -> Frame:
+    bitmap = rle.to_bitmap(boundaries, *frame_size[::-1]).astype(np.uint8, order="C")
     return view._replace(tint=None, antialias=False).pixels(bitmap, cv2.INTER_NEAREST)
 
 
 def _to_sample(pair: Pair) -> Sample:
     assert isinstance(pair.key, np.ndarray) and isinstance(pair.reference, np.ndarray)
     masks = np.zeros((len(pair.masks), *pair.view.size[::-1]), bool)
-    for row, edges in enumerate(pair.masks):
-        masks[row] = _bitmap(edges, pair.frame_size, pair.view)
+    for row, boundaries in enumerate(pair.masks):
+        masks[row] = _bitmap(boundaries, pair.frame_size, pair.view)
     labels, matches = np.array(pair.labels, np.int64), np.array(pair.matches, np.int64) - 1
     return Sample(
         pair.key, pair.boxes, labels, masks, matches, pair.reference, pair.reference_boxes

@@ -39,7 +39,7 @@ class Painted(NamedTuple):
 
     images: NDArray[np.uint8]  # [T, H, W, 3]
     labels: list[int]
-    owners: NDArray[np.uint8]  # [T, H, W]: the object that a pixel shows, from 1
+    id_maps: NDArray[np.uint8]  # [T, H, W]: the object that a pixel shows, from 1
 
 
 def generate(root: Path, train: int = 120, valid: int = 30, seed: int = 0) -> None:
@@ -53,16 +53,16 @@ def write_split(root: Path, split: str, classes: list[str], scenes: Iterable[Pai
     """In YouTube-VIS 2019's layout."""
     videos: list[dict[str, Any]] = []
     tracks: list[dict[str, Any]] = []
-    for id_, (images, labels, owners) in enumerate(scenes, 1):
+    for id_, (images, labels, id_maps) in enumerate(scenes, 1):
         names = [f"{id_:04d}/{frame:05d}.jpg" for frame in range(len(images))]
         for name, image in zip(names, images, strict=True):
             path = root / split / "JPEGImages" / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(cv2.imencode(".jpg", image)[1].tobytes())
-        _, height, width = owners.shape
+        _, height, width = id_maps.shape
         videos.append({"id": id_, "width": width, "height": height, "file_names": names})
         for number, label in enumerate(labels, 1):
-            if (shown := owners == number).any():
+            if (shown := id_maps == number).any():
                 ids = {"id": len(tracks) + 1, "video_id": id_, "category_id": label + 1}
                 masks = map(rle.from_bitmap, shown)
                 texts = (rle.encode(m, height, width)["counts"] if len(m) else None for m in masks)
@@ -79,13 +79,13 @@ def generate_example(root: Path, clips: int = 40, seed: int = 0) -> None:
     """
     write_bytes(root / "zones.json", _ZONES)
     for number in range(clips + 1):
-        images, _, owners = _video(np.random.default_rng([seed, number]), 3 * LENGTH)
+        images, _, id_maps = _video(np.random.default_rng([seed, number]), 3 * LENGTH)
         if number == clips:
             _write_movie(root / "footage.mp4", np.concatenate([images, images[::-1]] * 3))
             break
         _write_movie(root / "videos" / f"clip{number:02d}.mp4", images)
         for frame in range(0, len(images), 3):
-            save_image(root / "masks" / f"clip{number:02d}" / f"{frame:05d}.png", owners[frame])
+            save_image(root / "masks" / f"clip{number:02d}" / f"{frame:05d}.png", id_maps[frame])
 
 
 def _write_movie(path: Path, images: NDArray[np.uint8]) -> None:
@@ -110,21 +110,21 @@ def _video(rng: Generator, length: int = LENGTH) -> Painted:
         (centre + 42 * along - gap * across, centre - 42 * along - gap * across),
         (centre + 44 * across - 15 * along, centre + 44 * across + 15 * along),
     ]
-    owners = np.full((length, HEIGHT, WIDTH), -1)
+    id_maps = np.full((length, HEIGHT, WIDTH), -1)
     for index, (label, path) in enumerate(zip(labels, paths, strict=False)):
         corners = list(CORNERS.values())[label]
         radius = rng.uniform(14, 18) * (1 + 3 / corners**2)  # similar areas for all classes
         turn = 2 * np.pi * (np.arange(corners) + 0.5) / corners + rng.uniform(-0.2, 0.2)
         outline = radius * np.stack([np.sin(turn), np.cos(turn)], 1)
-        for owner, position in zip(owners, np.linspace(*path, length), strict=True):
+        for id_map, position in zip(id_maps, np.linspace(*path, length), strict=True):
             mask = np.zeros((HEIGHT, WIDTH), np.uint8)
             cv2.fillConvexPoly(mask, (outline + position).round().astype(np.int32), (1,))
-            owner[mask > 0] = index
+            id_map[mask > 0] = index
 
     ground = cv2.resize(rng.uniform(40, 110, (5, 5, 3)), (WIDTH, HEIGHT))
-    images = np.where(owners[..., None] < 0, ground, colours[owners])
+    images = np.where(id_maps[..., None] < 0, ground, colours[id_maps])
     images += rng.normal(0, 5, images.shape)
-    return Painted(images.clip(0, 255).astype(np.uint8), labels, (owners + 1).astype(np.uint8))
+    return Painted(images.clip(0, 255).astype(np.uint8), labels, (id_maps + 1).astype(np.uint8))
 
 
 if __name__ == "__main__":

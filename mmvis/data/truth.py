@@ -23,7 +23,7 @@ def draw_masks(batch: ClipBatch) -> Tensor:
         return x[..., None, : width // _STRIDE], y[..., : height // _STRIDE, None]
 
     places = batch.mask_starts[..., None, None] + torch.add(*by_cell(offsets))
-    flips = torch.searchsorted(batch.mask_edges, places, right=True, out_int32=True)
+    flips = torch.searchsorted(batch.mask_boundaries, places, right=True, out_int32=True)
     masks = (
         (flips & 1).bool() & torch.logical_and(*by_cell(inside)) & batch.visible[..., None, None]
     )

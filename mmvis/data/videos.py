@@ -25,7 +25,7 @@ class FrameToLoad(NamedTuple):
     motion: Motion | None  # It comes before the view.
 
 
-class _Sightings(NamedTuple):
+class _VisibleBoxes(NamedTuple):
     """A row for each track in each frame that shows it, by track."""
 
     tracks: NDArray[np.int64]
@@ -54,7 +54,7 @@ class TrainingVideo:
     image_root: Path
     tracks: list[Track]
     labels: list[int]
-    sightings: _Sightings
+    visible: _VisibleBoxes
     usable: NDArray[np.int64]
     empty: NDArray[np.int64]
     motions: Sequence[Motion | None] = ()  # of each frame, if they are made from a picture
@@ -65,7 +65,7 @@ class TrainingVideo:
         return replace(
             self,
             tracks=tracks,
-            sightings=_Sightings.of(tracks),
+            visible=_VisibleBoxes.of(tracks),
             usable=np.arange(len(motions)),
             empty=self.empty[:0],
             motions=motions,
@@ -78,8 +78,8 @@ class TrainingVideo:
 
     def seen_in(self, frame: int, view: View) -> tuple[list[int], NDArray[np.float64]]:
         """The tracks that show in the view's window, and their boxes there as (x, y, w, h)."""
-        here = self.sightings.frames == frame
-        tracks, boxes = self.sightings.tracks[here].tolist(), self.sightings.boxes[here]
+        here = self.visible.frames == frame
+        tracks, boxes = self.visible.tracks[here].tolist(), self.visible.boxes[here]
         video, (x, y, width, height) = self.video, view.window
         if (width, height) == (video.width, video.height):
             return tracks, boxes
@@ -106,7 +106,7 @@ def training_videos(
     for video in annotations.videos:
         tracks = [track for track in video.tracks if not track.crowd and len(track.visible_frames)]
         labels = [label_of[track.category_id] for track in tracks]
-        seen = _Sightings.of(tracks)
+        seen = _VisibleBoxes.of(tracks)
         usable, empty = np.unique(seen.frames), np.flatnonzero(~video.shows(video.tracks))
         videos.append(
             TrainingVideo(

@@ -70,7 +70,7 @@ class ModelChoice:
             check_machine(ranks=1)
             if device is not None:
                 use_gpu(str(device))
-        with Compute.choose("auto", on_cpu=on_cpu).waking():
+        with Compute.choose("auto", on_cpu=on_cpu).warming_up():
             network, config = self._exported() if exported else self.network()
             compute = Compute.choose(config.precision, config.cudnn_benchmark, on_cpu)
             log.info("Tracking on %s%s", compute, ", with onnxruntime" * exported)

@@ -17,7 +17,7 @@ from mmvis.data.batch import round_up
 from mmvis.data.canvas import stack_frames
 from mmvis.data.loading import Jpeg, Unconverted, Unresized
 from mmvis.data.views import View, fit, whole
-from mmvis.model.layers import baked
+from mmvis.model.layers import fused
 from mmvis.model.network import Detections, Network, Past
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import Graphed
@@ -54,7 +54,7 @@ class Predictor:
     def __init__(
         self, model: Network, split: SplitConfig, data: DataConfig, compute: Compute
     ) -> None:
-        self.model = baked(model, compute)
+        self.model = fused(model, compute)
         self.split, self.data, self.compute = split, data, compute
         # A CPU gains nothing from batches, and its rounding would depend on them.
         self.batch_size = data.frames_per_gpu if compute.on_gpu else 1

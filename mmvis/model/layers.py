@@ -14,7 +14,7 @@ from mmvis.ops.device import Compute
 from mmvis.ops.fold import fold_norm
 from mmvis.ops.layer_norm import add_and_norm
 from mmvis.ops.normalise import normalise
-from mmvis.ops.streams import ahead
+from mmvis.ops.streams import on_weight_stream
 from mmvis.ops.winograd import suits_winograd, transform_kernels, winograd
 
 
@@ -57,7 +57,7 @@ class FixedNorm(nn.Module):
 class Conv(nn.Conv2d):
     """A convolution that keeps the map's size, up to its stride, and can add and rectify."""
 
-    tiled: Tensor | None = None  # its weights as `winograd` takes them, once it is baked for a CPU
+    tiled: Tensor | None = None  # its weights as `winograd` takes them, once it is fused for a CPU
 
     def __init__(
         self, inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1
@@ -70,7 +70,7 @@ class Conv(nn.Conv2d):
 
     def unbiased(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The result without its bias, and the bias, which another layer can add at no cost."""
-        weight, bias = ahead(self.affine)
+        weight, bias = on_weight_stream(self.affine)
         return convolve(x, weight, None, stride=self.stride[0], groups=self.groups), bias
 
     def forward(
@@ -81,8 +81,12 @@ class Conv(nn.Conv2d):
         relu: bool = False,
     ) -> Tensor:
         """The `residual_bias` is one that `unbiased` left over."""
-        weight, own = ahead(self.affine)
-        bias = own if residual_bias is None else ahead(lambda: own + residual_bias)
+        weight, conv_bias = on_weight_stream(self.affine)
+        bias = (
+            conv_bias
+            if residual_bias is None
+            else on_weight_stream(lambda: conv_bias + residual_bias)
+        )
         if self.tiled is not None and not torch.compiler.is_exporting():
             return activate(winograd(x, self.tiled), bias, residual, relu)
         return convolve(x, weight, bias, residual, relu, self.stride[0], self.groups)
@@ -100,7 +104,7 @@ class ConvNorm(Conv):
         nn.init.kaiming_normal_(self.weight, mode="fan_out", nonlinearity="relu")
 
     def affine(self) -> tuple[Tensor, Tensor]:
-        if self.bias is not None:  # baked
+        if self.bias is not None:  # fused
             return self.weight, self.bias
         norm = self.norm
         statistics = (norm.running_mean, norm.running_var, norm.eps)
@@ -136,7 +140,7 @@ class Linear(nn.Linear):
 
 
 @torch.no_grad()
-def baked(model: Network, compute: Compute) -> Network:
+def fused(model: Network, compute: Compute) -> Network:
     """A copy for inference, with the norms folded and the weights cast once and for all."""
     model, dtype = copy.deepcopy(model), compute.dtype
     for conv in [module for module in model.modules() if isinstance(module, ConvNorm)]:

@@ -31,7 +31,7 @@ def _suits_kernels(x: Tensor) -> bool:
     return x.is_cuda and fits and x.is_contiguous(memory_format=torch.channels_last)
 
 
-def pass_back(output: Tensor | None, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+def activate_backward(output: Tensor | None, *gradients: Tensor) -> tuple[Tensor, Tensor]:
     """The gradient before the ReLU, and rows [N, C] that add up to the bias's.
 
     The ReLU's `output` may have two gradients, which are summed on the way. Without a ReLU there
@@ -76,6 +76,6 @@ class _OnGpu(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        passed, sums = pass_back(*ctx.saved_tensors, *gradients)
+        passed, sums = activate_backward(*ctx.saved_tensors, *gradients)
         for_residual = coarsen(passed, ctx.residual) if ctx.needs_input_grad[2] else None
         return passed, sums.sum(0), for_residual, None

@@ -21,7 +21,7 @@ def sources() -> list[str]:
     return sorted(path.stem for path in CSRC.glob("*.cu"))
 
 
-def compile_ahead() -> list[Path]:
+def compile_all() -> list[Path]:
     """Fill the cache for TORCH_CUDA_ARCH_LIST, or else for every GPU that NVRTC knows."""
     if listed := os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").split():
         if wrong := [name for name in listed if not re.fullmatch(r"\d+\.\da?(\+PTX)?", name)]:

@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmvis.ops.activate import activate, coarsen, pass_back
+from mmvis.ops.activate import activate, activate_backward, coarsen
 from mmvis.ops.launch import PACK, working_dtype
-from mmvis.ops.streams import ahead, side_streams
+from mmvis.ops.streams import on_weight_stream, side_streams
 
 
 class _Layout(NamedTuple):
@@ -33,7 +33,8 @@ def convolve(
 ) -> Tensor:
     """A convolution that keeps the map's size, up to its stride, and then `activate`.
 
-    `weight` and `bias` are parameters, or results of `ahead`. Without a bias, nothing follows.
+    `weight` and `bias` are parameters, or results of `on_weight_stream`.
+    Without a bias, there is no residual and no ReLU either.
     """
     layout = _Layout((stride, stride), (weight.shape[2] // 2, weight.shape[3] // 2), (1, 1), groups)
     if not _suits_kernels(x, weight):
@@ -47,15 +48,15 @@ def convolve(
         return weight.to(dtype).view(weight.shape), *biases
 
     added = None if residual is None else residual.to(dtype)
-    output, again = _OnGpu.apply(x.to(dtype), *ahead(prepare), added, relu, layout)
+    output, again = _OnGpu.apply(x.to(dtype), *on_weight_stream(prepare), added, relu, layout)
     if relu:
-        output.twin = again
+        output.alias = again
     return output
 
 
-def twin(x: Tensor) -> Tensor:
+def alias(x: Tensor) -> Tensor:
     """The same map for a second reader. The ReLU that made it then sums their gradients itself."""
-    return getattr(x, "twin", x)
+    return getattr(x, "alias", x)
 
 
 def _suits_kernels(x: Tensor, weight: Tensor) -> bool:
@@ -101,7 +102,7 @@ class _OnGpu(torch.autograd.Function):
             return (None,) * len(ctx.needs_input_grad)
         (x, weight, output), (*steps, groups) = ctx.saved_tensors, ctx.layout
         for_x, for_weight, for_bias, _, for_residual, *_ = ctx.needs_input_grad
-        passed, sums = (given[0], None) if output is None else pass_back(output, *given)
+        passed, sums = (given[0], None) if output is None else activate_backward(output, *given)
 
         def gradient_of(index: int) -> Tensor:
             wanted = [index == other for other in range(3)]
@@ -111,10 +112,10 @@ class _OnGpu(torch.autograd.Function):
         def of_weights() -> tuple[Tensor | None, Tensor | None]:
             d_bias = None
             if for_bias:
-                rows = pass_back(None, passed)[1] if sums is None else sums
+                rows = activate_backward(None, passed)[1] if sums is None else sums
                 d_bias = rows.sum(0).to(ctx.bias_dtype)
             return gradient_of(1) if for_weight else None, d_bias
 
-        d_weights = ctx.streams.behind(of_weights) if ctx.streams else of_weights()
+        d_weights = ctx.streams.defer(of_weights) if ctx.streams else of_weights()
         d_residual = coarsen(passed, ctx.residual) if for_residual else None
         return gradient_of(0) if for_x else None, *d_weights, None, d_residual, None, None

@@ -43,19 +43,19 @@ def best_proposals(
     logits, deltas, anchors = (aligned(x.float()) for x in (logits, deltas, anchors))
     images, places = len(logits), min(config.nms_pre, counts[0])
     levels, size = _Levels(tuple(accumulate(counts, initial=0))), len(counts) * places
-    thinned = logits.new_empty(images, size), logits.new_empty(images, size, 4)
+    survivors = logits.new_empty(images, size), logits.new_empty(images, size, 4)
     given = (logits, deltas, anchors, levels, sizes.long().contiguous(), coder)
     rule = (float(least_side), float(config.nms_thr), min(config.nms_post, places), places)
-    _launch("thin_levels", logits, len(counts), *given, *rule, *thinned)
+    _launch("nms_levels", logits, len(counts), *given, *rule, *survivors)
 
     places = min(config.max_num, size)
     best = logits.new_empty(images, places, 4), logits.new_empty(images, places, dtype=torch.bool)
-    _launch("best_proposals", logits, 1, *thinned, size, places, *best)
+    _launch("best_proposals", logits, 1, *survivors, size, places, *best)
     return best
 
 
 def best_objects(
-    shares: Tensor,
+    probabilities: Tensor,
     deltas: Tensor,
     proposals: Tensor,
     valid: Tensor,
@@ -65,20 +65,27 @@ def best_objects(
     least_side: float,
     config: DetectionConfig,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Boxes, scores, labels and class scores [B, D, ...], from a softmax's shares [B, R, K + 1]."""
-    shares, deltas, proposals, scales = (
-        aligned(x.float()) for x in (shares, deltas, proposals, scales)
+    """Returns boxes, scores, labels and class scores [B, D, ...], from a softmax [B, R, K + 1]."""
+    probabilities, deltas, proposals, scales = (
+        aligned(x.float()) for x in (probabilities, deltas, proposals, scales)
     )
-    (images, rois, classes, _), new = deltas.shape, shares.new_empty
+    (images, rois, classes, _), new = deltas.shape, probabilities.new_empty
     shape = (images, classes * rois)
-    thinned = new(shape), new(shape), new(*shape, 4), new(shape, dtype=torch.int32)
-    given = (shares, deltas, proposals, valid.contiguous(), sizes.long().contiguous(), scales)
+    survivors = new(shape), new(shape), new(*shape, 4), new(shape, dtype=torch.int32)
+    given = (
+        probabilities,
+        deltas,
+        proposals,
+        valid.contiguous(),
+        sizes.long().contiguous(),
+        scales,
+    )
     rule = (float(least_side), float(config.score_thr), float(config.nms.iou_thr), rois)
-    _launch("thin_classes", shares, classes, *given, coder, *rule, *thinned)
+    _launch("nms_classes", probabilities, classes, *given, coder, *rule, *survivors)
 
     shape = (images, min(config.max_per_img, classes * rois))
     best = new(*shape, 4), new(shape), new(shape, dtype=torch.int64), new(*shape, classes)
-    _launch("best_objects", shares, 1, *thinned, classes, rois, shape[1], *best)
+    _launch("best_objects", probabilities, 1, *survivors, classes, rois, shape[1], *best)
     return best
 
 

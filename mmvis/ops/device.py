@@ -80,7 +80,7 @@ class Compute:
             yield
 
     @contextmanager
-    def waking(self, backward: bool = False) -> Iterator[None]:
+    def warming_up(self, backward: bool = False) -> Iterator[None]:
         """Start CUDA and load its libraries, which takes seconds, while the block runs."""
 
         def wake() -> None:

@@ -68,8 +68,8 @@ def _on_cpu(
     pooled = torch.zeros(len(boxes), bins, bins, maps[0].shape[1], dtype=dtype)
     with torch.autocast("cpu", enabled=False):
         for level, features in enumerate(maps):
-            own = (levels == level).nonzero()[:, 0]
-            pooled[own] = pool(features.to(dtype), images[own], boxes[own], bins, samples)
+            chosen = (levels == level).nonzero()[:, 0]
+            pooled[chosen] = pool(features.to(dtype), images[chosen], boxes[chosen], bins, samples)
     return pooled.permute(0, 3, 1, 2).to(maps[0].dtype)
 
 

@@ -1,7 +1,7 @@
 """RoIAlign on a GPU.
 
 A pooling's gradient is as large as the pyramid, and nearly all zero. So a pooling's backward only
-notes what it was given, and one pass later makes the pyramid's gradient from all the notes.
+requests what it was given, and one pass later makes the pyramid's gradient from all the requests.
 """
 
 import ctypes
@@ -35,7 +35,7 @@ class _Poolings(ctypes.Structure):
 
 
 @dataclass
-class _Note:
+class _Request:
     boxes: Tensor
     levels: Tensor
     bins: int
@@ -51,28 +51,28 @@ class _Part(tuple[Tensor, ...]):
     """Some images' maps."""
 
     link: Tensor  # stands for the whole pyramid in autograd's graph
-    notes: list[_Note]
+    requests: list[_Request]
 
 
 def split_pyramid(maps: Sequence[Tensor], count: int) -> list[Sequence[Tensor]]:
     """The maps of so many equal runs of images. All their poolings share one gradient."""
     parts = [_Part(part) for part in zip(*(level.chunk(count) for level in maps), strict=True)]
     if maps[0].is_cuda:
-        notes: list[list[_Note]] = [[] for _ in parts]
-        link = _Gather.apply(notes, *maps)
-        for part, own in zip(parts, notes, strict=True):
-            part.link, part.notes = link, own
+        requests: list[list[_Request]] = [[] for _ in parts]
+        link = _Gather.apply(requests, *maps)
+        for part, its_requests in zip(parts, requests, strict=True):
+            part.link, part.requests = link, its_requests
     return list(parts)
 
 
 def pool_on_gpu(
     maps: Sequence[Tensor], boxes: Tensor, levels: Tensor, bins: int, samples: int
 ) -> Tensor:
-    note = _Note(aligned(boxes.float()), aligned(levels.int()), bins, samples)
-    has_room = isinstance(maps, _Part) and len(maps.notes) < _POOLINGS
+    request = _Request(aligned(boxes.float()), aligned(levels.int()), bins, samples)
+    has_room = isinstance(maps, _Part) and len(maps.requests) < _POOLINGS
     part: Any = maps if has_room else split_pyramid(maps, 1)[0]
-    part.notes.append(note)
-    return _Pool.apply(part.link, part, note).permute(0, 3, 1, 2)
+    part.requests.append(request)
+    return _Pool.apply(part.link, part, request).permute(0, 3, 1, 2)
 
 
 def _pyramid(cells: Sequence[Tensor]) -> _Pyramid:
@@ -82,23 +82,25 @@ def _pyramid(cells: Sequence[Tensor]) -> _Pyramid:
 
 class _Pool(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, link: Tensor, maps: _Part, note: _Note) -> Tensor:
-        ctx.note, cells = note, [cells_of(level) for level in maps]
-        pooled = link.new_empty(note.levels.numel(), note.bins, note.bins, maps[0].shape[1])
+    def forward(ctx: Any, link: Tensor, maps: _Part, request: _Request) -> Tensor:
+        ctx.request, cells = request, [cells_of(level) for level in maps]
+        pooled = link.new_empty(
+            request.levels.numel(), request.bins, request.bins, maps[0].shape[1]
+        )
         kernel, grid = typed("roi_align_forward", pooled), (blocks(pooled.numel() // PACK), 1)
-        launch("roi_align", kernel, pooled.device, grid, _pyramid(cells), note.pooling(pooled))
+        launch("roi_align", kernel, pooled.device, grid, _pyramid(cells), request.pooling(pooled))
         return pooled
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        ctx.note.gradient = aligned(gradients[0])
+        ctx.request.gradient = aligned(gradients[0])
         return gradients[0].new_zeros(()), None, None
 
 
 class _Gather(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, notes: list[list[_Note]], *maps: Tensor) -> Tensor:
-        ctx.notes, ctx.shapes = notes, [level.permute(0, 2, 3, 1).shape for level in maps]
+    def forward(ctx: Any, requests: list[list[_Request]], *maps: Tensor) -> Tensor:
+        ctx.requests, ctx.shapes = requests, [level.permute(0, 2, 3, 1).shape for level in maps]
         return maps[0].new_empty(())
 
     @staticmethod
@@ -106,13 +108,19 @@ class _Gather(torch.autograd.Function):
         (link,) = gradients
         whole = [link.new_empty(shape) for shape in ctx.shapes]
         places = sum(shape[1] * shape[2] for shape in ctx.shapes)
-        for notes, *cells in zip(ctx.notes, *(x.chunk(len(ctx.notes)) for x in whole), strict=True):
-            given = [note for note in notes if note.gradient is not None]
-            poolings = _Poolings(tuple(note.pooling(note.gradient) for note in given))
+        for requests, *cells in zip(
+            ctx.requests, *(x.chunk(len(ctx.requests)) for x in whole), strict=True
+        ):
+            given = [request for request in requests if request.gradient is not None]
+            poolings = _Poolings(tuple(request.pooling(request.gradient) for request in given))
             kernel, grid = typed("roi_align_backward", link), len(cells[0]) * blocks(WARP * places)
             launch("roi_align", kernel, link.device, (grid, 1), _pyramid(cells), poolings)
-            for note in given:
-                for tensor in (note.boxes, note.levels, note.gradient):  # They may be from `aside`.
+            for request in given:
+                for tensor in (
+                    request.boxes,
+                    request.levels,
+                    request.gradient,
+                ):  # They may be from `fork`.
                     tensor.record_stream(torch.cuda.current_stream(link.device))
-                note.gradient = None
+                request.gradient = None
         return None, *(level.permute(0, 3, 1, 2) for level in whole)

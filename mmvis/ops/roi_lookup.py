@@ -16,15 +16,15 @@ def pool_by_lookups(maps: Tensor, images: Tensor, boxes: Tensor, bins: int, samp
     starts, sides = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
     counts = torch.full_like(sides, samples) if samples else (sides / bins).ceil()
     for across, down in counts[(counts > 0).all(1)].long().unique(dim=0).tolist():
-        own = (counts[:, 0] == across) & (counts[:, 1] == down)
-        x, x_weights = _taps(starts[own, 0], sides[own, 0], bins, across, width)
-        y, y_weights = _taps(starts[own, 1], sides[own, 1], bins, down, height)
-        rows = (images[own, None, None] * height + y) * width
+        chosen = (counts[:, 0] == across) & (counts[:, 1] == down)
+        x, x_weights = _taps(starts[chosen, 0], sides[chosen, 0], bins, across, width)
+        y, y_weights = _taps(starts[chosen, 1], sides[chosen, 1], bins, down, height)
+        rows = (images[chosen, None, None] * height + y) * width
         cells = rows[:, :, None, :, None] + x[:, None, :, None, :]
         weights = y_weights[:, :, None, :, None] * x_weights[:, None, :, None, :]
         cells, weights = (each.view(-1, 4 * across * down) for each in (cells, weights))
         sums = F.embedding_bag(cells, table, mode="sum", per_sample_weights=weights)
-        pooled[own] = sums.view(-1, bins, bins, channels)
+        pooled[chosen] = sums.view(-1, bins, bins, channels)
     return pooled
 
 

@@ -19,22 +19,22 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _BRANCHES = 4
-_MOST_BEHIND = 4  # layers, each of which keeps two maps in memory until its turn
+_MOST_DEFERRED = 4  # layers, each of which keeps two maps in memory until its turn
 
 
 class SideStreams:
-    """One stream for all work on weights and their gradients, and a few for `aside`."""
+    """One stream for all work on weights and their gradients, and a few for `fork`."""
 
     def __init__(self, device: torch.device) -> None:
         self.weights = Stream(device)
         self.branches = [Stream(device, priority=-1) for _ in range(_BRANCHES)]
         # Holding on to work keeps what it reads from being freed, or summed into by autograd.
-        self.unfinished, self.kept = deque[tuple[Stream, Event, object]](), list[object]()
+        self.unfinished, self.retained = deque[tuple[Stream, Event, object]](), list[object]()
 
     @contextmanager
     def open(self) -> Iterator[None]:
         """The weights must not change within the block. Its end waits for all the streams."""
-        self.main, self.turns = current_stream(), cycle(self.branches)
+        self.main, self.next_branch = current_stream(), cycle(self.branches)
         for stream in (self.weights, *self.branches):
             stream.wait_stream(self.main)
         token = _OPEN.set(self)
@@ -45,18 +45,18 @@ class SideStreams:
             for stream in (self.weights, *self.branches):
                 self.main.wait_stream(stream)
             self.unfinished.clear()
-            self.kept.clear()
+            self.retained.clear()
 
-    def behind(self, work: Callable[[], T]) -> T:
+    def defer(self, work: Callable[[], T]) -> T:
         """Leave it to the weights' stream, on which alone its result may be used."""
-        own = current_stream()
-        self.weights.wait_stream(own)
+        caller = current_stream()
+        self.weights.wait_stream(caller)
         with torch.cuda.stream(self.weights):
             result = work()
-        self.unfinished.append((own, self.weights.record_event(), work))
-        if len(self.unfinished) > _MOST_BEHIND:
-            owner, done, _ = self.unfinished.popleft()
-            owner.wait_event(done)
+        self.unfinished.append((caller, self.weights.record_event(), work))
+        if len(self.unfinished) > _MOST_DEFERRED:
+            reader, done, _ = self.unfinished.popleft()
+            reader.wait_event(done)
         return result
 
     def after_all(self, work: Callable[[], None]) -> None:
@@ -65,7 +65,7 @@ class SideStreams:
             self.weights.wait_stream(stream)
         with torch.cuda.stream(self.weights):
             work()
-        self.kept.append(work)
+        self.retained.append(work)
 
 
 _OPEN = ContextVar[SideStreams | None]("side_streams", default=None)
@@ -76,11 +76,11 @@ def side_streams() -> SideStreams | None:
     return _OPEN.get()
 
 
-def ahead(prepare: Callable[[], T]) -> T:
+def on_weight_stream(prepare: Callable[[], T]) -> T:
     """Call a function of weights alone, which need not wait for the layers before.
 
-    It may read parameters, buffers and other results of `ahead`. Autograd runs its backward on the
-    same stream.
+    It may read parameters, buffers and other results of `on_weight_stream`. Autograd runs its
+    backward on the same stream.
     """
     streams = side_streams()
     if streams is None or not torch.is_grad_enabled():
@@ -90,8 +90,8 @@ def ahead(prepare: Callable[[], T]) -> T:
     return _received(result, streams.weights)
 
 
-def aside(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Callable[[], T]:
-    """Start a call, and return a function that waits for its result. Its backward runs aside too.
+def fork(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Callable[[], T]:
+    """Start a call, and return a function that waits for its result. Its backward runs fork too.
 
     Any tensors that it reads, other than weights, must be among its arguments.
     """
@@ -99,18 +99,18 @@ def aside(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Callab
     if streams is None:
         result = function(*args, **kwargs)
         return lambda: result
-    own, branch = current_stream(), next(streams.turns)
+    caller, branch = current_stream(), next(streams.next_branch)
     with torch.cuda.stream(branch):
-        _received((args, kwargs), own)
+        _received((args, kwargs), caller)
         result = function(*args, **kwargs)
     return lambda: _received(result, branch)
 
 
 def _received(values: T, sender: Stream) -> T:
-    own = current_stream()
-    own.wait_stream(sender)
+    caller = current_stream()
+    caller.wait_stream(sender)
     for tensor in _tensors(values):
-        tensor.record_stream(own)  # The sender must not reuse its memory too early.
+        tensor.record_stream(caller)  # The sender must not reuse its memory too early.
     return values
 
 

@@ -21,7 +21,7 @@ class LiveBuffers:
         self.before = [_joined(self._tensors(names)) for names in self.groups]
 
     @torch.no_grad()
-    def settle(self, skipped: Tensor) -> None:
+    def synchronise(self, skipped: Tensor) -> None:
         """A step that was skipped is undone, since it may have left values that are not finite."""
         for names, before in zip(self.groups, self.before, strict=True):
             tensors = self._tensors(names)

@@ -14,7 +14,7 @@ class DivergenceWatch:
     def __init__(self) -> None:
         self.skips_in_a_row = 0
 
-    def see(self, step: int, numbers: Mapping[str, float], videos: list[str]) -> None:
+    def check(self, step: int, numbers: Mapping[str, float], videos: list[str]) -> None:
         self.skips_in_a_row = self.skips_in_a_row + 1 if numbers["skipped"] else 0
         if not self.skips_in_a_row:
             return

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from mmvis.ops.streams import side_streams
 
 ALIGNMENT = 64  # elements; cuDNN and cuBLAS want aligned weights
-_BUCKET = 2**22  # elements, at least; an exchange of fewer is bound by its latency
+_BUCKET = 2**22  # elements, at least; an all-reduce of fewer is bound by its latency
 
 
 class Bucket(NamedTuple):
-    """Neighbouring parameters, whose gradients are added and exchanged together."""
+    """Neighbouring parameters, whose gradients are added and all-reduced together."""
 
     names: list[str]
     sums: Tensor
@@ -24,7 +24,7 @@ class Bucket(NamedTuple):
 class FlatParameters:
     """Moves the parameters into `values`, and their gradients into `gradients`.
 
-    The gradient is then one tensor to clip or to exchange.
+    The gradient is then one tensor to clip or to all-reduce.
     `sums` holds the gradients and then `extra` more numbers, so that those can travel with them.
     The `buckets` divide it from its end, which is about the order of a backward pass.
     """

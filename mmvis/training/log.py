@@ -65,7 +65,7 @@ class RunLog:
         self._write(record)
         self.bar.set_postfix_str(f"epoch {record['epoch']}, loss {record['loss']:.3f}", False)
         self.bar.update()
-        self._foretell(record)
+        self._log_time_left(record)
         if record["iter"] % self.interval == 0:
             self._log_interval(record)
         if record["iter"] == self.epoch_size:
@@ -95,7 +95,7 @@ class RunLog:
         if time.monotonic() - self.plotted >= _SECONDS_BETWEEN_PLOTS:
             self.plot()
 
-    def _foretell(self, record: Record) -> None:
+    def _log_time_left(self, record: Record) -> None:
         """Once, as soon as the pace is known. The first step is slower than the rest."""
         if self.paces is not None:
             self.paces.append(record["time"])

@@ -60,9 +60,9 @@ class FusedOptimizer(Optimizer):
         for group in self.inner.param_groups:
             group["lr"] = any_one.new_zeros(())
         # The state is made at once, so that it can be loaded, and the first step can be skipped.
-        self.keys = (
-            ["exp_avg", "exp_avg_sq"] if adam else ["momentum_buffer"] * bool(config.momentum)
-        )
+        self.keys = ["exp_avg", "exp_avg_sq"] if adam else []
+        if config.momentum and not adam:
+            self.keys = ["momentum_buffer"]
         self.counts = [any_one.new_zeros(()) for _ in self.parameters] if adam else []
         for parameter in self.parameters.values():
             self.inner.state[parameter] = {key: torch.zeros_like(parameter) for key in self.keys}

@@ -98,7 +98,7 @@ class Recorder:
             record, videos, report = self.queued.popleft()
             numbers = report.read()
             self.log.add_step(record | numbers | {"skipped": bool(numbers["skipped"])})
-            self.divergence.see(record["step"], numbers, videos)
+            self.divergence.check(record["step"], numbers, videos)
 
     def _saved(self, now: Progress) -> Path:
         self.saver.wait()

@@ -119,7 +119,7 @@ def open_session(
 
         with world.barrier():
             compute = Compute.choose(config.precision, config.cudnn_benchmark)
-            with compute.waking(backward=True), uncollected(), ThreadPoolExecutor(1) as helper:
+            with compute.warming_up(backward=True), uncollected(), ThreadPoolExecutor(1) as helper:
                 # This takes seconds, most of them for torch's compiler, which the optimizers
                 # import too. Until it is done, this thread must import nothing of torch's.
                 imported = helper.submit(import_module, "torchvision")

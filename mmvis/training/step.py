@@ -24,8 +24,8 @@ from mmvis.ops.device import Compute
 from mmvis.ops.graphs import Graphed
 from mmvis.ops.streams import SideStreams
 from mmvis.ops.transfer import HostCopy
+from mmvis.training.all_reduce import AllReduce
 from mmvis.training.buffers import LiveBuffers
-from mmvis.training.exchange import Exchange
 from mmvis.training.flat import ALIGNMENT, FlatParameters
 from mmvis.training.optimizers import FusedOptimizer, new_optimizer
 from mmvis.training.terms import MOST_TERMS, with_total
@@ -75,7 +75,7 @@ class TrainStep:
         self.clip, self.loss_weights = settings.clip, settings.loss_weights
         self.world, self.batches = world, batches
         self.flat = FlatParameters(model, extra=MOST_TERMS)
-        self.exchange = Exchange(self.flat, world)
+        self.all_reduce = AllReduce(self.flat, world)
         self.buffers = LiveBuffers(model, world)
         self.optimizer = new_optimizer(model, settings.optimizer)
         self.names: list[str] = []  # of the terms, as the first batch tells
@@ -102,10 +102,10 @@ class TrainStep:
                 self.compute.seed(int(batch.seeds[0]))
             self.batch_type = type(batch)
             self.backward(*batch)
-        self.exchange()
+        self.all_reduce()
         self.optimizer.set_rates(rate, rate if backbone_rate is None else backbone_rate)
         numbers, skipped = self.update()
-        self.buffers.settle(skipped)
+        self.buffers.synchronise(skipped)
         return StepReport(self.names, numbers)
 
     def state(self) -> dict[str, Any]:
@@ -127,7 +127,7 @@ class TrainStep:
             with self.compute.autocast():
                 terms = with_total(self.model.losses(self.batch_type(*tensors)), self.loss_weights)
             self._add_terms(terms)
-            self.flat.add_gradient_of(terms["loss"] * self.loss_scale, self.exchange.mark_ready)
+            self.flat.add_gradient_of(terms["loss"] * self.loss_scale, self.all_reduce.mark_ready)
         return ()
 
     def _add_terms(self, terms: Mapping[str, Tensor]) -> None:

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from mmvis.ops.activate import activate
-from mmvis.ops.convolve import convolve, twin
+from mmvis.ops.convolve import alias, convolve
 from mmvis.ops.fold import fold_norm
 from mmvis.ops.normalise import normalise
 from mmvis.ops.planes import as_planes
@@ -89,7 +89,7 @@ def test_convolve(device, dtype, inputs, outputs, size, stride, groups, residual
         with torch.autocast(device, dtype if dtype != wide else None, enabled=dtype != wide):
             torch.full(shape, torch.nan, dtype=dtype, device=device)  # The result may lie here.
             y = convolve(*ours, relu=relu, stride=stride, groups=groups)
-        torch.autograd.backward([y, twin(y)], list(gradients.to(device)))
+        torch.autograd.backward([y, alias(y)], list(gradients.to(device)))
     assert y.dtype == dtype and relative_error(y, expected) < TOLERANCES[dtype]
     for tensor, reference in zip(ours, exact, strict=True):
         assert relative_error(tensor.grad, reference.grad) < TOLERANCES[dtype]
@@ -99,7 +99,7 @@ def test_a_twin_alone_passes_its_gradient(device):
     ours, exact = leaves([eighths(1, 8, 4, 4), eighths(8, 8, 1, 1)], device, [torch.float32] * 2)
     bias = torch.full((8,), 1 / 128, device=device)
     with compute_on(device).backends():
-        twin(convolve(*ours, bias, relu=True)).sum().backward()
+        alias(convolve(*ours, bias, relu=True)).sum().backward()
     F.conv2d(*exact, bias.cpu().double()).relu().sum().backward()
     for tensor, reference in zip(ours, exact, strict=True):
         assert relative_error(tensor.grad, reference.grad) < TOLERANCES[torch.float32]

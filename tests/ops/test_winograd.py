@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from mmvis.checkpoint.fitting import fresh_model
-from mmvis.model.layers import baked
+from mmvis.model.layers import fused
 from mmvis.ops.winograd import transform_kernels, winograd
 from tests.support import compute_on, relative_error, tiny_config
 
@@ -24,7 +24,7 @@ def test_a_baked_network_uses_it_only_where_it_fits():
     for name, parameter in model.named_parameters():
         if name.endswith("norm.weight"):  # A fresh block would hide its convolutions.
             parameter.data.fill_(1)
-    fast = baked(model, compute_on("cpu"))
+    fast = fused(model, compute_on("cpu"))
     tiled = [x for x in fast.modules() if getattr(x, "tiled", None) is not None]
     assert len(tiled) == 6  # the last two stages, less the convolutions with a stride
     inputs = torch.randint(256, (2, 64, 96, 3), dtype=torch.uint8), torch.tensor([[96, 64]] * 2)

@@ -13,7 +13,7 @@ def test_validation_names_plus_if_only_the_tracks_are_bad(
     shapes, tmp_path, monkeypatch, caplog, settled
 ):
     def perfect(predictor, dataset, videos, cores):
-        """The true objects. A head that has not settled gives products far below zero."""
+        """The true objects. A head that has not converged gives products far below zero."""
         for video in videos:
             for frame in range(len(video.file_names)):
                 seen = [track for track in video.tracks if frame in track.visible_frames]

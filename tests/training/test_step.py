@@ -88,7 +88,7 @@ def test_a_bucket_is_whole_when_it_is_reported(device, monkeypatch):
 
 
 @pytest.mark.gpu
-def test_the_exchange_waits_for_each_bucket_of_a_replayed_step(shapes, monkeypatch):
+def test_the_all_reduce_waits_for_each_bucket_of_a_replayed_step(shapes, monkeypatch):
     class Twins(World):  # as if another rank had the same batches
         def sum(self, tensor):
             tensor *= 2
@@ -102,7 +102,7 @@ def test_the_exchange_waits_for_each_bucket_of_a_replayed_step(shapes, monkeypat
     for index in range(6):
         batch = first_batch(config, index)
         batch = Batch(*(tensor.cuda() for tensor in batch))
-        torch.cuda._sleep(50_000_000)  # An exchange that did not wait would come first.
+        torch.cuda._sleep(50_000_000)  # An all-reduce that did not wait would come first.
         assert paired([batch], 0.002).read() == pytest.approx(alone([batch], 0.002).read(), 1e-4)
     torch.testing.assert_close(paired.flat.values, alone.flat.values, atol=1e-6, rtol=0)
 

@@ -33,7 +33,7 @@ _JOINTS = ("images", "sizes", "scales")
 
 
 def trace(network: Network, config: Config) -> onnx.ModelProto:
-    """`network` is baked, in fp32 and on the CPU."""
+    """`network` is fused, in fp32 and on the CPU."""
     split = config.data.test
     width, height = round_up(split.scales[0], split.size_divisor)
     # Equal sides, or one of a single cell, would be taken for a rule.

@@ -4,9 +4,9 @@ from torch import Tensor, nn
 
 from mmvis.config.rcnn import ResNetConfig
 from mmvis.model.layers import ConvNorm, FixedNorm
-from mmvis.ops.convolve import twin
+from mmvis.ops.convolve import alias
 from mmvis.ops.stem import stem
-from mmvis.ops.streams import ahead
+from mmvis.ops.streams import on_weight_stream
 
 BLOCKS = {
     18: (2, 2, 2, 2),
@@ -30,8 +30,8 @@ class Block(nn.Module):
         for conv in inner:
             branch = conv(branch, relu=True)
         if self.shortcut is None:
-            return last(branch, twin(x), relu=True)
-        return last(branch, *self.shortcut.unbiased(twin(x)), relu=True)
+            return last(branch, alias(x), relu=True)
+        return last(branch, *self.shortcut.unbiased(alias(x)), relu=True)
 
 
 class ResNet(nn.Module):
@@ -58,7 +58,7 @@ class ResNet(nn.Module):
             module.requires_grad_(False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        x = stem(images, *ahead(self.stem.affine))
+        x = stem(images, *on_weight_stream(self.stem.affine))
         return [x := stage(x) for stage in self.stages]
 
 

@@ -92,7 +92,7 @@ class VisionTransformer(nn.Module):
 def _resized(table: Tensor, rows: int, columns: int) -> Tensor:
     """From a square table [side * side, D] to [rows, columns, D]."""
     side = round(len(table) ** 0.5)
-    resizing = _resizing if torch.compiler.is_exporting() else _kept_resizing
+    resizing = _resizing if torch.compiler.is_exporting() else _cached_resizing
     down, across = (resizing(side, cells, table.device) for cells in (rows, columns))
     return across @ (down @ table.reshape(side, -1)).view(rows, side, -1)
 
@@ -106,4 +106,4 @@ def _resizing(before: int, after: int, device: torch.device) -> Tensor:
     return (weights / weights.sum(1, keepdim=True)).to(device)
 
 
-_kept_resizing = cache(_resizing)
+_cached_resizing = cache(_resizing)

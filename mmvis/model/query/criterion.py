@@ -16,7 +16,7 @@ from mmvis.ops.assign import assign
 
 CLASS_WEIGHT, MASK_WEIGHT, DICE_WEIGHT = 2.0, 5.0, 5.0  # in the matching and in the loss
 BACKGROUND_WEIGHT = 0.1
-_CANDIDATES, _DOUBTFUL_SHARE = 3, 0.75  # points drawn for each one used; of those used
+_CANDIDATES, _UNCERTAIN_SHARE = 3, 0.75  # points drawn for each one used; of those used
 
 
 def criterion(
@@ -30,7 +30,7 @@ def criterion(
     matched = queries >= 0
     masks = prediction.masks(queries.clamp(min=0).flatten(0, 1)).unflatten(0, (clips, frames))
 
-    points = _doubtful_points(masks.detach(), config.points)
+    points = _uncertain_points(masks.detach(), config.points)
     logits, truth = _read(masks, points), _read(true_masks, points)
     entropy = F.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean(3)
     soft = logits.sigmoid()
@@ -78,12 +78,12 @@ def _class_loss(logits: Tensor, queries: Tensor, batch: ClipBatch) -> Tensor:
     return (weights * entropy).sum() / weights.sum()
 
 
-def _doubtful_points(masks: Tensor, count: int) -> Tensor:
+def _uncertain_points(masks: Tensor, count: int) -> Tensor:
     """[B, T, G, count, 2]: mostly where the masks' logits are nearest to zero."""
-    shape, doubtful = masks.shape[:3], int(_DOUBTFUL_SHARE * count)
+    shape, uncertain = masks.shape[:3], int(_UNCERTAIN_SHARE * count)
     drawn = torch.rand(*shape, _CANDIDATES * count, 2, device=masks.device)
-    nearest = _read(masks, drawn).abs().topk(doubtful, largest=False, sorted=False).indices
-    fresh = torch.rand(*shape, count - doubtful, 2, device=masks.device)
+    nearest = _read(masks, drawn).abs().topk(uncertain, largest=False, sorted=False).indices
+    fresh = torch.rand(*shape, count - uncertain, 2, device=masks.device)
     return torch.cat([drawn.take_along_dim(nearest[..., None], 3), fresh], 3)
 
 

@@ -19,8 +19,8 @@ def select(
     """The queries with the best classes, best first. One whose object is away has an empty mask."""
     class_scores = prediction.logits.softmax(2)[..., :-1]
     best, labels = class_scores.max(2)
-    scores, slots = best.topk(min(config.max_per_img, best.shape[1]))
-    labels, masks = take(labels, slots), prediction.masks(slots)
+    scores, query_ids = best.topk(min(config.max_per_img, best.shape[1]))
+    labels, masks = take(labels, query_ids), prediction.masks(query_ids)
     kept = scores > config.score_thr
     scores = scores.where(kept, 0)
     if config.max_covered < 1:
@@ -36,13 +36,13 @@ def select(
         boxes=boxes,
         scores=scores,
         labels=labels,
-        class_scores=take(class_scores, slots),
-        embeddings=take(prediction.embeddings, slots),
+        class_scores=take(class_scores, query_ids),
+        embeddings=take(prediction.embeddings, query_ids),
         masks=masks,
         mask_boxes=whole * to_frame,
         kept=kept,
         mask_windows=boxes,
-        slots=slots,
+        slots=query_ids,
     )
 
 

@@ -13,7 +13,7 @@ from mmvis.model.rcnn.extra_heads import Regions, Targets
 from mmvis.model.rcnn.rois import Rois
 from mmvis.ops.convolve import convolve
 from mmvis.ops.rectified_dot import rectified_dot
-from mmvis.ops.streams import ahead
+from mmvis.ops.streams import on_weight_stream
 
 
 class MaskHead(nn.Module):
@@ -44,7 +44,7 @@ class MaskHead(nn.Module):
         x = features.flatten(0, 1)
         for conv in self.convs:
             x = conv(x, relu=True)
-        x = convolve(x, ahead(self._upsampling), None).permute(0, 2, 3, 1)
+        x = convolve(x, on_weight_stream(self._upsampling), None).permute(0, 2, 3, 1)
         assert self.upsample.bias is not None and self.predictor.bias is not None
         # A product with one-hot rows, unlike indexing, sums its gradient in a fixed order.
         classes = torch.arange(self.predictor.out_channels, device=x.device)
@@ -87,7 +87,9 @@ class MaskHead(nn.Module):
         x, y = (torch.stack([x, y], 2) * extent // sizes * steps).flatten(3).unbind(2)
 
         columns = rois.lookup(batch.mask_starts)[..., None] + x
-        flips = torch.searchsorted(batch.mask_edges, columns[:, :, None] + y[..., None], right=True)
+        flips = torch.searchsorted(
+            batch.mask_boundaries, columns[:, :, None] + y[..., None], right=True
+        )
         values = (flips & 1) * down[..., None] * across[:, :, None]  # [B, R, 2M, 2M]
         return (values.view(*x.shape[:2], size, 2, size, 2).sum((3, 5)) >= 0.5).float()
 

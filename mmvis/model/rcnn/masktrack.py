@@ -21,7 +21,7 @@ from mmvis.model.rcnn.rois import RoiPooler, Rois, sample_rois
 from mmvis.model.rcnn.rpn import RPN
 from mmvis.model.rcnn.track_head import TrackHead
 from mmvis.ops.roi_kernels import split_pyramid
-from mmvis.ops.streams import aside
+from mmvis.ops.streams import fork
 
 
 class Parts(NamedTuple):
@@ -73,18 +73,18 @@ class MaskTrackRCNN(Network):
         key, reference = split_pyramid(pyramid, 2)
 
         anchors = self.rpn(key)
-        rpn_terms = aside(self.rpn.losses, key, anchors, batch, train.rpn, self.size_divisor)
+        rpn_terms = fork(self.rpn.losses, key, anchors, batch, train.rpn, self.size_divisor)
         proposals = self.rpn.propose(anchors, batch.sizes, train.rpn_proposal or self.test_cfg.rpn)
         rois = sample_rois(proposals, batch, train.rcnn)
         features = self.box_pooler(key, rois.boxes, rois.assignment.used)
-        box_terms = aside(self._box_losses, features, rois, batch)
+        box_terms = fork(self._box_losses, features, rois, batch)
 
         most = train.rcnn.sampler.max_positives
         positives = rois.first(most)
-        matching = aside(self._match, features[:, :most], reference, positives, batch)
+        matching = fork(self._match, features[:, :most], reference, positives, batch)
         valid, labels = positives.assignment.positive, positives.lookup(batch.labels).clamp(min=0)
         side = 2 * self.mask_pooler.bins
-        true_masks = aside(self.mask_head.targets, positives, batch, side)
+        true_masks = fork(self.mask_head.targets, positives, batch, side)
         mask_features = self.mask_pooler(key, positives.boxes, valid)
         logits = self.mask_head(mask_features, labels)
         masks = true_masks()

@@ -7,7 +7,7 @@ from PIL import Image
 import mmvis
 from mmvis.inference.predictor import Memory, Predictor
 from mmvis.masks import rle
-from mmvis.model.layers import baked
+from mmvis.model.layers import fused
 from tests.model.query.oracle import MEAN, new_oracle, opened, run_oracle
 from tests.support import compute_on, on_each_device, read_json, relative_error
 
@@ -38,7 +38,7 @@ def test_every_frame_agrees_with_transformers(size, tmp_path):
     assert model.classes == ["cat", "dog", "eel"]
     clips = noise(2 if size == "tiny" else 1, 3, 64, 96)
     expected = run_oracle(oracle, clips)
-    for network in (model, baked(model, compute_on("cpu")))[: 2 if size == "tiny" else 1]:
+    for network in (model, fused(model, compute_on("cpu")))[: 2 if size == "tiny" else 1]:
         (found,), _ = network(clips, torch.tensor([[96, 64]] * len(clips)))
         for ours, theirs in zip((found.logits, found.masks()), expected, strict=True):
             assert theirs.std() > 0.1
@@ -73,7 +73,7 @@ def test_half_precision_is_near(saved, dtype):
     clips, sizes = noise(1, 3, 64, 96), torch.tensor([[96, 64]])
     (exact,), _ = model(clips, sizes)
     with torch.no_grad(), compute_on("cuda", dtype).autocast():
-        (found,), _ = baked(model, compute_on("cuda", dtype))(clips.cuda(), sizes.cuda())
+        (found,), _ = fused(model, compute_on("cuda", dtype))(clips.cuda(), sizes.cuda())
         assert relative_error(found.masks(), exact.masks()) < 8 * torch.finfo(dtype).eps
 
 

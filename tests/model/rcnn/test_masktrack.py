@@ -11,7 +11,7 @@ from mmvis.checkpoint.start import start_model
 from mmvis.config.geometry import MMDETECTION, ORIGINAL, PRESETS
 from mmvis.data.batch import collate
 from mmvis.masks import rle
-from mmvis.model.layers import baked
+from mmvis.model.layers import fused
 from mmvis.model.rcnn.anchors import Anchors
 from mmvis.model.rcnn.box_head import BoxOutput
 from mmvis.model.rcnn.rois import Rois
@@ -104,7 +104,7 @@ def test_a_baked_model_detects_the_same_and_leaves_its_source(shapes):
         if ".norm." in name:
             tensor.uniform_(0.5, 1)
     inputs = (batch.images[:4], batch.sizes, torch.ones(4, 2))
-    found = baked(model, compute_on("cpu")).detect(*inputs)
+    found = fused(model, compute_on("cpu")).detect(*inputs)
     assert found.scores.any()
     torch.testing.assert_close(found, model.detect(*inputs))
     assert all(parameter.requires_grad for parameter in model.parameters())

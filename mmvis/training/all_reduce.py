@@ -10,7 +10,7 @@ from mmvis.distributed.world import World
 from mmvis.training.flat import FlatParameters
 
 
-class Exchange:
+class AllReduce:
     def __init__(self, flat: FlatParameters, world: World) -> None:
         self.flat, self.world = flat, world
         self.overlaps = flat.sums.is_cuda and world.tensor_group is not None
