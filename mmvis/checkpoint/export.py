@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import spelt_out
 from mmvis.base.outputs import claim
@@ -12,6 +14,7 @@ from mmvis.checkpoint.dialects import to_original
 from mmvis.checkpoint.weights import Weights
 from mmvis.config.geometry import ORIGINAL
 from mmvis.config.schema import RCNN
+from mmvis.config.sharing import without_paths
 
 
 def export(weights: Weights, out: Path, original_names: bool) -> None:
@@ -30,7 +33,7 @@ def export(weights: Weights, out: Path, original_names: bool) -> None:
 
 def _content(weights: Weights, meta: native.Meta, original_names: bool) -> dict[str, Any]:
     if not original_names:
-        content = native.pack(meta, weights.tensors)
+        content = native.pack(replace(meta, config=without_paths(meta.config)), weights.tensors)
         return content | {"meta": spelt_out(content["meta"])}
     if weights.family != RCNN:
         raise MmvisError(f"The original has no {weights.family}. Export it without --original.")

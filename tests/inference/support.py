@@ -32,6 +32,21 @@ def random_queries(path, classes):
     return _saved(path, model, config)
 
 
+def make_private(path):
+    """Gives a checkpoint every kind of path that a run stores, each with the word "secret"."""
+    content = torch.load(path)
+    config = content["meta"]["config"]
+    config |= {name: f"secret/{name}" for name in ("work_dir", "load_from", "resume_from")}
+    config["model"]["pretrained"] = "https://secret.example/backbone.pth"
+    splits = [config["data"][name] for name in ("train", "val", "test")]
+    for split in (*splits, splits[0]["pictures"]):
+        split |= {"ann_file": "/home/secret/labels.json", "img_prefix": "secret"}
+    splits[0] |= {"ann_file": ["secret.json"] * 2, "img_prefix": ["secret"] * 2}
+    splits[0]["augmentations"] = [{"type": "mine:Paste", "options": {"folder": "/secret/floors"}}]
+    torch.save(content, path)
+    return path
+
+
 def _saved(path, model, config):
     settings = msgspec.to_builtins(config)
     meta = native.Meta(model.classes, model.geometry, settings, native.Progress(), [], 1)

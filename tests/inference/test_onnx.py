@@ -20,6 +20,7 @@ from mmvis.inference.onnx.framing import Framing
 from tests.inference.support import (
     CLASSES,
     assert_same_tracks,
+    make_private,
     random_checkpoint,
     random_queries,
     rows_of,
@@ -40,7 +41,8 @@ def export(tmp_path_factory, worker_id):
         checkpoint, file = folder / f"{family}.pth", folder / f"{family}.onnx"
         with FileLock(folder / f"{family}.lock"):
             if not file.exists():
-                assert main(["export", str(MAKERS[family](checkpoint, CLASSES)), str(file)]) == 0
+                make_private(MAKERS[family](checkpoint, CLASSES))
+                assert main(["export", str(checkpoint), str(file)]) == 0
         return checkpoint, file
 
     return exported
@@ -99,7 +101,9 @@ def test_the_file_is_standard_and_describes_itself(pair):
     model = onnx.load(pair[1])
     onnx.checker.check_model(model, full_check=True)
     assert {node.domain for node in model.graph.node} == {""} and not model.functions
-    assert str(ROOT).encode() not in pair[1].read_bytes()
+    content = pair[1].read_bytes()
+    private = ("secret", ROOT, pair[1].parent, sys.prefix, "site-packages")
+    assert not [text for text in private if str(text).encode() in content]
     config = load_model(pair[0], device="cpu").config
     metadata = {entry.key: json.loads(entry.value) for entry in model.metadata_props}
     assert metadata["classes"] == CLASSES and metadata["input_size"] == [128, 128]

@@ -10,6 +10,7 @@ from mmvis.base.errors import MmvisError, require_version
 from mmvis.base.files import spelt_out
 from mmvis.config import Config
 from mmvis.config.geometry import Geometry
+from mmvis.config.sharing import without_paths
 from mmvis.model.network import Network
 
 VERSION = 1
@@ -30,7 +31,7 @@ class Metadata(msgspec.Struct):
 
 
 def describe(network: Network, config: Config) -> dict[str, str]:
-    values: Any = spelt_out(config)
+    values = without_paths(msgspec.to_builtins(config))
     metadata = Metadata(
         mmvis_format=VERSION,
         classes=network.classes,
