@@ -1,5 +1,6 @@
 """Writes H.264 video that stays playable wherever the writing stops."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import cv2
 import numpy as np
 
 from mmvis.base.errors import MmvisError
+from mmvis.base.files import write_error
 from mmvis.drawing.overlay import Image
 from mmvis.video.frames import Size, frames_that_fit
 
@@ -36,6 +38,24 @@ def to_movie_frame(image: Image) -> Image:
     below, right = image.shape[0] % 2, image.shape[1] % 2
     even = cv2.copyMakeBorder(image, 0, below, 0, right, _EDGE) if below or right else image
     return np.asarray(cv2.cvtColor(even, cv2.COLOR_BGR2YUV_I420), np.uint8)
+
+
+class _Output(io.FileIO):
+    """A file that keeps the error of a failed write from FFmpeg, and drops all that follows it.
+
+    FFmpeg crashes when it closes an MP4 file after a write has failed.
+    """
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        try:
+            while rest and self.error is None:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return len(data)
 
 
 @dataclass
@@ -67,8 +87,9 @@ class Movie:
 
     def close(self) -> None:
         if self._stream is not None:
-            with self._reporting(), self._stream.container as file:
-                file.mux(self._stream.encode(None))
+            stream, self._stream = self._stream, None
+            with self._reporting(), self._output, stream.container as file:
+                file.mux(stream.encode(None))
 
     def _open(self) -> Any:
         import av
@@ -77,7 +98,8 @@ class Movie:
         large = frames_that_fit(self.size) < _FRAMES_HELD
         options = ENCODING | ({"tune": "zerolatency"} if large else {})
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        file = av.open(f"file:{self.path}", "w", "mp4", _FRAGMENTED)
+        self._output = _Output(self.path, "w")
+        file = av.open(self._output, "w", "mp4", _FRAGMENTED)
         stream = file.add_stream("h264", (self.rate / self.stride).limit_denominator(1001), options)
         codec = stream.codec_context
         codec.width, codec.height = (side + side % 2 for side in self.size)
@@ -93,10 +115,14 @@ class Movie:
 
         try:
             yield
+            if self._output.error:
+                raise self._output.error
         except (av.error.ExternalError, av.error.MemoryError):
             raise MmvisError(
                 f"Cannot write {self.path}: the encoder failed, as it does when memory runs out. "
                 "Give the command more memory, or smaller frames."
             ) from None
+        except OSError as error:
+            raise write_error(self.path, error) from None
         except av.FFmpegError as error:
             raise MmvisError(f"Cannot write {self.path}: {error.strerror}.") from None
