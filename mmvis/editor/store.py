@@ -30,9 +30,9 @@ _SCHEMA = f"""
 """
 _SETTINGS = (
     "page_size = 32768",  # Long tracks are read in with fewer writes.
-    "locking_mode = EXCLUSIVE",  # The log then needs no shared memory, which NFS lacks.
     "synchronous = FULL",
 )
+_LOCK_ERRORS = ("SQLITE_BUSY", "SQLITE_IOERR_LOCK", "SQLITE_IOERR_RDLOCK")
 _IS_KEY = "video = ? AND kind = ? AND piece = ? AND object = ?"
 
 
@@ -63,6 +63,8 @@ class Store:
             self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         except sqlite3.Error as error:
             raise self._fault(error) from None
+        # If this precedes the first read, the log needs no shared memory, which NFS lacks.
+        self._run("PRAGMA locking_mode = EXCLUSIVE")
         if version := self._one("PRAGMA user_version"):
             require_version(path, version, VERSION)
         if not version and self._one("SELECT count(*) FROM sqlite_master"):
@@ -196,6 +198,12 @@ class Store:
             raise self._fault(error) from None
 
     def _fault(self, error: sqlite3.Error) -> MmvisError:
+        if getattr(error, "sqlite_errorname", "") in _LOCK_ERRORS:
+            return MmvisError(
+                f"Cannot lock {self.path}: another program has it open, or its file system has no "
+                "locks, as Lustre has none without its flock option. Close that program, or "
+                "choose an --out on another disk."
+            )
         return MmvisError(
             f"Cannot use {self.path}: {error}. Free some space if the disk is full, and else "
             "restore the file or choose another --out."

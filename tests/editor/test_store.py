@@ -1,0 +1,25 @@
+import sqlite3
+from contextlib import closing
+from unittest.mock import Mock
+
+import pytest
+
+from mmvis.base.errors import MmvisError
+from mmvis.editor.store import Store
+
+
+def test_a_reopened_store_needs_no_shared_memory(tmp_path):
+    for number in range(2):
+        with closing(Store(tmp_path / "a.db")) as store:
+            store.start_log()
+            store.set_note("number", number)
+            assert {path.name for path in tmp_path.iterdir()} == {"a.db", "a.db-wal"}
+
+
+def test_a_file_system_without_locks_is_not_called_full(tmp_path, monkeypatch):
+    error = sqlite3.OperationalError("disk I/O error")
+    error.sqlite_errorname = "SQLITE_IOERR_LOCK"  # as when fcntl answers ENOSYS
+    monkeypatch.setattr(sqlite3, "connect", lambda *_, **__: Mock(execute=Mock(side_effect=error)))
+    with pytest.raises(MmvisError, match="no locks.*another disk") as raised:
+        Store(tmp_path / "a.db")
+    assert "space" not in str(raised.value)
