@@ -2,8 +2,8 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TypeVar
 
@@ -81,7 +81,7 @@ def _decode_on_gpu(jpegs: list[Jpeg], shape: tuple[int, ...], gpu: torch.device)
     from torchvision.io import ImageReadMode, decode_jpeg
 
     encoded = [torch.from_numpy(jpeg.content) for jpeg in jpegs]
-    with NOT_RECORDING, torch.cuda.stream(_stream(gpu)):
+    with NOT_RECORDING, _on_loader_stream(gpu):
         images = torch.empty(shape, dtype=torch.uint8, device=gpu)
         decoded = decode_jpeg(encoded, ImageReadMode.RGB, gpu)
         resize_into(images, decoded, list(map(_planar, jpegs, decoded)))
@@ -112,7 +112,7 @@ def _convert_on_gpu(frames: list[Unconverted], shape: tuple[int, ...], gpu: torc
     pack([frame.planes for frame in frames], pinned.numpy())
     height, width = luma.shape
     targets = [_interleaved(x.view, width, row * luma.size * 3) for row, x in enumerate(frames)]
-    with NOT_RECORDING, torch.cuda.stream(_stream(gpu)):
+    with NOT_RECORDING, _on_loader_stream(gpu):
         images = torch.empty(shape, dtype=torch.uint8, device=gpu)
         converted = to_bgr(pinned.to(gpu, non_blocking=True), (width, height), colours)
         resize_into(images, [converted] * len(frames), targets)
@@ -135,6 +135,17 @@ def _interleaved(view: View, width: int, offset: int = 0) -> Target:
 def _target(view: View, walk: tuple[int, int, int, int]) -> Target:
     tint = None if view.tint is None else view.tint.ravel().tolist()
     return Target(walk, view.extent, view.size, view.mirrored, view.antialias, tint)
+
+
+@contextmanager
+def _on_loader_stream(gpu: torch.device) -> Iterator[None]:
+    """Runs the block on the stream that the loader threads share.
+
+    Leaving a stream selects the thread's earlier GPU, and so opens a CUDA context there. For a new
+    thread that is GPU 0, whichever the rank has. Leaving `torch.cuda.device` opens none.
+    """
+    with torch.cuda.device(gpu), torch.cuda.stream(_stream(gpu)):
+        yield
 
 
 @cache

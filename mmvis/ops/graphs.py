@@ -61,7 +61,8 @@ class Graphed:
             return self.function(*(tensor.to(self.device, non_blocking=True) for tensor in inputs))
         recording = self.recordings.get(tuple(tensor.shape for tensor in inputs))
         if recording is None:
-            return self._run_and_record([tensor.to(self.device, copy=True) for tensor in inputs])
+            with torch.cuda.device(self.device):  # or another thread would open a context on GPU 0
+                return self._run_and_record([x.to(self.device, copy=True) for x in inputs])
         if inputs:  # torch refuses empty lists.
             torch._foreach_copy_(recording.inputs, list(inputs), non_blocking=True)
         recording.graph.replay()

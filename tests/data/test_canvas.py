@@ -1,7 +1,9 @@
 import io
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -146,3 +148,45 @@ def test_opencv_takes_over_once_torchvision_drops_its_decoder(shapes, monkeypatc
     assert isinstance(jpeg, Jpeg)
     assert np.array_equal(canvas.stack_frames([jpeg], 1, (128, 128), GPU)[0], cv2.imread(str(path)))
     assert "torchvision.io" in caplog.text and "so OpenCV does" in caplog.text
+
+
+def test_a_loader_thread_selects_no_gpu_but_its_ranks(monkeypatch):
+    """torch's own context managers run on a made-up node, where a new thread starts on GPU 0."""
+    node = SimpleNamespace(current=0, contexts=set())
+
+    def stream_on(device=None):
+        index = node.current if device is None else device.index
+        return SimpleNamespace(device=torch.device("cuda", index))
+
+    def exchange(index, opens_context=True):
+        before, node.current = node.current, index
+        if opens_context:
+            node.contexts.add(index)
+        return before
+
+    for name, stand_in in {
+        "_get_device_index": lambda device, *_, **__: stream_on(device).device.index,
+        "_exchange_device": exchange,
+        "_maybe_exchange_device": lambda index: exchange(index, opens_context=False),
+        "current_stream": stream_on,
+        "set_stream": lambda stream: exchange(stream.device.index),
+    }.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    monkeypatch.setattr(canvas, "_stream", stream_on)
+    with canvas._on_loader_stream(torch.device("cuda", 3)):
+        assert node.current == 3
+    assert node.contexts == {3}
+
+
+@pytest.mark.gpu
+def test_a_new_thread_decodes_as_the_main_one_and_gets_its_stream_back(shapes):
+    path = shapes / "valid/JPEGImages/0001/00000.jpg"
+    jpeg = load_frame(path, (128, 128), whole((128, 128), (128, 128)), defer=True)
+
+    def load():
+        return canvas.stack_frames([jpeg], 1, (128, 128), GPU), torch.cuda.current_stream(GPU)
+
+    with ThreadPoolExecutor(1) as thread:
+        images, stream = thread.submit(load).result()
+    assert images.device == GPU and torch.equal(images, load()[0])
+    assert stream == torch.cuda.default_stream(GPU)
