@@ -5,6 +5,7 @@ on something never waits for a GPU, and a dead rank is noticed at the next step.
 """
 
 import os
+import re
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -23,6 +24,11 @@ from mmvis.distributed.ranks import find_placement, usable_cores
 from mmvis.distributed.rendezvous import rendezvous
 
 T = TypeVar("T")
+
+_SOURCE_LINE = re.compile(r"\[[^]]*\.(cc|cpp|h):\d+\]|(?<=NCCL error) in: \S+:\d+")
+_PEER_LOST = re.compile(
+    r"(closed|reset) by (remote )?peer|broken pipe|timed out waiting|ncclRemoteError", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -85,11 +91,25 @@ class World:
         try:
             yield
         except RuntimeError as error:
-            cause = str(error).partition("\n")[0].rpartition("] ")[2].partition(". ")[0]
-            raise MmvisError(
-                f"Rank {self.rank} of {self.size} has lost another rank ({cause}). See that "
-                "rank's message or the scheduler's, then run the same command to continue."
-            ) from None
+            raise MmvisError(f"Rank {self.rank} of {self.size} {_explain(error)}") from None
+
+
+def _explain(error: RuntimeError) -> str:
+    """Returns what a failed collective means for this rank, with its cause and a remedy.
+
+    NCCL gives the cause on the last of several lines, so all of them are kept.
+    """
+    text = str(error).partition("\nException raised from")[0]  # The rest is a C++ stack.
+    cause = " ".join(_SOURCE_LINE.sub("", text).split()).rstrip(".")
+    if _PEER_LOST.search(cause):
+        return (
+            f"has lost another rank ({cause}). See that rank's message or the scheduler's, then "
+            "run the same command to continue."
+        )
+    remedy = "Run `mmvis doctor` under the same launcher."
+    if "NCCL" in text:
+        remedy += " To go on without NCCL, add --cfg-options dist_params.backend=gloo."
+    return f"cannot communicate with the others: {cause}. {remedy}"
 
 
 @contextmanager

@@ -143,6 +143,6 @@ def test_graphed_steps_under_nccl_and_on_gloo_ranks_that_meet_different_shapes(s
     )
     for process in runs:
         assert "Training on the CPU" not in finish(process)
-    assert finish(doctor).count(" ok\n") == 5
+    assert finish(doctor).count(" ok\n") == 7
     for name in ("nccl", "gloo"):
         assert_same_weights(tmp_path / name, tmp_path / "alone", 1e-4)
