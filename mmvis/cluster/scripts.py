@@ -1,5 +1,7 @@
 """The text of job scripts. Whatever comes from the user is quoted for the shell."""
 
+import os
+import re
 import shlex
 import sys
 import uuid
@@ -106,9 +108,11 @@ status=$?
 def _preamble(request: Request, folder: Path) -> str:
     site = request.site
     directives = [line for line in site.directives if request.group or "{group}" not in line]
-    command = f'{shlex.quote(sys.executable)} -m mmvis "$@"'
-    if request.nodes > 1:
-        command = f"{request.fill(site.launcher)} {command}"
+    variables = _variables()
+    command = f'{_quote(sys.executable)} -m mmvis "$@"'
+    if request.nodes > 1:  # mpirun does not hand its environment to other nodes.
+        handed_on = " ".join(f'{name}="${name}"' for name in variables)
+        command = f"{request.fill(site.launcher)} env {handed_on} {command}"
     else:
         command += f" --gpus {request.gpus}"
     lines = [
@@ -119,12 +123,35 @@ def _preamble(request: Request, folder: Path) -> str:
         *map(request.fill, site.launcher_setup if request.nodes > 1 else []),
         f"cd {_quote(Path.cwd())} || exit",
         f"job={_quote(folder)}",
-        f"export MMVIS_CACHE={_quote(cache_dir().absolute())}",
+        *(f"export {name}={_quote(value)}" for name, value in variables.items()),
         f"mmvis() {{ {command}; }}",
     ]
     return "\n".join(lines) + "\n"
 
 
+def _variables() -> dict[str, Path | str]:
+    """Returns the variables by which a job finds the downloads and modules that `submit` found.
+
+    PBS and Grid Engine start a job without the submitting shell's environment.
+    """
+    from huggingface_hub.constants import HF_HUB_CACHE  # It follows HF_HOME.
+
+    variables: dict[str, Path | str] = {
+        "MMVIS_CACHE": cache_dir().absolute(),
+        "HF_HUB_CACHE": Path(HF_HUB_CACHE).absolute(),
+    }
+    if modules := os.environ.get("PYTHONPATH"):
+        variables["PYTHONPATH"] = modules
+    return variables
+
+
 def _quote(path: Path | str) -> str:
-    """On one line, because Grid Engine reads a directive wherever a line starts like one."""
-    return shlex.quote(str(path)).replace("\n", "'$'\\n''")
+    """Quotes a word for bash, with escapes for line breaks and for bytes that are not UTF-8.
+
+    Grid Engine reads a directive wherever a line starts like one, even within quotes.
+    """
+
+    def escaped(found: re.Match[str]) -> str:
+        return f"'$'\\x{os.fsencode(found[0]).hex()}''"
+
+    return re.sub("[\n\udc80-\udcff]", escaped, shlex.quote(str(path)))

@@ -9,7 +9,7 @@ import pytest
 from mmvis import load_config
 from mmvis.cluster import scripts
 from mmvis.cluster.sites import load_site, make_request
-from tests.support import TINY
+from tests.support import ROOT, TINY
 
 ODD = 'it\'s "odd" $(touch spoilt) `x`\n#$ -l y'
 
@@ -205,3 +205,28 @@ def test_a_torch_without_code_for_the_nodes_is_refused(submit, monkeypatch):
     monkeypatch.setattr("torch._C._cuda_getArchFlags", lambda: "sm_75 sm_90", raising=False)
     status, _, log = submit("--site", "abci-v100", "--group", "g")
     assert status == 1 and "whl/cu126" in log
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs file names of any bytes")
+def test_a_printed_script_names_a_folder_that_is_not_utf8(submit, tmp_path, monkeypatch):
+    (folder := tmp_path / "caf\udce9 é").mkdir()
+    monkeypatch.chdir(folder)
+    executable(folder / "python", "touch ran; exit 1")
+    monkeypatch.setattr(sys, "executable", str(folder / "python"))
+    subprocess.run(["bash"], input=submit("--site", "slurm", "--dry-run")[1].encode(), cwd=tmp_path)
+    assert (folder / "ran").exists()
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_job_finds_the_downloads_and_modules_that_submit_found(tmp_path, nodes):
+    executable(tmp_path / "python", 'echo "$HF_HUB_CACHE $MMVIS_CACHE $PYTHONPATH"')
+    executable(tmp_path / "srun", 'shift 2; env -i "$@"')  # As mpirun does, it hands nothing on.
+    writing = (
+        "import pathlib, sys; from mmvis.cluster import scripts, sites; sys.executable = './python'"
+        f"\nrequest = sites.make_request(sites.load_site('slurm'), None, None, {nodes}, 60)"
+        "\nprint(scripts.test_script(request, pathlib.Path()))"
+    )
+    given = {"HF_HOME": "models", "MMVIS_CACHE": "cache", "PYTHONPATH": str(ROOT)}
+    script = subprocess.check_output([sys.executable, "-c", writing], cwd=tmp_path, env=given)
+    seen = subprocess.check_output(["bash"], input=script, env={"PATH": f"{tmp_path}:{os.defpath}"})
+    assert seen.decode() == f"{tmp_path}/models/hub {tmp_path}/cache {ROOT}\n"
