@@ -36,7 +36,7 @@ test: $(READY) $(if $(filter Linux,$(shell uname)),old-gpus)
 
 # Runs the tests on exactly the lower bounds of pyproject.toml. TESTS may choose some of them.
 test-oldest: $(OLDEST)/.installed
-	OMP_NUM_THREADS=1 $(OLDEST)/bin/pytest --numprocesses $(WORKERS) --dist worksteal $(TESTS)
+	OMP_NUM_THREADS=1 $(OLDEST)/bin/python -m pytest -n $(WORKERS) --dist worksteal $(TESTS)
 
 $(OLDEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(OLDEST)

@@ -9,6 +9,8 @@ from mmvis.config.schema import ClassSet
 # The names of the files here end in the start of their SHA-256.
 PYTORCH_MODELS = "https://download.pytorch.org/models/"
 COCO_URL = PYTORCH_MODELS + "maskrcnn_resnet50_fpn_coco-bf2d0c1e.pth"
+# What Hugging Face calls a model's weights, with the preferred name first.
+HUB_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 class Published(NamedTuple):

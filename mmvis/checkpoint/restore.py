@@ -31,7 +31,8 @@ def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> 
         other = f", and the annotations have {len(expected)}" if expected else ""
         raise MmvisError(
             f"{weights.path} has {counted(weights.class_count, 'class')} without names{other}. "
-            "Give it to mmvis test with the categories that it was trained on."
+            "Name their set, as with --cfg-options checkpoint_classes=ytvis2021, or give it to "
+            "mmvis test with the categories that it was trained on."
         )
     model = blank_model(config, names or expected, weights)
     if weights.geometry and weights.geometry.name != model.geometry.name:

@@ -7,7 +7,7 @@ from mmvis.base.errors import MmvisError
 from mmvis.checkpoint.classes import KNOWN
 from mmvis.checkpoint.dialects import Tensors
 from mmvis.checkpoint.weights import Weights
-from mmvis.config.schema import ClassSet
+from mmvis.config.schema import RCNN, ClassSet
 from mmvis.model.network import Network
 
 log = logging.getLogger(__name__)
@@ -29,10 +29,12 @@ def row_names(
         return KNOWN[chosen]
     if weights.classes:
         return weights.classes
-    guesses = {"the annotations": list(expected), **{k: KNOWN[k] for k in ("ytvis2019", "ovis")}}
+    guesses = {"the annotations": list(expected), "ovis": KNOWN["ovis"]}
+    if weights.family == RCNN:  # VidEoMT is published with either year's 40 classes.
+        guesses["ytvis2019"] = KNOWN["ytvis2019"]
     for origin, names in guesses.items():
         if len(names) == count:
-            # The published 40-class files without names are all of 2019.
+            # The published 40-class R-CNNs without names are all of 2019.
             likely = names == KNOWN["ytvis2019"] == list(expected)
             log.log(
                 logging.INFO if likely else logging.WARNING,

@@ -12,11 +12,12 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
-from mmvis.base.errors import MmvisError, suggestion
+from mmvis.base.errors import MmvisError, listing, suggestion
 from mmvis.base.files import atomic_write, partial_of
 from mmvis.base.logs import progress_bar
+from mmvis.base.names import entries
 from mmvis.base.paths import cache_dir
-from mmvis.checkpoint.published import COCO_URL, MODELS, PYTORCH_MODELS
+from mmvis.checkpoint.published import COCO_URL, HUB_FILES, MODELS, PYTORCH_MODELS
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +30,12 @@ _ZOO = (
     "resnet18", "resnet34", "resnet50", "resnet101", "resnet152",
     "resnext50_32x4d", "resnext101_32x8d", "resnext101_64x4d",
 )  # fmt: skip
-_HUB_FILES = ("model.safetensors", "pytorch_model.bin")
 _HUB_CONFIG = "config.json"  # It names the classes of the weights beside it.
 _TIMEOUT = 30
+_WAYS = (
+    "Give weights as a file, a name from `mmvis models`, a URL, modelzoo://NAME or "
+    "hf://OWNER/REPOSITORY."
+)
 
 
 class DownloadError(MmvisError):
@@ -41,7 +45,8 @@ class DownloadError(MmvisError):
 def fetch(source: str, otherwise: str = "") -> Path:
     """The local file for `source`. `otherwise` says how to go on if a download fails."""
     # A user's own file, or run, is never passed over for a model of the same name.
-    if source in MODELS and not (Path(source).is_file() or Path(source, "latest.pth").is_file()):
+    local = [Path(source), *(Path(source, name) for name in ("latest.pth", *HUB_FILES))]
+    if source in MODELS and not any(path.is_file() for path in local):
         source = MODELS[source].source
     scheme, _, name = source.partition("://")
     if source == DEAD_COCO_URL:
@@ -62,22 +67,38 @@ def fetch(source: str, otherwise: str = "") -> Path:
             return _from_hub(name)
     except DownloadError as error:
         raise MmvisError(f"{error} {otherwise}".strip()) from None
-    if not (path := Path(source).expanduser()).is_file():
+    if (path := Path(source).expanduser()).is_dir():
+        return _weights_in(path)
+    if not path.is_file():
         raise MmvisError(_not_found(path))
     return path
 
 
+def _weights_in(folder: Path) -> Path:
+    """Returns the weights of a folder such as `save_pretrained` or `snapshot_download` writes."""
+    if (folder / "latest.pth").is_file():
+        raise MmvisError(f"{folder} is a run's folder. Did you mean {folder / 'latest.pth'}?")
+    for name in HUB_FILES:
+        if (folder / name).is_file():
+            return folder / name
+        if (folder / f"{name}.index.json").is_file():
+            raise MmvisError(
+                f"{folder} holds weights in shards. Save them as one file, with "
+                "save_pretrained(FOLDER, max_shard_size='100GB')."
+            )
+    files = [path for path in entries(folder) if path.suffix in (".safetensors", ".pth", ".pt")]
+    if not files:
+        raise MmvisError(f"{folder} is a folder without a file of weights. {_WAYS}")
+    if len(files) > 1:
+        names = listing(path.name for path in files)
+        raise MmvisError(f"{folder} holds several files of weights: {names}. Give one of them.")
+    return files[0]
+
+
 def _not_found(path: Path) -> str:
-    for name in ("latest.pth", *_HUB_FILES):
-        if (path / name).is_file():
-            return f"{path} is a folder. Did you mean {path / name}?"
     if not path.exists() and difflib.get_close_matches(str(path), MODELS):
         return f"There is no file or model {path}. {suggestion(str(path), MODELS)}"
-    cause = f"{path} is a folder" if path.is_dir() else f"There is no file {path}"
-    return (
-        f"{cause}. Give weights as a file, a name from `mmvis models`, a URL, modelzoo://NAME or "
-        "hf://OWNER/REPOSITORY."
-    )
+    return f"There is no file {path}. {_WAYS}"
 
 
 def _zoo_url(name: str) -> str:
@@ -146,13 +167,13 @@ def _from_hub(name: str) -> Path:
     from huggingface_hub.utils import HFValidationError, validate_repo_id
 
     parts = name.split("/", 2)
-    repository, files = "/".join(parts[:2]), parts[2:] or _HUB_FILES
+    repository, files = "/".join(parts[:2]), parts[2:] or HUB_FILES
     try:
         validate_repo_id(repository)
     except HFValidationError:
         raise MmvisError(f"hf://{name} is no repository. Write hf://OWNER/REPOSITORY.") from None
     named = any(model.source == f"hf://{repository}" for model in MODELS.values())
-    needed = [files[0], _HUB_CONFIG] if named and files[0] == _HUB_FILES[0] else [files[0]]
+    needed = [files[0], _HUB_CONFIG] if named and files[0] == HUB_FILES[0] else [files[0]]
     by_hand = cache_dir() / "weights" / repository
     for file in files:
         cached = try_to_load_from_cache(repository, file)
@@ -186,6 +207,6 @@ def _download_from_hub(repository: str, files: Sequence[str], needs_config: bool
                 raise
             return None
 
-    config = download(_HUB_CONFIG, not needs_config) if files[0] == _HUB_FILES[0] else None
+    config = download(_HUB_CONFIG, not needs_config) if files[0] == HUB_FILES[0] else None
     revision = config.parent.name if config else None  # The cache has a folder for each.
     return next(path for file in files if (path := download(file, file != files[-1], revision)))

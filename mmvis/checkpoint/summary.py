@@ -2,6 +2,7 @@
 
 import textwrap
 from collections import Counter
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
@@ -18,10 +19,12 @@ _WRAPPER = textwrap.TextWrapper(
 )
 
 
-def summarise(source: str, config: Config | None = None, trust_code: bool = False) -> str:
+def summarise(
+    source: str, chosen: str | None, options: Mapping[str, object], trust_code: bool
+) -> str:
     weights = read_weights(fetch(source))
-    trusted = trust_code or config is not None
-    config = config or config_for(weights, None, {})
+    trusted = trust_code or chosen is not None
+    config = config_for(weights, chosen, options)
     names = ", ".join(weights.classes) if weights.classes else "the file does not name them"
     at = weights.progress
     rows = {

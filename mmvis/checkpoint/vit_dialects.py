@@ -66,7 +66,12 @@ _NAMES = {
 }
 _UNUSED = ("attn_mask_probs", "empty_weight", "mask_token", "pixel_mean", "pixel_std")
 _TIMM_MARK, _TRANSFORMERS_MARK = "blocks.0.ls1.gamma", ".0.layer_scale1.lambda1"
-_FILE_MARKS: dict[str, ClassSet] = {"yt_2019": "ytvis2019", "yt_2021": "ytvis2021", "ovis": "ovis"}
+_FILE_MARKS: dict[str, ClassSet] = {
+    "yt_2019": "ytvis2019",
+    "yt_2021": "ytvis2021",
+    "yt_2022": "ytvis2021",  # That year added long videos, and no classes.
+    "ovis": "ovis",
+}
 
 
 class VitFile(NamedTuple):

@@ -2,6 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from mmvis.cli.options import print_path
+
 
 def configure(parser: ArgumentParser) -> None:
     pass
@@ -11,4 +13,4 @@ def run(args: Namespace) -> None:
     from mmvis.ops.compiler import compile_all
 
     for path in compile_all():
-        print(path)
+        print_path(path)

@@ -6,7 +6,7 @@ from pathlib import Path
 from mmvis.base.errors import MmvisError
 from mmvis.base.paths import is_onnx
 from mmvis.cli.model_flags import add_model_flags, read_model_options
-from mmvis.cli.options import WEIGHTS, add_flag
+from mmvis.cli.options import WEIGHTS, add_flag, print_path
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -38,4 +38,4 @@ def run(args: Namespace) -> None:
         from mmvis.checkpoint.weights import read_weights
 
         export(read_weights(fetch(args.checkpoint)), args.out, args.original)
-    print(args.out)
+    print_path(args.out)

@@ -6,7 +6,7 @@ from pathlib import Path
 from mmvis.base.errors import MmvisError, suggestion
 from mmvis.base.paths import CONFIGS
 from mmvis.checkpoint.published import DEFAULT_MODEL, MODELS
-from mmvis.cli.options import add_flag, add_options, read_config
+from mmvis.cli.options import add_flag, add_options, print_path, read_config
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -28,7 +28,7 @@ def run(args: Namespace) -> None:
     from mmvis.checkpoint.sources import fetch
 
     if args.config in MODELS or "://" in args.config:
-        print(fetch(args.load_from or args.config))
+        print_path(fetch(args.load_from or args.config))
         return
     names = [*MODELS, *(file.stem for file in CONFIGS.glob("*.py"))]
     if args.config == Path(args.config).stem and args.config not in names:
@@ -39,4 +39,7 @@ def run(args: Namespace) -> None:
     from mmvis.checkpoint.start import fetch_start
 
     path = fetch(config.resume_from) if config.resume_from else fetch_start(config)
-    print(path or "This config starts from no weights.")
+    if path:
+        print_path(path)
+    else:
+        print("This config starts from no weights.")

@@ -13,6 +13,7 @@ from mmvis.cli.options import (
     add_trust,
     count,
     fraction,
+    print_path,
     read_options,
     start_ranks,
 )
@@ -98,6 +99,6 @@ def run(args: Namespace) -> None:
         args.size,
     )
     if args.dry_run:
-        print(save_config(config))
+        print_path(save_config(config))
     elif scores := train_and_score(config, args.restart)[1]:
         print(scores)

@@ -2,8 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from mmvis.cli.options import WEIGHTS, add_flag, add_options, add_trust, read_config
-from mmvis.config import DEFAULT_CONFIG
+from mmvis.cli.options import WEIGHTS, add_flag, add_options, add_trust, read_options
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -11,7 +10,7 @@ def configure(parser: ArgumentParser) -> None:
     add_flag(
         parser,
         "config",
-        help="the model to try it in (default: the checkpoint's own, else the default config)",
+        help="the model to try it in (default: the checkpoint's own, else that of its family)",
     )
     add_options(parser)
     add_trust(parser)
@@ -20,6 +19,4 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from mmvis.checkpoint.summary import summarise
 
-    chosen = args.config or args.cfg_options
-    args.config = args.config or DEFAULT_CONFIG
-    print(summarise(args.checkpoint, read_config(args) if chosen else None, args.trust_code))
+    print(summarise(args.checkpoint, args.config, read_options(args), args.trust_code))

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError
-from mmvis.checkpoint.published import MODELS
+from mmvis.checkpoint.published import HUB_FILES, MODELS
 
 _WEIGHTS, _CONFIG, _JSON = "a checkpoint", "a config", "a JSON file"
 _VIDEO, _IMAGE, _TABLE = "a video", "an image", "a table"
@@ -47,7 +47,7 @@ def is_model(word: str) -> bool:
     if path.is_dir():
         if word in MODELS:
             raise MmvisError(f"{word} is a model and a folder. Write --model {word} or ./{word}.")
-        return any((path / name).is_file() for name in ("latest.pth", "model.safetensors"))
+        return any((path / name).is_file() for name in ("latest.pth", *HUB_FILES))
     if kind := _kind(path):
         return kind not in (_VIDEO, _IMAGE)
     with path.open("rb") as file:

@@ -1,5 +1,7 @@
 """Arguments that several commands share."""
 
+import io
+import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from fractions import Fraction
 from pathlib import Path
@@ -127,6 +129,13 @@ def read_options(args: Namespace, *flags: str) -> dict[str, object]:
 
 def read_config(args: Namespace, *flags: str) -> Config:
     return load_config(args.config, read_options(args, *flags))
+
+
+def print_path(path: Path) -> None:
+    """Prints a path so that a shell can hand it on, even if its bytes are not UTF-8."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=sys.getfilesystemencoding(), errors="surrogateescape")
+    print(path)
 
 
 def add_trust(parser: ArgumentParser) -> None:

@@ -2,6 +2,7 @@
 
 import ast
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -73,10 +74,18 @@ def parse_option(text: str) -> tuple[str, object]:
 
 
 def override(values: Values, key: str, value: object) -> Values:
+    """Returns the values with the one at a dotted key changed."""
     change: Any = value
     for name in reversed(key.split(".")):
         change = {name: change}
-    return update(values, change)
+    changed = update(values, change)
+    moves_root = key == "data_root" and Path(str(value)) != Path(str(values.get(key)))
+    if moves_root and changed.get("data") == values.get("data"):
+        raise MmvisError(
+            f"data_root={value} would change nothing, as this config's data does not lie under a "
+            "data_root. Set ann_file and img_prefix in data.train, data.val or data.test."
+        )
+    return changed
 
 
 def _run(path: Path) -> Values:
@@ -108,6 +117,9 @@ def _run(path: Path) -> Values:
 
 def update(values: Values, changes: Values) -> Values:
     changes = plain(changes)
+    if "img_norm_cfg" in changes:  # A stored config has it only where it is used.
+        with suppress(KeyError, TypeError):
+            values = {"img_norm_cfg": values["data"]["train"]["img_norm_cfg"]} | values
     shared = _merge(values, {name: changes[name] for name in SHARED_NAMES if name in changes})
     if isinstance(data := values.get("data"), dict):
         shared["data"] = {name: _follow(split, values, shared) for name, split in data.items()}

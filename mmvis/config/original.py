@@ -128,9 +128,13 @@ def keep_original_places(before: Values, merged: Values) -> None:
 def translate(values: Values, report: Report) -> tuple[Values, Values]:
     """The values under the schema's keys alone, and those of the REPEATED keys."""
     values = plain(values)
-    for key in (f"{split}.type" for split in _SPLITS):
+    for key in ("dataset_type", *(f"{split}.type" for split in _SPLITS)):
         if (value := _get(values, key)) not in (_ABSENT, *_DATASETS):
-            report(f"{key} = {value!r} is not supported. Set it to {_DATASETS[0]!r}.")
+            report(
+                f"{key} = {value!r} is not supported. Set it to {_DATASETS[0]!r}, and bring labels "
+                "of another format into that one with mmvis convert."
+            )
+            break  # The splits may only repeat dataset_type.
     for key in IGNORED:
         _pop(values, key)
     _move_losses(values, report)

@@ -69,7 +69,7 @@ def fit_config(
     elif weights:
         family = weights.family
     else:
-        family = choose_family(labels, options, earlier)
+        family = choose_family(labels, earlier)
     recipe = RECIPES[family]
     settings = {
         "data": {

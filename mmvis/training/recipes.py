@@ -11,7 +11,7 @@ from mmvis.checkpoint.weights import Weights
 from mmvis.config import PLUS_CONFIG
 from mmvis.config.query import MOST_QUERIES
 from mmvis.config.schema import QUERY, RCNN, Config, RcnnConfig
-from mmvis.config.sections import Values, leaves
+from mmvis.config.sections import Values
 from mmvis.labels.annotations import Annotations
 from mmvis.labels.sizes import GOOD_SIDE, small_side
 from mmvis.tracking.results import PLAIN_RESULTS
@@ -83,24 +83,15 @@ RECIPES = {
         make_room=_room_in_queries,
     ),
 }
-# Options that mean the same in every family. Any other was written for the R-CNN's recipe.
-_NEUTRAL = (
-    "work_dir", "seed", "precision", "cudnn_benchmark", "log_", "checkpoint_config.",
-    "dist_params.", "data.workers_per_gpu", "data.frames_per_gpu", "data.max_bad_frames",
-    "test_cfg.detection.", "data.train.pictures.", "data.train.overhead", "data.train.flip_ratio",
-    "data.train.least_crop", "data.train.colour_jitter",
-)  # fmt: skip
 
 
-def choose_family(
-    labels: Annotations, options: Mapping[str, object], earlier: Values | None
-) -> str:
-    """For a command that names neither a config nor weights. `earlier` is its run's config."""
-    named = [key for key, _ in leaves(dict(options)) if not key.startswith(_NEUTRAL)]
+def choose_family(labels: Annotations, earlier: Values | None) -> str:
+    """Returns the family for a command that names neither a config nor weights.
+
+    `earlier` is the config of the run that the command continues, if there is one.
+    """
     if earlier:
         family, reason = earlier["model"]["type"], "the run in its work directory has it"
-    elif named:
-        family, reason = RCNN, f"the option {named[0]} is taken to be for it"
     else:
         family, reason = _favoured(labels)
     other = next(recipe.config for name, recipe in RECIPES.items() if name != family)

@@ -88,3 +88,16 @@ def test_the_list_needs_no_torch_and_agrees_with_torchvision():
     theirs = MaskRCNN_ResNet50_FPN_Weights.COCO_V1.meta
     assert MODELS["coco"].ap == theirs["_metrics"]["COCO-val2017"]["mask_map"]
     assert MODELS["coco"].parameters == round(theirs["num_params"] / 1e6)
+
+
+def test_a_snapshot_with_one_file_of_weights_is_taken(tmp_path):
+    with pytest.raises(MmvisError, match="without a file of weights"):
+        fetch(str(tmp_path))
+    (tmp_path / "blob").touch()
+    (tmp_path / "a.pth").symlink_to("blob")
+    assert fetch(str(tmp_path)) == tmp_path / "a.pth"
+    (tmp_path / "b.pth").touch()
+    with pytest.raises(MmvisError, match="several files of weights: a.pth, b.pth"):
+        fetch(str(tmp_path))
+    (tmp_path / "pytorch_model.bin").touch()
+    assert fetch(str(tmp_path)) == tmp_path / "pytorch_model.bin"

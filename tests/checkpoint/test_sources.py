@@ -1,5 +1,7 @@
 import hashlib
 import os
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -9,7 +11,7 @@ from mmvis import MmvisError, load_config
 from mmvis.checkpoint import sources
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.start import starting_weights
-from tests.support import DEFAULT
+from tests.support import DEFAULT, ROOT
 
 BODY = b"weights" * 1000
 HASHED = f"net-{hashlib.sha256(BODY).hexdigest()[:8]}.pth"
@@ -88,6 +90,13 @@ def test_the_dead_url_leads_to_torchvisions_weights(server, monkeypatch, caplog)
     monkeypatch.setattr(sources, "COCO_URL", server.url + HASHED)
     assert fetch(sources.DEAD_COCO_URL).read_bytes() == BODY
     assert "in place of" in caplog.text and "still offered in 2021" in caplog.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs file names of any bytes")
+def test_a_printed_path_names_its_file_even_if_it_is_not_utf8(tmp_path):
+    (path := tmp_path / "caf\udce9.pth").touch()
+    command = [sys.executable, "-m", "mmvis", "fetch", "--load-from", path]
+    assert subprocess.check_output(command, cwd=ROOT) == bytes(path) + b"\n"
 
 
 def test_modelzoo_names(monkeypatch):

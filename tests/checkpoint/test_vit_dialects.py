@@ -1,17 +1,18 @@
 import re
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
-from mmvis import MmvisError, load_config
+from mmvis import MmvisError, load_config, load_model
 from mmvis.checkpoint.classes import KNOWN
 from mmvis.checkpoint.start import start_model
 from mmvis.checkpoint.stored_config import config_for
 from mmvis.checkpoint.weights import read_weights
 from mmvis.model.backbones.vit import run_blocks
 from tests.model.query.oracle import new_oracle, opened
-from tests.support import TINY, edit_json
+from tests.support import TINY, edit_json, write_video
 
 VIT = "encoder.backbone."
 TO_AUTHORS = {
@@ -91,3 +92,24 @@ def test_dinov2_is_resized_to_patches_of_16(tmp_path, registers):
     larger = F.interpolate(patches, 16, mode="bicubic", antialias=True).view(1, 16, -1)
     tokens = run_blocks(vit.blocks, vit.embed(F.fold(larger.mT, 64, 16, stride=16)))
     torch.testing.assert_close(vit.norm(tokens), dino(image).last_hidden_state, rtol=0, atol=1e-4)
+
+
+def test_the_authors_file_of_2022_has_the_classes_of_2021_and_no_year_is_guessed(tmp_path):
+    path = tmp_path / "yt_2022_vit_large_42.6.pth"
+    torch.save(as_the_authors_save(new_oracle(classes=KNOWN["ytvis2021"]).state_dict()), path)
+    assert load_model(path, device="cpu").classes == KNOWN["ytvis2021"]
+    path = path.rename(tmp_path / "renamed.pth")
+    with pytest.raises(MmvisError, match="40 classes without names.*checkpoint_classes=ytvis2021"):
+        load_model(path, device="cpu")
+    named = load_model(path, device="cpu", options={"checkpoint_classes": "ytvis2021"})
+    assert named.classes == KNOWN["ytvis2021"]
+
+
+def test_a_folder_of_transformers_is_taken_as_weights(tmp_path, mmvis):
+    new_oracle().save_pretrained(folder := tmp_path / "saved")
+    video = write_video(tmp_path / "a.mkv", np.zeros((1, 32, 32, 3), np.uint8))
+    assert mmvis("track", folder, video, "--out", tmp_path / "out", "--size", 64)[0] == 0
+    report = mmvis("inspect", folder, "--cfg-options", "seed=1")[1]
+    assert "VidEoMT of transformers" in report and "Fresh      nothing" in report
+    new_oracle().save_pretrained(tmp_path / "shards", max_shard_size="100KB")
+    assert "weights in shards" in mmvis("inspect", tmp_path / "shards")[2]

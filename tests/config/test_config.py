@@ -68,6 +68,14 @@ def test_shared_names_reach_the_splits():
     assert not data.train.img_norm_cfg.to_rgb
 
 
+def test_a_shared_name_is_never_ignored_in_a_stored_config():
+    stored = msgspec.to_builtins(load_config(DEFAULT))
+    config = with_options(stored, {"img_norm_cfg.to_rgb": False}, "stored")
+    assert not config.data.train.img_norm_cfg.to_rgb
+    with pytest.raises(MmvisError, match="data_root=other would change nothing"):
+        with_options(stored, {"data_root": "other"}, "stored")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_as_editors_save_them(tmp_path, encoding):
     text = f"_base_ = '{DEFAULT}'\r\nwork_dir = 'café'\r\n"
@@ -108,6 +116,7 @@ def test_option_values(text, value):
         ("workflow", [("train", 1), ("val", 1)], "workflow"),
         ("data.test.img_norm_cfg.mean", [1, 2, 3], "does not fit data.train.img_norm_cfg"),
         ("data.train.type", "CocoDataset", "'CocoDataset' is not supported"),
+        ("dataset_type", "nosuchmodule:MyData", "dataset_type = 'nosuchmodule:MyData' is not"),
         ("model.bbox_head.loss_cls.type", "FocalLoss", "'FocalLoss' is not supported"),
         ("model.bbox_head.loss_cls.gamma", 2, "Only its loss_weight can vary"),
         ("model.backbone.type", "Resnet", "Did you mean ResNet?"),

@@ -137,16 +137,19 @@ def loners(own_shapes):
     [
         (None, {}, "VidEoMT"),
         (None, {"seed": 1, "precision": "fp16"}, "VidEoMT"),
-        (None, {"data.train.overhead": False, "data.train.flip_ratio": 0}, "VidEoMT"),
-        (None, {"data.train.least_crop": 1, "data.train.colour_jitter": 0}, "VidEoMT"),
         (TINY, {}, "MaskRCNN"),
-        (None, {"load_from": None}, "MaskRCNN"),
-        (None, {"test_cfg.rcnn.max_per_img": 30}, "MaskRCNN"),
-        (None, {"optimizer.lr": 0.001}, "MaskRCNN"),
+        (None, {"load_from": None}, "VidEoMT"),
+        (None, {"optimizer.lr": 0.001, "total_epochs": 3}, "VidEoMT"),
     ],
 )
 def test_which_family_finetune_takes(loners, tmp_path, base, options, family):
     assert fit_config(loners, base, options | {"work_dir": tmp_path}, None).model.type == family
+
+
+def test_an_option_of_the_other_family_is_refused_with_its_config(loners, tmp_path, mmvis):
+    flags = ("--work-dir", tmp_path / "run", "--cfg-options", "test_cfg.rcnn.max_per_img=30")
+    status, _, log = mmvis("finetune", loners, "--dry-run", *flags)
+    assert status == 1 and "unknown key test_cfg.rcnn" in log and "add --config masktrack" in log
 
 
 def test_finetune_keeps_the_family_of_a_run_and_of_weights(loners, tmp_path, mmvis):
