@@ -22,7 +22,7 @@ _OUTLINE = np.array([30, 24 + 6j, 10 + 9j, -8 + 6j, -22 + 2j, -33 + 9j, -30])
 _OUTLINE = np.concatenate([_OUTLINE, _OUTLINE[-2:0:-1].conj()])
 
 
-def masks_at(frame: int) -> list[rle.Edges]:
+def masks_at(frame: int) -> list[rle.Boundaries]:
     rng, masks = np.random.default_rng(0), []
     for _ in range(FISH):
         middle = complex(rng.uniform(200, WIDTH - 200), rng.uniform(170, HEIGHT - 170))
@@ -35,7 +35,7 @@ def masks_at(frame: int) -> list[rle.Edges]:
     return masks
 
 
-def _picture(masks: list[rle.Edges]) -> Frame:
+def _picture(masks: list[rle.Boundaries]) -> Frame:
     light = np.random.default_rng(0).uniform(0.85, 1, (9, 16, 1)) * (214, 208, 184)
     water = cv2.resize(light.astype(np.uint8), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
     columns = np.ascontiguousarray(water.transpose(1, 0, 2)).reshape(-1, 3)
@@ -52,7 +52,7 @@ def write_tank(folder: Path, loops: int) -> None:
     _write_tracks(folder / "tracks", (folder / "tank.mp4").resolve(), masks, loops)
 
 
-def _write_video(path: Path, masks: list[list[rle.Edges]], loops: int) -> None:
+def _write_video(path: Path, masks: list[list[rle.Boundaries]], loops: int) -> None:
     with av.open(path, "w") as file:
         stream = file.add_stream("h264", Fraction(RATE), {"preset": "veryfast", "g": str(LOOP)})
         stream.width, stream.height = WIDTH, HEIGHT
@@ -68,7 +68,7 @@ def _write_video(path: Path, masks: list[list[rle.Edges]], loops: int) -> None:
                 file.mux(copy)
 
 
-def _write_tracks(out: Path, video: Path, masks: list[list[rle.Edges]], loops: int) -> None:
+def _write_tracks(out: Path, video: Path, masks: list[list[rle.Boundaries]], loops: int) -> None:
     length, ends = loops * LOOP, [list(map(_row_end, found)) for found in masks]
     with (out / "tracks.csv").open("w") as file:
         file.write(HEADER)
@@ -89,7 +89,7 @@ def _write_tracks(out: Path, video: Path, masks: list[list[rle.Edges]], loops: i
     )
 
 
-def _row_end(edges: rle.Edges) -> str:
+def _row_end(edges: rle.Boundaries) -> str:
     (row,) = measured(0, Origin.TRACKED, edges, (WIDTH, HEIGHT))
     values = *row["box"], *row["centre"], row["area"], row["orientation"]
     return "{:.1f},{:.1f},{:.1f},{:.1f},{:.2f},{:.2f},{},{:.1f}".format(*values)

@@ -49,7 +49,7 @@ def write_frames(video: Path, root: Path) -> dict[str, list[Path]]:
     return paths
 
 
-def ellipse(rng: np.random.Generator, width: int, height: int) -> rle.Edges:
+def ellipse(rng: np.random.Generator, width: int, height: int) -> rle.Boundaries:
     """An object whose mask has about as many runs as one of YouTube-VIS."""
     centre, radii = rng.uniform((0.35, 0.1), (0.65, 0.35), (2, 2)).T * (width, height)
     bitmap = np.zeros((height, width), np.uint8)

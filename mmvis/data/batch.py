@@ -37,7 +37,7 @@ class Pair:
     video: int
     boxes: NDArray[np.float64]
     labels: list[int]
-    masks: list[rle.Edges]  # of the whole frame as stored
+    masks: list[rle.Boundaries]  # of the whole frame as stored
     matches: list[int]
     reference_boxes: NDArray[np.float64]
     seed: int
@@ -70,7 +70,7 @@ class Clip:
     frame_size: Size  # as stored
     views: list[View]  # alike but for where their windows lie
     labels: list[int]
-    masks: list[dict[int, rle.Edges]]  # of each whole frame as stored, by the object's row
+    masks: list[dict[int, rle.Boundaries]]  # of each whole frame as stored, by the object's row
     seed: int
 
 
@@ -171,10 +171,10 @@ class _MaskLine:
     """Masks as one list of boundaries, as if their frames were laid end to end."""
 
     def __init__(self) -> None:
-        self.parts: list[rle.Edges] = []
+        self.parts: list[rle.Boundaries] = []
         self.length = 0  # in pixels
 
-    def add(self, mask: rle.Edges, frame_size: Size) -> int:
+    def add(self, mask: rle.Boundaries, frame_size: Size) -> int:
         """Return where its frame starts."""
         start, self.length = self.length, self.length + frame_size[0] * frame_size[1]
         self.parts.append(mask + start)

@@ -27,7 +27,7 @@ class Motion(NamedTuple):
         moved = cv2.warpAffine(frame, self.matrix, frame.shape[1::-1], borderValue=_GREY)
         return np.asarray(moved, np.uint8)
 
-    def mask(self, boundaries: rle.Edges, size: Size) -> rle.Edges:
+    def mask(self, boundaries: rle.Boundaries, size: Size) -> rle.Boundaries:
         """Only the columns that the object spans are drawn, since most objects are small."""
         height = size[1]
         x, y, w, h = rle.bounding_box(boundaries, height)

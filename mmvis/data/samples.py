@@ -97,7 +97,7 @@ def _apply(
     return sample
 
 
-def _bitmap(boundaries: rle.Edges, frame_size: Size, view: View) -> Frame:
+def _bitmap(boundaries: rle.Boundaries, frame_size: Size, view: View) -> Frame:
     bitmap = rle.to_bitmap(boundaries, *frame_size[::-1]).astype(np.uint8, order="C")
     return view._replace(tint=None, antialias=False).pixels(bitmap, cv2.INTER_NEAREST)
 

@@ -34,7 +34,7 @@ class Mark(NamedTuple):
     track: int
     text: str  # Without any, only its trail is drawn.
     box: Sequence[float]
-    mask: rle.Edges | rle.Rle | None
+    mask: rle.Boundaries | rle.Rle | None
     brief: str | None = None  # where the text finds no room; by default the track's number
     centre: Sequence[float] | None = None  # for its trail; by default that of the box
     trail: Sequence[NDArray[np.float64]] = ()  # lines of points
@@ -143,7 +143,7 @@ def _blend(colour: tuple[int, ...]) -> NDArray[np.float64]:
     return np.column_stack([np.eye(3) * (1 - _OPACITY), np.multiply(colour, _OPACITY)])
 
 
-def outline_mask(image: Image, mask: rle.Edges, colour: tuple[int, ...], line: int) -> None:
+def outline_mask(image: Image, mask: rle.Boundaries, colour: tuple[int, ...], line: int) -> None:
     """Just outside the mask, so that all of the object stays in sight."""
     _outline(image, _patches([mask], *image.shape[:2])[0], colour, line)
 
@@ -159,13 +159,15 @@ def _outline(image: Image, patch: Patch | None, colour: tuple[int, ...], line: i
 
 
 def _patches(
-    masks: Sequence[rle.Edges | rle.Rle | None], height: int, width: int
+    masks: Sequence[rle.Boundaries | rle.Rle | None], height: int, width: int
 ) -> list[Patch | None]:
     """It takes about as many NumPy calls for all of them as for one."""
     if masks and len(texts := [x["counts"] for x in masks if isinstance(x, dict)]) == len(masks):
         return Volume.decode(texts, height, width).patches()
-    edges = [rle.EMPTY if x is None else rle.decode(x) if isinstance(x, dict) else x for x in masks]
-    return Volume.join(edges, height, width).patches()
+    boundaries = [
+        rle.EMPTY if x is None else rle.decode(x) if isinstance(x, dict) else x for x in masks
+    ]
+    return Volume.join(boundaries, height, width).patches()
 
 
 def strip(images: Sequence[Image], title: str) -> Image:

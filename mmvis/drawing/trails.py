@@ -15,7 +15,7 @@ class Trails:
         self.length, self.now = length, 0
         self.seen = dict[int, deque[tuple[float, ...]]]()  # by track: (when, x, y)
 
-    def behind(self, marks: Sequence[Mark]) -> list[Mark]:
+    def added_to(self, marks: Sequence[Mark]) -> list[Mark]:
         """The next frame's marks, with their trails. These break where a track was not found."""
         if not self.length:
             return list(marks)

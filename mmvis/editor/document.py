@@ -117,7 +117,7 @@ class Document:
         self,
         number: int,
         frame: int,
-        edges: rle.Edges,
+        edges: rle.Boundaries,
         origin: Origin,
         clicks: Clicks | None = None,
         score: float = 1,
@@ -138,7 +138,7 @@ class Document:
             raise MmvisError(f"{self.saved.path} is not as mmvis track wrote it. Restore it.")
         return texts[0]
 
-    def edges(self, row: Row | None) -> rle.Edges:
+    def edges(self, row: Row | None) -> rle.Boundaries:
         if row is None or not row["shape"]:
             return rle.EMPTY
         return rle.from_counts(self.counts(row), *self.size()[::-1])

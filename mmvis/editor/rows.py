@@ -61,13 +61,15 @@ def present(rows: Rows | Row) -> NDArray[np.bool_]:
     return (box[..., 0] != 0) | (box[..., 1] != 0) | (box[..., 2] != 0) | (box[..., 3] != 0)
 
 
-def measured(frame: int, origin: Origin, edges: rle.Edges, size: Size, score: float = 1) -> Rows:
+def measured(
+    frame: int, origin: Origin, edges: rle.Boundaries, size: Size, score: float = 1
+) -> Rows:
     """One row, which has no shape yet."""
     (width, height), rows = size, np.zeros(1, ROW)
     rows["frame"], rows["origin"], rows["score"] = frame, origin, score
     if area := rle.area(edges):
         x, y, w, h = rle.bounding_box(edges, height)
-        (pose,) = Volume.join([edges], height, width).poses()
+        (pose,) = Volume.join([edges], height, width).centroids_and_orientations()
         rows["box"], rows["area"] = (x, y, x + w, y + h), area
         rows["centre"], rows["orientation"] = pose[:2], pose[2]
     return rows

@@ -59,7 +59,7 @@ class TrackedObject:
 
 def _shapes(masks: Sequence[rle.Rle]) -> list[_Shape]:
     volume = Volume.decode([mask["counts"] for mask in masks], *masks[0]["size"])
-    shapes = zip(volume.areas.tolist(), volume.poses().tolist(), strict=True)
+    shapes = zip(volume.areas.tolist(), volume.centroids_and_orientations().tolist(), strict=True)
     return [(area, x, y, angle) if area else _EMPTY for area, (x, y, angle) in shapes]
 
 

@@ -89,7 +89,7 @@ class Video:
             shown[track.visible_frames] = True
         return shown
 
-    def edges(self, mask: msgspec.Raw) -> rle.Edges:
+    def edges(self, mask: msgspec.Raw) -> rle.Boundaries:
         return rle.parse(mask, self.height, self.width)
 
 

@@ -1,1 +1,1 @@
-"""Run-length masks, one by one and as whole tracks. Nothing here needs torch."""
+"""Holds masks as run lengths, and measures their areas and overlaps without bitmaps."""

@@ -1,8 +1,9 @@
-"""Run-length masks.
+"""Reads, writes and measures run-length masks.
 
-Inside mmvis a mask is its *edges*: the ascending positions, counted down the columns, at which the
-value flips. Their number is even, so `edges[0::2]` start the object's runs and `edges[1::2]` end
-them. Overlaps, training targets and result files are all made from edges, without a bitmap.
+Inside mmvis a mask is its *run boundaries*: the ascending positions, counted down the columns, at
+which the value flips. Their number is even, so `boundaries[0::2]` start the object's runs and
+`boundaries[1::2]` end them. Overlaps, training targets and result files are all made from these,
+without a bitmap.
 """
 
 import warnings
@@ -16,16 +17,16 @@ from numpy.typing import NDArray
 
 from mmvis.base import limits
 
-Edges = NDArray[np.int64]
+Boundaries = NDArray[np.int64]
 
-EMPTY: Edges = np.empty(0, np.int64)
+EMPTY: Boundaries = np.empty(0, np.int64)
 NULL = msgspec.Raw(b"null")
 
 _GROUP_LIMITS = 16 * 32 ** np.arange(7)  # magnitudes that need one more 5-bit group
 
 
 class Rle(TypedDict):
-    """COCO's compressed form, as results hold it."""
+    """Holds a mask in COCO's compressed form: its (height, width), and its runs as a string."""
 
     size: tuple[int, int]
     counts: str
@@ -46,25 +47,28 @@ _Stored = _StoredRle | list[list[float]] | None
 _decoder: msgspec.json.Decoder[_Stored] = msgspec.json.Decoder(_Stored, strict=False)
 
 
-def parse(stored: bytes | msgspec.Raw, height: int, width: int) -> Edges:
-    """The edges of a JSON mask: list RLE, string RLE, polygons, or null for an empty one.
+def parse(stored: bytes | msgspec.Raw, height: int, width: int) -> Boundaries:
+    """Returns the boundaries of a JSON mask: list RLE, string RLE, polygons, or null for none.
 
     Raises ValueError if the mask is malformed or of another size.
     """
-    return _edges(_read(stored, height, width), height, width)
+    return _boundaries(_read(stored, height, width), height, width)
 
 
 def is_empty(stored: bytes | msgspec.Raw, height: int, width: int) -> bool:
-    """This checks all that `parse` does, and is faster for a list of runs."""
+    """Tells whether a JSON mask has no pixels. It checks all that `parse` does, but faster."""
     mask = _read(stored, height, width)
     runs = mask.counts if isinstance(mask, _StoredRle) else None
     if isinstance(runs, list) and len(runs) <= limits.RUNS and sum(runs) == height * width:
         return not any(runs[1::2])
-    return not area(_edges(mask, height, width))
+    return not area(_boundaries(mask, height, width))
 
 
 def texts_of(masks: Sequence[bytes | msgspec.Raw], height: int, width: int) -> list[str] | None:
-    """The strings of JSON masks, not yet checked. None unless each is null or has one, and fits."""
+    """Returns COCO's strings of JSON masks, without checking their runs.
+
+    The result is None unless each mask is null, or is string RLE of the given size.
+    """
     if max(map(len, masks)) > limits.MASK_BYTES:
         return None
     try:
@@ -77,13 +81,13 @@ def texts_of(masks: Sequence[bytes | msgspec.Raw], height: int, width: int) -> l
 
 
 def flat_parts(stored: bytes | msgspec.Raw) -> int:
-    """How many parts of a well-formed mask are polygons of under three points."""
+    """Counts the polygons of a well-formed JSON mask that have fewer than three points."""
     parts = _decoder.decode(stored) if memoryview(stored)[:1] == b"[" else None
     return sum(len(part) < 6 for part in parts) if isinstance(parts, list) else 0
 
 
 def is_rectangle(stored: bytes | msgspec.Raw) -> bool:
-    """Whether a mask is one polygon, of an upright rectangle's four corners."""
+    """Tells whether a JSON mask is one polygon: the four corners of an upright rectangle."""
     try:
         parts = _decoder.decode(stored) if memoryview(stored)[:1] == b"[" else None
     except msgspec.ValidationError:
@@ -112,26 +116,33 @@ def _read(stored: bytes | msgspec.Raw, height: int, width: int) -> _Stored:
     return mask
 
 
-def _edges(mask: _Stored, height: int, width: int) -> Edges:
+def _boundaries(mask: _Stored, height: int, width: int) -> Boundaries:
     if isinstance(mask, _StoredRle):
         return from_counts(mask.counts, height, width)
     return from_polygons(mask, height, width) if mask else EMPTY
 
 
-def from_counts(counts: str | list[int], height: int, width: int) -> Edges:
+def from_counts(counts: str | list[int], height: int, width: int) -> Boundaries:
+    """Returns the boundaries of a mask whose run lengths are a list or COCO's string."""
     if isinstance(counts, str):
         return from_texts([counts], height, width)[0]
     return _add_up(np.array(counts, np.int64), np.array([0, len(counts)]), height, width)[0]
 
 
-def from_texts(texts: Sequence[str], height: int, width: int) -> tuple[Edges, NDArray[np.int64]]:
-    """The edges of masks whose frames lie end to end, and the bounds of each one's part of them."""
+def from_texts(
+    texts: Sequence[str], height: int, width: int
+) -> tuple[Boundaries, NDArray[np.int64]]:
+    """Decodes several of COCO's strings at once, as if their frames lay end to end.
+
+    Returns all the boundaries, and the offsets at which each mask's boundaries start and end.
+    """
     return _add_up(*_decompress(texts), height, width)
 
 
 def _add_up(
     runs: NDArray[np.int64], bounds: NDArray[np.int64], height: int, width: int
-) -> tuple[Edges, NDArray[np.int64]]:
+) -> tuple[Boundaries, NDArray[np.int64]]:
+    """Turns the run lengths of several masks into boundaries, and checks that they fill frames."""
     counts, pixels = bounds[1:] - bounds[:-1], height * width
     if counts.max() > limits.RUNS:
         raise ValueError(f"the mask has over {limits.RUNS} runs")
@@ -145,8 +156,11 @@ def _add_up(
     return ends[flips], np.concatenate(([0], (counts - odd).cumsum()))
 
 
-def from_polygons(polygons: list[list[float]], height: int, width: int) -> Edges:
-    """The union of the polygons by COCO's rule. Parts of under three points have no area."""
+def from_polygons(polygons: list[list[float]], height: int, width: int) -> Boundaries:
+    """Returns the boundaries of the union of polygons, which are rasterised by COCO's rule.
+
+    A polygon of fewer than three points has no area.
+    """
     from pycocotools import mask as coco
 
     parts = [part for part in polygons if len(part) >= 6]
@@ -164,47 +178,53 @@ def from_polygons(polygons: list[list[float]], height: int, width: int) -> Edges
     return from_counts(merged["counts"].decode(), height, width)
 
 
-def from_bitmap(bitmap: NDArray[np.bool_]) -> Edges:
+def from_bitmap(bitmap: NDArray[np.bool_]) -> Boundaries:
+    """Returns the boundaries of a boolean image [height, width]."""
     return np.flatnonzero(np.diff(bitmap.ravel("F"), prepend=False, append=False))
 
 
-def from_ids(ids: NDArray[np.integer]) -> dict[int, Edges]:
-    """The mask of each value but 0."""
+def from_ids(ids: NDArray[np.integer]) -> dict[int, Boundaries]:
+    """Returns the boundaries of each object in an image of ids, where 0 is the background."""
     flat = ids.ravel("F")
     bounds = np.concatenate(([0], np.flatnonzero(flat[1:] != flat[:-1]) + 1, [len(flat)]))
     runs, values = np.column_stack([bounds[:-1], bounds[1:]]), flat[bounds[:-1]]
     return {int(value): runs[values == value].ravel() for value in np.unique(values) if value}
 
 
-def to_bitmap(edges: Edges, height: int, width: int) -> NDArray[np.bool_]:
-    bounds = np.empty(len(edges) + 2, np.int64)
-    bounds[0], bounds[1:-1], bounds[-1] = 0, edges, height * width
-    values = np.zeros(len(edges) + 1, np.bool_)
+def to_bitmap(boundaries: Boundaries, height: int, width: int) -> NDArray[np.bool_]:
+    """Returns a mask as a boolean image [height, width]."""
+    bounds = np.empty(len(boundaries) + 2, np.int64)
+    bounds[0], bounds[1:-1], bounds[-1] = 0, boundaries, height * width
+    values = np.zeros(len(boundaries) + 1, np.bool_)
     values[1::2] = True
     return values.repeat(bounds[1:] - bounds[:-1]).reshape(width, height).T
 
 
-def to_counts(edges: Edges, height: int, width: int) -> NDArray[np.int64]:
-    bounds = np.concatenate(([0], edges, [height * width]))
+def to_counts(boundaries: Boundaries, height: int, width: int) -> NDArray[np.int64]:
+    """Returns a mask's run lengths as COCO lists them, starting with a run of background."""
+    bounds = np.concatenate(([0], boundaries, [height * width]))
     runs = bounds[1:] - bounds[:-1]
     return runs if runs[-1] else runs[:-1]
 
 
-def encode(edges: Edges, height: int, width: int) -> Rle:
-    return {"size": (height, width), "counts": _compress(to_counts(edges, height, width))}
+def encode(boundaries: Boundaries, height: int, width: int) -> Rle:
+    """Returns a mask in COCO's compressed form."""
+    return {"size": (height, width), "counts": _compress(to_counts(boundaries, height, width))}
 
 
-def decode(mask: Rle) -> Edges:
+def decode(mask: Rle) -> Boundaries:
+    """Returns the boundaries of a mask in COCO's compressed form."""
     return from_counts(mask["counts"], *mask["size"])
 
 
-def area(edges: Edges) -> int:
-    return int(edges[1::2].sum() - edges[0::2].sum())
+def area(boundaries: Boundaries) -> int:
+    """Counts the pixels of a mask."""
+    return int(boundaries[1::2].sum() - boundaries[0::2].sum())
 
 
-def bounding_box(edges: Edges, height: int) -> tuple[int, int, int, int]:
-    """(x, y, w, h), all zero for an empty mask."""
-    starts, ends = edges[0::2], edges[1::2]
+def bounding_box(boundaries: Boundaries, height: int) -> tuple[int, int, int, int]:
+    """Returns a mask's box as (x, y, w, h), which is all zero for an empty mask."""
+    starts, ends = boundaries[0::2], boundaries[1::2]
     filled = ends > starts
     if not filled.any():
         return 0, 0, 0, 0
@@ -214,19 +234,24 @@ def bounding_box(edges: Edges, height: int) -> tuple[int, int, int, int]:
     return int(left[0]), y1, int(right[-1] - left[0]) + 1, y2 - y1 + 1
 
 
-def within(edges: Edges, height: int, x: int, y: int, w: int, h: int) -> Edges:
-    """The part of a mask that lies inside a box."""
+def within(boundaries: Boundaries, height: int, x: int, y: int, w: int, h: int) -> Boundaries:
+    """Returns the part of a mask that lies inside a box."""
     tops = np.arange(x, x + w) * height + y
-    # A column's part has its own edges, after one at its top and before one at its bottom if the
-    # mask is on there.
-    first, last = edges.searchsorted(tops, "right"), edges.searchsorted(tops + h, "left")
-    rows = edges % height
-    inner = edges[(edges > tops[0]) & (edges < tops[-1] + h) & (rows > y) & (rows < y + h)]
+    # Each column keeps its inner boundaries, and gains one at the box's top and one at its bottom
+    # if the mask covers them.
+    first, last = boundaries.searchsorted(tops, "right"), boundaries.searchsorted(tops + h, "left")
+    rows = boundaries % height
+    inner = boundaries[
+        (boundaries > tops[0]) & (boundaries < tops[-1] + h) & (rows > y) & (rows < y + h)
+    ]
     return np.sort(np.concatenate([tops[first % 2 == 1], inner, tops[last % 2 == 1] + h]))
 
 
 def _compress(runs: NDArray[np.int64]) -> str:
-    """COCO's string: from the fourth on, each run less the one two back, in 5-bit groups."""
+    """Returns COCO's string for run lengths.
+
+    From the fourth on, each run is stored less the one two before it, in groups of 5 bits.
+    """
     values = runs.copy()
     values[3:] -= runs[1:-2]
     lengths = np.searchsorted(_GROUP_LIMITS, values ^ (values >> 63), side="right") + 1
@@ -238,7 +263,7 @@ def _compress(runs: NDArray[np.int64]) -> str:
 
 
 def _decompress(texts: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The runs of all the masks, and the bounds of each one's part of them."""
+    """Returns the run lengths of all the strings, and the offsets of each string's runs."""
     groups = np.frombuffer("".join(texts).encode(), np.uint8) - 48  # Lower letters wrap around.
     bounds = np.array([0, *map(len, texts)]).cumsum()
     if not all(texts) or groups.max() > 63 or groups[bounds[1:] - 1].max() > 31:

@@ -1,4 +1,4 @@
-"""Finds the tracks that a track may overlap, without a look at those that are elsewhere."""
+"""Finds the tracks that a track may overlap, by a sweep over their boxes."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from mmvis.masks.volumes import Volume
 
 
 class Sweep:
-    """The boxes of volumes over the same frames, from left to right and so from frame to frame."""
+    """Indexes the boxes of volumes over the same frames, sorted by frame and then by left side."""
 
     def __init__(self, volumes: Sequence[Volume]) -> None:
         areas = [volume.areas[volume.areas > 0] for volume in volumes]
@@ -20,7 +20,10 @@ class Sweep:
         self.reach = np.maximum.accumulate(self.boxes[2])  # No box up to here ends further right.
 
     def most_shared(self, volume: Volume) -> dict[int, float]:
-        """An upper bound of the pixels that it shares with each volume, where that is not 0."""
+        """Returns an upper bound on the pixels that a volume shares with each indexed one.
+
+        The keys are positions among the indexed volumes. Those with a bound of 0 are left out.
+        """
         boxes, areas = volume.boxes(), volume.areas[volume.areas > 0]
         first = self.reach.searchsorted(boxes[0], "right")
         counts = self.boxes[0].searchsorted(boxes[2]) - first
@@ -34,5 +37,5 @@ class Sweep:
 
 
 def _ranges(starts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The numbers from each start on, so many of each, end to end."""
+    """Concatenates `range(start, start + count)` for each start and count."""
     return np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)

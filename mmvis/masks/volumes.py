@@ -1,4 +1,4 @@
-"""A sequence of masks as one, with its frames laid end to end.
+"""Treats a sequence of masks as one mask, whose frames are laid end to end.
 
 Work on a whole track takes a few NumPy calls this way, rather than a few for each frame.
 """
@@ -18,13 +18,15 @@ Floats = NDArray[np.float64]
 
 
 class FaultyMask(ValueError):
+    """Reports a malformed mask, with the index of its frame."""
+
     def __init__(self, frame: int, cause: ValueError) -> None:
         super().__init__(str(cause))
         self.frame = frame
 
 
 class Patch(NamedTuple):
-    """The box around a mask that is not empty, and the runs down its columns."""
+    """Holds a mask that is not empty as its bounding box, and the runs down that box's columns."""
 
     x: int
     y: int
@@ -34,25 +36,31 @@ class Patch(NamedTuple):
     lengths: NDArray[np.int64]
 
     def columns(self) -> NDArray[np.uint8]:
-        """[width, height]"""
+        """Returns the box's pixels as 0 and 1, transposed: [width, height]."""
         return self.values.repeat(self.lengths).reshape(self.width, self.height)
 
 
 class Volume:
-    def __init__(self, edges: rle.Edges, bounds: NDArray[np.int64], height: int, width: int):
-        """Frame t has `edges[bounds[t] : bounds[t + 1]]`, shifted by t frames' pixels."""
-        self.edges, self.bounds, self.height, self.width = edges, bounds, height, width
+    """Holds masks of one size, such as a track's in successive frames, with each one's area."""
+
+    def __init__(
+        self, boundaries: rle.Boundaries, bounds: NDArray[np.int64], height: int, width: int
+    ):
+        """Takes frame t from `boundaries[bounds[t] : bounds[t + 1]]`, shifted by t frames."""
+        self.boundaries, self.bounds, self.height, self.width = boundaries, bounds, height, width
         self._filled = bounds[1:] > bounds[:-1]  # the frames that have runs
         self._first_runs = bounds[:-1][self._filled] // 2
         self.areas = np.zeros(len(bounds) - 1, np.int64)
-        self.areas[self._filled] = np.add.reduceat(edges[1::2] - edges[0::2], self._first_runs)
+        self.areas[self._filled] = np.add.reduceat(
+            boundaries[1::2] - boundaries[0::2], self._first_runs
+        )
         self.area = int(self.areas.sum())
 
     @classmethod
     def parse(cls, masks: Sequence[bytes | msgspec.Raw], height: int, width: int) -> Self:
-        """From JSON masks in any form. Raises FaultyMask for the first that is malformed."""
+        """Reads JSON masks in any form. Raises FaultyMask for the first that is malformed."""
         if texts := rle.texts_of(masks, height, width):
-            with suppress(ValueError):  # The slow way tells the frame.
+            with suppress(ValueError):  # Parsing one by one, below, names the frame.
                 return cls.decode(texts, height, width)
         frames = []
         for frame, mask in enumerate(masks):
@@ -63,57 +71,59 @@ class Volume:
         return cls.join(frames, height, width)
 
     @classmethod
-    def join(cls, masks: Sequence[rle.Edges], height: int, width: int) -> Self:
-        edges, bounds = np.concatenate([rle.EMPTY, *masks]), np.cumsum([0, *map(len, masks)])
+    def join(cls, masks: Sequence[rle.Boundaries], height: int, width: int) -> Self:
+        """Builds a volume from the boundaries of single masks."""
+        boundaries, bounds = np.concatenate([rle.EMPTY, *masks]), np.cumsum([0, *map(len, masks)])
         for frame, (start, end) in enumerate(pairwise(bounds.tolist())):
-            edges[start:end] += frame * height * width
-        return cls(edges, bounds, height, width)
+            boundaries[start:end] += frame * height * width
+        return cls(boundaries, bounds, height, width)
 
     @classmethod
     def decode(cls, texts: Sequence[str], height: int, width: int) -> Self:
-        """From one or more of COCO's strings."""
+        """Builds a volume from one or more of COCO's strings."""
         return cls(*rle.from_texts(texts, height, width), height, width)
 
     def patches(self) -> list[Patch | None]:
-        """Of each frame. None where it is empty."""
+        """Returns each frame's mask as a patch, or None where the mask is empty."""
         patches: list[Patch | None] = [None] * len(self.areas)
         frames, (left, top, right, bottom) = np.flatnonzero(self._filled), self._boxes()
         widths, heights = right - left, bottom - top
         ends, firsts = (widths * heights).cumsum(), self.bounds[frames]
         counts = self.bounds[frames + 1] - firsts
-        # The edges move to where they lie in the patches, if those are laid end to end.
-        columns = self.edges[0::2] // self.height
+        # The boundaries move to where they lie in the patches, if those are laid end to end.
+        columns = self.boundaries[0::2] // self.height
         shifts = columns * (heights - self.height).repeat(counts // 2)
         shifts += (ends - right * heights - top).repeat(counts // 2)
-        edges = np.insert(self.edges + shifts.repeat(2), firsts + counts, ends)
-        lengths = np.diff(edges, prepend=0)
+        boundaries = np.insert(self.boundaries + shifts.repeat(2), firsts + counts, ends)
+        lengths = np.diff(boundaries, prepend=0)
         values = (np.arange(counts.max(initial=0) + 1) % 2).astype(np.uint8)
         firsts, x = firsts + np.arange(len(frames)), left - frames * self.width
         rows = np.array([frames, self.areas[frames], firsts, counts + 1, x, top, widths, heights])
         for frame, area, first, runs, x, y, width, height in rows.T.tolist():
             if area:
-                own = lengths[first : first + runs]
-                patches[frame] = Patch(x, y, width, height, values[:runs], own)
+                of_patch = lengths[first : first + runs]
+                patches[frame] = Patch(x, y, width, height, values[:runs], of_patch)
         return patches
 
     def shared(self, other: Self) -> NDArray[np.int64]:
-        """The pixels that both have, in each frame."""
-        # Merged, the edges are those of the pixels that only one has. A stable sort is one merge.
-        edges = np.concatenate([self.edges, other.edges])
-        edges.sort(kind="stable")
-        lone = Volume(edges, self.bounds + other.bounds, self.height, self.width)
-        return (self.areas + other.areas - lone.areas) // 2
+        """Counts, for each frame, the pixels that this volume and another both cover."""
+        # Merged, the boundaries enclose the pixels that only one has. A stable sort is one merge.
+        boundaries = np.concatenate([self.boundaries, other.boundaries])
+        boundaries.sort(kind="stable")
+        unshared = Volume(boundaries, self.bounds + other.bounds, self.height, self.width)
+        return (self.areas + other.areas - unshared.areas) // 2
 
     def boxes(self) -> NDArray[np.int64]:
-        """[4, masks that are not empty]: left, top, right and bottom, with the frames side by side.
+        """Returns the left, top, right and bottom [4, N] of the N masks that are not empty.
 
-        A run of no pixels may widen its mask's box.
+        The frames lie side by side, so x grows by the width with each frame. A run of no pixels may
+        widen its mask's box.
         """
         return self._boxes()[:, self.areas[self._filled] > 0]
 
     def _boxes(self) -> NDArray[np.int64]:
-        """Of the masks that have runs."""
-        starts, ends, height = self.edges[0::2], self.edges[1::2], self.height
+        """Returns the same for all masks that have runs, even if those are empty."""
+        starts, ends, height = self.boundaries[0::2], self.boundaries[1::2], self.height
         first, last = self._first_runs, self.bounds[1:][self._filled] // 2 - 1
         # A product is several times as fast as a division, and with the half it is as exact.
         column_tops = ((starts + 0.5) * (1 / height)).astype(np.int64) * height
@@ -123,16 +133,16 @@ class Volume:
         top[bottom > height] = 0  # A run goes on in the next column.
         return np.array([left, top, right, np.minimum(bottom, height)])
 
-    def poses(self) -> Floats:
-        """[T, 3]: each mask's centroid (x, y) and orientation, or zeros if it is empty.
+    def centroids_and_orientations(self) -> Floats:
+        """Returns [T, 3]: each mask's centroid (x, y) and orientation, or zeros if it is empty.
 
         The orientation is that of the long axis, in degrees counter-clockwise from the x axis.
         """
-        starts, ends = self.edges[0::2], self.edges[1::2]
+        starts, ends = self.boundaries[0::2], self.boundaries[1::2]
         columns = starts // self.height
         if (ends > (columns + 1) * self.height).any():  # Cut the runs that span several columns.
             cuts = np.arange(len(self.areas) * self.width) * self.height
-            cuts = cuts[self.edges.searchsorted(cuts, "right") % 2 == 1]
+            cuts = cuts[self.boundaries.searchsorted(cuts, "right") % 2 == 1]
             starts, ends = (np.sort(np.concatenate([side, cuts])) for side in (starts, ends))
             columns = starts // self.height
         n, filled = (ends - starts).astype(np.float64), self.areas > 0
@@ -143,6 +153,6 @@ class Volume:
         mx, my, mxy, squares = np.add.reduceat(moments * n, firsts, 1) / self.areas[filled]
         excess = squares - mx * mx + my * my  # of x's variance
         angle = np.arctan2(2 * (mx * my - mxy).round(6) + 0.0, excess) / 2
-        poses = np.zeros((len(filled), 3))
-        poses[filled] = np.column_stack([mx, my, np.degrees(angle)])
-        return poses
+        rows = np.zeros((len(filled), 3))
+        rows[filled] = np.column_stack([mx, my, np.degrees(angle)])
+        return rows

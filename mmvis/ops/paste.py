@@ -75,7 +75,7 @@ class Paster:
 
 def _on_cpu(
     mask: Tensor, box: Tensor, window: Tensor, height: int, width: int, threshold: float
-) -> rle.Edges:
+) -> rle.Boundaries:
     rows, down = _stretch(box[1::2], window[1::2], height, mask.shape[0])
     columns, across = _stretch(box[0::2], window[0::2], width, mask.shape[1])
     if not len(rows) or not len(columns):

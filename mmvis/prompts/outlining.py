@@ -25,7 +25,7 @@ _AT_ONCE = 16  # masks of a whole frame
 
 
 class Outline(NamedTuple):
-    mask: rle.Edges
+    mask: rle.Boundaries
     confidence: float
 
 

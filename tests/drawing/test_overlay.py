@@ -30,7 +30,7 @@ def test_an_outline_leaves_the_object_as_it_is(x, y):
 def test_a_trail_has_its_length_and_breaks_at_a_gap():
     trails = Trails(5)
     for frame in range(8):
-        marks = trails.behind([] if frame == 4 else [square(20 * frame, 60)])
+        marks = trails.added_to([] if frame == 4 else [square(20 * frame, 60)])
     assert [line[:, 0].tolist() for line in marks[0].trail] == [[43, 63], [103, 123, 143]]
     row = (draw(GREY, marks) != 100).any(2)[62]
     assert row[[33, 53, 83, 113]].tolist() == [False, True, False, True]

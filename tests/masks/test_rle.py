@@ -23,12 +23,12 @@ def parse(mask, height=2, width=3):
 def test_against_pycocotools():
     for bitmap in bitmaps():
         theirs = coco.encode(np.asfortranarray(bitmap, np.uint8))
-        edges = rle.from_bitmap(bitmap)
-        encoded = rle.encode(edges, *bitmap.shape)
+        boundaries = rle.from_bitmap(bitmap)
+        encoded = rle.encode(boundaries, *bitmap.shape)
         assert encoded["counts"] == theirs["counts"].decode()
         assert np.array_equal(rle.to_bitmap(rle.decode(encoded), *bitmap.shape), bitmap)
-        assert rle.area(edges) == bitmap.sum()
-        assert list(rle.bounding_box(edges, len(bitmap))) == coco.toBbox(theirs).tolist()
+        assert rle.area(boundaries) == bitmap.sum()
+        assert list(rle.bounding_box(boundaries, len(bitmap))) == coco.toBbox(theirs).tolist()
 
 
 def test_the_part_within_a_box_and_the_masks_of_an_id_map():
@@ -40,19 +40,19 @@ def test_the_part_within_a_box_and_the_masks_of_an_id_map():
         ids[y : y + h, x : x + w] *= 2
         part = rle.within(rle.from_bitmap(bitmap), len(bitmap), x, y, w, h)
         assert np.array_equal(rle.to_bitmap(part, *bitmap.shape), ids == 2)
-        masks = {n: edges.tolist() for n, edges in rle.from_ids(ids).items()}
+        masks = {n: boundaries.tolist() for n, boundaries in rle.from_ids(ids).items()}
         assert masks == {n: rle.from_bitmap(ids == n).tolist() for n in (1, 2) if n in ids}
 
 
 @pytest.mark.parametrize("counts", [[2, 3, 1], "231", [2, 1, 0, 2, 1], [2.0, "3", 1]])
 def test_the_forms_of_one_mask(counts):
-    edges = parse({"size": [2, 3], "counts": counts})
-    assert rle.to_bitmap(edges, 2, 3).tolist() == [[0, 1, 1], [0, 1, 0]]
+    boundaries = parse({"size": [2, 3], "counts": counts})
+    assert rle.to_bitmap(boundaries, 2, 3).tolist() == [[0, 1, 1], [0, 1, 0]]
 
 
 def test_polygons_are_united_and_parts_without_area_dropped():
-    edges = parse([[0, 0, 4, 0, 4, 4, 0, 4], [1, 1, 9, 9], [2, 2, 6, 2, 6, 6, 2, 6]], 10, 10)
-    assert rle.area(edges) == 16 + 16 - 4
+    boundaries = parse([[0, 0, 4, 0, 4, 4, 0, 4], [1, 1, 9, 9], [2, 2, 6, 2, 6, 6, 2, 6]], 10, 10)
+    assert rle.area(boundaries) == 16 + 16 - 4
 
 
 @pytest.mark.parametrize(

@@ -58,8 +58,8 @@ def test_a_patch_is_the_bitmap_around_its_mask():
 
 @pytest.mark.parametrize("at", [0, 7, 10, 63])
 def test_a_run_of_no_pixels_adds_nothing_to_a_patch(at):
-    edges = np.array([at, at, *np.sort([at, at, 22, 25]) + 63])
-    nothing, patch = Volume(edges, np.array([0, 2, 6]), 7, 9).patches()
+    boundaries = np.array([at, at, *np.sort([at, at, 22, 25]) + 63])
+    nothing, patch = Volume(boundaries, np.array([0, 2, 6]), 7, 9).patches()
     assert nothing is None
     assert (np.argwhere(patch.columns()) + patch[:2]).tolist() == [[3, 1], [3, 2], [3, 3]]
 
@@ -99,19 +99,21 @@ def test_a_damaged_string_is_refused_by_frame_or_read_as_on_its_own():
     assert 100 < refused < 400
 
 
-def test_poses_against_opencv():
+def test_centroids_and_orientations_against_opencv():
     rng = np.random.default_rng(2)
     for _ in range(60):
         bitmaps, masks = random_track(rng, 4, *(size := rng.integers(2, 30, 2).tolist()))
-        for bitmap, pose in zip(bitmaps, parse(masks, *size).poses(), strict=True):
+        for bitmap, row in zip(
+            bitmaps, parse(masks, *size).centroids_and_orientations(), strict=True
+        ):
             if (m := cv2.moments(bitmap.astype(np.uint8)))["m00"]:
-                assert pose[:2] == pytest.approx(np.array([m["m10"], m["m01"]]) / m["m00"] + 0.5)
+                assert row[:2] == pytest.approx(np.array([m["m10"], m["m01"]]) / m["m00"] + 0.5)
                 spread = complex(m["mu20"] - m["mu02"], -2 * m["mu11"])
-                assert abs(spread) * np.exp(2j * np.radians(pose[2])) == pytest.approx(
+                assert abs(spread) * np.exp(2j * np.radians(row[2])) == pytest.approx(
                     spread, abs=0.01
                 )
     rising = rle.encode(rle.from_bitmap(np.eye(5, dtype=bool)[::-1]), 5, 5)
-    assert parse([rising], 5, 5).poses().tolist() == [[2.5, 2.5, 45]]
+    assert parse([rising], 5, 5).centroids_and_orientations().tolist() == [[2.5, 2.5, 45]]
 
 
 def test_a_malformed_mask_never_reaches_native_code(monkeypatch):

@@ -80,7 +80,7 @@ def _write_movie(reel: Reel, path: Path, style: Style, part: Excerpt) -> list[Im
         for shot in shots:
             if shot.number in frames:
                 marks = (panel.marks(shot.number) for panel in reel.panels)
-                yield next(places), shot, list(map(Trails.behind, trails, marks))
+                yield next(places), shot, list(map(Trails.added_to, trails, marks))
             if shot.number >= frames[-1]:
                 return
 

@@ -29,7 +29,7 @@ def overlay(
 
     def pictures(frames: Sequence[TrackedFrame]) -> list[Image]:
         orders = [
-            (x.image, trails.behind(marks_of(x, bool(style.trails))), caption_of(x.index, x.time))
+            (x.image, trails.added_to(marks_of(x, bool(style.trails))), caption_of(x.index, x.time))
             for x in frames
         ]
         return processes.call(_paint, orders, style)

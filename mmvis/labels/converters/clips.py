@@ -139,7 +139,7 @@ class Clip:
         identity: Hashable,
         category: str,
         frame: FrameKey,
-        mask: rle.Edges,
+        mask: rle.Boundaries,
         source_id: object,
         crowd: bool = False,
     ) -> None:
@@ -171,7 +171,7 @@ class Clip:
         objects = (instance for instance in self.instances.values() if not instance.crowd)
         return {frame for instance in objects for frame in (*instance.masks, *instance.prompts)}
 
-    def ignore(self, frame: FrameKey, region: rle.Edges) -> None:
+    def ignore(self, frame: FrameKey, region: rle.Boundaries) -> None:
         self._put(self.ignored, frame, region)
 
     def leave_out(self, reason: LeftOut, count: int = 1) -> None:
@@ -222,7 +222,7 @@ class Clip:
         shown = None if source_id is None else as_text(source_id)
         return self.instances.get(identity) or Instance(category, crowd, source_id=shown)
 
-    def _put(self, masks: Masks, frame: FrameKey, edges: rle.Edges) -> None:
+    def _put(self, masks: Masks, frame: FrameKey, edges: rle.Boundaries) -> None:
         if not rle.area(edges):
             self.leave_out(LeftOut.NO_PIXEL)
             return
@@ -236,7 +236,7 @@ class Clip:
             self.read += 1
         masks[frame] = self._mask(frame, edges)
 
-    def _mask(self, frame: FrameKey, edges: rle.Edges) -> Mask:
+    def _mask(self, frame: FrameKey, edges: rle.Boundaries) -> Mask:
         width, height = self.size_of(frame)
         counts = rle.encode(edges, height, width)["counts"]
         return Mask(counts, rle.bounding_box(edges, height), rle.area(edges))

@@ -29,7 +29,7 @@ _META_LEVELS = 4
 class IdMap(NamedTuple):
     file: Path
     size: Size
-    masks: dict[int, rle.Edges]
+    masks: dict[int, rle.Boundaries]
     mode: str  # Pillow's
 
 
@@ -84,7 +84,7 @@ def _read_id_map(file: Path, size: Size | None) -> IdMap:
 def read_mask_folder(source: Source, files: Sequence[Path], options: Options) -> Clip:
     """A frame that has no file was not labelled."""
     folder = source.path
-    names, clip, whites = ClassNames(folder, options), None, dict[str, rle.Edges]()
+    names, clip, whites = ClassNames(folder, options), None, dict[str, rle.Boundaries]()
     areas, palette = Counter[int](), False
     for file, size, masks, mode in read_id_maps(files):
         clip = clip or Clip(video_name(folder), source, size, stems(files))

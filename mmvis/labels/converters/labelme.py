@@ -86,7 +86,7 @@ def _image(file: Path, stated: str, chosen: Path | None) -> Path | None:
     return images.get(path.stem) or images.get(file.stem)
 
 
-def _outline(shape: _Shape, size: Size) -> rle.Edges | Prompt | None:
+def _outline(shape: _Shape, size: Size) -> rle.Boundaries | Prompt | None:
     kind, points = shape.shape_type or "polygon", shape.points
     if not np.isfinite(points).all():
         raise ValueError("a coordinate is not a finite number")

@@ -10,14 +10,14 @@ from mmvis.video.frames import Size
 _ELLIPSE_POINTS = 64
 
 
-def ellipse(centre: Point, radii: Point, degrees: float, size: Size) -> rle.Edges:
+def ellipse(centre: Point, radii: Point, degrees: float, size: Size) -> rle.Boundaries:
     around = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
     upright = radii[0] * np.cos(around) + 1j * radii[1] * np.sin(around)
     outline = upright * np.exp(1j * np.radians(degrees)) + complex(*centre)
     return rle.from_polygons([outline.view(np.float64).tolist()], *size[::-1])
 
 
-def placed(bitmap: NDArray[np.bool_], left: int, top: int, size: Size) -> rle.Edges:
+def placed(bitmap: NDArray[np.bool_], left: int, top: int, size: Size) -> rle.Boundaries:
     """A bitmap of a box, which may stick out of the frame."""
     x, y = (min(max(start, 0), side) for start, side in zip((left, top), size, strict=True))
     inside = bitmap[max(-top, 0) :, max(-left, 0) :][: size[1] - y, : size[0] - x]

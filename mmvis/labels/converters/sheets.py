@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class Shape(NamedTuple):
     label: str | None  # None for a region to ignore
     group: object  # None if it has none
-    outline: rle.Edges | Prompt | None
+    outline: rle.Boundaries | Prompt | None
 
 
 class Sheet(NamedTuple):

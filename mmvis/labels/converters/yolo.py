@@ -139,7 +139,7 @@ def _shapes(
     return shapes
 
 
-def _outline(numbers: list[float], size: Size, legend: _Legend) -> rle.Edges | Prompt:
+def _outline(numbers: list[float], size: Size, legend: _Legend) -> rle.Boundaries | Prompt:
     """A box by its centre and its sides, with or without a pose; or else a polygon."""
     count, each = legend.pose or (0, 2)
     if len(numbers) < 4 or (legend.pose and len(numbers) != 4 + count * each):

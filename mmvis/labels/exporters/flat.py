@@ -32,7 +32,7 @@ class _Flattener:
     def __init__(self) -> None:
         self.cut = self.hidden = 0
 
-    def frames(self, video: Video) -> Iterator[tuple[NDArray[np.int32], dict[int, rle.Edges]]]:
+    def frames(self, video: Video) -> Iterator[tuple[NDArray[np.int32], dict[int, rle.Boundaries]]]:
         """Each frame's objects by their numbers, as a map and as masks."""
         for here in each_frame(video):
             ids = np.zeros((video.height, video.width), np.int32, order="F")

@@ -14,7 +14,7 @@ from mmvis.masks import rle
 class Seen(NamedTuple):
     number: int  # of the track in its video, from 1, and 0 for a crowd
     track: Track
-    edges: rle.Edges
+    edges: rle.Boundaries
 
 
 def each_video(dataset: Dataset) -> Iterator[Video]:

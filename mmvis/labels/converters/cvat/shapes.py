@@ -26,7 +26,7 @@ def is_flat(polygon: Element) -> bool:
     return not is_outside(polygon) and polygon.get("points", "").count(",") < 3
 
 
-def mask_of(shape: Element, size: Size) -> rle.Edges:
+def mask_of(shape: Element, size: Size) -> rle.Boundaries:
     width, height = size
     if shape.tag == "mask":
         return _boxed_mask(shape, size)
@@ -57,7 +57,7 @@ def _points(shape: Element) -> list[Point]:
     return [*zip(numbers[::2], numbers[1::2], strict=True)]
 
 
-def _boxed_mask(shape: Element, size: Size) -> rle.Edges:
+def _boxed_mask(shape: Element, size: Size) -> rle.Boundaries:
     """Its runs go row by row inside a box, which may stick out of the frame."""
     names = ("left", "top", "width", "height")
     left, top, width, height = (whole_number(shape.get(name), name) for name in names)
