@@ -1,4 +1,4 @@
-// What follows a convolution, in one pass: its bias, a residual, and a ReLU.
+// Applies a convolution's bias, a residual and a ReLU in one pass.
 //
 // Maps are [cells, channels], where the cells run over images, rows and columns.
 
@@ -27,7 +27,7 @@ __device__ void forward(Pack<T>* map, const Pack<T>* bias, const Pack<T>* residu
   sum.add(1, bias[pack]);
 #pragma unroll
   for (int i = 0; i < kPack; ++i) {
-    if (relu && sum.sums[i] < 0) sum.sums[i] = 0;  // A NaN stays one.
+    if (relu && sum.sums[i] < 0) sum.sums[i] = 0;  // A NaN stays NaN.
   }
   map[index] = sum.rounded();
 }
@@ -79,7 +79,7 @@ __device__ void backward(const Pack<T>* __restrict__ gradient, const Pack<T>* __
   }
 }
 
-// The gradient of a coarse residual: each of its cells sums the 2x2 that it served.
+// Computes the gradient of a coarse residual: each of its cells sums the 2x2 that it served.
 template <typename T, typename Real>
 __device__ void coarsen(const Pack<T>* fine, Pack<T>* coarse, int cells, int packs, int width) {
   const unsigned index = blockIdx.x * kThreads + threadIdx.x;
@@ -92,8 +92,8 @@ __device__ void coarsen(const Pack<T>* fine, Pack<T>* coarse, int cells, int pac
   coarse[index] = sum.rounded();
 }
 
-// The bias, the ReLU and a 3x3 max-pool of stride 2. The first two keep the order of values, so
-// they are done after the pooling. A thread makes one pack of the result.
+// Applies the bias, the ReLU and a 3x3 max-pool of stride 2. The first two keep the order of values,
+// so they are done after the pooling. A thread makes one pack of the result.
 //
 // The map comes as [images, rows, columns, 2, 2, channels], with each 2x2 tile's last cell first.
 template <typename T, typename Real>

@@ -1,4 +1,4 @@
-// The assignment of least cost, by shortest augmenting paths (Jonker and Volgenant, 1987).
+// Finds the cheapest assignment by shortest augmenting paths (Jonker and Volgenant, 1987).
 
 constexpr int kWarp = 32, kMostColumns = 1024;
 enum State : char { kOpen, kScanned, kTaken };
@@ -27,7 +27,7 @@ extern "C" __global__ void assign(const float* costs, const long long* turns, lo
         distances[j] = far;
       }
 
-      // Dijkstra's search from the new row, until it meets a column without an owner.
+      // Dijkstra's search from the new row, until it meets a column that has no row.
       int row = start, nearest;
       double offset = 0, least;
       while (true) {

@@ -1,4 +1,4 @@
-// Boxes are (x1, y1, x2, y2) in the fields (x, y, z, w).
+// Measures the overlap of boxes, which are (x1, y1, x2, y2) in the fields (x, y, z, w).
 #pragma once
 
 // The areas whose ratio is two boxes' IoU.

@@ -1,9 +1,9 @@
-// From a head's scores and deltas to its best boxes, for the RPN and for the box head.
+// Turns a head's scores and deltas into its best boxes, for the RPN and for the box head.
 //
-// Each takes two launches. In the first, a block ranks, decodes and thins one group of one image: a
-// level, or a class. It leaves the group's boxes by falling score, and a score of minus infinity
-// in each place that holds no survivor. In the second, a block takes the best of an image's groups.
-// blockIdx.y is the image, and a block has a thread for each of kMostWanted places.
+// Each takes two launches. In the first, a block ranks, decodes and runs NMS on one group of one
+// image: a level, or a class. It leaves the group's boxes by falling score, and a score of minus
+// infinity in each place that holds no survivor. In the second, a block takes the best of an image's
+// groups. blockIdx.y is the image, and a block has a thread for each of kMostWanted places.
 
 #include "greedy.cuh"
 
@@ -17,7 +17,7 @@ __device__ float clamp(float x, float low, float high) {
   return x > high ? high : x;
 }
 
-// As BoxCoder in mmvis/model/rcnn/boxes.py, and rounded at the same places.
+// Decodes as BoxCoder in mmvis/model/rcnn/boxes.py, and rounds at the same places.
 struct Coder {
   float means[4], stds[4], least_growth, most_growth, margin;
 
@@ -89,9 +89,9 @@ KERNEL best_proposals(const float* scores, const float4* boxes, int size, int pl
   proposals[out] = place < count ? boxes[first + order[place]] : float4{};
 }
 
-// shares: [images, rois, classes + 1]. deltas, class_scores: [images, rois, classes]. proposals,
+// probs: [images, rois, classes + 1]. deltas, class_scores: [images, rois, classes]. proposals,
 // valid: [images, rois]. scores, boxes, origins: [images, classes, rois].
-KERNEL nms_classes(const float* shares, const float4* deltas, const float4* proposals,
+KERNEL nms_classes(const float* probs, const float4* deltas, const float4* proposals,
                     const bool* valid, const long long* sizes, const float2* scales, Coder coder,
                     float least_side, float least_score, float threshold, int rois,
                     float* class_scores, float* scores, float4* boxes, int* origins) {
@@ -107,7 +107,7 @@ KERNEL nms_classes(const float* shares, const float4* deltas, const float4* prop
   if (place < rois) {
     const long long row = blockIdx.y * rois + place;
     const bool usable = valid[row] && is_large(box_of(place), least_side);
-    own[place] = usable ? shares[row * (classes + 1) + label] : 0;
+    own[place] = usable ? probs[row * (classes + 1) + label] : 0;
     class_scores[row * classes + label] = own[place];
   }
   const int count = rank_best(own, rois, least_score, rois, order);

@@ -1,4 +1,4 @@
-// The two greedy choices of a detector. All threads of a block make each one together.
+// Implements NMS and top-k selection. All threads of a block run each one together.
 #pragma once
 
 #include "boxes.cuh"
@@ -11,13 +11,13 @@ __device__ bool overlaps(float4 a, float4 b, float threshold) {
   return areas.shared > 0 && areas.shared / areas.either > threshold;
 }
 
-// Non-maximum suppression of boxes in order of falling score. On entry `keep` marks the candidates,
+// Runs NMS on boxes in order of falling score. On entry `keep` marks the candidates,
 // on return the survivors.
 //
 // It goes in tiles of 32. A warp compares one box with the survivors of the earlier tiles and with
-// the better boxes of its own; then the first warp settles the tile, by operations on bits alone.
+// the better boxes of its own; then the first warp resolves the tile, by operations on bits alone.
 __device__ void suppress(const float4* boxes, bool* keep, int count, float threshold) {
-  __shared__ unsigned rivals[kWarp];  // A box that has fallen already is its own rival.
+  __shared__ unsigned rivals[kWarp];  // A box that is suppressed already lists itself.
   const int lane = threadIdx.x % kWarp;
   __syncthreads();
   for (int start = 0; start < count; start += kWarp) {
@@ -75,7 +75,7 @@ __device__ void for_each_key(const float* scores, int count, float floor, Visit 
 // many there are, or some number above `wanted` if any were left out.
 //
 // Histograms of one byte after another narrow down the least key until few enough reach it. Each of
-// those then counts its betters. The block needs at least kDigits threads.
+// those then counts the higher keys. The block needs at least kDigits threads.
 __device__ int rank_best(const float* scores, int count, float floor, int wanted, int* order) {
   __shared__ Key keys[kMostWanted + kSlack];
   __shared__ int histogram[kDigits], found, chosen_digit, chosen_above, chosen_reach;

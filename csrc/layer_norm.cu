@@ -1,4 +1,4 @@
-// Layer norm for inference. It can first add a branch to the stream that it normalises, reads
+// Computes a layer norm for inference. It can first add a residual branch to its input, reads
 // either precision, and writes what the next layer takes.
 
 #include "numbers.cuh"

@@ -1,4 +1,4 @@
-// Greedy non-maximum suppression of many independent groups of boxes in one launch.
+// Runs greedy non-maximum suppression of many independent groups of boxes in one launch.
 
 #include "greedy.cuh"
 

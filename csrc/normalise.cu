@@ -1,4 +1,4 @@
-// From a canvas of BGR bytes to the network's input, which is zero outside each frame.
+// Turns a canvas of BGR bytes into the network's input, which is zero outside each frame.
 
 #include "numbers.cuh"
 

@@ -1,4 +1,4 @@
-// Storage types and their conversions. They are spelt out so that no CUDA header is needed.
+// Defines the storage types and their conversions, so that no CUDA header is needed.
 #pragma once
 
 struct Half {

@@ -1,4 +1,4 @@
-// Between small maps as [maps, cells, channels] and as [maps, channels, cells].
+// Transposes small maps between [maps, cells, channels] and [maps, channels, cells].
 
 #include "numbers.cuh"
 
@@ -6,7 +6,7 @@ constexpr int kThreads = 256;
 constexpr int kMostCells = 64;
 constexpr int kPacks = 8;  // that a block takes of each cell
 
-// A block takes some channels of one map, and turns them in shared memory.
+// A block takes some channels of one map, and transposes them in shared memory.
 template <typename T>
 __device__ void planes(Pack<T>* by_cell, Pack<T>* by_channel, int cells, int packs, int back) {
   __shared__ Pack<T> slab[kPacks * kMostCells];

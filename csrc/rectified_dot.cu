@@ -1,4 +1,4 @@
-// The dot product of relu(x + bias) with a RoI's own weights, in each of its cells.
+// Computes the dot product of relu(x + bias) with a RoI's weights, in each of its cells.
 //
 // x is [rois, cells, channels], bias [channels] and weights [rois, channels]. blockIdx.x is the RoI.
 // Its warps take turns at the cells, and their lanes take the packs of channels.

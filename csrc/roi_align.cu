@@ -1,4 +1,4 @@
-// RoIAlign over all levels of a feature pyramid in one launch, forward and backward.
+// Runs RoIAlign over all levels of a feature pyramid in one launch, forward and backward.
 //
 // Maps are [images, height, width, channels] and pooled features [images, rois, bins, bins,
 // channels]. A box is in the cells of its own level, where cell i has its value at coordinate i.

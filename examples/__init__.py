@@ -1,1 +1,1 @@
-"""Parts that plug into mmvis from outside. docs/extending.md explains them."""
+"""Shows how to extend mmvis from outside. docs/extending.md explains these examples."""

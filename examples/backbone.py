@@ -1,4 +1,4 @@
-"""A backbone: a plain stack of convolutions, with batch norm and dropout.
+"""Defines a backbone: a plain stack of convolutions, with batch norm and dropout.
 
 model = dict(
     backbone=dict(_delete_=True, type="examples.backbone:PlainNet", width=16), pretrained=None
@@ -12,6 +12,8 @@ from torch import Tensor, nn
 
 
 class PlainNet(nn.Module):
+    """Halves the map and doubles its channels at each of four stages."""
+
     strides = (4, 8, 16, 32)
 
     def __init__(self, width: int = 32, dropout: float = 0.1) -> None:
@@ -24,6 +26,7 @@ class PlainNet(nn.Module):
         )
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        """Returns the four maps of normalised images [B, 3, H, W]."""
         x = self.stem(images)
         return [x := stage(x) for stage in self.stages]
 

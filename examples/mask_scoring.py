@@ -1,4 +1,4 @@
-"""A head with a loss of its own: it learns how good each mask is, and scales the score by that.
+"""Defines an extra head, which learns how good each mask is and scales the score by that.
 
 After Huang et al., "Mask Scoring R-CNN", CVPR 2019.
 
@@ -12,6 +12,8 @@ from mmvis import Detections, Regions, Targets
 
 
 class MaskIouHead(nn.Module):
+    """Predicts each mask's IoU with the truth from the mask and the region's features."""
+
     def __init__(self, channels: int, width: int = 256) -> None:
         super().__init__()
         self.layers = nn.Sequential(
@@ -24,12 +26,13 @@ class MaskIouHead(nn.Module):
         )
 
     def forward(self, regions: Regions) -> Tensor:
-        """Each mask's IoU with the truth, as this head expects it: [B, R]."""
+        """Returns the predicted IoU of each region's mask, [B, R]."""
         masks = nn.functional.max_pool2d(regions.mask_logits.detach().sigmoid(), 2)
         x = torch.cat([regions.features, masks[:, :, None]], 2).flatten(0, 1)
         return self.layers(x).float().sigmoid().view_as(regions.valid)
 
     def losses(self, regions: Regions, targets: Targets) -> dict[str, Tensor]:
+        """Returns the squared error of the predicted IoUs, and the mean true IoU for the log."""
         found, true = regions.mask_logits > 0, targets.masks > 0
         iou = (found & true).sum((2, 3)) / (found | true).sum((2, 3)).clamp(min=1)
         weights = regions.valid / regions.valid.sum().clamp(min=1)  # Padding counts for nothing.
@@ -39,6 +42,7 @@ class MaskIouHead(nn.Module):
         }
 
     def refine(self, regions: Regions, detections: Detections) -> Detections:
+        """Returns the detections with their scores multiplied by the predicted IoUs."""
         quality = self(regions)
         return detections._replace(
             scores=detections.scores * quality,

@@ -14,7 +14,7 @@ import onnxruntime
 
 
 def detect(model: str, video: str) -> Iterator[list[dict[str, Any]]]:
-    """The objects of each frame."""
+    """Yields the objects of each frame."""
     session = onnxruntime.InferenceSession(model)
     metadata = session.get_modelmeta().custom_metadata_map
     classes, threshold = json.loads(metadata["classes"]), json.loads(metadata["mask_threshold"])
@@ -37,7 +37,7 @@ def detect(model: str, video: str) -> Iterator[list[dict[str, Any]]]:
 
 
 def paste(found: dict[str, Any], i: int, shape: tuple[int, ...], threshold: float) -> Any:
-    """A small mask, stretched over its box and cut to its window."""
+    """Returns detection i's mask in the whole frame: stretched over its box, cut to its window."""
     small, box, window = found["masks"][i], found["mask_boxes"][i], found["mask_windows"][i]
     centres = np.indices(shape[:2])[::-1].transpose(1, 2, 0) + 0.5  # each pixel's (x, y)
     cells = (centres - box[:2]) / (box[2:] - box[:2]) * small.shape[::-1] - 0.5

@@ -1,4 +1,4 @@
-"""A tracker: each detection continues the nearest track, by the distance between box centres.
+"""Defines a tracker in which each detection continues the track with the nearest box centre.
 
 test_cfg = dict(tracker=dict(_delete_=True, type="examples.tracker:NearestCentre", reach=40))
 """
@@ -9,12 +9,15 @@ from mmvis import FrameDetections
 
 
 class NearestCentre:
+    """Links each detection to the nearest free track within `reach` pixels, or opens a new one."""
+
     def __init__(self, reach: float = 50) -> None:
         """A detection over `reach` pixels from every free track opens a new one."""
         self.reach = reach
         self.centres: dict[int, np.ndarray] = {}  # by track, as last seen
 
     def update(self, detections: FrameDetections) -> list[int]:
+        """Returns the track of each of a frame's detections."""
         centres = (detections.boxes[:, :2] + detections.boxes[:, 2:]) / 2
         tracks, free = [-1] * len(centres), dict(self.centres)
         for row in np.argsort(-detections.scores):

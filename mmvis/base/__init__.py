@@ -1,1 +1,1 @@
-"""What every other package needs: errors, limits, files, names and logs."""
+"""Provides what every other package needs: errors, limits, files, names and logs."""

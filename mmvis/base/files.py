@@ -1,4 +1,4 @@
-"""Reading files as people save them, and writing files whole or not at all."""
+"""Reads files as people save them, and writes files whole or not at all."""
 
 import errno
 import json
@@ -24,6 +24,7 @@ _PARTIAL = re.compile(r"\.(.+)\.[0-9a-f]{8}\.partial")
 
 
 def require_bounded(path: Path, size: int) -> None:
+    """Refuses a file whose `size` in bytes is above the limit."""
     if size > limits.FILE_BYTES:
         raise MmvisError(
             f"{path} has {size >> 30} GiB, and the limit is {limits.FILE_BYTES >> 30}. Split it."
@@ -31,7 +32,7 @@ def require_bounded(path: Path, size: int) -> None:
 
 
 def read_utf8(path: Path) -> bytes:
-    """A text file's content in UTF-8, whichever Unicode encoding it was saved in."""
+    """Returns a text file's content in UTF-8, whichever Unicode encoding it was saved in."""
     try:
         require_bounded(path, path.stat().st_size)
         content = path.read_bytes()
@@ -47,6 +48,7 @@ def read_utf8(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    """Returns a text file's content as a string."""
     try:
         return read_utf8(path).decode()
     except UnicodeError:
@@ -62,7 +64,7 @@ def _not_utf8(where: object) -> MmvisError:
 
 
 def read_head(path: Path) -> str:
-    """The start of a text file, from its first visible character."""
+    """Returns the start of a text file, from its first visible character."""
     try:
         with path.open("rb") as file:
             start = file.read(4096)
@@ -72,7 +74,7 @@ def read_head(path: Path) -> str:
 
 
 def parse_json(content: bytes | msgspec.Raw, kind: type[T], where: object) -> T:
-    """Parse JSON into `kind`. Numbers may be written as strings, and integers as floats."""
+    """Parses JSON into `kind`. Numbers may be written as strings, and integers as floats."""
     try:
         return msgspec.json.decode(content, type=kind, strict=False)
     except msgspec.ValidationError as error:
@@ -91,13 +93,14 @@ def parse_json(content: bytes | msgspec.Raw, kind: type[T], where: object) -> T:
 
 
 def write_error(path: Path, error: OSError) -> MmvisError:
+    """Returns the error to show when `path` could not be written."""
     full = error.errno in (errno.ENOSPC, errno.EDQUOT)
     remedy = "Free some space and run the command again" if full else "Choose another place"
     return MmvisError(f"Cannot write {path}: {error.strerror}. {remedy}.")
 
 
 def require_writable(folder: Path) -> None:
-    """Create the folder and prove that it takes files, before any long work depends on it."""
+    """Creates the folder and checks that it takes files, before any long work depends on it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -106,19 +109,19 @@ def require_writable(folder: Path) -> None:
 
 
 def partial_path(path: Path) -> Path:
-    """A new hidden name beside `path`, for what is not yet complete."""
+    """Returns a new hidden name beside `path`, for a file or folder that is not yet complete."""
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
 
 
 def partial_of(path: Path) -> str | None:
-    """The name that a `partial_path` was made for."""
+    """Returns the name that a `partial_path` was made for, or None for any other path."""
     found = _PARTIAL.fullmatch(path.name)
     return found[1] if found else None
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears at `path` only once it is complete and on the disk."""
+    """Yields an open file that appears at `path` only once it is complete and on the disk."""
     partial = partial_path(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -141,12 +144,13 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Writes a file atomically, in place of any that is there."""
     with atomic_write(path) as file:
         file.write(content)
 
 
 def link_or_copy(source: Path, target: Path) -> None:
-    """A hard link takes no space, where one is possible."""
+    """Makes `target` a hard link to `source`, or a copy where links are not possible."""
     try:
         os.link(source.resolve(), target)
     except OSError:
@@ -154,12 +158,12 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 
 def write_json(path: Path, value: object) -> None:
-    """Indented, for people to read."""
+    """Writes a value atomically as JSON, indented for people to read."""
     write_bytes(path, msgspec.json.format(msgspec.json.encode(spelt_out(value))))
 
 
 def spelt_out(value: object) -> object:
-    """With every path and name as text that JSON can hold."""
+    """Returns the value as plain data, with bytes that are not UTF-8 escaped in its strings."""
     plain = msgspec.to_builtins(value)
     if isinstance(plain, dict):
         return {as_text(key): spelt_out(item) for key, item in plain.items()}
@@ -169,13 +173,14 @@ def spelt_out(value: object) -> object:
 
 
 class Lines:
-    """A text file that grows by whole pieces, each of which outlives the process at once."""
+    """Appends text to a file without a buffer, so that a killed process loses none of it."""
 
     def __init__(self, path: Path, append: bool = False) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path, self.file = path, path.open("ab" if append else "wb", buffering=0)
 
     def add(self, text: str) -> None:
+        """Appends all of the text or, if writing fails, none of it."""
         rest = piece = as_text(text).encode()
         try:
             while rest:
@@ -186,11 +191,12 @@ class Lines:
             raise write_error(self.path, error) from None
 
     def sync(self) -> None:
-        """Make what has been added outlive the machine too."""
+        """Flushes the file to the disk, so that it survives a power cut too."""
         try:
             os.fsync(self.file.fileno())
         except OSError as error:
             raise write_error(self.path, error) from None
 
     def close(self) -> None:
+        """Closes the file."""
         self.file.close()

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """For a block that makes many lasting objects, as importing torch does.
+    """Pauses the garbage collector for a block that makes many lasting objects, as imports do.
 
-    The collector would look them all over again and again, which is a tenth of a command's start.
+    The collector would scan them again and again, which is a tenth of a command's start-up time.
     """
     if not gc.isenabled():
         yield
@@ -18,6 +18,6 @@ def uncollected() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.freeze()  # Together, these two count them all as old, without a look at any.
+        gc.freeze()  # Together, these two move them to the oldest generation without a scan.
         gc.unfreeze()
         gc.enable()

@@ -1,4 +1,4 @@
-"""Limits on input, far above real use, so that a faulty file is refused before it fills memory.
+"""Sets limits on input, far above real use, so that a faulty file cannot fill the memory.
 
 docs/data.md lists them.
 """
@@ -13,5 +13,6 @@ DEPTH = 100  # of XML elements
 
 
 def require_frame_size(width: int, height: int) -> None:
+    """Raises a ValueError unless both sides of a frame are within the limits."""
     if not (1 <= width <= SIDE and 1 <= height <= SIDE):
         raise ValueError(f"the frame size is {width}x{height}, and a side must be 1 to {SIDE}")

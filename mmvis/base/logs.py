@@ -1,4 +1,4 @@
-"""Where log lines and progress bars go."""
+"""Sends log lines and progress bars to the terminal, a notebook or a file."""
 
 import logging
 import sys
@@ -14,8 +14,8 @@ from mmvis.base.files import write_error
 from mmvis.base.names import as_text
 
 _logger = logging.getLogger("mmvis")
-_changing = threading.Lock()  # its handlers and its level
-_levels: dict[logging.Handler | None, int | str] = {}  # before any block, and of each open one
+_changing = threading.Lock()  # guards the logger's handlers and level
+_levels: dict[logging.Handler | None, int | str] = {}  # of each open block; None: before any
 _keepers = ContextVar[tuple[logging.Handler, ...]]("keepers", default=())
 
 
@@ -42,12 +42,15 @@ class _Kept(logging.Handler):
 
 class _File(logging.FileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
-        """Stay silent: the next checkpoint reports a full disk, once and clearly."""
+        """Ignores the error. The next checkpoint reports a full disk, once and clearly."""
 
 
 @contextmanager
 def _attached(handler: logging.Handler, level: str) -> Iterator[None]:
-    """The latest open block sets the level. Those of threads may end in any order."""
+    """Attaches a handler for the block. The latest block that is still open sets the level.
+
+    Blocks in different threads may end in any order.
+    """
     handler.setFormatter(_Format("%(asctime)s - %(levelname)s - %(message)s"))
     with _changing:
         if len(_levels) <= 1:
@@ -69,22 +72,24 @@ def _attached(handler: logging.Handler, level: str) -> Iterator[None]:
 
 @contextmanager
 def log_to_console() -> Iterator[None]:
+    """Prints the log on stderr during the block."""
     with _attached(_Console(), "INFO"):
         yield
 
 
 def log_to_notebook() -> AbstractContextManager[None]:
-    """In a notebook whose user has not set up any logging, the log shows under the cell."""
+    """Shows the log under a notebook's cell during the block, unless logging is set up."""
     return log_to_console() if _in_notebook() and not _logger.hasHandlers() else nullcontext()
 
 
 def _in_notebook() -> bool:
-    """Jupyter, Colab and VS Code all run ipykernel, whose stream redraws a bar as terminals do."""
+    """Returns whether stderr is ipykernel's, which Jupyter, Colab and VS Code all run."""
     return type(sys.stderr).__module__.startswith("ipykernel.")
 
 
 @contextmanager
 def log_to_file(path: Path, level: str) -> Iterator[None]:
+    """Appends the log to a file during the block."""
     try:
         handler = _File(path, encoding="utf-8")
     except OSError as error:
@@ -95,13 +100,17 @@ def log_to_file(path: Path, level: str) -> Iterator[None]:
 
 @contextmanager
 def quiet() -> Iterator[None]:
+    """Hides progress bars and all log lines but errors during the block."""
     with _attached(logging.NullHandler(), "ERROR"):
         yield
 
 
 @contextmanager
 def kept_warnings() -> Iterator[list[str]]:
-    """The warnings of the block and its loaders, which are logged even within `quiet`."""
+    """Yields a list that collects the warnings of the block and of its loader threads.
+
+    They are logged as well, even within `quiet`.
+    """
     level = logging.getLevelName(min(_logger.getEffectiveLevel(), logging.WARNING))
     with _attached(handler := _Kept(), level):
         before = _keepers.set((*_keepers.get(), handler))
@@ -112,7 +121,7 @@ def kept_warnings() -> Iterator[list[str]]:
 
 
 def progress_bar(title: str, total: int | None, unit: str, done: int = 0) -> tqdm:
-    """A bar with the time left. It shows on a terminal and in a notebook, never in a job's log."""
+    """Returns a progress bar, which shows on a terminal or in a notebook but not in a job's log."""
     unless_terminal = False if _in_notebook() else None
     scaled = unit == "B"
     return tqdm(
@@ -129,7 +138,7 @@ def progress_bar(title: str, total: int | None, unit: str, done: int = 0) -> tqd
 
 
 def rough_time(seconds: float) -> str:
-    """As in "about 12 minutes"."""
+    """Returns a duration in words, as in "about 12 minutes"."""
     if seconds < 90:
         return "about a minute" if seconds >= 45 else "under a minute"
     minutes = round(seconds / 60)

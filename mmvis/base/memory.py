@@ -1,14 +1,14 @@
-"""Has the C library reuse the memory of frames."""
+"""Makes the C library reuse the memory of freed frames."""
 
 import ctypes
 import platform
 
-# glibc's numbers for them
+# The numbers of mallopt's parameters, from glibc's malloc.h.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def keep_freed_memory() -> None:
-    """This holds for the whole process, so it is for commands alone.
+    """Makes glibc keep freed memory. It affects the whole process, so only commands call it.
 
     glibc hands a batch of freed frames back to the system, and the next batch then meets a page
     fault every 4 KB, which takes several times as long as converting its colours.
@@ -17,4 +17,4 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 2**25)  # the most that it allows, and more than a 4K frame
         mallopt(_TRIM_THRESHOLD, 2**30)
-        mallopt(_ARENA_MAX, 1)  # Or each thread would keep the most that it ever had.
+        mallopt(_ARENA_MAX, 1)  # Otherwise each thread would keep its peak.

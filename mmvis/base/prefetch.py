@@ -1,4 +1,4 @@
-"""Loading ahead of the network.
+"""Loads data in background threads, so that the network need not wait for it.
 
 The loaders are threads. OpenCV releases the interpreter lock while it decodes, and threads share
 one copy of the annotations, start at once and need no shared memory.
@@ -21,14 +21,17 @@ _MOST_THREADS = 16  # More would only queue for the interpreter lock.
 
 
 def loader_threads(minimum: int, cores: int, on_gpu: bool) -> int:
-    """A GPU needs all its rank's cores to feed it. On a CPU, the network needs them."""
+    """Returns how many threads should load data.
+
+    A GPU needs all its rank's cores to feed it. On a CPU, the network needs them.
+    """
     return max(minimum, min(cores - 1, _MOST_THREADS) if on_gpu else 0, 1)
 
 
 def prefetch(
     load: Callable[[Job], Result], jobs: Iterable[Job], threads: int, room: int | None = None
 ) -> Generator[Result, None, None]:
-    """`map(load, jobs)`, in order, with a few results made ahead: at most `room`, if given.
+    """Yields `map(load, jobs)` in order, while threads compute the next results, up to `room`.
 
     An error, of `load` or of `jobs`, is raised in its turn, after the results before it.
     """
@@ -47,19 +50,19 @@ def prefetch(
 
 
 def in_lists(items: Iterable[Job], size: int) -> Iterator[list[Job]]:
-    """The last list may be shorter."""
+    """Yields the items in lists of that size. The last list may be shorter."""
     remaining = iter(items)
     return iter(lambda: list(islice(remaining, size)), [])
 
 
 def read_ahead(items: Iterator[Job], size: int, room: int) -> Generator[list[Job], None, None]:
-    """The items in lists of that size, of which a thread of their own makes `room` ahead."""
+    """Yields the items in lists of that size, while a thread prepares the next `room` lists."""
     with closing(prefetch(lambda _: list(islice(items, size)), repeat(None), 1, room)) as lists:
         yield from iter(lists.__next__, [])
 
 
 def submit(pool: ThreadPoolExecutor, work: Callable[[Job], Result], job: Job) -> Future[Result]:
-    """The work runs in the caller's context, so its warnings are kept with the caller's."""
+    """Submits a job to run in the caller's context, so that `kept_warnings` sees its warnings."""
     try:
         return pool.submit(copy_context().run, work, job)
     except RuntimeError as error:

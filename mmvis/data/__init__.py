@@ -1,1 +1,1 @@
-"""Training samples: pairs and clips of frames, their augmentation, and batches."""
+"""Makes training samples: pairs and clips of frames, their augmentation, and batches."""

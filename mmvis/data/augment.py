@@ -1,4 +1,4 @@
-"""Draws the views of a training sample."""
+"""Draws the random crop, scale, flips and colours of a training sample."""
 
 import numpy as np
 from numpy.random import Generator
@@ -13,9 +13,9 @@ from mmvis.video.frames import Size
 def draw_views(
     frame_size: Size, split: TrainSplitConfig, transposed: bool, rng: Generator
 ) -> tuple[View, View, float]:
-    """The key frame's view, the reference frame's, and their scale.
+    """Draws the key frame's view and the reference frame's, and returns them with their scale.
 
-    They differ only in where their windows lie, as if the camera had moved.
+    The views differ only in where their windows lie, as if the camera had moved.
     """
     view, factor = _draw_view(frame_size, split, None, transposed, rng)
     corners, sides = [(0, 0), (0, 0)], view.window[2:]
@@ -28,7 +28,7 @@ def draw_views(
 def draw_clip_views(
     frame_size: Size, split: TrainSplitConfig, clips: ClipsConfig, transposed: bool, rng: Generator
 ) -> list[View]:
-    """A view for each frame. The window pans by up to `clips.shift` of the room around it."""
+    """Draws a view for each frame. The window pans by up to `clips.shift` of the room around it."""
     view, _ = _draw_view(frame_size, split, clips.crop, transposed, rng)
     sides = view.window[2:]
     start, target = rng.uniform(-0.5, np.subtract(frame_size, sides) + 0.5, (2, 2))
@@ -43,7 +43,7 @@ def _draw_view(
     transposed: bool,
     rng: Generator,
 ) -> tuple[View, float]:
-    """All that the frames of a sample share, and their scale. The window lies at the top left."""
+    """Draws the view that a sample's frames share, placed at the top left, and its scale."""
     mirrored = bool(rng.random() < split.flip_ratio)
     (long, short), *more = scales = split.scales
     if more:
@@ -64,6 +64,7 @@ def _draw_view(
 def jitter_boxes(
     boxes: NDArray[np.float64], shift: float, stretch: float, size: Size, rng: Generator
 ) -> NDArray[np.float64]:
+    """Returns the boxes, randomly shifted and stretched by up to those shares of their sides."""
     sides = boxes[:, 2:] - boxes[:, :2]
     centres = boxes[:, :2] + sides * (0.5 + rng.uniform(-shift, shift, sides.shape))
     half = sides * rng.uniform(1 - stretch, 1 + stretch, sides.shape) / 2

@@ -1,4 +1,4 @@
-"""Training pairs and clips, and the fixed-shape batches that they are packed into.
+"""Packs training pairs and clips into batches of fixed shapes.
 
 B samples, T frames a clip, G objects a sample (a capacity), E run boundaries (a capacity).
 Sizes are (width, height). Boxes are continuous (x1, y1, x2, y2) in the pixels of the frame's view.
@@ -28,7 +28,7 @@ LEAST_BOUNDARIES = 2**17
 
 @dataclass(frozen=True)
 class Pair:
-    """A key frame with its objects, and a reference frame of the same video with its boxes."""
+    """Holds a key frame with its objects, and a reference frame of its video with its boxes."""
 
     key: Frame | Jpeg
     reference: Frame | Jpeg
@@ -44,6 +44,11 @@ class Pair:
 
 
 class Batch(NamedTuple):
+    """Holds B training pairs as padded tensors, which the R-CNN's `losses` takes.
+
+    Each field's comment gives its shape, in the letters of this module's docstring.
+    """
+
     images: Tensor  # [2B, H, W, 3] uint8 BGR: the key frames, then the reference frames
     sizes: Tensor  # [B, 2], the part of the canvas that a pair fills; the rest is undefined
     extents: Tensor  # [B, 2], the same before resizing
@@ -64,7 +69,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Clip:
-    """Frames of one video in their order, and the objects that show in any."""
+    """Holds frames of one video in their order, and the objects that show in any."""
 
     frames: Sequence[Frame | Jpeg]
     frame_size: Size  # as stored
@@ -75,7 +80,7 @@ class Clip:
 
 
 class ClipBatch(NamedTuple):
-    """The fields that Batch has too mean the same here."""
+    """Holds B training clips as padded tensors. Fields that Batch also has mean the same here."""
 
     images: Tensor  # [B, T, H, W, 3]
     sizes: Tensor
@@ -93,7 +98,7 @@ AnyBatch = Batch | ClipBatch
 
 
 def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None = None) -> Batch:
-    """For a `gpu`, each tensor is pinned or already there."""
+    """Packs pairs into a batch. For a `gpu`, each tensor is pinned or already there."""
     tensor = partial(_tensor, pin=gpu is not None)
     sizes = np.array([pair.key.shape[1::-1] for pair in pairs])
     frames = [pair.key for pair in pairs] + [pair.reference for pair in pairs]
@@ -134,6 +139,7 @@ def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None =
 
 
 def collate_clips(clips: Sequence[Clip], size_divisor: int, gpu: torch.device | None) -> ClipBatch:
+    """Packs clips into a batch. For a `gpu`, each tensor is pinned or already there."""
     tensor = partial(_tensor, pin=gpu is not None)
     views = [clip.views[0] for clip in clips]
     sizes = np.array([view.size for view in views])
@@ -168,14 +174,14 @@ def collate_clips(clips: Sequence[Clip], size_divisor: int, gpu: torch.device | 
 
 
 class _MaskLine:
-    """Masks as one list of boundaries, as if their frames were laid end to end."""
+    """Joins masks into one list of run boundaries, as if their frames were laid end to end."""
 
     def __init__(self) -> None:
         self.parts: list[rle.Boundaries] = []
         self.length = 0  # in pixels
 
     def add(self, mask: rle.Boundaries, frame_size: Size) -> int:
-        """Return where its frame starts."""
+        """Appends a mask, and returns where its frame starts."""
         start, self.length = self.length, self.length + frame_size[0] * frame_size[1]
         self.parts.append(mask + start)
         return start
@@ -202,6 +208,7 @@ def _canvas(sizes: NDArray[np.int64], size_divisor: int) -> Size:
 
 
 def round_up(size: Sequence[int] | NDArray[np.int64], step: int) -> Size:
+    """Rounds both sides of a size up to multiples of `step`."""
     return -(-int(size[0]) // step) * step, -(-int(size[1]) // step) * step
 
 

@@ -17,7 +17,7 @@ from mmvis.labels.dataset import Dataset
 
 
 class Clips(Sampler[Clip]):
-    """`antialias` is the geometry's rule for shrinking frames."""
+    """Samples clips for VidEoMT. `antialias` is the geometry's rule for shrinking frames."""
 
     unit = "clip"
 
@@ -29,6 +29,7 @@ class Clips(Sampler[Clip]):
         self.settings, self.antialias = config.train.clips, antialias
 
     def draft(self, source: TrainingVideo, key: int, turned: bool, rng: Generator) -> Draft[Clip]:
+        """Draws the frames, views and labels of a clip around a key frame."""
         video, frame_size = source.video, (source.video.width, source.video.height)
         if video.picture:
             motions = draw_motions(frame_size, self.split.pictures, self.settings.frames, rng)
@@ -51,13 +52,15 @@ class Clips(Sampler[Clip]):
         )
 
     def augment(self, sample: Clip) -> Clip:
+        """Passes a clip through the user's augmentations."""
         return augmented_clip(sample, self.augmentations)
 
     def collate(self, samples: Sequence[Clip], gpu: torch.device | None = None) -> ClipBatch:
+        """Packs clips into a batch."""
         return collate_clips(samples, self.split.size_divisor, gpu)
 
     def _frames_around(self, key: int, source: TrainingVideo, rng: Generator) -> list[int]:
-        """Evenly spaced among the labelled frames. A short video repeats some, in their order."""
+        """Draws evenly spaced labelled frames. A short video repeats some, in their order."""
         pool = np.union1d(source.usable, source.empty) if self.split.with_empty else source.usable
         count, most = self.settings.frames, self.settings.max_gap or int(source.video.picture)
         gap = most and int(rng.integers(most)) + 1

@@ -22,7 +22,7 @@ from mmvis.video.planes import Planes
 
 @dataclass(frozen=True)
 class Jpeg:
-    """A frame that is left encoded for the GPU, with what is to become of it."""
+    """Holds a frame that is left encoded for the GPU, and the view to take of it."""
 
     path: Path
     content: NDArray[np.uint8]
@@ -30,39 +30,43 @@ class Jpeg:
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """Returns the shape that the frame will have once it is decoded and resized."""
         return self.view.size[1], self.view.size[0], 3
 
     def decode(self) -> Frame:
+        """Decodes and resizes the frame on the CPU instead."""
         return self.view.pixels(decode_image(self.path, self.content))
 
 
 @dataclass(frozen=True)
 class Unresized:
-    """A decoded frame that the GPU is to resize."""
+    """Holds a decoded frame that the GPU is to resize."""
 
     frame: Frame
     view: View
 
     def decode(self) -> Frame:
+        """Resizes the frame on the CPU instead."""
         return self.view.pixels(self.frame)
 
 
 @dataclass(frozen=True)
 class Unconverted:
-    """A video's frame that the GPU is to convert to BGR, and to resize."""
+    """Holds a video's frame that the GPU is to convert to BGR, and to resize."""
 
     planes: Planes
     load: Callable[[], Frame]
     view: View
 
     def decode(self) -> Frame:
+        """Converts and resizes the frame on the CPU instead."""
         return self.view.pixels(self.load())
 
 
 def load_frame(
     path: Path, frame_size: Size, view: View, defer: bool = False, scales: Scales | None = None
 ) -> Frame | Jpeg:
-    """The frame as the network takes it. With `defer`, a plain JPEG stays encoded.
+    """Returns the frame as the network takes it. With `defer`, a plain JPEG stays encoded.
 
     `scales` is as for `read_frame`.
     """

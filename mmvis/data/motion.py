@@ -19,16 +19,20 @@ _CENTRES = (0.4, 0.6)  # of each side, to turn and scale about
 
 
 class Motion(NamedTuple):
-    """The frame keeps its size. Pixels and masks are both read bilinearly, so they stay aligned."""
+    """Warps a picture and its masks by an affine map, within a frame of the same size.
+
+    Pixels and masks are both read bilinearly, so they stay aligned.
+    """
 
     matrix: NDArray[np.float64]  # [2, 3], from a pixel's indices (x, y, 1) to its new ones
 
     def pixels(self, frame: Frame) -> Frame:
+        """Returns the warped picture."""
         moved = cv2.warpAffine(frame, self.matrix, frame.shape[1::-1], borderValue=_GREY)
         return np.asarray(moved, np.uint8)
 
     def mask(self, boundaries: rle.Boundaries, size: Size) -> rle.Boundaries:
-        """Only the columns that the object spans are drawn, since most objects are small."""
+        """Returns the warped mask. For speed, only the columns that the object spans are drawn."""
         height = size[1]
         x, y, w, h = rle.bounding_box(boundaries, height)
         corners = np.array([(a, b, 1) for a in (x - 1, x + w) for b in (y - 1, y + h)])
@@ -46,7 +50,7 @@ class Motion(NamedTuple):
 
 
 def draw_motions(size: Size, settings: PicturesConfig, count: int, rng: Generator) -> list[Motion]:
-    """A steady course: angle, scale and place each only rise or only fall."""
+    """Draws `count` motions in which angle, scale and place each only rise or only fall."""
     courses = np.sort(rng.uniform(-1, 1, (count, 4)), 0) * rng.choice((-1, 1), 4)
     centre, motions = rng.uniform(*_CENTRES, 2) * size - 0.5, []
     for turn, zoom, *shift in courses.tolist():
@@ -58,7 +62,10 @@ def draw_motions(size: Size, settings: PicturesConfig, count: int, rng: Generato
 
 
 def moved_track(track: Track, picture: Video, motions: list[Motion | None]) -> Track:
-    """With a mask for each motion that leaves some of the object. None leaves it where it is."""
+    """Returns the track with a mask for each motion that leaves some of the object in the frame.
+
+    A motion of None leaves the object where it is.
+    """
     size, still = (picture.width, picture.height), picture.edges(track.masks[0])
     masks = (motion.mask(still, size) if motion else still for motion in motions)
     shown = {frame: boundaries for frame, boundaries in enumerate(masks) if len(boundaries)}

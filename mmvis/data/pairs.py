@@ -17,7 +17,7 @@ from mmvis.labels.dataset import Dataset
 
 
 class Pairs(Sampler[Pair]):
-    """`inclusive` is the geometry's rule for scaling boxes."""
+    """Samples pairs for the R-CNN. `inclusive` is the geometry's rule for scaling boxes."""
 
     unit = "pair"
 
@@ -28,6 +28,7 @@ class Pairs(Sampler[Pair]):
         self.inclusive = inclusive
 
     def draft(self, source: TrainingVideo, key: int, turned: bool, rng: Generator) -> Draft[Pair]:
+        """Draws a reference frame for a key frame, with the views and labels of both."""
         video, frame_size = source.video, (source.video.width, source.video.height)
         if video.picture:
             source = source.moved([None, *draw_motions(frame_size, self.split.pictures, 1, rng)])
@@ -56,7 +57,9 @@ class Pairs(Sampler[Pair]):
         return Draft([source.frame(key, view), source.frame(reference, reference_view)], finish)
 
     def augment(self, sample: Pair) -> Pair:
+        """Passes a pair through the user's augmentations."""
         return augmented(sample, self.augmentations)
 
     def collate(self, samples: Sequence[Pair], gpu: torch.device | None = None) -> Batch:
+        """Packs pairs into a batch."""
         return collate(samples, self.split.size_divisor, gpu)

@@ -25,22 +25,22 @@ from mmvis.video.frames import BadFrames, Frame, Scales, read_frame
 
 S = TypeVar("S")
 
-_DRAWS = 1000  # of a replacement for an unreadable sample
+_DRAWS = 1000  # attempts to replace an unreadable sample
 
 
 class Draft(NamedTuple, Generic[S]):
-    """A sample but for its pixels."""
+    """Holds a sample whose pixels are still to be loaded."""
 
     frames: list[FrameToLoad]
-    finish: Callable[..., S]  # given their pixels
+    finish: Callable[..., S]  # makes the sample from the frames' pixels
 
 
 class _Group(NamedTuple):
-    """The keys that may share a batch."""
+    """Holds the key frames that may share a batch."""
 
     frames: NDArray[np.int64]
     pictures: NDArray[np.int64]
-    drawn: int  # of the pictures, in an epoch
+    drawn: int  # how many of the pictures an epoch uses
 
     def epoch(self, rng: Generator) -> NDArray[np.int64]:
         if not self.drawn:
@@ -56,7 +56,7 @@ def _pictures_drawn(still: NDArray[np.bool_], group: NDArray[np.bool_], share: f
 
 
 class Sampler(ABC, Generic[S]):
-    """Every frame with an object is the key frame of a sample once an epoch.
+    """Draws the batches of each epoch, in which every frame with an object is a key frame once.
 
     So is every picture, unless pictures have a share: then each epoch draws as many as make it up.
     Several data sets share classes by name.
@@ -91,11 +91,11 @@ class Sampler(ABC, Generic[S]):
         self.drafting = threading.Lock()
 
     def __len__(self) -> int:
-        """Batches in an epoch."""
+        """Returns the number of batches in an epoch."""
         return len(self.plan(0))
 
     def load(self, epoch: int, index: int, defer: bool = False) -> list[S]:
-        """Many threads may call this. `defer` is as for `load_frame`."""
+        """Loads the samples of one batch. It is thread-safe. `defer` is as for `load_frame`."""
         # Drafting is a thousand small NumPy calls. Threads that did it side by side would pass the
         # interpreter lock around at each one, and keep it from the thread that feeds the GPU.
         with self.drafting:
@@ -112,21 +112,23 @@ class Sampler(ABC, Generic[S]):
         return list(map(self.augment, samples)) if self.augmentations else samples
 
     def videos(self, epoch: int, index: int) -> list[str]:
+        """Returns the name of each sample's video in one batch."""
         return [self.keys[key][0].video.name for key in self.plan(epoch)[index]]
 
     @abstractmethod
-    def draft(self, source: TrainingVideo, key: int, turned: bool, rng: Generator) -> Draft[S]: ...
+    def draft(self, source: TrainingVideo, key: int, turned: bool, rng: Generator) -> Draft[S]:
+        """Draws a sample for a key frame, without its pixels. `turned` transposes the frames."""
 
     @abstractmethod
     def augment(self, sample: S) -> S:
-        """Through the user's own augmentations."""
+        """Passes a sample through the user's augmentations."""
 
     @abstractmethod
     def collate(self, samples: Sequence[S], gpu: torch.device | None = None) -> AnyBatch:
-        """For a `gpu`, each tensor is pinned or already there."""
+        """Packs samples into a batch. For a `gpu`, each tensor is pinned or already there."""
 
     def _plan(self, epoch: int) -> NDArray[np.int64]:
-        """[batches, batch size] of key frames. Repeats fill each group's last batch."""
+        """Returns an epoch's key frames [batches, batch size]. Repeats fill any short batch."""
         rng = default_rng([self.seed, epoch, 0])
         batches = [
             np.resize(keys, (-(-len(keys) // self.batch_size), self.batch_size))
@@ -135,7 +137,7 @@ class Sampler(ABC, Generic[S]):
         return rng.permutation(np.concatenate(batches))
 
     def _read(self, draft: Draft[S], defer: bool) -> S | None:
-        """None if a frame is unreadable."""
+        """Loads a draft's pixels and returns the sample, or None if a frame is unreadable."""
         images, moving = list[Frame | Jpeg](), any(frame.motion for frame in draft.frames)
         picture = cache(partial(read_frame, scales=self.scales)) if moving else None
         for path, frame_size, view, motion in draft.frames:

@@ -1,4 +1,4 @@
-"""A training pair or clip as plain arrays, for a user's own augmentation."""
+"""Hands a training pair or clip to a user's augmentations as plain arrays."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,7 +18,11 @@ from mmvis.video.frames import Frame, Size
 
 
 class Sample(NamedTuple):
-    """A key frame with N objects, and another frame of its video with R, both resized."""
+    """Holds a key frame with N objects and another frame of its video with R, both resized.
+
+    An augmentation for MaskTrack R-CNN takes one and returns one. The comments give the fields'
+    shapes.
+    """
 
     image: Frame  # [H, W, 3] uint8 BGR
     boxes: NDArray[np.float64]  # [N, 4] as (x1, y1, x2, y2)
@@ -30,7 +34,10 @@ class Sample(NamedTuple):
 
 
 class ClipSample(NamedTuple):
-    """T resized frames of a video, and the N objects that show in any."""
+    """Holds T resized frames of a video, and the N objects that show in any.
+
+    An augmentation for VidEoMT takes one and returns one. The comments give the fields' shapes.
+    """
 
     images: Frame  # [T, H, W, 3] uint8 BGR
     labels: NDArray[np.int64]  # [N]
@@ -41,11 +48,22 @@ S = TypeVar("S", Sample, ClipSample)
 
 
 class Augmentation(Protocol[S]):
+    """Changes a training sample at random. `data.train.augmentations` names such classes."""
+
     def __call__(self, sample: S, rng: Generator) -> S:
-        """Several threads call this at once. A run repeats only if `rng` is all its chance."""
+        """Augments one sample. Several threads call this at once.
+
+        Args:
+            sample: a Sample or, for VidEoMT, a ClipSample.
+            rng: the only source of randomness that lets a run be repeated and continued.
+
+        Returns:
+            A sample of the same type.
+        """
 
 
 def augmented(pair: Pair, augmentations: Sequence[Augmentation[Sample]]) -> Pair:
+    """Returns the pair after the augmentations, whose results are checked."""
     sample = _apply(augmentations, _to_sample(pair), pair.seed, _fault)
     size = sample.image.shape[1], sample.image.shape[0]
     return replace(
@@ -63,6 +81,7 @@ def augmented(pair: Pair, augmentations: Sequence[Augmentation[Sample]]) -> Pair
 
 
 def augmented_clip(clip: Clip, augmentations: Sequence[Augmentation[ClipSample]]) -> Clip:
+    """Returns the clip after the augmentations, whose results are checked."""
     images = np.array(clip.frames)
     masks = np.zeros((len(images), len(clip.labels), *images.shape[1:3]), bool)
     for time, view in enumerate(clip.views):

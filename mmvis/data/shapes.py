@@ -1,4 +1,4 @@
-"""Generated videos of coloured shapes that cross, as a YouTube-VIS data set.
+"""Generates videos of coloured shapes that cross, as a YouTube-VIS data set.
 
 Each video has two objects of one class that swap sides, so that only their colours tell them
 apart, and sometimes a third object of any class.
@@ -35,7 +35,7 @@ _ZONES = b"""{
 
 
 class Painted(NamedTuple):
-    """A generated video."""
+    """Holds a generated video and its labels."""
 
     images: NDArray[np.uint8]  # [T, H, W, 3]
     labels: list[int]
@@ -43,14 +43,14 @@ class Painted(NamedTuple):
 
 
 def generate(root: Path, train: int = 120, valid: int = 30, seed: int = 0) -> None:
-    """Write that many videos of each split under `root`."""
+    """Writes that many videos of each split under `root`."""
     for number, (split, count) in enumerate((("train", train), ("valid", valid))):
         scenes = (_video(np.random.default_rng([seed, number, n + 1])) for n in range(count))
         write_split(root, split, list(CORNERS), scenes)
 
 
 def write_split(root: Path, split: str, classes: list[str], scenes: Iterable[Painted]) -> None:
-    """In YouTube-VIS 2019's layout."""
+    """Writes the frames and the annotation file of one split, in YouTube-VIS 2019's layout."""
     videos: list[dict[str, Any]] = []
     tracks: list[dict[str, Any]] = []
     for id_, (images, labels, id_maps) in enumerate(scenes, 1):
@@ -73,7 +73,7 @@ def write_split(root: Path, split: str, classes: list[str], scenes: Iterable[Pai
 
 
 def generate_example(root: Path, clips: int = 40, seed: int = 0) -> None:
-    """Write what a user might have: video files, PNG masks of every third frame, and new footage.
+    """Writes what a user might have: videos, PNG masks of every third frame, and new footage.
 
     All objects count as one class here.
     """

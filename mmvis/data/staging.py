@@ -1,4 +1,4 @@
-"""Copies a data set's frames to a node's own disk."""
+"""Copies a data set's frames to a node's local disk."""
 
 import logging
 import shutil
@@ -20,7 +20,7 @@ _THREADS = 16  # A cluster's file system answers slowly, but answers many at onc
 
 
 def staged(dataset: Dataset, scratch: Path, copy: bool) -> Dataset:
-    """The data set with its frames under `scratch`. One rank of each node should `copy`."""
+    """Returns the data set with its frames under `scratch`. One rank of each node should `copy`."""
     root = scratch / f"mmvis-{dataset.annotations.checksum:08x}"
     scales = Scales()
 
@@ -44,7 +44,10 @@ def staged(dataset: Dataset, scratch: Path, copy: bool) -> Dataset:
 
 
 def _copy(source: Path, target: Path, frame_size: Size, scales: Scales) -> None:
-    """A deep frame is scaled now, since its range depends on files that may stay behind."""
+    """Copies a frame. One of high bit depth is scaled to 8 bits now.
+
+    Its range depends on other files of its folder, which may not be copied.
+    """
     with suppress(FrameError):  # Whoever reads the copy reports it.
         if has_high_bit_depth(source):
             _, content = cv2.imencode(".png", read_frame(source, frame_size, scales))

@@ -9,7 +9,7 @@ _STRIDE = 2
 
 
 def draw_masks(batch: ClipBatch) -> Tensor:
-    """[B, T, G, H / 2, W / 2] of 0 and 1. Each cell has the stored pixel below its centre."""
+    """Returns masks [B, T, G, H / 2, W / 2] of 0 and 1, sampled at each cell's centre."""
     height, width = batch.images.shape[2:4]
     centres = torch.arange(_STRIDE / 2, max(height, width), _STRIDE, device=batch.sizes.device)
     shares = centres / batch.sizes[..., None]  # [B, axis, cells], of the view

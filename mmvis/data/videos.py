@@ -1,4 +1,4 @@
-"""The labels of each video, arranged for drawing training samples."""
+"""Arranges the labels of each video for drawing training samples."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +19,8 @@ from mmvis.video.frames import Size
 
 
 class FrameToLoad(NamedTuple):
+    """Names a frame's file and size, and the transforms to apply to it."""
+
     path: Path
     size: Size
     view: View
@@ -26,7 +28,7 @@ class FrameToLoad(NamedTuple):
 
 
 class _VisibleBoxes(NamedTuple):
-    """A row for each track in each frame that shows it, by track."""
+    """Holds a row for each track in each frame that shows it, ordered by track."""
 
     tracks: NDArray[np.int64]
     frames: NDArray[np.int64]
@@ -44,7 +46,7 @@ class _VisibleBoxes(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingVideo:
-    """The part of a video that trains: its non-crowd tracks, and the frames that show any.
+    """Holds the part of a video that trains: its non-crowd tracks, and the frames that show any.
 
     In its `empty` frames nothing is labelled, not even a crowd.
     """
@@ -60,7 +62,7 @@ class TrainingVideo:
     motions: Sequence[Motion | None] = ()  # of each frame, if they are made from a picture
 
     def moved(self, motions: list[Motion | None]) -> Self:
-        """A picture as a video, with a frame for each motion."""
+        """Returns a picture as a video, with a frame for each motion."""
         tracks = [moved_track(track, self.video, motions) for track in self.tracks]
         return replace(
             self,
@@ -72,12 +74,13 @@ class TrainingVideo:
         )
 
     def frame(self, frame: int, view: View) -> FrameToLoad:
+        """Returns what it takes to load that frame in that view."""
         video, motion = self.video, self.motions[frame] if self.motions else None
         name = video.file_names[0 if self.motions else frame]
         return FrameToLoad(self.image_root / name, (video.width, video.height), view, motion)
 
     def seen_in(self, frame: int, view: View) -> tuple[list[int], NDArray[np.float64]]:
-        """The tracks that show in the view's window, and their boxes there as (x, y, w, h)."""
+        """Returns the tracks that show in the view's window, and their (x, y, w, h) boxes there."""
         here = self.visible.frames == frame
         tracks, boxes = self.visible.tracks[here].tolist(), self.visible.boxes[here]
         video, (x, y, width, height) = self.video, view.window
@@ -93,6 +96,7 @@ class TrainingVideo:
 
 
 def class_names(datasets: Sequence[Dataset]) -> list[str]:
+    """Returns the class names of the data sets, each once, in the order in which they appear."""
     names = (name for dataset in datasets for name in dataset.annotations.categories.values())
     return list(dict.fromkeys(names))
 
@@ -100,6 +104,7 @@ def class_names(datasets: Sequence[Dataset]) -> list[str]:
 def training_videos(
     dataset: Dataset, classes: list[str], numbers: Iterator[int]
 ) -> list[TrainingVideo]:
+    """Returns a data set's videos, numbered from `numbers`, or refuses if none has an object."""
     annotations = dataset.annotations
     label_of = {id_: classes.index(name) for id_, name in annotations.categories.items()}
     videos = []

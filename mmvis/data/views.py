@@ -1,4 +1,4 @@
-"""How the network sees a frame. Pixels, boxes and masks all follow from one View."""
+"""Defines how the network sees a frame. Pixels, boxes and masks all follow from one View."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ Window = tuple[int, int, int, int]  # (x, y, width, height)
 
 
 class View(NamedTuple):
-    """A window of the frame is transposed, flipped, resized, mirrored and tinted, in this order."""
+    """Takes a window of a frame, then transposes, flips, resizes, mirrors and tints it."""
 
     window: Window
     size: Size
@@ -25,12 +25,12 @@ class View(NamedTuple):
 
     @property
     def extent(self) -> Size:
-        """The window's size once it is transposed."""
+        """Returns the window's size once it is transposed."""
         _, _, width, height = self.window
         return (height, width) if self.transposed else (width, height)
 
     def walk(self, x_step: int, y_step: int) -> tuple[int, int, int]:
-        """The start, the step across and the step down that read the window as it is resized.
+        """Returns the start, the step across and the step down that read the window in order.
 
         They are offsets into a frame that is stored with these steps.
         """
@@ -41,6 +41,7 @@ class View(NamedTuple):
         return start, across, down
 
     def pixels(self, frame: Frame, interpolation: int = cv2.INTER_LINEAR) -> Frame:
+        """Returns the view of a frame's pixels."""
         x, y, width, height = self.window
         image: cv2.typing.MatLike = frame[y : y + height, x : x + width]
         image = cv2.transpose(image) if self.transposed else image
@@ -53,7 +54,7 @@ class View(NamedTuple):
         return np.asarray(image if self.tint is None else cv2.transform(image, self.tint), np.uint8)
 
     def boxes(self, xywh: NDArray[np.float64], factor: float | None) -> NDArray[np.float64]:
-        """Annotated boxes as corners in the view.
+        """Returns annotated (x, y, w, h) boxes as corners in the view.
 
         With a `factor`, both axes scale by it, and the far corner as the index of the last pixel.
         """
@@ -72,10 +73,11 @@ class View(NamedTuple):
 
 
 def whole(frame_size: Size, size: Size, antialias: bool = False) -> View:
+    """Returns the view that only resizes the whole frame."""
     return View((0, 0, *frame_size), size, antialias=antialias)
 
 
 def fit(size: Size, bounds: tuple[int, int]) -> tuple[Size, float]:
-    """The largest size within (long side, short side) bounds, and the factor that leads to it."""
+    """Returns the largest size within (long side, short side) bounds, and its scale factor."""
     factor = min(bounds[0] / max(size), bounds[1] / min(size))
     return (max(int(size[0] * factor + 0.5), 1), max(int(size[1] * factor + 0.5), 1)), factor

@@ -1,1 +1,1 @@
-"""The networks, and what the rest of mmvis may ask of one."""
+"""Defines the networks, and the interface through which the rest of mmvis uses them."""

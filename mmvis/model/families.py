@@ -1,4 +1,4 @@
-"""From a config to a network of its family."""
+"""Builds the network that a config describes."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from mmvis.model.rcnn.build import build_rcnn
 
 
 def build_network(config: Config, classes: Sequence[str], trained: Geometry | None) -> Network:
-    """With fresh values. `trained` is the geometry of the weights that it is to get, if any."""
+    """Returns a network with fresh weights. `trained` is the geometry of those it is to load."""
     if isinstance(config, RcnnConfig):
         return build_rcnn(config, classes, trained)
     assert isinstance(config, QueryConfig)

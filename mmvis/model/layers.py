@@ -1,4 +1,7 @@
-"""Layers and losses that several parts share."""
+"""Defines the layers and losses that several parts share.
+
+Shapes: B images, C channels, H and W a map's height and width, N and M any counts.
+"""
 
 import copy
 
@@ -19,7 +22,7 @@ from mmvis.ops.winograd import suits_winograd, transform_kernels, winograd
 
 
 class Normaliser(nn.Module):
-    """From BGR uint8 [B, H, W, 3] to the input [B, 3, H, W], zero outside `sizes` [B, 2].
+    """Normalises frames for a backbone.
 
     A backbone's own mean and std win over the config's, and are then saved with the weights.
     """
@@ -36,11 +39,12 @@ class Normaliser(nn.Module):
             self.register_buffer(name, values.float().flatten().clone(), persistent=from_backbone)
 
     def forward(self, images: Tensor, sizes: Tensor) -> Tensor:
+        """Maps BGR uint8 [B, H, W, 3] to the input [B, 3, H, W], zero outside `sizes` [B, 2]."""
         return normalise(images, sizes, self.mean, self.std, self.to_rgb)
 
 
 class FixedNorm(nn.Module):
-    """A batch norm that always uses its stored statistics. Its scale and shift can still train."""
+    """Holds a batch norm whose statistics are frozen. Its scale and shift can still train."""
 
     running_mean: Tensor
     running_var: Tensor
@@ -55,9 +59,9 @@ class FixedNorm(nn.Module):
 
 
 class Conv(nn.Conv2d):
-    """A convolution that keeps the map's size, up to its stride, and can add and rectify."""
+    """Convolves with "same" padding, and can add a residual and apply a ReLU in the same pass."""
 
-    tiled: Tensor | None = None  # its weights as `winograd` takes them, once it is fused for a CPU
+    tiled: Tensor | None = None  # the weights for `winograd`, which `fused` sets on a CPU
 
     def __init__(
         self, inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1
@@ -65,11 +69,12 @@ class Conv(nn.Conv2d):
         super().__init__(inputs, outputs, size, stride, size // 2, groups=groups)
 
     def affine(self) -> tuple[Tensor, Tensor]:
+        """Returns the weight and the bias that the layer applies."""
         assert self.bias is not None
         return self.weight, self.bias
 
     def unbiased(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The result without its bias, and the bias, which another layer can add at no cost."""
+        """Returns the result without its bias, and the bias, which another layer adds for free."""
         weight, bias = on_weight_stream(self.affine)
         return convolve(x, weight, None, stride=self.stride[0], groups=self.groups), bias
 
@@ -80,7 +85,7 @@ class Conv(nn.Conv2d):
         residual_bias: Tensor | None = None,
         relu: bool = False,
     ) -> Tensor:
-        """The `residual_bias` is one that `unbiased` left over."""
+        """Convolves `x` [B, C, H, W]. `residual_bias` is the one that `unbiased` returned."""
         weight, conv_bias = on_weight_stream(self.affine)
         bias = (
             conv_bias
@@ -93,7 +98,7 @@ class Conv(nn.Conv2d):
 
 
 class ConvNorm(Conv):
-    """A convolution and its norm, which is folded into the weights and so costs no extra pass."""
+    """Convolves and normalises. The norm is folded into the weights, so it costs no extra pass."""
 
     def __init__(
         self, inputs: int, outputs: int, size: int, eps: float, stride: int = 1, groups: int = 1
@@ -104,7 +109,8 @@ class ConvNorm(Conv):
         nn.init.kaiming_normal_(self.weight, mode="fan_out", nonlinearity="relu")
 
     def affine(self) -> tuple[Tensor, Tensor]:
-        if self.bias is not None:  # fused
+        """Returns the weight and the bias with the norm folded in."""
+        if self.bias is not None:  # `fused` has folded the norm already.
             return self.weight, self.bias
         norm = self.norm
         statistics = (norm.running_mean, norm.running_var, norm.eps)
@@ -112,36 +118,41 @@ class ConvNorm(Conv):
 
 
 class LayerNorm(nn.LayerNorm):
+    """Normalises the last dimension, and can add a residual branch in the same pass."""
+
     def __init__(self, width: int) -> None:
         super().__init__(width, eps=1e-6)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Returns the norm of `x`."""
         return self.after_adding(x, None)[1]
 
     def after_adding(self, x: Tensor, branch: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The sum, and its norm."""
+        """Returns `x + branch`, and its norm."""
         return add_and_norm(x, branch, self.weight, self.bias, self.eps)
 
 
 class Linear(nn.Linear):
-    """With `scaled`, each output has a gain, which is folded into the weights like a norm."""
+    """Applies a linear layer. With `scaled`, each output has a learned gain (LayerScale)."""
 
     def __init__(self, inputs: int, outputs: int, scaled: bool = False) -> None:
         super().__init__(inputs, outputs)
         self.gain = nn.Parameter(torch.ones(outputs)) if scaled else None
 
     def affine(self) -> tuple[Tensor, Tensor]:
+        """Returns the weight and the bias with any gain folded in."""
         if self.gain is None:
             return self.weight, self.bias
         return self.weight * self.gain[:, None], self.bias * self.gain
 
     def forward(self, x: Tensor) -> Tensor:
+        """Applies the layer to the last dimension of `x`."""
         return F.linear(x, *self.affine())
 
 
 @torch.no_grad()
 def fused(model: Network, compute: Compute) -> Network:
-    """A copy for inference, with the norms folded and the weights cast once and for all."""
+    """Returns a copy for inference, with the norms folded in and the weights cast to the dtype."""
     model, dtype = copy.deepcopy(model), compute.dtype
     for conv in [module for module in model.modules() if isinstance(module, ConvNorm)]:
         conv.weight, conv.bias = map(nn.Parameter, conv.affine())
@@ -164,7 +175,7 @@ def fused(model: Network, compute: Compute) -> Network:
 
 
 def initialise(layer: nn.Module, weights: float | str) -> None:
-    """Zero the biases below `layer`. Weights are "xavier", "kaiming", or normal with that std."""
+    """Zeroes the biases in `layer`. Weights are "xavier", "kaiming", or normal with that std."""
     for name, parameter in layer.named_parameters():
         if name.endswith("bias"):
             nn.init.zeros_(parameter)
@@ -177,20 +188,22 @@ def initialise(layer: nn.Module, weights: float | str) -> None:
 
 
 def linear_stack(inputs: int, width: int, count: int) -> nn.ModuleList:
+    """Returns `count` linear layers, each with `width` outputs."""
     return nn.ModuleList(nn.Linear(width if index else inputs, width) for index in range(count))
 
 
 def take(values: Tensor, rows: Tensor) -> Tensor:
-    """`values[b, rows[b]]` for each image b: from [B, N, ...] and [B, M] to [B, M, ...]."""
+    """Returns `values[b, rows[b]]` for each image b: [B, M, ...] from [B, N, ...] and [B, M]."""
     trailing = values.shape[2:]
     index = rows.view(*rows.shape, *(1 for _ in trailing)).expand(*rows.shape, *trailing)
     return values.gather(1, index)
 
 
 def masked_sum(values: Tensor, mask: Tensor) -> Tensor:
+    """Returns the sum of the values where the mask is true."""
     return values.where(mask, 0).sum()
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """Zero for an empty mask, and still connected to `values`."""
+    """Returns the mean where the mask is true. For an empty mask it is a differentiable zero."""
     return masked_sum(values, mask) / mask.sum().clamp(min=1)

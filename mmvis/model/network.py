@@ -1,4 +1,7 @@
-"""What the trainer, the predictor and the checkpoints may ask of a network."""
+"""Defines what the trainer, the predictor and the checkpoints may ask of a network.
+
+Shapes: B frames, D detections of a frame (a capacity), H and W the canvas's height and width.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,49 +13,59 @@ from mmvis.config.geometry import Geometry
 
 
 class Detections(NamedTuple):
-    """D places for objects in each of B frames, in the frame's pixels before any resizing."""
+    """Holds the objects of B frames, padded to D each, in the frames' pixels before resizing.
+
+    `Network.detect` returns one. The comments give the fields' shapes.
+    """
 
     boxes: Tensor  # [B, D, 4]
-    scores: Tensor  # [B, D], zero for an empty place
+    scores: Tensor  # [B, D], zero for padding
     labels: Tensor  # [B, D]
     class_scores: Tensor  # [B, D, classes]
     embeddings: Tensor  # [B, D, width], which the tracker compares
     masks: Tensor  # [B, D, rows, columns], above the network's mask_threshold on the object
     mask_boxes: Tensor  # [B, D, 4], what each mask is stretched over
-    kept: Tensor  # [B, D], false for an empty place and for a duplicate
-    mask_windows: Tensor | None = None  # [B, D, 4], what holds each mask, if less than its box
+    kept: Tensor  # [B, D], false for padding and for a duplicate
+    mask_windows: Tensor | None = None  # [B, D, 4], what each mask is cut to, if not its box
     # For a network that follows objects by itself:
-    slots: Tensor | None = None  # [B, D], the same from frame to frame for the same object
+    slots: Tensor | None = None  # [B, D], query ids, which an object keeps from frame to frame
     memory: Tensor | None = None  # [B, ...], what each frame hands to the next
 
     def windows(self) -> Tensor:
-        """[B, D, 4]: where each mask is to be pasted, which is nowhere unless it is kept."""
+        """Returns the boxes [B, D, 4] that the masks are cut to, empty for those not kept."""
         windows = self.mask_boxes if self.mask_windows is None else self.mask_windows
         return windows.where(self.kept[..., None], 0)
 
 
 class Past(NamedTuple):
-    """What a network with a memory is told of the frames before a batch."""
+    """Tells a network with a memory about the frames before a batch."""
 
     memory: Tensor  # as the last of them handed it on; zeros before a video's first frame
     starts: Tensor  # [B], true for each frame of the batch that begins another video
 
 
 class ParameterGroup(NamedTuple):
+    """Holds parameters that have the same learning rate."""
+
     share: float  # of the learning rate
     in_backbone: bool
     parameters: list[nn.Parameter]
 
 
 class ClassLayer(NamedTuple):
-    """A layer whose outputs are by class, so that a class's rows can move to another model."""
+    """Describes a layer with outputs for each class, so that they can move to another model.
+
+    Args:
+        rows: how many outputs each class has.
+        background: whether one more output follows those of the classes.
+    """
 
     rows: int = 1  # for each class
     background: bool = False  # One more row follows the classes'.
 
 
 class Network(nn.Module, ABC):
-    """A model family. It keeps nothing itself from one batch to the next."""
+    """Declares what a model family offers. A network keeps no state from one batch to the next."""
 
     classes: list[str]
     geometry: Geometry
@@ -60,7 +73,7 @@ class Network(nn.Module, ABC):
     selection: Any  # the config's test_cfg.detection
     memory_shape: tuple[int, ...] | None = None
     resizes_frames = False  # whether `detect` takes frames as they come, one at a time
-    most_objects: int | None = None  # that it can learn in one frame
+    most_objects: int | None = None  # the most in one frame that it can train on
     draws_at_random = False  # whether its own losses use torch's generator
     # Modules by name: those that are not mmvis's own code, and those that starting weights may
     # lack altogether.
@@ -70,23 +83,34 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def losses(self, batch: Any) -> dict[str, Tensor]:
-        """Scalars for the log, under the same names each time. Those named loss… are trained.
+        """Computes the training losses of a batch.
 
-        It gets a ClipBatch if the config has data.train.clips, and else a Batch of pairs.
+        Args:
+            batch: a ClipBatch if the config has data.train.clips, and else a Batch of pairs.
+
+        Returns:
+            Scalars by name, with the same names each time. All are logged, and those whose names
+            start with "loss" are trained.
         """
 
     @abstractmethod
     def detect(
         self, images: Tensor, sizes: Tensor, scales: Tensor, past: Past | None = None
     ) -> Detections:
-        """Find the objects in frames that were resized by `scales` [B, 2] to `sizes` [B, 2].
+        """Finds the objects in a batch of frames.
 
-        The `images` are [B, H, W, 3] uint8 BGR, with each frame at the top left. A network with a
-        `memory_shape` gets them in their order, with their `past`.
+        Args:
+            images: [B, H, W, 3] uint8 BGR, with each frame at the top left.
+            sizes: [B, 2], each frame's width and height after resizing.
+            scales: [B, 2], the factors by which it was resized.
+            past: for a network with a `memory_shape`, which gets the frames in their order.
+
+        Returns:
+            The detections, on the network's device.
         """
 
     def class_layers(self) -> dict[str, ClassLayer]:
-        """By name. Any module may list its own in an attribute `by_class`."""
+        """Returns by name the layers with rows for each class, which modules list in `by_class`."""
         return {
             f"{prefix}.{name}": layer
             for prefix, module in self.named_modules()
@@ -94,7 +118,11 @@ class Network(nn.Module, ABC):
         }
 
     def parameter_groups(self, backbone_share: float, layer_decay: float) -> list[ParameterGroup]:
-        """The trainable parameters. The backbone's rate falls by `layer_decay` at each depth."""
+        """Groups the trainable parameters by their learning rate.
+
+        The backbone gets `backbone_share` of the rate, times `layer_decay` for each layer that
+        follows.
+        """
         groups: dict[tuple[float, bool], list[nn.Parameter]] = {}
         for name, parameter in self.named_parameters():
             if parameter.requires_grad:
@@ -104,13 +132,14 @@ class Network(nn.Module, ABC):
         return [ParameterGroup(*key, parameters) for key, parameters in groups.items()]
 
     def depth_of(self, name: str) -> int:
-        """How many of the backbone's layers follow the one that has this parameter."""
+        """Returns how many of the backbone's layers follow the one that has this parameter."""
         return 0
 
     def foreign_modules(self) -> dict[str, nn.Module]:
+        """Returns by name the modules that are not mmvis's code: plug-ins and timm's backbones."""
         return {name: self.get_submodule(name) for name in self.foreign_parts}
 
     def live_buffers(self) -> list[str]:
-        """The saved buffers that training may change, such as a batch norm's statistics."""
+        """Returns the names of the saved buffers that training may change, as a batch norm's."""
         saved, foreign = self.state_dict(), tuple(f"{name}." for name in self.foreign_parts)
         return [k for k, _ in self.named_buffers() if k.startswith(foreign) and k in saved]

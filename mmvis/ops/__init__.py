@@ -1,1 +1,1 @@
-"""Tensor operations. Those in csrc/ have a CUDA kernel and a CPU version behind one function."""
+"""Provides tensor operations, most with a CUDA kernel and a CPU version behind one function."""

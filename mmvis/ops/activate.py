@@ -1,4 +1,4 @@
-"""A convolution's bias, residual and ReLU as one pass over the map, forward and backward."""
+"""Applies a convolution's bias, residual and ReLU in one pass, forward and backward."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _BACKWARD_BLOCKS = 1024  # enough to fill a GPU; more would only lengthen the fi
 
 
 def activate(x: Tensor, bias: Tensor, residual: Tensor | None = None, relu: bool = False) -> Tensor:
-    """`x + bias + residual`, then perhaps a ReLU. This may overwrite `x` [B, C, H, W].
+    """Returns `x + bias + residual`, after a ReLU if asked. It may overwrite `x` [B, C, H, W].
 
     A residual of half the height and width is upsampled by repeating its cells.
     """
@@ -32,7 +32,7 @@ def _suits_kernels(x: Tensor) -> bool:
 
 
 def activate_backward(output: Tensor | None, *gradients: Tensor) -> tuple[Tensor, Tensor]:
-    """The gradient before the ReLU, and rows [N, C] that add up to the bias's.
+    """Returns the gradient before the ReLU, and rows [N, C] that add up to the bias's gradient.
 
     The ReLU's `output` may have two gradients, which are summed on the way. Without a ReLU there
     is neither an output nor a second gradient.
@@ -50,7 +50,7 @@ def activate_backward(output: Tensor | None, *gradients: Tensor) -> tuple[Tensor
 
 
 def coarsen(gradient: Tensor, shape: torch.Size) -> Tensor:
-    """The gradient of a residual of that shape."""
+    """Returns the gradient of a residual of that shape, summed over 2x2 cells if it is smaller."""
     if gradient.shape == shape:
         return gradient
     images, channels, height, width = shape

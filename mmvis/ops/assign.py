@@ -1,4 +1,4 @@
-"""One-to-one assignment on the device, so that a training step need not wait for the host."""
+"""Solves one-to-one assignment on the device, so that training need not wait for the host."""
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from mmvis.ops.launch import launch
 
 
 def assign(costs: Tensor, turns: Tensor, turn_count: int) -> Tensor:
-    """Give rows their own columns, turn by turn, each turn at the least cost among those left.
+    """Assigns a column to each row, in turns. Each turn takes the cheapest columns still free.
 
     Args:
         costs: [N, rows, columns], with at most 1024 columns.

@@ -18,11 +18,15 @@ _DIGEST_BYTES = 32
 
 
 def sources() -> list[str]:
+    """Returns the names of the CUDA source files, without their suffix."""
     return sorted(path.stem for path in CSRC.glob("*.cu"))
 
 
 def compile_all() -> list[Path]:
-    """Fill the cache for TORCH_CUDA_ARCH_LIST, or else for every GPU that NVRTC knows."""
+    """Compiles every kernel into the cache, and returns the files.
+
+    The targets are those of TORCH_CUDA_ARCH_LIST, or else every GPU that NVRTC knows.
+    """
     if listed := os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").split():
         if wrong := [name for name in listed if not re.fullmatch(r"\d+\.\da?(\+PTX)?", name)]:
             raise MmvisError(f'TORCH_CUDA_ARCH_LIST has {wrong[0]!r}. Write it as in "7.0;9.0".')
@@ -37,7 +41,7 @@ def compile_all() -> list[Path]:
 
 
 def binary(source: str, target: str) -> bytes:
-    """csrc/<source>.cu as machine code for a target like sm_90, or as PTX for compute_90."""
+    """Returns csrc/<source>.cu as machine code for a target like sm_90, or PTX for compute_90."""
     path = cache_path(source, target)
     with suppress(OSError):
         stored = path.read_bytes()
@@ -53,6 +57,7 @@ def binary(source: str, target: str) -> bytes:
 
 
 def cache_path(source: str, target: str) -> Path:
+    """Returns a binary's place in the cache, which depends on the source and NVRTC's version."""
     files = [CSRC / f"{source}.cu", *sorted(CSRC.glob("*.cuh"))]
     digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
     _, major, minor = _nvrtc().nvrtcVersion()

@@ -1,7 +1,7 @@
-"""A convolution with its bias, residual and ReLU, in as few passes over the maps as may be.
+"""Runs a convolution with its bias, residual and ReLU, in as few passes as possible.
 
-In half precision cuDNN does all of these in the convolution's own kernel. Backwards, the layers
-before wait only for the input's gradient: those of the weights follow on a stream of their own.
+In half precision cuDNN does all of these in the convolution's kernel. In the backward pass, earlier
+layers wait only for the input's gradient: the weights' gradients follow on another stream.
 """
 
 from typing import Any, NamedTuple
@@ -31,7 +31,7 @@ def convolve(
     stride: int = 1,
     groups: int = 1,
 ) -> Tensor:
-    """A convolution that keeps the map's size, up to its stride, and then `activate`.
+    """Applies a convolution that keeps the map's size, up to its stride, and then `activate`.
 
     `weight` and `bias` are parameters, or results of `on_weight_stream`.
     Without a bias, there is no residual and no ReLU either.
@@ -55,7 +55,7 @@ def convolve(
 
 
 def alias(x: Tensor) -> Tensor:
-    """The same map for a second reader. The ReLU that made it then sums their gradients itself."""
+    """Returns the same map for a second reader, so that its ReLU's backward sums both gradients."""
     return getattr(x, "alias", x)
 
 
@@ -72,7 +72,7 @@ def _with_relu(
 
 
 def _suits_cudnn(x: Tensor, residual: Tensor | None, layout: _Layout) -> bool:
-    """Whether its kernels for tensor cores, which have the epilogue, would do the work."""
+    """Returns whether cuDNN has a tensor-core kernel that fuses the bias, residual and ReLU."""
     upsampled = residual is not None and residual.shape[3] != -(-x.shape[3] // layout.stride[1])
     return x.dtype.itemsize == 2 and x.shape[1] % PACK == 0 and layout.groups == 1 and not upsampled
 

@@ -1,6 +1,6 @@
-"""From a head's scores and deltas to its best boxes on a GPU, in two launches.
+"""Turns a head's scores and deltas into its best boxes on a GPU, in two launches.
 
-The plain forms are `RPN.propose_plainly` and `BoxHead.detect_plainly`.
+`RPN.propose_plainly` and `BoxHead.detect_plainly` do the same in plain PyTorch.
 """
 
 import ctypes
@@ -17,7 +17,7 @@ MOST_BOXES = 1024  # in a level, a class or the result, as in csrc/greedy.cuh
 
 
 class Coder(ctypes.Structure):
-    """How deltas become boxes, as in csrc/detect.cu."""
+    """Tells the kernels how deltas become boxes. It mirrors the struct in csrc/detect.cu."""
 
     _fields_ = (
         *((name, ctypes.c_float * 4) for name in ("means", "stds")),
@@ -39,7 +39,10 @@ def best_proposals(
     least_side: float,
     config: ProposalConfig,
 ) -> tuple[Tensor, Tensor]:
-    """Boxes [B, R, 4] by falling score, and which are valid. The levels have `counts` anchors."""
+    """Returns proposals [B, R, 4] by falling score, and which are valid.
+
+    `counts` has the number of anchors on each level.
+    """
     logits, deltas, anchors = (aligned(x.float()) for x in (logits, deltas, anchors))
     images, places = len(logits), min(config.nms_pre, counts[0])
     levels, size = _Levels(tuple(accumulate(counts, initial=0))), len(counts) * places
@@ -55,7 +58,7 @@ def best_proposals(
 
 
 def best_objects(
-    probabilities: Tensor,
+    probs: Tensor,
     deltas: Tensor,
     proposals: Tensor,
     valid: Tensor,
@@ -66,26 +69,19 @@ def best_objects(
     config: DetectionConfig,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Returns boxes, scores, labels and class scores [B, D, ...], from a softmax [B, R, K + 1]."""
-    probabilities, deltas, proposals, scales = (
-        aligned(x.float()) for x in (probabilities, deltas, proposals, scales)
+    probs, deltas, proposals, scales = (
+        aligned(x.float()) for x in (probs, deltas, proposals, scales)
     )
-    (images, rois, classes, _), new = deltas.shape, probabilities.new_empty
+    (images, rois, classes, _), new = deltas.shape, probs.new_empty
     shape = (images, classes * rois)
     survivors = new(shape), new(shape), new(*shape, 4), new(shape, dtype=torch.int32)
-    given = (
-        probabilities,
-        deltas,
-        proposals,
-        valid.contiguous(),
-        sizes.long().contiguous(),
-        scales,
-    )
+    given = (probs, deltas, proposals, valid.contiguous(), sizes.long().contiguous(), scales)
     rule = (float(least_side), float(config.score_thr), float(config.nms.iou_thr), rois)
-    _launch("nms_classes", probabilities, classes, *given, coder, *rule, *survivors)
+    _launch("nms_classes", probs, classes, *given, coder, *rule, *survivors)
 
     shape = (images, min(config.max_per_img, classes * rois))
     best = new(*shape, 4), new(shape), new(shape, dtype=torch.int64), new(*shape, classes)
-    _launch("best_objects", probabilities, 1, *survivors, classes, rois, shape[1], *best)
+    _launch("best_objects", probs, 1, *survivors, classes, rois, shape[1], *best)
     return best
 
 

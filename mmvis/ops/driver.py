@@ -7,7 +7,7 @@ from contextlib import suppress
 
 
 def start_driver(device: str | None, local_rank: int) -> threading.Thread:
-    """Make the context that torch will use on the GPU that is named, or else on the rank's own.
+    """Starts a thread that makes torch's CUDA context, on the named GPU or else on the rank's.
 
     Whatever fails here fails again in torch, where it is reported.
     """

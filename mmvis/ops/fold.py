@@ -12,7 +12,9 @@ from mmvis.ops.launch import cells_of, launch, typed, working_dtype
 def fold_norm(
     weight: Tensor, scale: Tensor, shift: Tensor, mean: Tensor, variance: Tensor, eps: float
 ) -> tuple[Tensor, Tensor]:
-    """The weight and bias of one convolution that equals both. Gradients reach the norm too.
+    """Returns the weight and bias of one convolution that equals a convolution and its norm.
+
+    Gradients reach the norm too.
 
     On a GPU, the weight comes in autocast's dtype if that is on.
     """

@@ -1,4 +1,4 @@
-"""Whether this machine's GPUs, driver and torch fit together, and the remedy where they do not."""
+"""Checks that this machine's GPUs, driver and torch fit together, and names any remedy."""
 
 import logging
 import os
@@ -28,18 +28,24 @@ _LEAST_SHARED_MEMORY = 2**30
 
 
 class Gpu(NamedTuple):
+    """Describes one GPU."""
+
     name: str
     architecture: int  # 70 for sm_70
     gib: float
 
 
 class Fault(NamedTuple):
+    """Describes a problem of the machine, with its remedy. A fatal one stops the command."""
+
     message: str
     fatal: bool = True
 
 
 @dataclass(frozen=True)
 class Machine:
+    """Holds the facts about a machine that `diagnose` judges."""
+
     driver: str | None
     gpus: list[Gpu]  # even those that torch cannot use
     torch_cuda: str | None
@@ -51,6 +57,7 @@ class Machine:
 
 
 def survey() -> Machine:
+    """Gathers the facts about this machine."""
     with warnings.catch_warnings(action="ignore"):  # The faults below say it better.
         usable = torch.cuda.is_available()
         count = torch.cuda.device_count() if usable else 0
@@ -77,6 +84,7 @@ def survey() -> Machine:
 
 
 def diagnose(machine: Machine, ranks: int) -> list[Fault]:
+    """Returns the machine's problems for a run with that many ranks."""
     faults = [fault] if (fault := _gpu_fault(machine)) else []
     if not machine.cache_writable:
         message = (
@@ -95,7 +103,7 @@ def diagnose(machine: Machine, ranks: int) -> list[Fault]:
 
 
 def check_machine(ranks: int) -> None:
-    """Refuse to fall back on the CPU beside a GPU that cannot be used."""
+    """Logs this machine's problems, and refuses to use the CPU beside a GPU that does not work."""
     for fault in diagnose(survey(), ranks):
         if fault.fatal:
             raise MmvisError(f'{fault.message}\nTo use the CPU, set CUDA_VISIBLE_DEVICES="".')
@@ -103,7 +111,10 @@ def check_machine(ranks: int) -> None:
 
 
 def missing_code(architectures: list[str], gpu: Gpu) -> Fault | None:
-    """Machine code runs within its major version, and PTX on anything newer."""
+    """Returns a fault if none of torch's `architectures` runs on the GPU.
+
+    Machine code runs within its major version, and PTX on anything newer.
+    """
     for name in architectures:
         built = int(re.sub(r"\D", "", name))
         same_family = built // 10 == gpu.architecture // 10

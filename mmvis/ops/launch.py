@@ -25,7 +25,7 @@ def launch(
     *arguments: Argument,
     threads: int = THREADS,
 ) -> None:
-    """Run a kernel of csrc/<source>.cu on a grid of blocks of that many threads.
+    """Runs a kernel of csrc/<source>.cu on a grid of blocks of that many threads.
 
     Tensors and None are passed as pointers, ints as `int` and floats as `float`.
     """
@@ -41,27 +41,31 @@ def launch(
 
 
 def blocks(threads: int) -> int:
+    """Returns how many blocks it takes to have that many threads."""
     return -(-threads // THREADS)
 
 
 def aligned(tensor: Tensor) -> Tensor:
-    """The tensor, dense and at an address fit for 16-byte accesses."""
+    """Returns the tensor, contiguous and at an address fit for 16-byte accesses."""
     tensor = tensor.contiguous()
     return tensor.clone() if tensor.data_ptr() % 16 else tensor
 
 
 def cells_of(maps: Tensor) -> Tensor:
-    """From [B, C, H, W] to an aligned [B, H, W, C], which copies nothing if it is channels-last."""
+    """Returns [B, C, H, W] as an aligned [B, H, W, C], without a copy if it is channels-last."""
     return aligned(maps.permute(0, 2, 3, 1))
 
 
 def typed(kernel: str, tensor: Tensor) -> str:
-    """The name of the kernel's version for the tensor's dtype."""
+    """Returns the name of the kernel's version for the tensor's dtype."""
     return f"{kernel}_{str(tensor.dtype).removeprefix('torch.')}"
 
 
 def working_dtype(parameter: Tensor) -> torch.dtype:
-    """That of autocast if it is on, so that a kernel can spare the next layer a cast."""
+    """Returns autocast's dtype if that is on, and else the parameter's.
+
+    A kernel that writes this dtype spares the next layer a cast.
+    """
     return torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled() else parameter.dtype
 
 
@@ -94,7 +98,7 @@ def _primary_context(device: int) -> Any:
 
 @contextmanager
 def _context(device: int) -> Iterator[None]:
-    """Make torch's context current, which on autograd's threads it may not be yet."""
+    """Makes torch's CUDA context current, which on autograd's threads it may not be yet."""
     _call("cuCtxPushCurrent", _primary_context(device))
     try:
         yield

@@ -1,4 +1,4 @@
-"""A residual sum and its layer norm as one pass, without autocast's detour through fp32."""
+"""Computes a residual sum and its layer norm in one pass, without autocast's casts to fp32."""
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +12,7 @@ _WARP = 32
 def add_and_norm(
     x: Tensor, branch: Tensor | None, weight: Tensor, bias: Tensor, eps: float
 ) -> tuple[Tensor, Tensor]:
-    """`x + branch`, and its norm over the last dimension, which is a multiple of PACK."""
+    """Returns `x + branch`, and its norm over the last dimension, which is a multiple of PACK."""
     if not x.is_cuda or not torch.is_autocast_enabled() or torch.is_grad_enabled():
         x = x if branch is None else x + branch
         with torch.autocast(x.device.type, enabled=False):  # Its statistics are fp32 anyway.

@@ -1,4 +1,4 @@
-"""Non-maximum suppression with fixed shapes."""
+"""Runs non-maximum suppression with fixed shapes."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from mmvis.ops.onnx import operator, writing_onnx
 
 
 def nms(boxes: Tensor, candidates: Tensor, threshold: float) -> Tensor:
-    """Which boxes survive, in each of many independent groups.
+    """Returns which boxes survive suppression, in each of many independent groups.
 
     Args:
         boxes: [..., N, 4], each group in order of falling score.

@@ -1,4 +1,4 @@
-"""From a canvas of frames to the network's input."""
+"""Turns a canvas of frames into the network's input."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,7 @@ from mmvis.ops.launch import blocks, launch, typed, working_dtype
 
 
 def normalise(images: Tensor, sizes: Tensor, mean: Tensor, std: Tensor, to_rgb: bool) -> Tensor:
-    """From BGR uint8 [B, H, W, 3] to [B, 3, H, W], channels-last and zero outside `sizes` [B, 2].
+    """Normalises BGR uint8 [B, H, W, 3] to channels-last [B, 3, H, W], zero outside `sizes`.
 
     On a GPU, the result comes in autocast's dtype if that is on.
     """

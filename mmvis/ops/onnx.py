@@ -1,4 +1,4 @@
-"""For operations that take another form in an ONNX file."""
+"""Lets an operation take another form when it is exported to ONNX."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +8,7 @@ from torch import Tensor
 
 
 def writing_onnx() -> bool:
+    """Returns whether the network is being traced for an ONNX file."""
     return torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
 
 
@@ -18,5 +19,5 @@ def operator(
     dtype: torch.dtype,
     **attributes: Any,
 ) -> Tensor:
-    """The output of one of ONNX's standard operators. It exists only while `writing_onnx`."""
+    """Adds one of ONNX's standard operators to the trace, and returns its symbolic output."""
     return torch.onnx.ops.symbolic(name, inputs, attributes, dtype=dtype, shape=shape)

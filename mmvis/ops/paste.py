@@ -1,4 +1,4 @@
-"""From a network's small soft masks to run-length masks of whole frames."""
+"""Pastes a network's small soft masks into whole frames, as run-length masks."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from mmvis.ops.graphs import NOT_RECORDING
 from mmvis.ops.launch import aligned, blocks, launch
 from mmvis.ops.transfer import HostCopy
 
-_LETTERS = 2  # of room for each run
+_LETTERS = 2  # characters that the output buffer allows for each run
 _BUSY, _MOST_PARTS = 2**18, 16  # Columns are cut into parts, to make about that many threads.
 
 
@@ -24,7 +24,7 @@ class Paster:
     def start(
         self, masks: Tensor, boxes: Tensor, height: int, width: int, windows: Tensor | None = None
     ) -> Callable[[], list[rle.Rle]]:
-        """Queue the work, and return a function that waits for the masks, as results hold them.
+        """Queues the work, and returns a function that waits for the masks in COCO's RLE.
 
         Args:
             masks: [N, rows, columns].
@@ -86,7 +86,7 @@ def _on_cpu(
 
 
 def _stretch(span: Tensor, window: Tensor, pixels: int, size: int) -> tuple[Tensor, Tensor]:
-    """The window's pixels along one axis, and their weights [pixels, size] on the mask's cells."""
+    """Returns the window's pixels along one axis, and their weights [pixels, size] on the mask."""
     (start, end), centres = span.tolist(), torch.arange(pixels) + 0.5
     inside = ((centres >= window[0]) & (centres < window[1])).nonzero()[:, 0]
     source = ((centres[inside] - start) * size / (end - start) - 0.5).clamp(0, size - 1)

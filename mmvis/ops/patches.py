@@ -11,7 +11,7 @@ from mmvis.ops.roi_align import roi_align
 def gather_patches(
     maps: Sequence[Tensor], centres: Tensor, levels: Tensor, steps: Tensor
 ) -> Tensor:
-    """What a padded 3x3 convolution sees at each centre, as [B, N, 3, 3, C].
+    """Returns what a padded 3x3 convolution sees at each centre, as [B, N, 3, 3, C].
 
     Args:
         maps: four of [B, C, H, W], each half the size of the one before.

@@ -11,7 +11,7 @@ _MOST_CELLS, _PACKS = 64, 8  # as in csrc/planes.cu
 
 
 def as_planes(maps: Tensor) -> Tensor:
-    """`maps.contiguous()` for many small maps [N, C, H, W], at which torch's own copy is slow."""
+    """Returns `maps.contiguous()` for many small maps [N, C, H, W], faster than torch does."""
     if maps.is_cuda and maps.shape[1] % PACK == 0 and maps.shape[2:].numel() <= _MOST_CELLS:
         return _OnGpu.apply(maps)
     return maps.contiguous()

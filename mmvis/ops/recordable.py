@@ -1,4 +1,4 @@
-"""Notices when other people's code cannot be replayed as a CUDA graph."""
+"""Detects when a plug-in's code cannot be replayed as a CUDA graph."""
 
 import random
 import traceback
@@ -15,12 +15,15 @@ _LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parent.parent)
 
 
 class NotRecordable(Exception):
-    """The message names the code, and says why."""
+    """Reports which code cannot be recorded as a CUDA graph, and why."""
 
 
 @contextmanager
 def watching(modules: Mapping[str, nn.Module]) -> Iterator[None]:
-    """Hold this within a recording. A wait for the host is refused before it can spoil that."""
+    """Raises NotRecordable if the block, which is being recorded, needs the host.
+
+    A wait for the host is refused before it can spoil the recording.
+    """
     for name, module in modules.items():
         if getattr(module, "eager", False):
             raise NotRecordable(f"{name} has eager = True.")
@@ -47,7 +50,7 @@ def _host_generators() -> tuple[object, ...]:
 
 
 def _culprit(error: Exception) -> str:
-    """The innermost line that is neither torch's nor ours."""
+    """Returns the file and line of the innermost call that is in neither torch nor mmvis."""
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [f for f in frames if not any(map(Path(f.filename).is_relative_to, _LIBRARIES))]
     frame = (theirs or frames)[-1]

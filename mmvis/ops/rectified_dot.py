@@ -1,4 +1,4 @@
-"""The mask head's last bias, ReLU and layer, as one pass over its largest map."""
+"""Applies the mask head's last bias, ReLU and layer in one pass over its largest map."""
 
 from typing import Any
 
@@ -11,7 +11,10 @@ _WARP, _WARPS = 32, 16  # as in csrc/rectified_dot.cu
 
 
 def rectified_dot(x: Tensor, bias: Tensor, weights: Tensor) -> Tensor:
-    """`relu(x + bias)` [N, cells, C] times each one's `weights` [N, C], in fp32 at least."""
+    """Returns the dot products [N, cells] of `relu(x + bias)` [N, cells, C] and `weights` [N, C].
+
+    The result is in fp32 or wider.
+    """
     wide = torch.promote_types(x.dtype, torch.float32)
     if x.is_cuda and x.shape[2] % PACK == 0:
         return _OnGpu.apply(x, bias, weights, wide)

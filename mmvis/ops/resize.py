@@ -15,13 +15,15 @@ _UNTINTED = (1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0)
 
 
 class Target(NamedTuple):
+    """Describes which window of a frame `resize_into` reads, and what it makes of it."""
+
     # The place of the window's first red byte, and the steps across, down and to the next colour.
     walk: tuple[int, int, int, int]
     extent: tuple[int, int]  # the window's (width, height)
     size: tuple[int, int]
     mirrored: bool
     antialias: bool
-    tint: Sequence[float] | None  # the rows of a map from (B, G, R, 1)
+    tint: Sequence[float] | None  # the rows of a 3x4 matrix that is applied to (B, G, R, 1)
 
 
 class _Jobs(ctypes.Structure):
@@ -29,7 +31,7 @@ class _Jobs(ctypes.Structure):
 
 
 def to_bgr(planes: Tensor, size: tuple[int, int], colours: Sequence[float]) -> Tensor:
-    """[B, H, W, 3], from frames of this (width, height) as `video.planes.pack` lays them out."""
+    """Converts frames of this (width, height), as `video.planes.pack` has them, to [B, H, W, 3]."""
     width, height = size
     rows = len(planes) * 2 // (3 * width)
     bgr, grid = planes.new_empty(rows // height, height, width, 3), (blocks(len(planes) // 6), 1)
@@ -38,7 +40,7 @@ def to_bgr(planes: Tensor, size: tuple[int, int], colours: Sequence[float]) -> T
 
 
 def resize_into(canvas: Tensor, frames: Sequence[Tensor], targets: Sequence[Target]) -> None:
-    """Put windows of uint8 frames at the top left of a BGR canvas [B, H, W, 3]."""
+    """Puts resized windows of uint8 frames at the top left of a BGR canvas [B, H, W, 3]."""
     frames, (_, height, width, _) = [frame.contiguous() for frame in frames], canvas.shape
     for first in range(0, len(frames), _JOBS):
         jobs, some = _Jobs(), range(first, min(first + _JOBS, len(frames)))

@@ -1,4 +1,4 @@
-"""RoIAlign over a feature pyramid."""
+"""Pools regions from a feature pyramid by RoIAlign."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from mmvis.ops.roi_lookup import pool_by_lookups
 def locate(
     boxes: Tensor, valid: Tensor, stride: int, finest_scale: float, offset: float, min_size: float
 ) -> tuple[Tensor, Tensor]:
-    """From boxes in pixels [B, R, 4] to the boxes and levels that `roi_align` takes.
+    """Turns boxes in pixels [B, R, 4] into the boxes and levels that `roi_align` takes.
 
     A box's level is floor(log2(side / finest_scale)), and the finest level has that `stride`.
     `offset`, the coordinate of the first cell's value, and `min_size` are in cells.
@@ -36,7 +36,7 @@ def locate(
 def roi_align(
     maps: Sequence[Tensor], boxes: Tensor, levels: Tensor, bins: int, samples: int
 ) -> Tensor:
-    """Pool each box from its own level. Gradients flow to the maps alone.
+    """Pools each box from the map of its level. Gradients flow to the maps alone.
 
     Args:
         maps: four of [B, C, H, W], with C a multiple of 8. Channels-last ones are not copied.

@@ -1,7 +1,7 @@
-"""RoIAlign on a GPU.
+"""Runs RoIAlign on a GPU.
 
-A pooling's gradient is as large as the pyramid, and nearly all zero. So a pooling's backward only
-requests what it was given, and one pass later makes the pyramid's gradient from all the requests.
+A pooling's gradient is as large as the pyramid, and nearly all zero. So each pooling's backward
+only stores what it was given, and one later pass makes the pyramid's gradient from all of those.
 """
 
 import ctypes
@@ -35,7 +35,9 @@ class _Poolings(ctypes.Structure):
 
 
 @dataclass
-class _Request:
+class _Call:
+    """Holds the arguments of one pooling and, during the backward pass, its output's gradient."""
+
     boxes: Tensor
     levels: Tensor
     bins: int
@@ -48,31 +50,32 @@ class _Request:
 
 
 class _Part(tuple[Tensor, ...]):
-    """Some images' maps."""
+    """Holds the maps of some of a batch's images."""
 
     link: Tensor  # stands for the whole pyramid in autograd's graph
-    requests: list[_Request]
+    calls: list[_Call]
 
 
 def split_pyramid(maps: Sequence[Tensor], count: int) -> list[Sequence[Tensor]]:
-    """The maps of so many equal runs of images. All their poolings share one gradient."""
+    """Splits the maps into `count` equal runs of images, whose poolings share one gradient."""
     parts = [_Part(part) for part in zip(*(level.chunk(count) for level in maps), strict=True)]
     if maps[0].is_cuda:
-        requests: list[list[_Request]] = [[] for _ in parts]
-        link = _Gather.apply(requests, *maps)
-        for part, its_requests in zip(parts, requests, strict=True):
-            part.link, part.requests = link, its_requests
+        calls: list[list[_Call]] = [[] for _ in parts]
+        link = _Gather.apply(calls, *maps)
+        for part, its_calls in zip(parts, calls, strict=True):
+            part.link, part.calls = link, its_calls
     return list(parts)
 
 
 def pool_on_gpu(
     maps: Sequence[Tensor], boxes: Tensor, levels: Tensor, bins: int, samples: int
 ) -> Tensor:
-    request = _Request(aligned(boxes.float()), aligned(levels.int()), bins, samples)
-    has_room = isinstance(maps, _Part) and len(maps.requests) < _POOLINGS
+    """Does the work of `roi_align` for tensors on a GPU."""
+    call = _Call(aligned(boxes.float()), aligned(levels.int()), bins, samples)
+    has_room = isinstance(maps, _Part) and len(maps.calls) < _POOLINGS
     part: Any = maps if has_room else split_pyramid(maps, 1)[0]
-    part.requests.append(request)
-    return _Pool.apply(part.link, part, request).permute(0, 3, 1, 2)
+    part.calls.append(call)
+    return _Pool.apply(part.link, part, call).permute(0, 3, 1, 2)
 
 
 def _pyramid(cells: Sequence[Tensor]) -> _Pyramid:
@@ -82,25 +85,23 @@ def _pyramid(cells: Sequence[Tensor]) -> _Pyramid:
 
 class _Pool(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, link: Tensor, maps: _Part, request: _Request) -> Tensor:
-        ctx.request, cells = request, [cells_of(level) for level in maps]
-        pooled = link.new_empty(
-            request.levels.numel(), request.bins, request.bins, maps[0].shape[1]
-        )
+    def forward(ctx: Any, link: Tensor, maps: _Part, call: _Call) -> Tensor:
+        ctx.call, cells = call, [cells_of(level) for level in maps]
+        pooled = link.new_empty(call.levels.numel(), call.bins, call.bins, maps[0].shape[1])
         kernel, grid = typed("roi_align_forward", pooled), (blocks(pooled.numel() // PACK), 1)
-        launch("roi_align", kernel, pooled.device, grid, _pyramid(cells), request.pooling(pooled))
+        launch("roi_align", kernel, pooled.device, grid, _pyramid(cells), call.pooling(pooled))
         return pooled
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        ctx.request.gradient = aligned(gradients[0])
+        ctx.call.gradient = aligned(gradients[0])
         return gradients[0].new_zeros(()), None, None
 
 
 class _Gather(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, requests: list[list[_Request]], *maps: Tensor) -> Tensor:
-        ctx.requests, ctx.shapes = requests, [level.permute(0, 2, 3, 1).shape for level in maps]
+    def forward(ctx: Any, calls: list[list[_Call]], *maps: Tensor) -> Tensor:
+        ctx.calls, ctx.shapes = calls, [level.permute(0, 2, 3, 1).shape for level in maps]
         return maps[0].new_empty(())
 
     @staticmethod
@@ -108,19 +109,13 @@ class _Gather(torch.autograd.Function):
         (link,) = gradients
         whole = [link.new_empty(shape) for shape in ctx.shapes]
         places = sum(shape[1] * shape[2] for shape in ctx.shapes)
-        for requests, *cells in zip(
-            ctx.requests, *(x.chunk(len(ctx.requests)) for x in whole), strict=True
-        ):
-            given = [request for request in requests if request.gradient is not None]
-            poolings = _Poolings(tuple(request.pooling(request.gradient) for request in given))
+        for calls, *cells in zip(ctx.calls, *(x.chunk(len(ctx.calls)) for x in whole), strict=True):
+            given = [call for call in calls if call.gradient is not None]
+            poolings = _Poolings(tuple(call.pooling(call.gradient) for call in given))
             kernel, grid = typed("roi_align_backward", link), len(cells[0]) * blocks(WARP * places)
             launch("roi_align", kernel, link.device, (grid, 1), _pyramid(cells), poolings)
-            for request in given:
-                for tensor in (
-                    request.boxes,
-                    request.levels,
-                    request.gradient,
-                ):  # They may be from `fork`.
+            for call in given:
+                for tensor in (call.boxes, call.levels, call.gradient):  # They may be from `fork`.
                     tensor.record_stream(torch.cuda.current_stream(link.device))
-                request.gradient = None
+                call.gradient = None
         return None, *(level.permute(0, 3, 1, 2) for level in whole)

@@ -1,4 +1,4 @@
-"""RoIAlign for inference on a CPU, where each bin is a weighted sum of rows of a table of cells.
+"""Runs RoIAlign for inference on a CPU, with each bin as a weighted sum of rows of a table.
 
 torchvision's op copies a channels-last map, and then reads it a channel at a time on one core.
 """
@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 def pool_by_lookups(maps: Tensor, images: Tensor, boxes: Tensor, bins: int, samples: int) -> Tensor:
-    """From one level [B, C, H, W], and N `boxes` in these `images`, to [N, bins, bins, C]."""
+    """Pools N `boxes`, which lie in these `images`, from [B, C, H, W] to [N, bins, bins, C]."""
     _, channels, height, width = maps.shape
     table = maps.permute(0, 2, 3, 1).reshape(-1, channels)
     pooled = table.new_zeros(len(boxes), bins, bins, channels)
@@ -29,7 +29,7 @@ def pool_by_lookups(maps: Tensor, images: Tensor, boxes: Tensor, bins: int, samp
 
 
 def _taps(starts: Tensor, sides: Tensor, bins: int, count: int, size: int) -> tuple[Tensor, Tensor]:
-    """On one axis, the cells [N, bins, 2 * count] around each bin's samples, with weights."""
+    """Returns the cells [N, bins, 2 * count] around the samples on one axis, and their weights."""
     shares = (torch.arange(bins * count, dtype=sides.dtype) + 0.5).view(bins, count) / (
         bins * count
     )

@@ -1,4 +1,4 @@
-"""The parts of choosing boxes to train on that would be dozens of small kernels on a GPU."""
+"""Matches boxes and draws random keys for sampling, in place of dozens of small GPU kernels."""
 
 import ctypes
 
@@ -17,7 +17,10 @@ class _Problem(ctypes.Structure):
 def match_boxes(
     boxes: Tensor, eligible: Tensor, truths: Tensor, present: Tensor, *thresholds: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The R-CNN's `assign`, on a GPU. The IoUs are those of a positive, a negative and a claim."""
+    """Does the work of the R-CNN's `assign` on a GPU.
+
+    The `thresholds` are the assigner's pos_iou_thr, neg_iou_thr and min_pos_iou.
+    """
     (images, count), objects, device = eligible.shape, present.shape[1], boxes.device
     highest = torch.empty(present.shape, device=device)
     inputs = [*map(aligned, (boxes.float(), eligible, truths.float(), present)), highest]
@@ -32,7 +35,7 @@ def match_boxes(
 
 
 def random_keys(seeds: Tensor, count: int) -> Tensor:
-    """[B, count] distinct pseudo-random int32 keys, the same on every device.
+    """Returns [B, count] distinct pseudo-random int32 keys, the same on every device.
 
     Each step is a bijection of 29-bit integers. There is no generator state to save or to capture.
     """

@@ -1,4 +1,4 @@
-"""A ResNet's stem: a 7x7 convolution of stride 2, a ReLU, and a 3x3 max-pool of stride 2.
+"""Runs a ResNet's stem: a 7x7 convolution of stride 2, a ReLU, and a 3x3 max-pool of stride 2.
 
 Three colours are too few channels for tensor cores. So a GPU takes each 4x4 tile of pixels as one
 cell of 48 channels, and a 3x3 convolution over those gives the tile's 2x2 results at once. That
@@ -16,7 +16,7 @@ _TILE = 4
 
 
 def stem(images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """From [B, 3, H, W] to [B, C, H / 4, W / 4]. The weights are as for `convolve`."""
+    """Maps [B, 3, H, W] to [B, C, H / 4, W / 4]. The weights are as for `convolve`."""
     if not _suits_kernels(images, weight, bias):
         x = convolve(images, weight, bias, relu=True, stride=2)
         return F.max_pool2d(x, 3, stride=2, padding=1)
@@ -37,7 +37,7 @@ def _suits_kernels(images: Tensor, weight: Tensor, bias: Tensor) -> bool:
 
 
 def _tiles(images: Tensor) -> Tensor:
-    """[B, 48, H / 4, W / 4], channels-last."""
+    """Returns the images as channels-last [B, 48, H / 4, W / 4], with a cell for each tile."""
     count, colours, height, width = images.shape
     lines = cells_of(images).view(count, height // _TILE, _TILE, width // _TILE, _TILE * colours)
     tiles = lines.view(torch.int64).transpose(2, 3).contiguous()  # Wider items are copied faster.
@@ -45,7 +45,7 @@ def _tiles(images: Tensor) -> Tensor:
 
 
 def _over_tiles(weight: Tensor) -> Tensor:
-    """[2 * 2 * C, 48, 3, 3]: the filters at each of their places in 12x12 pixels, last first."""
+    """Returns [2 * 2 * C, 48, 3, 3]: the filters at each place in 12x12 pixels, last first."""
     places = F.pad(weight, (3, 4, 3, 4)).unfold(2, 3 * _TILE, 2).unfold(3, 3 * _TILE, 2)
     places = places.unflatten(5, (3, _TILE)).unflatten(4, (3, _TILE))
     return places.permute(2, 3, 0, 4, 6, 5, 7, 1).reshape(4 * len(weight), 3, 3, -1).movedim(3, 1)

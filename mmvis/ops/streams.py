@@ -23,7 +23,7 @@ _MOST_DEFERRED = 4  # layers, each of which keeps two maps in memory until its t
 
 
 class SideStreams:
-    """One stream for all work on weights and their gradients, and a few for `fork`."""
+    """Holds one stream for all work on weights and their gradients, and a few for `fork`."""
 
     def __init__(self, device: torch.device) -> None:
         self.weights = Stream(device)
@@ -33,7 +33,10 @@ class SideStreams:
 
     @contextmanager
     def open(self) -> Iterator[None]:
-        """The weights must not change within the block. Its end waits for all the streams."""
+        """Enables the streams for the block, and waits for all of them at its end.
+
+        The weights must not change within the block.
+        """
         self.main, self.next_branch = current_stream(), cycle(self.branches)
         for stream in (self.weights, *self.branches):
             stream.wait_stream(self.main)
@@ -48,7 +51,7 @@ class SideStreams:
             self.retained.clear()
 
     def defer(self, work: Callable[[], T]) -> T:
-        """Leave it to the weights' stream, on which alone its result may be used."""
+        """Queues `work` on the weights' stream. Its result may be used on that stream alone."""
         caller = current_stream()
         self.weights.wait_stream(caller)
         with torch.cuda.stream(self.weights):
@@ -60,7 +63,7 @@ class SideStreams:
         return result
 
     def after_all(self, work: Callable[[], None]) -> None:
-        """Run it on the weights' stream, after all that the others have been given so far."""
+        """Queues `work` on the weights' stream, after all that the others have queued so far."""
         for stream in (self.main, *self.branches):
             self.weights.wait_stream(stream)
         with torch.cuda.stream(self.weights):
@@ -72,12 +75,15 @@ _OPEN = ContextVar[SideStreams | None]("side_streams", default=None)
 
 
 def side_streams() -> SideStreams | None:
-    """Those that are open. A backward pass has its own thread, so it must be handed them."""
+    """Returns the streams that are open, if any.
+
+    A backward pass runs in another thread, so the forward pass must hand them to it.
+    """
     return _OPEN.get()
 
 
 def on_weight_stream(prepare: Callable[[], T]) -> T:
-    """Call a function of weights alone, which need not wait for the layers before.
+    """Calls a function of weights alone on the weights' stream, without waiting for earlier layers.
 
     It may read parameters, buffers and other results of `on_weight_stream`. Autograd runs its
     backward on the same stream.
@@ -91,7 +97,9 @@ def on_weight_stream(prepare: Callable[[], T]) -> T:
 
 
 def fork(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Callable[[], T]:
-    """Start a call, and return a function that waits for its result. Its backward runs fork too.
+    """Starts a call on a side stream, and returns a function that waits for its result.
+
+    Its backward pass runs on that stream too.
 
     Any tensors that it reads, other than weights, must be among its arguments.
     """

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 class HostCopy:
-    """Copies of the tensors as they are after the work that has been queued so far."""
+    """Starts copying tensors to the host, as they are after the work queued so far."""
 
     def __init__(self, *tensors: Tensor) -> None:
         self.copies = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
@@ -14,6 +14,7 @@ class HostCopy:
             self.arrived = torch.cuda.current_stream(tensors[0].get_device()).record_event()
 
     def wait(self) -> list[Tensor]:
+        """Waits for the copies, and returns them."""
         if self.arrived:
             self.arrived.synchronize()
         return self.copies

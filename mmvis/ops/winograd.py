@@ -1,4 +1,4 @@
-"""A 3x3 convolution with a quarter of the products, for inference on a CPU.
+"""Computes a 3x3 convolution with a quarter of the products, for inference on a CPU.
 
 This is F(4x4, 3x3) of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", CVPR
 2016. A tile of 6x6 cells gives 4x4 outputs by 36 matrix products, where the plain way takes 144.
@@ -15,7 +15,7 @@ _TILES_AT_ONCE = 120  # which keeps the transformed tiles in the cache
 
 
 def _powers(count: int) -> Tensor:
-    """[6, count]: evaluates a polynomial of `count` coefficients at the points."""
+    """Returns the matrix [6, count] that evaluates a polynomial's coefficients at the points."""
     finite = torch.tensor(_POINTS, dtype=torch.float64)[:, None] ** torch.arange(count)
     return torch.cat([finite, torch.eye(count)[-1:]])
 
@@ -30,17 +30,18 @@ _TO_OUTPUT = _on_both_axes(_powers(_OUT).T)  # [16, 36]
 
 
 def suits_winograd(conv: nn.Conv2d) -> bool:
+    """Returns whether `winograd` can run this layer, and would be faster."""
     plain = conv.kernel_size == (3, 3) and {*conv.stride, *conv.padding, *conv.dilation} == {1}
     return plain and conv.groups == 1 and min(conv.weight.shape[:2]) >= _LEAST_CHANNELS
 
 
 def transform_kernels(weight: Tensor) -> Tensor:
-    """From [K, C, 3, 3] to [36, C, K]."""
+    """Transforms weights [K, C, 3, 3] to the [36, C, K] that `winograd` takes."""
     return (_OF_KERNEL @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(-1, *weight.shape[1::-1])
 
 
 def winograd(x: Tensor, kernels: Tensor) -> Tensor:
-    """`conv2d(x, weight, padding=1)`, channels-last, from `transform_kernels(weight)`."""
+    """Returns `conv2d(x, weight, padding=1)`, channels-last, given `transform_kernels(weight)`."""
     images, channels, height, width = x.shape
     rows, columns = -(-height // _OUT), -(-width // _OUT)
     result = x.new_empty(images, rows, _OUT, columns, _OUT, kernels.shape[2])

@@ -1,1 +1,1 @@
-"""Training: the step, its schedule, the loop around it, and the work directory that it fills."""
+"""Trains models: the step, its schedule, the loop around it, and the work directory."""

@@ -11,6 +11,8 @@ from mmvis.training.flat import FlatParameters
 
 
 class AllReduce:
+    """Sums a flat gradient buffer over the ranks, on GPUs a bucket at a time."""
+
     def __init__(self, flat: FlatParameters, world: World) -> None:
         self.flat, self.world = flat, world
         self.overlaps = flat.sums.is_cuda and world.tensor_group is not None
@@ -19,11 +21,12 @@ class AllReduce:
             self.ready = [torch.cuda.Event(external=True) for _ in flat.buckets]
 
     def mark_ready(self, bucket: int) -> None:
+        """Marks a bucket as complete once the work on the current stream is done."""
         if self.overlaps:
             self.ready[bucket].record()
 
     def __call__(self) -> None:
-        """Call this once the step's last backward pass has been queued."""
+        """Sums the gradient. Call it once the step's last backward pass has been queued."""
         if not self.overlaps:
             return self.world.sum(self.flat.sums)
         with torch.cuda.stream(self.stream):

@@ -1,4 +1,4 @@
-"""Buffers that training changes, such as a batch norm's statistics."""
+"""Keeps the buffers that training changes, such as a batch norm's, equal on all ranks."""
 
 from collections import defaultdict
 
@@ -10,7 +10,7 @@ from mmvis.model.network import Network
 
 
 class LiveBuffers:
-    """After each step all ranks have rank 0's values, which are the ones that it saves."""
+    """Gives all ranks the buffers of rank 0 after each step, since those are the ones saved."""
 
     def __init__(self, model: Network, world: World) -> None:
         self.model, self.world = model, world
@@ -22,7 +22,10 @@ class LiveBuffers:
 
     @torch.no_grad()
     def synchronise(self, skipped: Tensor) -> None:
-        """A step that was skipped is undone, since it may have left values that are not finite."""
+        """Broadcasts the buffers. If the step was `skipped`, it first restores their values.
+
+        Such a step may have left values that are not finite.
+        """
         for names, before in zip(self.groups, self.before, strict=True):
             tensors = self._tensors(names)
             before.copy_(before.where(skipped, _joined(tensors)))

@@ -11,10 +11,13 @@ MOST_SKIPS_IN_A_ROW = 20
 
 
 class DivergenceWatch:
+    """Counts the steps in a row whose update was not finite."""
+
     def __init__(self) -> None:
         self.skips_in_a_row = 0
 
     def check(self, step: int, numbers: Mapping[str, float], videos: list[str]) -> None:
+        """Warns of a skipped step, and raises an MmvisError after too many in a row."""
         self.skips_in_a_row = self.skips_in_a_row + 1 if numbers["skipped"] else 0
         if not self.skips_in_a_row:
             return

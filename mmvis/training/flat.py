@@ -1,4 +1,4 @@
-"""A model's trainable tensors as views of one buffer."""
+"""Lays a model's trainable tensors out as views of one buffer."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +15,7 @@ _BUCKET = 2**22  # elements, at least; an all-reduce of fewer is bound by its la
 
 
 class Bucket(NamedTuple):
-    """Neighbouring parameters, whose gradients are added and all-reduced together."""
+    """Holds neighbouring parameters, whose gradients are added and all-reduced together."""
 
     names: list[str]
     sums: Tensor
@@ -50,7 +50,7 @@ class FlatParameters:
                 names, end = [], start
 
     def add_gradient_of(self, loss: Tensor, added: Callable[[int], None]) -> None:
-        """As `loss.backward()`, but a bucket is added in a few launches, as soon as it is whole.
+        """Accumulates as `loss.backward()` does, but a whole bucket at a time, in few launches.
 
         `added` gets each bucket's index, on the stream that added it.
         """
@@ -82,7 +82,7 @@ class FlatParameters:
                 note(index, name, None)
 
     def views(self, flat: Tensor) -> dict[str, Tensor]:
-        """Each parameter's part of a buffer that is laid out like `values`."""
+        """Returns each parameter's part of a buffer that is laid out like `values`."""
         return {
             name: flat.detach().as_strided(parameter.shape, parameter.stride(), offset)
             for (name, parameter), offset in zip(self.parameters.items(), self.offsets, strict=True)

@@ -16,7 +16,7 @@ _LEAST_GAIN = 0.05
 
 
 def tracker_to_try(tracker: AnyTracker, scores: Scores) -> AnyTracker | None:
-    """Another, if whole tracks score far less than their single masks do."""
+    """Returns another tracker to try, if whole tracks score far less than their single masks."""
     original = isinstance(tracker, TrackerConfig) and tracker.similarity == "product"
     suspect = scores.summary["AP"] < scores.identity["DetA"] / 2
     return load_config(PLUS_CONFIG).test_cfg.tracker if original and suspect else None
@@ -25,7 +25,7 @@ def tracker_to_try(tracker: AnyTracker, scores: Scores) -> AnyTracker | None:
 def broken_tracks(
     tracked: Sequence[TrackedVideo], ap: float, relinked: Sequence[TrackedVideo], other_ap: float
 ) -> str | None:
-    """What to tell the user, if the other tracker does much better."""
+    """Returns a warning for the user if the other tracker does much better, and else None."""
     if other_ap < max(2 * ap, ap + _LEAST_GAIN):
         return None
     return (

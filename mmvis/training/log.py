@@ -1,4 +1,4 @@
-"""What a run reports: log lines, metrics.jsonl, the curves, TensorBoard and a progress bar."""
+"""Reports a run in log lines, metrics.jsonl, the curves, TensorBoard and a progress bar."""
 
 import logging
 import time
@@ -56,12 +56,14 @@ class RunLog:
         self.bar = progress_bar("Training", plan.total_steps, "step", done)
 
     def close(self) -> None:
+        """Closes the progress bar, metrics.jsonl and TensorBoard's file."""
         self.bar.close()
         self.file.close()
         if self.board:
             self.board.close()
 
     def add_step(self, record: Record) -> None:
+        """Records a step, and logs the means at the end of each interval and epoch."""
         self._write(record)
         self.bar.set_postfix_str(f"epoch {record['epoch']}, loss {record['loss']:.3f}", False)
         self.bar.update()
@@ -73,10 +75,11 @@ class RunLog:
             log.info("Finished epoch %d with a mean loss of %.4f", record["epoch"], losses)
 
     def sync(self) -> None:
-        """Put every record so far on the disk."""
+        """Flushes every record so far to the disk."""
         self.file.sync()
 
     def add_scores(self, progress: Progress, scores: Scores) -> None:
+        """Records and logs the scores of a validation."""
         epoch = progress.epoch + bool(progress.batch)
         values = scores.summary | scores.identity
         self._write({"mode": "val", "epoch": epoch, "step": progress.iter} | values)
@@ -87,16 +90,17 @@ class RunLog:
         self._chart("val", values, progress.iter)
 
     def plot(self) -> None:
+        """Draws curves.png."""
         plot_curves(self.records, self.work_dir.curves)
         self.plotted = time.monotonic()
 
     def plot_now_and_then(self) -> None:
-        """A plot can take longer than a small data set's epoch."""
+        """Draws curves.png at most once a minute, as that can take longer than a short epoch."""
         if time.monotonic() - self.plotted >= _SECONDS_BETWEEN_PLOTS:
             self.plot()
 
     def _log_time_left(self, record: Record) -> None:
-        """Once, as soon as the pace is known. The first step is slower than the rest."""
+        """Logs the time left once, as soon as the pace is known. The slow first step is ignored."""
         if self.paces is not None:
             self.paces.append(record["time"])
             later, left = self.paces[1:], self.total_steps - record["step"]
@@ -132,15 +136,17 @@ class RunLog:
 
 
 def read_metrics(work_dir: WorkDir) -> list[Record]:
+    """Returns the records of a run's metrics.jsonl."""
     return read_records(work_dir.metrics)
 
 
 def validations(records: list[Record], figure: str = "AP") -> dict[int, float]:
-    """By step, for those after which the model has been scored."""
+    """Returns one figure of each validation, by the step that it followed."""
     return {x["step"]: x[figure] for x in records if x["mode"] == "val" and figure in x}
 
 
 def require_hooks(config: LogConfig) -> None:
+    """Refuses a TensorBoard hook if TensorBoard is not installed."""
     wanted = any(hook.type == "TensorboardLoggerHook" for hook in config.hooks)
     if wanted and not find_spec("tensorboard"):
         raise MmvisError(

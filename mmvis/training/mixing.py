@@ -19,18 +19,20 @@ _WITHOUT_PICTURES = (
 
 
 def open_training_sets(split: TrainSplitConfig) -> list[Dataset]:
+    """Opens every data set of the training split, with the classes joined by name."""
     require_training_sets(split)
     datasets = [open_dataset(file, root) for file, root in split.sources]
     return join_classes(datasets, split.pictures.add_classes)
 
 
 def require_training_sets(split: TrainSplitConfig) -> None:
+    """Refuses if an annotation file of the training split is missing."""
     for file, _ in split.sources:
         find_annotations(file, _WITHOUT_PICTURES if file == split.pictures.ann_file else None)
 
 
 def join_classes(datasets: list[Dataset], add: bool) -> list[Dataset]:
-    """Names match as for weights, so COCO's car is YouTube-VIS's sedan.
+    """Renames the pictures' classes to the videos', so that COCO's car is YouTube-VIS's sedan.
 
     Without `add`, the other classes' objects are dropped, and the pictures that had only those.
     """

@@ -1,4 +1,4 @@
-"""Any of torch's optimizers, or a user's own, behind one way to update, skip, save and load."""
+"""Wraps any of torch's optimizers, or a user's, in one way to update, skip, save and load."""
 
 import inspect
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ _FUSED_OPTIONS = {"betas", "eps"}
 
 
 class Optimizer:
-    """Each update waits for the host, which decides whether to skip it."""
+    """Wraps the optimizer `inner`. Each update waits for the host to decide whether to skip it."""
 
     def __init__(self, model: Network, config: OptimizerConfig, **settings: object) -> None:
         self.name = config.type
@@ -26,21 +26,27 @@ class Optimizer:
         self.inner = _create(config, [{"params": x.parameters} for x in self.groups], **settings)
 
     def set_rates(self, rate: float, backbone_rate: float) -> None:
+        """Sets each parameter group's learning rate to its share of one of these."""
         for group, settings in zip(self.groups, self.inner.param_groups, strict=True):
             value = group.share * (backbone_rate if group.in_backbone else rate)
             on_device = isinstance(settings["lr"], Tensor)
             settings["lr"] = settings["lr"].fill_(value) if on_device else value
 
     def step(self, gradients: Tensor, divisor: Tensor, skipped: Tensor) -> None:
-        """`gradients` is the buffer of which each parameter's gradient is a view."""
+        """Divides the gradients by `divisor` and updates the weights, unless `skipped`.
+
+        `gradients` is the buffer of which each parameter's gradient is a view.
+        """
         if not skipped:
             gradients.div_(divisor)
             self.inner.step()
 
     def state(self) -> dict[str, Any]:
+        """Returns the state to save in a checkpoint."""
         return {self.name: self.inner.state_dict()}
 
     def load_state(self, stored: Mapping[str, Any], origin: object) -> None:
+        """Loads a saved state. `origin` names its file in the error if it does not fit."""
         try:
             self.inner.load_state_dict(stored[self.name])
         except (KeyError, ValueError):
@@ -48,7 +54,7 @@ class Optimizer:
 
 
 class FusedOptimizer(Optimizer):
-    """It never waits for the host, so that the update can be a CUDA graph."""
+    """Wraps fused SGD, Adam or AdamW. It never waits for the host, so it fits in a CUDA graph."""
 
     def __init__(self, model: Network, config: OptimizerConfig) -> None:
         self.parameters = {k: p for k, p in model.named_parameters() if p.requires_grad}
@@ -70,12 +76,13 @@ class FusedOptimizer(Optimizer):
             self.inner.state[parameter]["step"] = count
 
     def step(self, gradients: Tensor, divisor: Tensor, skipped: Tensor) -> None:
+        """Updates as `Optimizer.step` does, but on the device alone."""
         # The kernels divide by the one and obey the other, as they do for GradScaler.
         vars(self.inner).update(grad_scale=divisor, found_inf=skipped.float())
         self.inner.step()
 
     def state(self) -> dict[str, Any]:
-        """Each buffer by its parameter's name, and Adam's count of steps."""
+        """Returns each buffer by its parameter's name, and Adam's count of steps."""
         state: dict[str, Any] = {
             key: {name: self.inner.state[p][key] for name, p in self.parameters.items()}
             for key in self.keys
@@ -83,6 +90,7 @@ class FusedOptimizer(Optimizer):
         return state | ({"step": self.counts[0]} if self.counts else {})
 
     def load_state(self, stored: Mapping[str, Any], origin: object) -> None:
+        """Copies a saved state into the buffers, which keep their addresses."""
         state = self.state()
         for key in self.keys:
             if missing := [name for name in self.parameters if name not in stored.get(key, {})]:
@@ -94,12 +102,13 @@ class FusedOptimizer(Optimizer):
 
 
 def new_optimizer(model: Network, config: OptimizerConfig) -> Optimizer:
+    """Returns a fused optimizer if the config allows one, and else a plain one."""
     fused = config.type in _FUSED and config.options.keys() <= _FUSED_OPTIONS
     return FusedOptimizer(model, config) if fused else Optimizer(model, config)
 
 
 def try_optimizer(config: OptimizerConfig) -> None:
-    """Take a step on a bias, a matrix and a kernel, so that a wrong setting is refused early."""
+    """Takes a step on a bias, a matrix and a kernel, so that a wrong setting is refused early."""
     parameters = [nn.Parameter(torch.ones(shape)) for shape in ((2,), (2, 2), (2, 2, 3, 3))]
     for parameter in parameters:
         parameter.grad = torch.ones_like(parameter)

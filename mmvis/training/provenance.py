@@ -1,4 +1,4 @@
-"""run.json: the resolved config, with all else that it takes to repeat a run."""
+"""Writes run.json: the resolved config, with all else that it takes to repeat a run."""
 
 import hashlib
 import json
@@ -25,6 +25,7 @@ _PACKAGES = ("torch", "torchvision", "numpy", "opencv-python-headless", "timm")
 
 
 def describe_run(path: Path, config: Config, meta: Meta, compute: Compute) -> None:
+    """Writes run.json, and warns if a plug-in's code has changed since the run's last start."""
     versions = {"mmvis": __version__, "python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(PackageNotFoundError):
@@ -61,7 +62,7 @@ def _warn_of_edits(earlier: Path, code: Mapping[str, Mapping[str, object]]) -> N
 
 
 def revision(module: str) -> dict[str, object]:
-    """The commit of an imported module, and whether its folder differs from that. None: unknown."""
+    """Returns an imported module's commit and whether it is modified, each None if unknown."""
     file = Path(sys.modules[module].__file__ or "")
 
     def git(*arguments: str) -> subprocess.CompletedProcess[str]:
@@ -79,7 +80,7 @@ def revision(module: str) -> dict[str, object]:
 
 
 def _installed_commit(package: str) -> str | None:
-    """pip notes it when it installs from a git URL."""
+    """Returns the commit that pip noted, if it installed the package from a git URL."""
     for installed in distributions():
         origin = json.loads(installed.read_text("direct_url.json") or "{}")
         commit = origin.get("vcs_info", {}).get("commit_id")

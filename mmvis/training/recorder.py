@@ -1,4 +1,4 @@
-"""Rank 0's part of a run: when to log, to save, and to call a checkpoint the best."""
+"""Decides on rank 0 when to log, when to save, and which checkpoint is the best."""
 
 import time
 from collections import deque
@@ -29,6 +29,8 @@ class _QueuedStep(NamedTuple):
 
 
 class Recorder:
+    """Writes a run's logs and checkpoints as the training loop reports to it."""
+
     def __init__(
         self, work_dir: WorkDir, setup: Setup, step: TrainStep, callback: Callback | None
     ) -> None:
@@ -49,7 +51,7 @@ class Recorder:
         self.saver.close()
 
     def after_step(self, at: Progress, report: StepReport, rate: float, data_time: float) -> None:
-        """Record the step that began at `at`, and save if that is due."""
+        """Records the step that began at `at`, and saves a checkpoint if one is due."""
         plan = self.setup.plan
         self._catch_up(_LAG)
         began, self.clock = self.clock, time.perf_counter()
@@ -72,11 +74,12 @@ class Recorder:
             self.log.plot_now_and_then()
 
     def awaits_scores(self, now: Progress) -> bool:
-        """Whether this directory's run has trained up to `now`, and is not yet scored there."""
+        """Returns whether this directory's run has trained up to `now`, and is not scored there."""
         trained_here = any(record["step"] == now.iter for record in self.log.records[-1:])
         return trained_here and now.iter not in validations(self.log.records)
 
     def add_scores(self, now: Progress, scores: Scores) -> None:
+        """Records a validation, and points best.pth at its checkpoint if it is the best so far."""
         figure = self.settings.best
         value = (scores.summary | scores.identity)[figure]
         if all(value > earlier for earlier in validations(self.log.records, figure).values()):
@@ -87,13 +90,13 @@ class Recorder:
         self.clock = time.perf_counter()
 
     def finish(self, now: Progress) -> Path:
-        """Leave everything up to `now` on the disk."""
+        """Saves everything up to `now`, and returns the checkpoint once it is on the disk."""
         path = self._saved(now)
         self.log.plot()
         return path
 
     def _catch_up(self, lag: int) -> None:
-        """Wait for all but the last few steps, and log them."""
+        """Waits for all but the last `lag` steps, and logs them."""
         while len(self.queued) > lag:
             record, videos, report = self.queued.popleft()
             numbers = report.read()

@@ -35,17 +35,18 @@ _WAYS_OUT = (
 
 
 class Start(NamedTuple):
-    """What rank 0 decides for all ranks."""
+    """Holds where a run starts from, which rank 0 decides for all ranks."""
 
     config: Config  # with its seed
     checkpoint: Path | None  # to continue from
-    same_run: bool  # It is the work directory's own.
+    same_run: bool  # whether the checkpoint is in the work directory
     finished: bool
 
 
 def find_start(
     config: Config, work_dir: WorkDir, restart: bool, validate: bool
 ) -> tuple[Start, Weights | None]:
+    """Returns where the run starts, and the checkpoint that it continues, if there is one."""
     if restart:
         source = config.resume_from or config.load_from or config.model.pretrained
         _require_elsewhere(source, work_dir)
@@ -62,7 +63,7 @@ def find_start(
         return Start(config, None, False, False), None
     _check_settings(config, resumed, strict=same_run)
     if same_run and resumed.path != work_dir.latest:
-        work_dir.link(work_dir.latest, resumed.path)  # A kill may have left it behind.
+        work_dir.link(work_dir.latest, resumed.path)  # A kill may have left it stale.
     at = resumed.progress
     unscored = same_run and validate and at.iter not in validations(read_metrics(work_dir))
     finished = is_over(at, config.total_epochs, config.max_steps) and not unscored
@@ -70,7 +71,7 @@ def find_start(
 
 
 def stored_settings(work_dir: WorkDir) -> dict[str, Any] | None:
-    """The config of the run in a directory, if there is one."""
+    """Returns the config of the run in a directory, if there is one."""
     with suppress(OSError, msgspec.DecodeError, KeyError, TypeError):
         return dict(msgspec.json.decode(work_dir.description.read_bytes())["config"])
     for path in [*work_dir.checkpoints(), *work_dir.lone_copies()]:
@@ -91,7 +92,7 @@ def _require_elsewhere(source: str | None, work_dir: WorkDir) -> None:
 
 
 def _find_resumed(config: Config, work_dir: WorkDir, restart: bool) -> tuple[Weights | None, bool]:
-    """The checkpoint to continue from, if any, and whether it is the work directory's own."""
+    """Returns the checkpoint to continue from, if any, and whether it is in the work directory."""
     newest = None if restart else _with_lone_copies(_newest(work_dir), work_dir)
     if newest is None:
         return (_foreign_start(config) if config.resume_from else None), False
@@ -113,7 +114,7 @@ def _find_resumed(config: Config, work_dir: WorkDir, restart: bool) -> tuple[Wei
 
 
 def _with_lone_copies(numbered: Weights | None, work_dir: WorkDir) -> Weights | None:
-    """The newest checkpoint. A latest.pth that was copied here is it, or else is refused."""
+    """Returns the newest checkpoint. A latest.pth that was copied here must be that one."""
     lone = work_dir.lone_copies()
     if not lone or (numbered and work_dir.latest not in lone):
         return numbered
@@ -141,7 +142,7 @@ def _follows(later: Weights, earlier: Weights) -> bool:
 
 
 def _choose_seed(config: Config, work_dir: WorkDir, resumed: Weights | None, restart: bool) -> int:
-    """The config's seed, else the one that this run was given at its first start."""
+    """Returns the config's seed, or else the one that this run was given at its first start."""
     if config.seed is not None:
         return config.seed
     if resumed and resumed.meta:
@@ -153,12 +154,13 @@ def _choose_seed(config: Config, work_dir: WorkDir, resumed: Weights | None, res
 
 
 def changes_to_result(stored: dict[str, Any], config: Config) -> dict[str, str]:
+    """Returns a line for each changed setting that would alter the trained weights, by key."""
     free = (*_FREE, *inference_only(config))
     return {k: line for k, line in differences(stored, config).items() if not k.startswith(free)}
 
 
 def _check_settings(config: Config, resumed: Weights, strict: bool) -> None:
-    """Show how the settings differ from the run's. If `strict`, refuse what alters the result."""
+    """Shows how the settings differ from the run's. If `strict`, refuses what alters the result."""
     if resumed.meta is None:
         return
     changed = changes_to_result(resumed.meta.config, config)
@@ -174,6 +176,7 @@ def _check_settings(config: Config, resumed: Weights, strict: bool) -> None:
 
 
 def check_data(checksums: list[int], same_classes: bool, resumed: Weights, strict: bool) -> None:
+    """Refuses to continue with other classes or, if `strict`, with changed annotations."""
     if not same_classes:
         raise MmvisError(
             f"{resumed.path} has other classes than the training data. To fine-tune it, give it as "

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class Saver:
-    """Training pauses only for the copy to the host."""
+    """Saves checkpoints in a thread, so that training pauses only for the copy to the host."""
 
     def __init__(self, work_dir: WorkDir, config: CheckpointConfig) -> None:
         self.work_dir, self.config = work_dir, config
@@ -26,22 +26,25 @@ class Saver:
         self.last_time = time.monotonic()
 
     def close(self) -> None:
+        """Waits for the last write, and ends the thread."""
         self.thread.shutdown()
         self.wait()
 
     def is_due(self) -> bool:
-        """Whether the last save is `minutes` old. Raises the error of a write that has failed."""
+        """Returns whether the last save is `minutes` old, or raises the error of a failed write."""
         if self.writing and self.writing.done():
             self.wait()
         return time.monotonic() - self.last_time >= 60 * self.config.minutes
 
     def save(self, meta: native.Meta, step: TrainStep) -> None:
+        """Copies the model and the optimizer to the host, and starts to write them."""
         self.wait()
         content = native.pack(meta, _snapshot(step.model.state_dict()), _snapshot(step.state()))
         self.writing = self.thread.submit(self._write, meta.progress, content)
         self.last_time = time.monotonic()
 
     def wait(self) -> None:
+        """Waits for the write in progress, and raises its error if it fails."""
         writing, self.writing = self.writing, None
         if writing:
             writing.result()

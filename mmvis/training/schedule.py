@@ -1,4 +1,4 @@
-"""The learning rate."""
+"""Computes the learning rate of each step."""
 
 import math
 
@@ -6,7 +6,7 @@ from mmvis.config import Config
 
 
 def learning_rate(config: Config, epochs: float, step: int, backbone: bool = False) -> float:
-    """The rate once `epochs` epochs, the last perhaps in part, and `step` steps are finished.
+    """Returns the rate after `epochs` epochs, which may be a fraction, and `step` steps.
 
     The `backbone` may have a warm-up of its own, before which it does not learn.
     """

@@ -1,4 +1,4 @@
-"""Everything that can go wrong before the first step: data, weights, and the run to continue."""
+"""Opens and checks the data, the weights and the settings before a run's first step."""
 
 import copy
 import logging
@@ -38,16 +38,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Setup:
+    """Holds the model, the data and the plan of a run, all still on the host."""
+
     config: Config  # with its seed
     model: Network
     sampler: Sampler
     validation: Dataset | None
     plan: Plan
-    meta: Meta  # as of the start
+    meta: Meta  # what a checkpoint would say before the first step
 
 
 def open_data(config: Config, validate: bool) -> tuple[list[Dataset], Dataset | None]:
-    """The training sets, and the validation set if it is wanted and has labels."""
+    """Returns the training sets, and the validation set if it is wanted and has labels."""
     datasets = open_training_sets(config.data.train)
     if not validate:
         return datasets, None
@@ -63,6 +65,7 @@ def open_data(config: Config, validate: bool) -> tuple[list[Dataset], Dataset | 
 def new_sampler(
     datasets: list[Dataset], data: DataConfig, seed: int, geometry: Geometry
 ) -> Sampler:
+    """Returns a sampler of clips or of pairs, as the config asks."""
     if data.train.clips:
         return Clips(datasets, data, seed, geometry.antialias)
     return Pairs(datasets, data, seed, geometry.inclusive)
@@ -75,7 +78,10 @@ def set_up(
     validation: Dataset | None,
     ranks: int,
 ) -> Setup:
-    """This needs no GPU, so a login node can try it before a job is queued."""
+    """Builds the model, the sampler and the plan, and logs what the run will do.
+
+    It needs no GPU, so a login node can try it before a job is queued.
+    """
     config, classes = start.config, class_names(datasets)
     assert config.seed is not None
     require_hooks(config.log_config)
@@ -165,7 +171,7 @@ def _require_room(model: Network, datasets: list[Dataset]) -> None:
 
 @torch.no_grad()
 def _try_losses(model: Network, sampler: Sampler, config: Config) -> None:
-    """A model's terms are known only once it runs. Where a user has a say in them, run a copy."""
+    """Computes a copy's losses once if the config has plug-ins or loss weights, to fail early."""
     weights, split = config.train_cfg.loss_weights, config.data.train
     if weights or split.augmentations or any(plugins_in(config.model)):
         batch = sampler.collate(sampler.load(0, 0)[:1])

@@ -1,4 +1,4 @@
-"""One training step, which never waits for the host.
+"""Runs one training step, without ever waiting for the host.
 
 On a GPU it is two CUDA graphs. The first, of which there is one for each batch shape, adds a
 batch's gradient to a flat buffer. The second unscales, clips and applies that buffer. The learning
@@ -37,30 +37,33 @@ _STEPS_TO_DOUBLE_SCALE = 2000
 
 
 class StepSettings(NamedTuple):
+    """Holds the parts of a config that a step needs."""
+
     optimizer: OptimizerConfig
     clip: ClipConfig | None
     loss_weights: Mapping[str, float]
 
     @classmethod
     def of(cls, config: Config) -> Self:
+        """Takes the settings from a config."""
         clip = config.optimizer_config.grad_clip
         return cls(config.optimizer, clip, config.train_cfg.loss_weights)
 
 
 class StepReport:
-    """A step's numbers, on their way to the host."""
+    """Carries a step's losses and gradient norm to the host, without waiting for them."""
 
     def __init__(self, names: Sequence[str], numbers: Tensor) -> None:
         self.names, self.numbers = names, HostCopy(numbers)
 
     def read(self) -> dict[str, float]:
-        """Wait for the step. If `skipped` is 1, it was not finite and changed no weight."""
+        """Waits for the step, and returns its numbers. If `skipped` is 1, it changed no weight."""
         (numbers,) = self.numbers.wait()
         return dict(zip((*self.names, "grad_norm", "skipped"), numbers.tolist(), strict=True))
 
 
 class TrainStep:
-    """An update by the mean gradient of `batches` batches, counted over all ranks."""
+    """Updates the model by the mean gradient of `batches` batches, counted over all ranks."""
 
     def __init__(
         self,
@@ -78,7 +81,7 @@ class TrainStep:
         self.all_reduce = AllReduce(self.flat, world)
         self.buffers = LiveBuffers(model, world)
         self.optimizer = new_optimizer(model, settings.optimizer)
-        self.names: list[str] = []  # of the terms, as the first batch tells
+        self.names: list[str] = []  # of the loss terms, known after the first batch
         self.batch_type: type[AnyBatch] = Batch
 
         self.scaling, new = compute.dtype == torch.float16, self.flat.values.new_tensor
@@ -95,9 +98,9 @@ class TrainStep:
     def __call__(
         self, batches: Sequence[AnyBatch], rate: float, backbone_rate: float | None = None
     ) -> StepReport:
-        """Take this rank's share of the step's batches."""
+        """Takes one step with this rank's share of the batches, at these learning rates."""
         for batch in batches:
-            # So that random points and dropout leave no generator's state to save.
+            # Seeding from each batch means that no generator state has to be saved.
             if self.model.draws_at_random or self.model.foreign_parts:
                 self.compute.seed(int(batch.seeds[0]))
             self.batch_type = type(batch)
@@ -109,10 +112,11 @@ class TrainStep:
         return StepReport(self.names, numbers)
 
     def state(self) -> dict[str, Any]:
-        """The live tensors, besides the model's, that a run needs to go on exactly as it would."""
+        """Returns the live tensors, besides the model's, that a run needs to continue exactly."""
         return self.optimizer.state() | self._scaling_state()
 
     def load_state(self, stored: Mapping[str, Any], origin: object) -> None:
+        """Loads what `state` gave. `origin` names its file in the error if it does not fit."""
         self.optimizer.load_state(stored, origin)
         for key, tensor in self._scaling_state().items():
             tensor.copy_(stored.get(key, tensor))  # A run may move to a GPU that needs fp16.

@@ -1,4 +1,4 @@
-"""A network's named terms, and the loss that they add up to."""
+"""Checks a network's named loss terms, weights them and adds them up."""
 
 from collections.abc import Mapping
 
@@ -13,7 +13,7 @@ BOOKKEEPING = ("mode", "epoch", "iter", "step", "lr", "time", "data_time", "grad
 
 
 def with_total(terms: Mapping[str, Tensor], weights: Mapping[str, float]) -> dict[str, Tensor]:
-    """The terms with their weights applied, and `loss`: the sum of those named loss…"""
+    """Returns the weighted terms, and as `loss` the sum of those whose names start with "loss"."""
     losses = [name for name in terms if name.startswith("loss")]
     for name, term in terms.items():
         if name in ("loss", *BOOKKEEPING):

@@ -1,4 +1,4 @@
-"""The files of a run, and the lock that keeps a second run out."""
+"""Manages the files of a run, and the lock that keeps a second run out."""
 
 import filecmp
 import logging
@@ -27,6 +27,8 @@ _TEST_FILES = re.compile(r"results\.(json|zip)|show")
 
 
 class WorkDir:
+    """Names and manages the files in a run's work directory."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.latest, self.best = path / "latest.pth", path / "best.pth"
@@ -36,7 +38,7 @@ class WorkDir:
 
     @contextmanager
     def open(self, log_level: str) -> Iterator[None]:
-        """Hold the lock, clear what a killed run left half written, and write the log."""
+        """Holds the lock, clears what a killed run left half written, and writes the log."""
         with locked(self.path, "--work_dir", self.path / ".lock"):
             for path in self.path.iterdir():
                 if _RUN_FILES.fullmatch(partial_of(path) or ""):
@@ -47,13 +49,16 @@ class WorkDir:
                 yield
 
     def checkpoint(self, progress: Progress) -> Path:
-        """epoch_3.pth after three epochs; iter_4_250.pth after 250 batches of the fourth."""
+        """Returns the path of the checkpoint at that progress.
+
+        It is epoch_3.pth after three epochs, and iter_4_250.pth after 250 batches of the fourth.
+        """
         if progress.batch:
             return self.path / f"iter_{progress.epoch + 1}_{progress.batch}.pth"
         return self.path / f"epoch_{progress.epoch}.pth"
 
     def checkpoints(self) -> list[Path]:
-        """Newest first, by the names: a copied directory has lost its times."""
+        """Returns the checkpoints, newest first by their names, as a copy loses the times."""
         places = {}
         for path in self.path.glob("*.pth"):
             if found := _CHECKPOINT.fullmatch(path.name):
@@ -62,11 +67,11 @@ class WorkDir:
         return sorted(places, key=places.__getitem__, reverse=True)
 
     def lone_copies(self) -> list[Path]:
-        """Those of latest.pth and best.pth that hold what no numbered checkpoint here holds."""
+        """Returns those of latest.pth and best.pth that equal no numbered checkpoint here."""
         return [link for link in (self.latest, self.best) if self._is_lone(link)]
 
     def link(self, link: Path, target: Path) -> None:
-        """Point `link` at a checkpoint, relatively so that the directory can move."""
+        """Points `link` at a checkpoint, relatively so that the directory can move."""
         partial = partial_path(link)
         try:
             if self._is_lone(link):
@@ -80,14 +85,17 @@ class WorkDir:
             raise write_error(link, error) from None
 
     def prune(self, keep: int | None) -> None:
-        """Keep the newest few checkpoints, the newest few (or all) whole epochs, and the best."""
+        """Deletes all checkpoints but the newest few, the best, and the last `keep` whole epochs.
+
+        If `keep` is None, all whole epochs stay.
+        """
         paths = self.checkpoints()
         epochs = [path for path in paths if path.name.startswith("epoch")]
         for path in set(paths) - {*paths[: keep or 2], *epochs[:keep], self._original(self.best)}:
             path.unlink()
 
     def move_run_aside(self) -> None:
-        """Move an earlier run's files, and no others, into a subfolder."""
+        """Moves an earlier run's files, and no others, to previous_N."""
         old = [
             path
             for path in self.path.iterdir()
@@ -101,14 +109,14 @@ class WorkDir:
         return link.exists() and not self._original(link)
 
     def _original(self, link: Path) -> Path | None:
-        """The checkpoint that `link` stands for. scp and some file systems turn links to copies."""
+        """Returns the checkpoint that `link` points to or, as after scp, is a copy of."""
         paths = [path for path in self.checkpoints() if path.is_file() and link.is_file()]
         linked = (path for path in paths if path.samefile(link))
         copied = (path for path in paths if filecmp.cmp(path, link, shallow=False))
         return next(linked, None) or next(copied, None)
 
     def _keep_records(self) -> None:
-        """A run that has no checkpoint starts from step 0, and would write over these."""
+        """Moves aside the records of a run without checkpoints, which step 0 would overwrite."""
         found = [p for p in (self.metrics, self.curves) if p.is_file() and p.stat().st_size]
         described = self.description.is_file()
         if described and b'"mmvis": ' not in self.description.read_bytes():

@@ -1,1 +1,1 @@
-"""Backbones: from images to feature maps."""
+"""Defines the backbones, which turn images into feature maps."""

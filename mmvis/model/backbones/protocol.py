@@ -1,4 +1,4 @@
-"""What a backbone offers."""
+"""Declares what a backbone must offer."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 class Backbone(Protocol):
-    """A module from normalised images [B, 3, H, W] to feature maps, finest first.
+    """Turns images into feature maps, each with its entry in `channels` and in `strides`.
 
     H and W are multiples of 32. A backbone that needs its own normalisation, rather than the
     config's, also has `mean` and `std`, for RGB values from 0 to 255.
@@ -17,4 +17,11 @@ class Backbone(Protocol):
     strides: Sequence[int]
 
     def forward(self, images: Tensor) -> Sequence[Tensor]:
-        """Map i is [B, channels[i], H / strides[i], W / strides[i]]."""
+        """Computes the feature maps.
+
+        Args:
+            images: [B, 3, H, W], normalised.
+
+        Returns:
+            The maps, finest first. Map i is [B, channels[i], H / strides[i], W / strides[i]].
+        """

@@ -1,4 +1,7 @@
-"""ResNet (He et al., CVPR 2016) and ResNeXt (Xie et al., CVPR 2017)."""
+"""Implements ResNet (He et al., CVPR 2016) and ResNeXt (Xie et al., CVPR 2017).
+
+Shapes: B images, C channels, H and W a map's height and width.
+"""
 
 from torch import Tensor, nn
 
@@ -18,6 +21,8 @@ BLOCKS = {
 
 
 class Block(nn.Module):
+    """Adds a stack of convolutions to a shortcut, which is the identity or a 1x1 convolution."""
+
     def __init__(self, convs: list[ConvNorm], shortcut: ConvNorm | None) -> None:
         super().__init__()
         self.convs = nn.ModuleList(convs)
@@ -25,6 +30,7 @@ class Block(nn.Module):
         nn.init.zeros_(convs[-1].norm.weight)  # A fresh block starts as its shortcut.
 
     def forward(self, x: Tensor) -> Tensor:
+        """Applies the block to a map [B, C, H, W]."""
         *inner, last = self.convs
         branch = x
         for conv in inner:
@@ -35,7 +41,7 @@ class Block(nn.Module):
 
 
 class ResNet(nn.Module):
-    """From images to C2..C5, at strides 4, 8, 16 and 32."""
+    """Turns images into the maps C2..C5, at strides 4, 8, 16 and 32."""
 
     def __init__(self, config: ResNetConfig, eps: float) -> None:
         super().__init__()
@@ -58,6 +64,7 @@ class ResNet(nn.Module):
             module.requires_grad_(False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        """Returns the four maps of normalised images [B, 3, H, W]."""
         x = stem(images, *on_weight_stream(self.stem.affine))
         return [x := stage(x) for stage in self.stages]
 

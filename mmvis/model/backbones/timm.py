@@ -1,4 +1,4 @@
-"""Any of timm's feature extractors (Wightman, "PyTorch Image Models") as a backbone."""
+"""Makes a backbone of any of timm's feature extractors (Wightman, "PyTorch Image Models")."""
 
 import inspect
 import logging
@@ -19,7 +19,7 @@ _PATCH = 16  # Frames are padded to multiples of 32, which DINOv2's 14 does not 
 
 
 class TimmBackbone(nn.Module):
-    """It gives the maps at strides 4 to 32 or, for a plain ViT, its last map at stride 16."""
+    """Gives a timm model's maps at strides 4 to 32 or, for a plain ViT, its last at stride 16."""
 
     def __init__(self, config: TimmConfig) -> None:
         super().__init__()
@@ -32,10 +32,11 @@ class TimmBackbone(nn.Module):
         self.mean, self.std = ([255 * x for x in published[key]] for key in ("mean", "std"))
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        """Returns the maps [B, C, H / stride, W / stride] of normalised images [B, 3, H, W]."""
         return [x.permute(0, 3, 1, 2) if self.channels_last else x for x in self.body(images)]
 
     def adapt(self, published: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """A published file's tensors under our names, with patches and positions resized.
+        """Returns a published file's tensors under our names, with patches and positions resized.
 
         timm leaves what a file lacks at random values, so only what two tries agree on is kept.
         """
@@ -52,7 +53,7 @@ class TimmBackbone(nn.Module):
 
 
 def hub_source(config: TimmConfig) -> str:
-    """Where the model's own pretrained weights are."""
+    """Returns the address of the model's pretrained weights."""
     _require_known(config.name)
     with _explained(config.name):
         published = _timm().get_pretrained_cfg(config.name)
@@ -64,7 +65,7 @@ def hub_source(config: TimmConfig) -> str:
 
 
 def _options_for(config: TimmConfig) -> dict[str, Any]:
-    """The user's options, and those that make the model a backbone."""
+    """Returns the user's options, together with those that make the model a backbone."""
     _require_known(config.name)
     with _explained(config.name), torch.device("meta"):
         model = _timm().create_model(config.name)
@@ -109,7 +110,7 @@ def _timm() -> Any:
 
 @contextmanager
 def _explained(name: str) -> Iterator[None]:
-    """timm's own log would list the classifier's tensors, which no backbone has."""
+    """Turns timm's errors into one message, and hides its log of the unused classifier."""
     logger = logging.getLogger("timm")
     level = logger.level
     logger.setLevel(logging.ERROR)

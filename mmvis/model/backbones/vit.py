@@ -1,6 +1,6 @@
-"""A plain vision transformer, as DINOv2 has it (Oquab et al., 2023), with patches of 16 pixels.
+"""Implements DINOv2's vision transformer (Oquab et al., 2023), with patches of 16 pixels.
 
-B images, N tokens, D the width.
+Shapes: B images, N tokens, D a token's width, H and W an image's height and width.
 """
 
 from collections.abc import Iterable
@@ -17,6 +17,8 @@ PATCH = 16
 
 
 class Block(nn.Module):
+    """Applies self-attention and an MLP, each with a norm before it and a residual around it."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.attention_norm, self.qkv = LayerNorm(width), Linear(width, 3 * width)
@@ -25,7 +27,7 @@ class Block(nn.Module):
         self.contract = Linear(4 * width, width, scaled=True)
 
     def forward(self, x: Tensor, branch: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Tokens come and go as two terms, since the next norm adds them at no cost."""
+        """Takes and returns tokens [B, N, D] as two terms, which the next norm adds for free."""
         x, normed = self.attention_norm.after_adding(x, branch)
         qkv = self.qkv(normed).unflatten(2, (3, -1, HEAD_WIDTH))
         heads = F.scaled_dot_product_attention(*(part.transpose(1, 2) for part in qkv.unbind(2)))
@@ -35,6 +37,7 @@ class Block(nn.Module):
 
 
 def run_blocks(blocks: Iterable[nn.Module], tokens: Tensor) -> Tensor:
+    """Returns the tokens [B, N, D] after these blocks."""
     branch = None
     for block in blocks:
         tokens, branch = block(tokens, branch)
@@ -42,7 +45,7 @@ def run_blocks(blocks: Iterable[nn.Module], tokens: Tensor) -> Tensor:
 
 
 class VisionTransformer(nn.Module):
-    """Its user runs the blocks, so that tokens can join between them."""
+    """Holds a ViT's embeddings and blocks. The caller runs the blocks, and may add tokens."""
 
     def __init__(self, config: VitConfig) -> None:
         super().__init__()
@@ -57,7 +60,7 @@ class VisionTransformer(nn.Module):
         self.norm = LayerNorm(width)
 
     def embed(self, pixels: Tensor) -> Tensor:
-        """From [B, 3, H, W] to fp32 [B, N, D]: the class token, the registers, the patches."""
+        """Maps [B, 3, H, W] to fp32 [B, N, D]: the class token, the registers, the patches."""
         count, _, height, width = pixels.shape
         rows, columns = height // PATCH, width // PATCH
         # A convolution this wide is much faster as a plain product.
@@ -70,14 +73,14 @@ class VisionTransformer(nn.Module):
         return torch.cat([others, patches.flatten(1, 2)], 1)
 
     def depth_of(self, name: str) -> int:
-        """How many blocks follow a parameter's. The embeddings count as the first block."""
+        """Returns how many blocks follow a parameter's. The embeddings count as the first block."""
         part, _, rest = name.partition(".")
         if part == "norm":
             return 0
         return len(self.blocks) - 1 - (int(rest.partition(".")[0]) if part == "blocks" else 0)
 
     def adapt(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Weights that were trained with another size of patches or of the table, made to fit."""
+        """Resizes pretrained patch kernels and position embeddings to fit this model."""
         if not {"positions", "patches.weight"} <= tensors.keys():
             return tensors  # Loading will report what is missing.
         table, kernels = tensors["positions"].float(), tensors["patches.weight"].float()
@@ -90,7 +93,7 @@ class VisionTransformer(nn.Module):
 
 
 def _resized(table: Tensor, rows: int, columns: int) -> Tensor:
-    """From a square table [side * side, D] to [rows, columns, D]."""
+    """Resizes a square table [side * side, D] to [rows, columns, D]."""
     side = round(len(table) ** 0.5)
     resizing = _resizing if torch.compiler.is_exporting() else _cached_resizing
     down, across = (resizing(side, cells, table.device) for cells in (rows, columns))
@@ -98,11 +101,11 @@ def _resized(table: Tensor, rows: int, columns: int) -> Tensor:
 
 
 def _resizing(before: int, after: int, device: torch.device) -> Tensor:
-    """[after, before]: antialiased bicubic resizing along one axis, as a matrix."""
+    """Returns antialiased bicubic resizing along one axis, as a matrix [after, before]."""
     step = before / torch.full((), after, dtype=torch.float32)
     centres = (torch.arange(after)[:, None] + 0.5) * step
     x = ((torch.arange(before) + 0.5 - centres) / step.clamp(min=1)).abs().clamp(max=2)
-    weights = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, (2 - x) ** 2 * (1 - x) / 2)  # Keys's
+    weights = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, (2 - x) ** 2 * (1 - x) / 2)  # cubic
     return (weights / weights.sum(1, keepdim=True)).to(device)
 
 

@@ -1,4 +1,4 @@
-"""VidEoMT (arXiv 2602.17807): a plain ViT whose queries are handed from frame to frame.
+"""Implements VidEoMT (arXiv 2602.17807): a plain ViT whose queries pass from frame to frame.
 
 Each query finds one object and stays with it. As in the R-CNN, every shape is fixed and nothing
 waits for the host.

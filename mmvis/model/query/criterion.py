@@ -22,7 +22,10 @@ _CANDIDATES, _UNCERTAIN_SHARE = 3, 0.75  # points drawn for each one used; of th
 def criterion(
     prediction: Prediction, batch: ClipBatch, true_masks: Tensor, config: QueryTrainConfig
 ) -> dict[str, Tensor]:
-    """Where an object is away, its query is to keep the class, and give an empty mask."""
+    """Returns the class, mask and Dice losses of one prediction for a batch of clips.
+
+    In a frame that lacks an object, its query is to keep the class and give an empty mask.
+    """
     clips, frames, _ = batch.visible.shape
     queries = match(prediction, batch, true_masks, config)[:, None].expand(
         -1, frames, -1
@@ -46,7 +49,7 @@ def criterion(
 def match(
     prediction: Prediction, batch: ClipBatch, true_masks: Tensor, config: QueryTrainConfig
 ) -> Tensor:
-    """[B, G]: each object's query for the whole clip, or -1."""
+    """Returns [B, G]: each object's query for the whole clip, or -1, by Hungarian matching."""
     clips, frames, _ = batch.visible.shape
     grid = 2 * torch.rand(clips * frames, 1, config.points, 2, device=true_masks.device) - 1
     logits, truth = (
@@ -69,7 +72,7 @@ def match(
 
 
 def _class_loss(logits: Tensor, queries: Tensor, batch: ClipBatch) -> Tensor:
-    """A query that is not among `queries` [B, T, G] should say background."""
+    """Returns the cross-entropy, with background as the target of queries not in `queries`."""
     _, count, background = *logits.shape[:2], logits.shape[2] - 1
     has = queries[..., None] == torch.arange(count, device=queries.device)  # [B, T, G, Q]
     labels = batch.labels[:, None, :, None].where(has, background).amin(2).flatten()
@@ -79,7 +82,7 @@ def _class_loss(logits: Tensor, queries: Tensor, batch: ClipBatch) -> Tensor:
 
 
 def _uncertain_points(masks: Tensor, count: int) -> Tensor:
-    """[B, T, G, count, 2]: mostly where the masks' logits are nearest to zero."""
+    """Draws points [B, T, G, count, 2], mostly where the masks' logits are nearest to zero."""
     shape, uncertain = masks.shape[:3], int(_UNCERTAIN_SHARE * count)
     drawn = torch.rand(*shape, _CANDIDATES * count, 2, device=masks.device)
     nearest = _read(masks, drawn).abs().topk(uncertain, largest=False, sorted=False).indices
@@ -88,7 +91,7 @@ def _uncertain_points(masks: Tensor, count: int) -> Tensor:
 
 
 def _read(masks: Tensor, points: Tensor) -> Tensor:
-    """Masks [B, T, G, h, w] at their own points [B, T, G, P, 2]."""
+    """Samples each mask [B, T, G, h, w] at its points [B, T, G, P, 2]."""
     grid = 2 * points.flatten(0, 2)[:, None] - 1
     return F.grid_sample(masks.flatten(0, 2)[:, None], grid, align_corners=False).view(
         points.shape[:4]

@@ -1,4 +1,7 @@
-"""From the ViT's tokens to each query's class and mask."""
+"""Turns the ViT's tokens into each query's class and mask.
+
+Shapes: N frames, Q queries, K classes, D a token's width, h and w the canvas at stride 4.
+"""
 
 from typing import NamedTuple
 
@@ -12,14 +15,14 @@ from mmvis.ops.activate import activate
 
 
 class Prediction(NamedTuple):
-    """For each of N frames. A mask costs far more than all else, so it is made only on demand."""
+    """Holds the heads' output for N frames. Masks are costly, so they are made only on demand."""
 
     logits: Tensor  # [N, Q, K + 1]
     embeddings: Tensor  # [N, Q, D]
     features: Tensor  # [N, h, w, D]
 
     def masks(self, queries: Tensor | None = None) -> Tensor:
-        """The fp32 logits [N, queries, h, w] of these queries [N, queries], or of all."""
+        """Returns the fp32 logits [N, queries, h, w] of these queries [N, queries], or of all."""
         embeddings = self.embeddings if queries is None else take(self.embeddings, queries)
         logits = embeddings @ self.features.flatten(1, 2).mT
         return logits.unflatten(2, self.features.shape[1:3]).float()
@@ -35,6 +38,7 @@ class Upscale(nn.Module):
         self.norm = LayerNorm(width)
 
     def forward(self, maps: Tensor) -> Tensor:
+        """Returns the maps as [N, 2 * rows, 2 * columns, D]."""
         assert self.spread.bias is not None
         spread = F.conv_transpose2d(maps.permute(0, 3, 1, 2), self.spread.weight, stride=2)
         spread = F.gelu(activate(spread, self.spread.bias))
@@ -42,15 +46,16 @@ class Upscale(nn.Module):
 
 
 class Classifier(nn.Linear):
-    """Always in fp32, since rounded scores would tie."""
+    """Classifies queries, always in fp32, since rounded scores would tie."""
 
     def forward(self, queries: Tensor) -> Tensor:
+        """Maps queries [N, Q, D] to logits [N, Q, K + 1]."""
         with torch.autocast(queries.device.type, enabled=False):
             return F.linear(queries.float(), self.weight.float(), self.bias)
 
 
 class QueryHeads(nn.Module):
-    """A query's mask is the product of its embedding with the patches, upscaled to stride 4."""
+    """Predicts each query's class, and its mask as a dot product with the upscaled patches."""
 
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
@@ -62,6 +67,6 @@ class QueryHeads(nn.Module):
         self.upscale = nn.Sequential(Upscale(width), Upscale(width))
 
     def forward(self, queries: Tensor, patches: Tensor) -> Prediction:
-        """From queries [N, Q, D] and patches [N, h / 4, w / 4, D]."""
+        """Returns the prediction for queries [N, Q, D] and patches [N, h / 4, w / 4, D]."""
         features = self.upscale(patches.contiguous())
         return Prediction(self.classifier(queries), self.embed(queries), features)

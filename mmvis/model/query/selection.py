@@ -1,4 +1,7 @@
-"""From all queries to a frame's detections. S queries are selected in each of N frames."""
+"""Selects a frame's detections from its queries.
+
+Shapes: N frames, S selected queries of a frame.
+"""
 
 import torch
 from torch import Tensor
@@ -16,7 +19,10 @@ _LEAST_IOU_ACROSS_CLASSES = 0.5
 def select(
     prediction: Prediction, sizes: Tensor, scales: Tensor, config: SelectionConfig
 ) -> Detections:
-    """The queries with the best classes, best first. One whose object is away has an empty mask."""
+    """Returns the queries with the best class scores, best first.
+
+    A query whose object is not in the frame has an empty mask.
+    """
     class_scores = prediction.logits.softmax(2)[..., :-1]
     best, labels = class_scores.max(2)
     scores, query_ids = best.topk(min(config.max_per_img, best.shape[1]))
@@ -47,7 +53,10 @@ def select(
 
 
 def _span(profile: Tensor) -> tuple[Tensor, Tensor]:
-    """Where logits [N, S, cells], interpolated, first rise above zero and last fall. Or zeros."""
+    """Returns where logits [N, S, cells] first rise above zero and last fall below, or zeros.
+
+    The places are interpolated between cells.
+    """
     ends = -profile[..., :: profile.shape[2] - 1].abs()  # These cross zero at the border.
     padded = torch.cat([ends[..., :1], profile, ends[..., 1:]], 2)
     before, after = padded[..., :-1], padded[..., 1:]
@@ -58,7 +67,7 @@ def _span(profile: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _distinct(masks: Tensor, labels: Tensor, sizes: Tensor, most: float) -> Tensor:
-    """[N, S]: false where a better mask, itself no duplicate, covers more than that share."""
+    """Returns [N, S]: false where a better mask, itself no duplicate, covers over that share."""
     rows, columns = (STRIDE * torch.arange(side, device=masks.device) for side in masks.shape[2:])
     in_frame = (rows < sizes[:, 1:])[:, :, None] & (columns < sizes[:, :1])[:, None]
     cells = ((masks > 0) & in_frame[:, None]).float().transpose(1, 2)

@@ -1,4 +1,7 @@
-"""The whole network: the losses of a batch of clips, and the detections of a run of frames."""
+"""Assembles VidEoMT, which computes the losses of clips and the detections of frames.
+
+Shapes: B clips, T frames, Q queries, D a token's width, H and W the canvas's height and width.
+"""
 
 from collections.abc import Sequence
 
@@ -19,9 +22,9 @@ from mmvis.model.query.selection import select
 
 
 class VidEoMT(Network):
-    """The queries join a frame's tokens for the ViT's last blocks.
+    """Segments and tracks with queries that join a frame's tokens for the ViT's last blocks.
 
-    What they have become there is the memory, which is added to the next frame's queries.
+    The queries' output there becomes the memory, which is added to the next frame's queries.
     """
 
     backbone: VisionTransformer
@@ -49,7 +52,7 @@ class VidEoMT(Network):
     def forward(
         self, images: Tensor, sizes: Tensor, past: Past | None = None, auxiliary: bool = False
     ) -> tuple[list[Prediction], Tensor]:
-        """Predictions for the B * T frames of clips [B, T, H, W, 3], and memories [B, T, Q, D].
+        """Returns predictions for the frames of clips [B, T, H, W, 3], and memories [B, T, Q, D].
 
         With `auxiliary`, the final prediction follows one from each query block's input.
         """
@@ -81,6 +84,7 @@ class VidEoMT(Network):
         return predictions, torch.stack(memories, 1)
 
     def losses(self, batch: ClipBatch) -> dict[str, Tensor]:
+        """Returns the losses of a batch of clips, with those of any auxiliary predictions added."""
         true_masks, train = draw_masks(batch), self.train_cfg
         predictions, _ = self(batch.images, batch.sizes, auxiliary=train.auxiliary)
         terms = [criterion(prediction, batch, true_masks, train) for prediction in predictions]
@@ -90,8 +94,10 @@ class VidEoMT(Network):
     def detect(
         self, images: Tensor, sizes: Tensor, scales: Tensor, past: Past | None = None
     ) -> Detections:
+        """Finds the objects in consecutive frames, as `Network.detect` describes."""
         (prediction,), memories = self(images[None], sizes[:1], past)
         return select(prediction, sizes, scales, self.selection)._replace(memory=memories[0])
 
     def depth_of(self, name: str) -> int:
+        """Returns how many of the ViT's blocks follow the one that has this parameter."""
         return self.backbone.depth_of(name.removeprefix("backbone."))

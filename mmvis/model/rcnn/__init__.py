@@ -1,4 +1,4 @@
-"""MaskTrack R-CNN (Yang, Fan and Xu, "Video Instance Segmentation", ICCV 2019).
+"""Implements MaskTrack R-CNN (Yang, Fan and Xu, "Video Instance Segmentation", ICCV 2019).
 
 Every shape is fixed by the config and the canvas, and nothing waits for the host, so a step can be
 a CUDA graph. Lists of varying length are padded and come with a mask.

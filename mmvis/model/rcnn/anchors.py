@@ -1,4 +1,7 @@
-"""The RPN's prior boxes."""
+"""Generates the RPN's anchors.
+
+Shapes: A anchors, over all levels.
+"""
 
 import math
 from collections.abc import Sequence
@@ -30,7 +33,7 @@ class Anchors(nn.Module):
         self.laid: dict[object, tuple[Tensor, Tensor]] = {}  # by canvas
 
     def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """The anchors [A, 4], and each one's cell [A, 3] as (column, row, level)."""
+        """Returns the anchors [A, 4], and each one's cell [A, 3] as (column, row, level)."""
         if torch.compiler.is_exporting():  # The canvas is not known yet.
             return self._lay_all(maps)
         key = (maps[0].shape[2:], maps[0].device)

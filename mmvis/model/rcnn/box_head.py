@@ -1,4 +1,7 @@
-"""Classifies RoIs and refines their boxes (Girshick, ICCV 2015)."""
+"""Classifies RoIs and refines their boxes (Girshick, ICCV 2015).
+
+Shapes: B images, R RoIs, C channels, K classes, D detections of an image (a capacity).
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,11 +25,15 @@ _LEAST_SIDE = 1e-2
 
 
 class BoxOutput(NamedTuple):
+    """Holds the box head's class logits and box deltas for each RoI."""
+
     logits: Tensor  # [B, R, K + 1]
     deltas: Tensor  # [B, R, K, 4]
 
 
 class Objects(NamedTuple):
+    """Holds the best boxes of each image, after NMS and before their masks are predicted."""
+
     boxes: Tensor  # [B, D, 4], in the network's pixels
     scores: Tensor  # [B, D], zero for padding
     labels: Tensor  # [B, D]
@@ -36,7 +43,15 @@ class Objects(NamedTuple):
 class BoxHead(nn.Module):
     """Gives each RoI a score for each class and the background, and a closer box for each class.
 
-    It sees the RoI's pooled features, [channels, roi_size, roi_size], through linear layers.
+    Args:
+        channels: the number of channels of the pooled features.
+        roi_size: the side of the pooled features.
+        classes: the number of classes, without the background.
+        geometry: the pixel conventions of the weights.
+        num_fcs: the number of hidden linear layers.
+        fc_out_channels: their width.
+        target_means: what is subtracted from the true deltas.
+        target_stds: what they are then divided by.
     """
 
     def __init__(
@@ -62,6 +77,7 @@ class BoxHead(nn.Module):
         initialise(self.regressor, 0.001)
 
     def forward(self, features: Tensor) -> BoxOutput:
+        """Returns the logits and deltas for pooled `features` [B, R, C, roi_size, roi_size]."""
         x = features.flatten(2)
         for fc in self.fcs:
             x = fc(x).relu()
@@ -70,6 +86,10 @@ class BoxHead(nn.Module):
     def losses(
         self, output: BoxOutput, rois: Rois, batch: Batch, pos_weight: float
     ) -> dict[str, Tensor]:
+        """Returns loss_cls, loss_reg and the accuracy of the `output` for a batch's `rois`.
+
+        A `pos_weight` above zero weights the positive RoIs in loss_cls.
+        """
         drawn = rois.assignment
         true_labels = rois.lookup(batch.labels).clamp(min=0)
         labels = true_labels.where(drawn.positive, self.classes)
@@ -94,7 +114,11 @@ class BoxHead(nn.Module):
         scales: Tensor,
         config: DetectionConfig,
     ) -> Objects:
-        """NMS within each class, in the frame's own pixels; then the best of all classes."""
+        """Returns the best boxes of all classes, after NMS within each class.
+
+        NMS is done in the frames' pixels, before they were resized by `scales` [B, 2] to `sizes`
+        [B, 2].
+        """
         if not sizes.is_cuda or max(proposals.valid.shape[1], config.max_per_img) > MOST_BOXES:
             return self.detect_plainly(output, proposals, sizes, scales, config)
         given = (output.logits.softmax(2), output.deltas, *proposals, sizes, scales)
@@ -108,6 +132,7 @@ class BoxHead(nn.Module):
         scales: Tensor,
         config: DetectionConfig,
     ) -> Objects:
+        """Does the work of `detect` in plain PyTorch, for a CPU and for very many boxes."""
         boxes = self.coder.decode(output.deltas, proposals.boxes[:, :, None], sizes[:, None, None])
         usable = proposals.valid[..., None] & (sides(boxes).amin(-1) >= _LEAST_SIDE)
         class_scores = output.logits.softmax(2)[..., :-1].where(usable, 0)

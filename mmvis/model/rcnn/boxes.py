@@ -1,4 +1,4 @@
-"""Box arithmetic. Leading dimensions broadcast."""
+"""Measures, converts, encodes and decodes boxes [..., 4]. Leading dimensions broadcast."""
 
 import math
 from collections.abc import Sequence
@@ -13,15 +13,18 @@ MAX_LOG_GROWTH = math.log(1000 / 16)
 
 
 def sides(boxes: Tensor) -> Tensor:
+    """Returns each box's (width, height)."""
     return boxes[..., 2:] - boxes[..., :2]
 
 
 def area(boxes: Tensor) -> Tensor:
+    """Returns each box's area."""
     width, height = sides(boxes).unbind(-1)
     return width * height
 
 
 def iou(a: Tensor, b: Tensor) -> Tensor:
+    """Returns the intersection over union of each box of `a` with its counterpart in `b`."""
     width = torch.minimum(a[..., 2], b[..., 2]) - torch.maximum(a[..., 0], b[..., 0])
     height = torch.minimum(a[..., 3], b[..., 3]) - torch.maximum(a[..., 1], b[..., 1])
     shared = width.clamp(min=0) * height.clamp(min=0)
@@ -29,20 +32,20 @@ def iou(a: Tensor, b: Tensor) -> Tensor:
 
 
 def to_frame(boxes: Tensor, scales: Tensor, geometry: Geometry) -> Tensor:
-    """Undo the resizing of a frame by `scales` [..., 2]."""
+    """Returns the boxes as they lie in the frame before it was resized by `scales` [..., 2]."""
     last = int(geometry.inclusive)
     return torch.cat([boxes[..., :2] / scales, (boxes[..., 2:] - last) / scales + last], -1)
 
 
 def snap_to_pixels(boxes: Tensor, geometry: Geometry) -> Tensor:
-    """The whole pixels from the one that holds (x1, y1) to the one that holds the far corner."""
+    """Widens each box to the whole pixels that hold its corners."""
     starts = boxes[..., :2].trunc()
     last = (boxes[..., 2:] - int(geometry.inclusive)).trunc()
     return torch.cat([starts, last.maximum(starts) + 1], -1)
 
 
 class BoxCoder(nn.Module):
-    """Between boxes and normalised deltas against prior boxes."""
+    """Converts between boxes and their normalised deltas against prior boxes."""
 
     means: Tensor
     stds: Tensor
@@ -55,13 +58,13 @@ class BoxCoder(nn.Module):
         self.margin, self.numbers = int(geometry.inclusive), (tuple(means), tuple(stds))
 
     def encode(self, boxes: Tensor, priors: Tensor) -> Tensor:
-        """Finite even for empty boxes, so that padding can be masked afterwards."""
+        """Returns the deltas. They are finite even for empty boxes, so padding can be masked."""
         size, prior_size = sides(boxes).clamp(min=1e-6), sides(priors).clamp(min=1e-6)
         shift = (boxes[..., :2] + size / 2 - priors[..., :2] - prior_size / 2) / prior_size
         return (torch.cat([shift, (size / prior_size).log()], -1) - self.means) / self.stds
 
     def decode(self, deltas: Tensor, priors: Tensor, image_sizes: Tensor) -> Tensor:
-        """The boxes, clipped to their images."""
+        """Returns the boxes that the deltas stand for, clipped to their images."""
         shift, growth = (deltas.float() * self.stds + self.means).chunk(2, -1)
         prior_size = sides(priors)
         centre = priors[..., :2] + prior_size * (0.5 + shift)
@@ -71,5 +74,6 @@ class BoxCoder(nn.Module):
         return torch.cat([starts, ends], -1)
 
     def for_kernels(self) -> Coder:
+        """Returns the coder's settings as the CUDA kernels take them."""
         growth = (self.least_growth or -math.inf, MAX_LOG_GROWTH)
         return Coder(*self.numbers, *growth, self.margin)

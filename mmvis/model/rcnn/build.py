@@ -39,6 +39,7 @@ _TRIAL_SIZE = (96, 128)
 def build_rcnn(
     config: RcnnConfig, classes: Sequence[str], trained: Geometry | None
 ) -> MaskTrackRCNN:
+    """Returns the network with fresh weights. `trained` is the geometry of those it is to load."""
     model, split = config.model, config.data.train
     geometry = _geometry(model, trained or ORIGINAL)
     backbone = _backbone(model, geometry)
@@ -79,7 +80,7 @@ def build_rcnn(
 
 
 def _geometry(model: ModelConfig, trained: Geometry) -> Geometry:
-    """That of the weights, unless the config sets one. The norms' eps stays with the weights."""
+    """Returns the weights' geometry, unless the config sets one. The weights keep their bn_eps."""
     eps = model.backbone.normalize.eps if isinstance(model.backbone, ResNetConfig) else None
     chosen = PRESETS[model.geometry] if model.geometry else trained
     return replace(chosen, bn_eps=trained.bn_eps if eps is None else eps)
@@ -124,7 +125,7 @@ def _module(part: Plugin, key: str, needs: tuple[str, ...], context: dict[str, A
 
 @torch.no_grad()
 def _try_maps(backbone: Any, neck: Any) -> None:
-    """The kernels trust the shapes that these two report, so see once that those are true."""
+    """Runs the backbone and the neck once, to check the shapes that the kernels will trust."""
 
     def require(key: str, maps: Any, channels: Sequence[int], strides: Sequence[int]) -> None:
         levels = zip(channels, strides, strict=False)

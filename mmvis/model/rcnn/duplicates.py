@@ -16,7 +16,10 @@ _AT_ONCE = 32  # detections, which keeps the memory linear in D
 
 
 def covered_share(objects: Objects, masks: Tensor, boxes: Tensor) -> Tensor:
-    """[B, D]: how much of each mask [B, D, M, M], stretched over its box, better ones cover."""
+    """Returns [B, D]: the share of each mask [B, D, M, M] that better detections' masks cover.
+
+    Each mask is stretched over its row of `boxes`.
+    """
     ranks = objects.scores.argsort(dim=1, descending=True, stable=True).argsort(1)
     alike = objects.labels[:, :, None] == objects.labels[:, None]
     alike |= iou(objects.boxes[:, :, None], objects.boxes[:, None]) > _LEAST_IOU_ACROSS_CLASSES
@@ -31,7 +34,7 @@ def covered_share(objects: Objects, masks: Tensor, boxes: Tensor) -> Tensor:
 
 
 def _seen_from(windows: Tensor, masks: Tensor, boxes: Tensor) -> Tensor:
-    """[B, N, D, M, M]: each mask's value at the cell centres of each window [B, N, 4]."""
+    """Returns [B, N, D, M, M]: each mask's value at the cell centres of each window [B, N, 4]."""
     size = masks.shape[-1]
     centres = (torch.arange(size, device=masks.device) + 0.5) / size
     points = windows[..., :2, None] + centres * sides(windows)[..., None]  # [B, N, axis, M]

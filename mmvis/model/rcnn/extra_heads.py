@@ -1,4 +1,7 @@
-"""What a head of a user's own is given. M is a mask's side."""
+"""Declares the interface of an extra head, and what such a head is given.
+
+Shapes: B images, R regions of an image (a capacity), C channels, M a mask's side.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -7,7 +10,10 @@ from torch import Tensor
 
 
 class Regions(NamedTuple):
-    """R places for objects in each image: positive RoIs in training, and detections at test."""
+    """Holds each image's regions: positive RoIs in training, and detections at test.
+
+    The mask head and the extra heads are given one. The comments give the fields' shapes.
+    """
 
     valid: Tensor  # [B, R], false for padding
     boxes: Tensor  # [B, R, 4], in the pixels of the resized image
@@ -19,17 +25,26 @@ class Regions(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """The truth about each region."""
+    """Holds the ground truth of each of the `Regions`. The comments give the fields' shapes."""
 
     boxes: Tensor  # [B, R, 4], of its object
     masks: Tensor  # [B, R, M, M] of 0 and 1: its object's mask within the region's box
 
 
 class ExtraHead(Protocol):
-    """A module with losses of its own.
+    """Adds losses to MaskTrack R-CNN. It is an nn.Module that `model.extra_heads` names.
 
     If it also has `refine(regions, detections) -> Detections`, it can change what is detected.
     """
 
     def losses(self, regions: Regions, targets: Targets) -> dict[str, Tensor]:
-        """Scalars for the log, under the same names each time. Those named loss… are trained."""
+        """Computes the head's losses.
+
+        Args:
+            regions: the RoIs that training has matched with an object.
+            targets: the true box and mask of each.
+
+        Returns:
+            Scalars by name, with the same names each time. All are logged, and those whose names
+            start with "loss" are trained.
+        """

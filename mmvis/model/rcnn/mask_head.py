@@ -1,4 +1,7 @@
-"""Predicts a small mask inside each box (He et al., ICCV 2017). M is the mask's side."""
+"""Predicts a small mask inside each box (He et al., ICCV 2017).
+
+Shapes: B images, R RoIs, C channels, M a mask's side.
+"""
 
 import torch
 import torch.nn.functional as F
@@ -17,7 +20,15 @@ from mmvis.ops.streams import on_weight_stream
 
 
 class MaskHead(nn.Module):
-    """Turns each RoI's pooled features into a mask of twice their side, by convolutions."""
+    """Turns each RoI's pooled features into a mask of twice their side, by convolutions.
+
+    Args:
+        channels: the number of channels of the pooled features.
+        classes: the number of classes, without the background.
+        geometry: the pixel conventions of the weights.
+        num_convs: the number of 3x3 convolutions before the upsampling.
+        conv_out_channels: their width.
+    """
 
     def __init__(
         self,
@@ -40,7 +51,7 @@ class MaskHead(nn.Module):
         initialise(self.predictor, (2 / (classes + 1)) ** 0.5)  # Kaiming, with a background channel
 
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
-        """Logits [B, R, M, M], computed for each RoI's own class alone."""
+        """Maps `features` [B, R, C, M / 2, M / 2] to logits [B, R, M, M] for `labels` [B, R]."""
         x = features.flatten(0, 1)
         for conv in self.convs:
             x = conv(x, relu=True)
@@ -55,16 +66,17 @@ class MaskHead(nn.Module):
         return logits.reshape(*labels.shape, 2 * x.shape[1], 2 * x.shape[2])
 
     def _upsampling(self) -> Tensor:
-        """The transposed convolution as a 1x1 one, whose outputs are a cell's 2x2 finer cells."""
+        """Returns the transposed convolution as a 1x1 one that outputs a cell's 2x2 finer cells."""
         return self.upsample.weight.permute(2, 3, 1, 0).flatten(0, 2).contiguous()[..., None, None]
 
     def losses(self, regions: Regions, targets: Targets) -> dict[str, Tensor]:
+        """Returns loss_mask, the valid regions' mean binary cross-entropy against the targets."""
         logits = regions.mask_logits
         entropy = F.binary_cross_entropy_with_logits(logits, targets.masks, reduction="none")
         return {"loss_mask": masked_mean(entropy.mean((2, 3)), regions.valid)}
 
     def targets(self, rois: Rois, batch: Batch, size: int) -> Tensor:
-        """Each RoI's cut of its object's mask, [B, R, M, M] of 0 and 1.
+        """Returns each RoI's crop of its object's mask, [B, R, M, M] of 0 and 1, with M = `size`.
 
         This equals taking the view of the whole mask, cropping the box, and resizing the crop
         bilinearly. But it looks up only the four pixels behind each cell, in the run-length form.
@@ -94,7 +106,7 @@ class MaskHead(nn.Module):
         return (values.view(*x.shape[:2], size, 2, size, 2).sum((3, 5)) >= 0.5).float()
 
     def place(self, masks: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """The soft masks as they are to be pasted, and the boxes that they are to fill."""
+        """Returns the soft masks as they are to be pasted, and the boxes that they are to fill."""
         if self.geometry.paste != "whole":
             cell = sides(boxes) / masks.shape[-1]
             masks, boxes = F.pad(masks, (1, 1, 1, 1)), boxes + torch.cat([-cell, cell], -1)

@@ -1,4 +1,7 @@
-"""The whole network: the losses of a batch of pairs, and the detections of a batch of frames."""
+"""Assembles MaskTrack R-CNN, which computes the losses of pairs and the detections of frames.
+
+Shapes: B images, C channels, H and W the canvas's height and width.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -25,7 +28,7 @@ from mmvis.ops.streams import fork
 
 
 class Parts(NamedTuple):
-    """In the order in which a frame meets them. Checkpoints know their tensors by these names."""
+    """Holds the network's modules in the order of use. Checkpoints name their tensors by these."""
 
     normalise: Normaliser
     backbone: nn.Module
@@ -40,7 +43,7 @@ class Parts(NamedTuple):
 
 
 class MaskTrackRCNN(Network):
-    """Mask R-CNN with a match head. Training frames are padded to multiples of `size_divisor`."""
+    """Adds a match head to Mask R-CNN. Training pads frames to multiples of `size_divisor`."""
 
     optional_parts = ("track_head",)
 
@@ -64,10 +67,12 @@ class MaskTrackRCNN(Network):
         self.selection, self.mask_threshold = test.rcnn, test.rcnn.mask_thr_binary
 
     def pyramid(self, images: Tensor, sizes: Tensor) -> list[Tensor]:
+        """Returns P2..P5, each [B, C, H / stride, W / stride], of BGR uint8 [B, H, W, 3]."""
         maps = self.fpn(self.backbone(self.normalise(images, sizes)))
         return [level.to(maps[0].dtype) for level in maps]  # A neck may leave some in fp32.
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Returns the losses of all heads for a batch of pairs. On a GPU, some run side by side."""
         train = self.train_cfg
         pyramid = self.pyramid(batch.images, batch.sizes.repeat(2, 1))
         key, reference = split_pyramid(pyramid, 2)
@@ -106,7 +111,7 @@ class MaskTrackRCNN(Network):
     def _match(
         self, features: Tensor, reference: Sequence[Tensor], rois: Rois, batch: Batch
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The RoIs' embeddings, and their losses against the reference frames' objects."""
+        """Returns the RoIs' embeddings, and their losses against the reference frames' objects."""
         theirs = self.box_pooler(reference, batch.reference_boxes, batch.has_reference)
         both = self.track_head(torch.cat([features, theirs], 1))
         embeddings, references = both.split([features.shape[1], theirs.shape[1]], 1)
@@ -117,6 +122,7 @@ class MaskTrackRCNN(Network):
     def detect(
         self, images: Tensor, sizes: Tensor, scales: Tensor, past: Past | None = None
     ) -> Detections:
+        """Finds the objects in each frame, as `Network.detect` describes."""
         pyramid = self.pyramid(images, sizes)
         proposals = self.rpn.propose(self.rpn(pyramid), sizes, self.test_cfg.rpn)
         output = self.box_head(self.box_pooler(pyramid, *proposals))

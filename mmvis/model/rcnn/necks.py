@@ -1,4 +1,7 @@
-"""Necks: from a backbone's maps to P2..P5, which have one width."""
+"""Defines the necks, which turn a backbone's maps into P2..P5, all of one width.
+
+Shapes: B images, H and W an image's height and width.
+"""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -11,12 +14,19 @@ STRIDES = (4, 8, 16, 32, 64)  # P2..P6; P6 is every other cell of P5, and serves
 
 
 class Neck(Protocol):
-    """A module from a backbone's maps to four of `channels` each, which is a multiple of 8."""
+    """Turns a backbone's maps into four of `channels` each, which is a multiple of 8."""
 
     channels: int
 
     def forward(self, maps: Sequence[Tensor]) -> Sequence[Tensor]:
-        """At strides 4, 8, 16 and 32."""
+        """Computes the feature pyramid.
+
+        Args:
+            maps: the backbone's output, finest first.
+
+        Returns:
+            Four maps [B, channels, H / stride, W / stride], at strides 4, 8, 16 and 32.
+        """
 
 
 class FPN(nn.Module):
@@ -30,6 +40,7 @@ class FPN(nn.Module):
         initialise(self, "xavier")
 
     def forward(self, stages: Sequence[Tensor]) -> list[Tensor]:
+        """Returns P2..P5 from the backbone's four maps."""
         pyramid, merged = [], None
         for level in reversed(range(len(stages))):
             merged = self.laterals[level](stages[level], residual=merged)  # which is upsampled
@@ -62,6 +73,7 @@ class SimplePyramid(nn.Module):
         )
 
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
+        """Returns P2..P5 from the backbone's one map, which has stride 16."""
         x = self.norm(maps[0])
         return [level(x) for level in self.levels]
 

@@ -1,4 +1,7 @@
-"""Regions of interest: choosing them for training, and pooling their features."""
+"""Samples regions of interest (RoIs) for training, and pools their features.
+
+Shapes: B images, R RoIs, C channels, G ground-truth objects (a capacity).
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,20 +23,22 @@ _SEED_OFFSET = 2**28  # keeps the RoIs' random keys apart from the anchors'
 
 
 class Rois(NamedTuple):
-    """The RoIs of a training step, positives first."""
+    """Holds the RoIs of a training step, positives first."""
 
     boxes: Tensor  # [B, R, 4]
     assignment: Assignment
 
     def first(self, count: int) -> "Rois":
+        """Returns the first `count` RoIs of each image."""
         return Rois(self.boxes[:, :count], Assignment(*(x[:, :count] for x in self.assignment)))
 
     def lookup(self, values: Tensor) -> Tensor:
-        """For each positive RoI, its object's entry of `values` [B, G, ...]."""
+        """Returns, for each positive RoI, its object's entry of `values` [B, G, ...]."""
         return take(values, self.assignment.objects)
 
 
 def sample_rois(proposals: Proposals, batch: Batch, config: RoiTrainConfig) -> Rois:
+    """Matches the proposals with the true objects, and draws those that the heads train on."""
     boxes, present = proposals.boxes, batch.labels >= 0
     assignment = assign(boxes, proposals.valid, batch.boxes, present, config.assigner)
     if config.sampler.add_gt_as_proposals:
@@ -46,7 +51,7 @@ def sample_rois(proposals: Proposals, batch: Batch, config: RoiTrainConfig) -> R
 
 
 class RoiPooler(nn.Module):
-    """RoIAlign, from the level of P2..P5 that suits each box's size.
+    """Pools each box by RoIAlign, from the level of P2..P5 that suits its size.
 
     The result is channels-last, as convolutions want it, unless it is `for_linear` layers.
     """
@@ -62,7 +67,7 @@ class RoiPooler(nn.Module):
         self.offset, self.min_size = geometry.roi_offset, geometry.roi_min_size
 
     def forward(self, pyramid: Sequence[Tensor], boxes: Tensor, valid: Tensor) -> Tensor:
-        """From `boxes` [B, R, 4] to [B, R, C, bins, bins], which is zero where not `valid`."""
+        """Returns [B, R, C, bins, bins] for `boxes` [B, R, 4], with zeros where not `valid`."""
         rule = (STRIDES[0], self.finest_scale, self.offset, self.min_size)
         pooled = roi_align(pyramid, *locate(boxes, valid, *rule), self.bins, self.samples)
         return (as_planes(pooled) if self.for_linear else pooled).unflatten(0, boxes.shape[:2])

@@ -1,4 +1,7 @@
-"""Region proposal network (Ren et al., NeurIPS 2015)."""
+"""Implements the region proposal network (Ren et al., NeurIPS 2015).
+
+Shapes: B images, A anchors, R proposals, N sampled cells, C channels.
+"""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -24,6 +27,8 @@ _LEAST_SIDE = 1e-3
 
 
 class RpnOutput(NamedTuple):
+    """Holds the anchors, and the RPN's logit and deltas for each."""
+
     logits: Tensor  # [B, A]
     deltas: Tensor  # [B, A, 4]
     anchors: Tensor  # [A, 4]
@@ -32,12 +37,24 @@ class RpnOutput(NamedTuple):
 
 
 class Proposals(NamedTuple):
+    """Holds each image's proposals, padded to R."""
+
     boxes: Tensor  # [B, R, 4], by falling score
     valid: Tensor  # [B, R]
 
 
 class RPN(nn.Module):
-    """Scores each anchor as an object or not and fits it closer; the best become proposals."""
+    """Scores each anchor as an object or not and fits it closer; the best become proposals.
+
+    Args:
+        channels: the number of channels of the neck's maps.
+        geometry: the pixel conventions of the weights.
+        feat_channels: the width of the hidden convolution.
+        anchor_scales: the anchors' sides, in strides of their level.
+        anchor_ratios: their heights over their widths.
+        target_means: what is subtracted from the true deltas.
+        target_stds: what they are then divided by.
+    """
 
     def __init__(
         self,
@@ -59,7 +76,10 @@ class RPN(nn.Module):
 
     @torch.no_grad()
     def forward(self, pyramid: Sequence[Tensor]) -> RpnOutput:
-        """All anchors' predictions, without gradient: `losses` redoes the few that are trained."""
+        """Predicts for all anchors of the neck's maps, without gradient.
+
+        `losses` predicts again, with gradient, for the few anchors that it samples.
+        """
         maps = [*pyramid, pyramid[-1][..., ::2, ::2]]
         hidden = [self.conv(level, relu=True).permute(0, 2, 3, 1).flatten(1, 2) for level in maps]
         logits, deltas = self._predict(hidden)
@@ -68,7 +88,7 @@ class RPN(nn.Module):
         return RpnOutput(logits, deltas, anchors, cells, counts)
 
     def predict_at(self, pyramid: Sequence[Tensor], cells: Tensor) -> tuple[Tensor, Tensor]:
-        """What `forward` gives at `cells` [B, N, 3], from their 3x3 patches alone."""
+        """Returns the logits and deltas at `cells` [B, N, 3], from their 3x3 patches alone."""
         assert self.conv.bias is not None
         levels = cells[..., 2:].clamp(max=len(pyramid) - 1)
         steps = 1 + cells[..., 2:] - levels  # P6 is every other cell of P5.
@@ -77,7 +97,7 @@ class RPN(nn.Module):
         return self._predict([F.linear(patches, weight, self.conv.bias).relu()])
 
     def _predict(self, hidden: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """From lists of cells [B, N, C] to the logits [B, A] and deltas [B, A, 4] of them all."""
+        """Maps lists of cells [B, N, C] to the logits [B, A] and deltas [B, A, 4] of them all."""
         assert self.classifier.bias is not None and self.regressor.bias is not None
         count = self.anchors.per_cell
         spare = -5 * count % 8  # Tensor cores want a multiple of 8 outputs.
@@ -91,7 +111,7 @@ class RPN(nn.Module):
 
     @torch.no_grad()
     def propose(self, output: RpnOutput, sizes: Tensor, config: ProposalConfig) -> Proposals:
-        """The best anchors of each level, decoded and thinned by NMS; then the best of all."""
+        """Returns the best proposals after NMS within each level, clipped to `sizes` [B, 2]."""
         if not output.logits.is_cuda or max(config.nms_pre, config.max_num) > MOST_BOXES:
             return self.propose_plainly(output, sizes, config)
         given = (output.logits, output.deltas, output.anchors, output.counts, sizes)
@@ -101,6 +121,7 @@ class RPN(nn.Module):
     def propose_plainly(
         self, output: RpnOutput, sizes: Tensor, config: ProposalConfig
     ) -> Proposals:
+        """Does the work of `propose` in plain PyTorch, for a CPU and for very many boxes."""
         finest, total = output.counts[0], sum(output.counts)
         # An exported network's outputs have one shape, whatever the canvas.
         count = config.nms_pre if torch.compiler.is_exporting() else min(config.nms_pre, finest)
@@ -131,6 +152,7 @@ class RPN(nn.Module):
         config: RpnTrainConfig,
         size_divisor: int,
     ) -> dict[str, Tensor]:
+        """Returns loss_rpn_cls and loss_rpn_reg, on anchors sampled for the batch's objects."""
         anchors, present = output.anchors, batch.labels >= 0
         eligible = _eligible(output, batch.sizes[:, None], size_divisor, config.allowed_border)
         assignment = assign(anchors[None], eligible, batch.boxes, present, config.assigner)
@@ -152,7 +174,7 @@ class RPN(nn.Module):
 
 
 def _eligible(output: RpnOutput, sizes: Tensor, size_divisor: int, border: int) -> Tensor:
-    """[B, A]: the anchors on an image's own padded area that stick out by at most `border`."""
+    """Returns [B, A]: the anchors on an image's padded area that stick out by at most `border`."""
     corners = output.cells[:, :2] * (STRIDES[0] << output.cells[:, 2:])
     eligible = corners < -(-sizes // size_divisor) * size_divisor
     if border >= 0:

@@ -1,4 +1,7 @@
-"""Assigning boxes to ground truth and sampling them for the losses, with fixed shapes."""
+"""Assigns boxes to the ground truth and samples them for the losses, with fixed shapes.
+
+Shapes: B images, N boxes, G ground-truth objects (a capacity).
+"""
 
 from typing import NamedTuple
 
@@ -11,7 +14,7 @@ from mmvis.ops.sampling import KEYS, match_boxes, random_keys
 
 
 class Assignment(NamedTuple):
-    """Each field is [B, N]. A box that is neither positive nor negative is left out."""
+    """Tells which boxes are positive or negative; others are ignored. Each field is [B, N]."""
 
     objects: Tensor  # the row of a positive box's ground truth
     positive: Tensor
@@ -19,17 +22,18 @@ class Assignment(NamedTuple):
 
     @property
     def used(self) -> Tensor:
+        """Tells which boxes count in the losses."""
         return self.positive | self.negative
 
     def weights(self, pos_weight: float) -> Tensor:
-        """Each box's weight in a classification loss."""
+        """Returns each box's weight in a classification loss."""
         return self.positive * (pos_weight if pos_weight > 0 else 1.0) + self.negative
 
 
 def assign(
     boxes: Tensor, eligible: Tensor, truths: Tensor, present: Tensor, config: AssignerConfig
 ) -> Assignment:
-    """Match `boxes` [B or 1, N, 4] where `eligible` [B, N] to `truths` [B, G, 4] where `present`.
+    """Matches the `eligible` of `boxes` [B or 1, N, 4] with the `present` of `truths` [B, G, 4].
 
     A box goes to the object that it overlaps most. Besides, each object claims its own best boxes,
     so that none is left without; a later object's claim wins.
@@ -52,7 +56,7 @@ def assign(
 def sample(
     assignment: Assignment, seeds: Tensor, config: SamplerConfig
 ) -> tuple[Tensor, Assignment]:
-    """Draw up to `config.num` boxes an image: their rows, and their assignment.
+    """Draws up to `config.num` boxes an image, and returns their rows and their assignment.
 
     The positives come first, so they lie within the first `config.max_positives` columns.
     """

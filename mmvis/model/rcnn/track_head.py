@@ -1,4 +1,7 @@
-"""The match head: embeds RoIs so that the same object in two frames has a large dot product."""
+"""Embeds RoIs so that the same object in two frames has a large dot product (the match head).
+
+Shapes: B images, R RoIs, P positive RoIs, C channels, G reference objects (a capacity).
+"""
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +14,15 @@ from mmvis.model.rcnn.rois import Rois
 
 
 class TrackHead(nn.Module):
-    """Embeds each RoI's pooled features, and learns to pick its object out of another frame's."""
+    """Embeds each RoI's pooled features, and learns to pick its object out of another frame's.
+
+    Args:
+        channels: the number of channels of the pooled features.
+        roi_size: the side of the pooled features.
+        geometry: the conventions of the weights, which say whether a ReLU comes last.
+        num_fcs: the number of linear layers.
+        fc_out_channels: their width, and that of an embedding.
+    """
 
     def __init__(
         self, channels: int, roi_size: int, geometry: Geometry, num_fcs: int, fc_out_channels: int
@@ -22,7 +33,7 @@ class TrackHead(nn.Module):
         initialise(self, 0.01)
 
     def forward(self, features: Tensor) -> Tensor:
-        """Embeddings [B, R, width], not normalised."""
+        """Maps `features` [B, R, C, side, side] to embeddings [B, R, width], not normalised."""
         *inner, last = self.fcs
         x = features.flatten(2)
         for fc in inner:
@@ -33,9 +44,10 @@ class TrackHead(nn.Module):
     def losses(
         self, embeddings: Tensor, references: Tensor, rois: Rois, batch: Batch, whole_batch: bool
     ) -> dict[str, Tensor]:
-        """Each positive RoI chooses among "new", with a logit of 0, and the reference objects.
+        """Returns loss_match and match_acc, for `embeddings` [B, P, width] of the `rois`.
 
-        With `whole_batch`, those of the other videos' pairs are among its choices too.
+        Each positive RoI chooses among "new", with a logit of 0, and its pair's `references` [B, G,
+        width]. With `whole_batch`, those of the other videos' pairs are among its choices too.
         """
         pairs, capacity, _ = references.shape
         with torch.autocast(embeddings.device.type, enabled=False):  # The products are unbounded.
