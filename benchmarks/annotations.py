@@ -1,24 +1,22 @@
 """Times reading annotation files of one and of ten times YouTube-VIS's size (6 GB)."""
 
 import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from benchmarks.commands import python
 from benchmarks.workload import YOUTUBE_VIS, write_annotations
 
 _READ = """
-import os, pathlib, re, sys, time
+import os, pathlib, sys, time
 from mmvis.labels.checking import read_checked_annotations
 start, user = time.perf_counter(), os.times().user
 read_checked_annotations(pathlib.Path(sys.argv[1]))
-peak = re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]
 seconds, user = time.perf_counter() - start, os.times().user - user
-print(f"{seconds:6.1f} s, {user:.1f} s of it outside the kernel, {int(peak) * 1024 / 1e9:.2f} GB")
+print(f"{seconds:6.1f} s, {user:.1f} s of it outside the kernel")
 """
 
 
@@ -31,9 +29,9 @@ def main() -> None:
         for times in (1, 10):
             write_annotations([[frame]], times * videos, path, length)
             for cache in ("cold", "warm"):
-                print(f"Reading {path.stat().st_size / 1e9:5.2f} GB, {cache} cache:", end="")
-                sys.stdout.flush()
-                subprocess.run([sys.executable, "-c", _READ, path], check=True)
+                done = python("-c", _READ, path)
+                title = f"Reading {path.stat().st_size / 1e9:5.2f} GB, {cache} cache"
+                print(f"{title}: {done.output}, {done.peak_bytes / 1e9:.2f} GB", flush=True)
 
 
 if __name__ == "__main__":

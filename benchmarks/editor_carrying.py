@@ -9,20 +9,18 @@ flag from that frame on, or up to 3 frames beside.
 """
 
 import argparse
-import resource
 import tempfile
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import pairwise
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
 from benchmarks.clicks import Case, case, read_centres
+from benchmarks.commands import python
 from benchmarks.tank import HEIGHT, LOOP, masks_at, write_tank
 from mmvis.editor.assistant import Click
 from mmvis.editor.carrying import Carry
@@ -93,12 +91,12 @@ def memory(video: Path, model: str, frames: int) -> str:
     boxes = [rle.bounding_box(edges, HEIGHT) for edges in masks_at(0)[:OBJECTS]]
     with editing(video, model) as session:
         speed = carry(session, [(x + w / 2, y + h / 2) for x, y, w, h in boxes], 0, frames)
-    peak = f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MiB"
+    report = f"{frames} frames of {OBJECTS} objects: {speed:.0f} object-frames/s"
     if model != "none":
         import torch
 
-        peak += f", and {torch.cuda.max_memory_allocated() / 2**20:.0f} MiB on the GPU"
-    return f"{frames} frames of {OBJECTS} objects: {speed:.0f} object-frames/s, at most {peak}"
+        report += f", at most {torch.cuda.max_memory_allocated() / 2**20:.0f} MiB on the GPU"
+    return report
 
 
 def flags(case: Case, model: str) -> str:
@@ -139,14 +137,11 @@ def main() -> None:
             print(flags(one, args.model), flush=True)
         return
     with tempfile.TemporaryDirectory() as scratch:
-        for frames in (0, 200, 2000):  # Linux would count the maker's memory in its children's.
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                if frames:
-                    print(
-                        pool.submit(memory, Path(scratch, "tank.mp4"), args.model, frames).result()
-                    )
-                else:
-                    pool.submit(write_tank, Path(scratch), 2000 // LOOP + 1).result()
+        write_tank(Path(scratch), 2000 // LOOP + 1)
+        for frames in (200, 2000):
+            call = f"memory(Path({scratch!r}, 'tank.mp4'), {args.model!r}, {frames})"
+            done = python("-c", f"from benchmarks.editor_carrying import *; print({call})")
+            print(f"{done.output}, at most {done.peak_bytes >> 20} MiB in memory", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """Peak memory of `mmvis track` by frame size: python -m benchmarks.footage_memory CHECKPOINT"""
 
-import os
-import subprocess
 import sys
 import tempfile
 from fractions import Fraction
@@ -11,6 +9,7 @@ import av
 import cv2
 import numpy as np
 
+from benchmarks.commands import mmvis
 from mmvis.video.frames import Size
 
 SIZES = {"720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160), "8K": (7680, 4320)}
@@ -29,20 +28,12 @@ def write_video(path: Path, size: Size) -> None:
         file.mux(stream.encode(None))
 
 
-def peak_megabytes(*arguments: str | Path) -> int:
-    command = [sys.executable, "-m", "mmvis", *arguments]
-    _, status, usage = os.wait4(subprocess.Popen(command, stderr=subprocess.DEVNULL).pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
-    return usage.ru_maxrss // 1024
-
-
 def main(checkpoint: str) -> None:
     for name, size in SIZES.items():
         with tempfile.TemporaryDirectory() as scratch:
             write_video(video := Path(scratch, "video.mp4"), size)
-            peak = peak_megabytes("track", checkpoint, video, "--out", Path(scratch, "out"))
-            print(f"{name}: {peak} MB")
+            done = mmvis("track", checkpoint, video, "--out", Path(scratch, "out"))
+            print(f"{name}: {done.peak_bytes >> 20} MB")
 
 
 if __name__ == "__main__":

@@ -4,10 +4,7 @@ Each command runs as a process of its own, on a job and on one of ten times its 
 """
 
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +13,7 @@ import cv2
 import msgspec
 import numpy as np
 
+from benchmarks.commands import mmvis
 from mmvis.masks import rle
 
 Command = list[str | Path]
@@ -23,14 +21,6 @@ Command = list[str | Path]
 MOST_GROWTH = 15  # in time, for ten times the work
 LONG_VIDEO_LIMITS = 30, 500  # seconds and megabytes, to score the large one
 WIDTH, HEIGHT = 640, 480
-
-_RUN = """
-import pathlib, re, sys
-from mmvis.cli import main
-status = main(sys.argv[1:])
-print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
-sys.exit(status)
-"""
 
 
 class Cost(NamedTuple):
@@ -135,20 +125,9 @@ def crowded_video(root: Path, times: int) -> dict[str, Command]:
 
 
 def measure(command: Command, cache: Path) -> Cost:
-    start, before = time.perf_counter(), os.times()
-    done = subprocess.run(
-        [sys.executable, "-c", _RUN, *command],
-        capture_output=True,
-        text=True,
-        env=os.environ | {"MMVIS_CACHE": str(cache)},
-    )
-    if done.returncode:
-        raise SystemExit(done.stderr)
-    seconds, after = time.perf_counter() - start, os.times()
-    cpu = (
-        after.children_user + after.children_system - before.children_user - before.children_system
-    )
-    return Cost(seconds, cpu, int(done.stdout.split()[-1]) * 1024 / 1e6)
+    os.environ["MMVIS_CACHE"] = str(cache)
+    done = mmvis(*command)
+    return Cost(done.seconds, done.cpu_seconds, done.peak_bytes / 1e6)
 
 
 def costs_of(case: Callable[[Path, int], dict[str, Command]], times: int) -> dict[str, Cost]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.commands import mmvis
+from benchmarks.seeds import add_seed_flags, over_seeds
 from mmvis import load_config
 from mmvis.config.loader import parse_option
 from mmvis.config.schema import SplitConfig
@@ -23,7 +24,7 @@ def run_seed(name: str, options: list[str], seed: int, root: Path) -> dict[str, 
     start = time.perf_counter()
     mmvis("train", name, "--work_dir", work_dir.path, "--cfg-options", f"seed={seed}", *options)
     records = [record for record in read_metrics(work_dir) if record["mode"] == "train"]
-    last = [r["loss"] for r in records if r["epoch"] == config.total_epochs and not r["skipped"]]
+    last = [r["loss"] for r in records if r["epoch"] == records[-1]["epoch"] and not r["skipped"]]
     figures = {"train (s)": time.perf_counter() - start, "last loss": fmean(last)}
     # A spike after the warm-up can wreck a pretrained backbone, however well the run then ends.
     warm = [r for r in records[config.lr_config.warmup_iters :] if not r["skipped"]]
@@ -45,19 +46,10 @@ def run_seed(name: str, options: list[str], seed: int, root: Path) -> dict[str, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--at-once", type=int, default=1, help="runs that share the machine")
-    parser.add_argument("--out", type=Path, default=Path("work_dirs/learning"))
+    add_seed_flags(parser, "learning")
     parser.add_argument("--cfg-options", nargs="+", default=[])
     args = parser.parse_args()
-    with ThreadPoolExecutor(args.at_once) as pool:
-        runs = list(
-            pool.map(lambda s: run_seed(args.config, args.cfg_options, s, args.out), args.seeds)
-        )
-    print(f"{'seed':12}", *(f"{seed:8}" for seed in args.seeds), f"{'mean':>8}")
-    for key in runs[0]:
-        values = [run[key] for run in runs]
-        print(f"{key:12}", *(f"{value:8.2f}" for value in (*values, fmean(values))))
+    over_seeds(lambda name, s: run_seed(name, args.cfg_options, s, args.out), [args.config], args)
 
 
 if __name__ == "__main__":

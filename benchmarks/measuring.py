@@ -2,13 +2,12 @@
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+
+from benchmarks.commands import mmvis
 
 HEADER = "video,frame,time,track,class,score,x1,y1,x2,y2,centroid_x,centroid_y,area,orientation\n"
 ROW = '"{}",{},{:.4f},{},"fish",0.9500,100.0,100.0,120.0,120.0,{:.2f},{:.2f},300,12.5\n'
@@ -41,11 +40,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             write_table(Path(folder, "tracks.csv"), videos, frames)
             Path(folder, "zones.json").write_text(json.dumps(ZONES))
-            command = [sys.executable, "-m", "mmvis", "measure", folder, "--smooth", "5"]
-            process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            assert status == 0
-        cost = f"{usage.ru_utime + usage.ru_stime:.1f} s, {usage.ru_maxrss >> 10} MiB"
+            done = mmvis("measure", folder, "--smooth", 5)
+        cost = f"{done.cpu_seconds:.1f} s, {done.peak_bytes >> 20} MiB"
         print(f"{videos} videos of {frames * TRACKS:,} rows: {cost}", flush=True)
 
 

@@ -4,20 +4,17 @@ Variants that train alike share their runs and detections, and a finished run is
 """
 
 import argparse
+import threading
 import zlib
-from collections import defaultdict
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
-from statistics import fmean, stdev
 
 import msgspec
 from msgspec.structs import replace
 
 from benchmarks.commands import mmvis
+from benchmarks.seeds import add_seed_flags, over_seeds
 from mmvis import load_config
 from mmvis.base.files import write_json
 from mmvis.config import PLUS_CONFIG, Config
@@ -63,16 +60,16 @@ def files_of(config: Config, root: Path) -> tuple[Path, Path]:
     return root / run / "latest.pth", root / run / f"{found}.npz"
 
 
-def train_and_detect(configs: list[Config], root: Path) -> None:
-    """The configs share a checkpoint."""
-    for config in configs:
-        checkpoint, kept = files_of(config, root)
-        if not kept.exists():
-            file = kept.with_suffix(".json")
-            write_json(file, replace(config, work_dir=str(kept.parent)))
-            if config is configs[0]:
-                mmvis("train", file)
-            mmvis("test", file, checkpoint, "--detections", kept)
+def train_and_detect(config: Config, root: Path, trained: set[Path]) -> None:
+    """Makes the config's detections if they are missing. `trained` lists finished checkpoints."""
+    checkpoint, kept = files_of(config, root)
+    if not kept.exists():
+        file = kept.with_suffix(".json")
+        write_json(file, replace(config, work_dir=str(kept.parent)))
+        if checkpoint not in trained:
+            mmvis("train", file)
+        mmvis("test", file, checkpoint, "--detections", kept)
+    trained.add(checkpoint)
 
 
 def figures(config: Config, root: Path) -> dict[str, float]:
@@ -91,20 +88,14 @@ def figures(config: Config, root: Path) -> dict[str, float]:
     }
 
 
-def spread(values: Sequence[float]) -> str:
-    return f"{fmean(values):.1f}" + (f" ± {stdev(values):.1f}" if len(values) > 1 else "")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Changes: {', '.join(NAMED)}")
     parser.add_argument("config")
     parser.add_argument("variants", nargs="+", help="changes or KEY=VALUE, joined by +")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    add_seed_flags(parser, "recipes")
     parser.add_argument(
         "--tune", action="store_true", help="score a quarter of the training videos"
     )
-    parser.add_argument("--at-once", type=int, default=1, help="runs that share the machine")
-    parser.add_argument("--out", type=Path, default=Path("work_dirs/recipes"))
     parser.add_argument("--cfg-options", nargs="+", default=[])
     args = parser.parse_args()
     common = dict(map(parse_option, args.cfg_options))
@@ -115,23 +106,21 @@ def main() -> None:
         for split, file in (("train", train), ("val", held), ("test", held)):
             common |= {f"data.{split}.ann_file": file, f"data.{split}.img_prefix": ""}
 
-    table = {
-        variant: [
-            load_config(args.config, common | options_of(variant) | {"seed": s}) for s in args.seeds
-        ]
-        for variant in args.variants
+    configs = {
+        (name, seed): load_config(args.config, common | options_of(name) | {"seed": seed})
+        for name in args.variants
+        for seed in args.seeds
     }
-    runs = defaultdict[Path, list[Config]](list)
-    for config in chain(*table.values()):
-        runs[files_of(config, args.out)[0]].append(config)
-    with ThreadPoolExecutor(args.at_once) as pool:
-        list(pool.map(partial(train_and_detect, root=args.out), runs.values()))
-    print("| Variant | AP | HOTA | Switches | AP by seed |\n|---|---|---|---|---|")
-    for variant, configs in table.items():
-        rows = [figures(config, args.out) for config in configs]
-        cells = (spread([row[key] for row in rows]) for key in rows[0])
-        by_seed = ", ".join(f"{row['AP']:.1f}" for row in rows)
-        print(f"| {variant} | {' | '.join(cells)} | {by_seed} |", flush=True)
+    locks = {files_of(config, args.out)[0]: threading.Lock() for config in configs.values()}
+    trained = set[Path]()
+
+    def run(variant: str, seed: int) -> dict[str, float]:
+        config = configs[variant, seed]
+        with locks[files_of(config, args.out)[0]]:
+            train_and_detect(config, args.out, trained)
+        return figures(config, args.out)
+
+    over_seeds(run, args.variants, args)
 
 
 if __name__ == "__main__":

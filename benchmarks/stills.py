@@ -2,14 +2,11 @@
 
 import argparse
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from benchmarks.commands import mmvis
-from benchmarks.recipes import spread
+from benchmarks.seeds import add_seed_flags, over_seeds
 from mmvis.base.files import write_json
 from mmvis.evaluation import SURE_SCORE, evaluate
 from mmvis.labels.annotations import Annotations, Video
@@ -68,27 +65,17 @@ def main() -> None:
     parser.add_argument("training", type=Path, help="a YouTube-VIS file")
     parser.add_argument("validation", type=Path)
     parser.add_argument("--every", type=int, default=5, help="take one frame in so many")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--at-once", type=int, default=1, help="runs that share the machine")
-    parser.add_argument("--out", type=Path, default=Path("work_dirs/stills"))
+    add_seed_flags(parser, "stills")
     args, flags = parser.parse_known_args()
     sets = {"videos": args.training, "frames": write_stills(args.training, args.every, args.out)}
 
-    def run(job: tuple[str, int]) -> dict[str, float]:
-        name, seed = job
+    def run(name: str, seed: int) -> dict[str, float]:
         place = args.out / f"{name}_{seed}"
         return scores(sets[name], args.validation, place, ["--seed", seed, *flags])
 
-    jobs = [*product(sets, args.seeds)]
-    with ThreadPoolExecutor(args.at_once) as pool:
-        runs = dict(zip(jobs, pool.map(run, jobs), strict=True))
-    hota = {name: [runs[name, seed]["HOTA"] for seed in args.seeds] for name in sets}
-    print("| Trained on | HOTA | AP | HOTA by seed |\n|---|---|---|---|")
-    for name, found in hota.items():
-        ap = spread([runs[name, seed]["AP"] for seed in args.seeds])
-        print(f"| {name} | {spread(found)} | {ap} | {', '.join(f'{x:.1f}' for x in found)} |")
-    if whole := fmean(hota["videos"]):
-        print(f"Single frames give {fmean(hota['frames']) / whole:.0%} of the videos' HOTA.")
+    means = over_seeds(run, sets, args)
+    if whole := means["videos"]["HOTA"]:
+        print(f"Single frames give {means['frames']['HOTA'] / whole:.0%} of the videos' HOTA.")
 
 
 if __name__ == "__main__":

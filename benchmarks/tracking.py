@@ -8,11 +8,9 @@ import argparse
 import os
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
 from itertools import count
@@ -21,6 +19,7 @@ from typing import NamedTuple
 
 import av
 
+from benchmarks.commands import mmvis
 from mmvis.base.paths import TABLE
 from mmvis.inference.batch.record import PARTS
 from mmvis.video.movie import ENCODING
@@ -90,30 +89,20 @@ class Run(NamedTuple):
 
 
 def measure(checkpoint: str, footage: Path, flags: list[str]) -> Run:
-    with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile("w+") as errors:
-        command = [sys.executable, "-m", "mmvis", "track", checkpoint, str(footage), "--out", out]
+    with tempfile.TemporaryDirectory() as out, ThreadPoolExecutor(1) as pool:
         began = time.time()
-        with subprocess.Popen([*command, *flags], stderr=errors) as process:
-            while not _has_ended(process.pid) and not _has_rows(Path(out)):
-                time.sleep(0.01)
-            first, (_, status, usage) = time.time(), os.wait4(process.pid, 0)
-        errors.seek(0)
-        log = errors.read()
-        if status:
-            raise SystemExit(log)
+        running = pool.submit(mmvis, "track", checkpoint, footage, "--out", out, *flags)
+        while not running.done() and not _has_rows(Path(out)):
+            time.sleep(0.01)
+        first, finished = time.time(), running.result()
         rows = Path(out, "tracks.csv").read_bytes().count(b"\n") - 1
     done = [
         (datetime.fromisoformat(when).timestamp(), int(frames), float(speed))
-        for when, frames, speed in _DONE.findall(log)
+        for when, frames, speed in _DONE.findall(finished.log)
     ]
     start, total = min(end - frames / speed for end, frames, speed in done), sum(x[1] for x in done)
     speed = total / (max(done)[0] - start)
-    return Run(speed, first - began, first - start, usage.ru_maxrss / 1024, rows / total)
-
-
-def _has_ended(pid: int) -> bool:
-    """The process is left for `wait4`, which tells its memory."""
-    return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+    return Run(speed, first - began, first - start, finished.peak_bytes / 2**20, rows / total)
 
 
 def _has_rows(out: Path) -> bool:
@@ -131,15 +120,14 @@ def main() -> None:
     print(f"{len(os.sched_getaffinity(0))} cores")
     print(" files  frames  overlay  frames/s     floor  share  first row, s  peak MiB  objects")
     for files, frames in [(1, x) for x in args.frames] + [(args.files, SHORT)] * bool(args.files):
-        # The floors get a process of their own, since a child inherits its parent's peak memory.
-        with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1) as aside:
+        with tempfile.TemporaryDirectory() as scratch:
             first = repeat(args.video, frames, (footage := Path(scratch)) / "0.mp4")
             for number in range(1, files):
                 shutil.copy(first, footage / f"{number}.mp4")
             for overlay in args.overlay:
                 own = flags + ["--no-overlay"] * (overlay == "no")
                 speed, wait, _, memory, objects = measure(args.checkpoint, footage, own)
-                most = aside.submit(floor, footage, overlay == "yes").result()
+                most = floor(footage, overlay == "yes")
                 speeds = f"{speed:10.1f}{most:10.1f}{speed / most:7.0%}"
                 rest = f"{wait:14.1f}{memory:10.0f}{objects:9.1f}"
                 print(f"{files:6}{frames:8}{overlay:>9}{speeds}{rest}", flush=True)
