@@ -22,6 +22,12 @@ def configure(parser: ArgumentParser) -> None:
     )
     add_flag(
         parser,
+        "format",
+        choices=("mot", "mot-cvat", "mot-anylabeling", "yolo", "yolo-scores"),
+        help="which kind of MOT or YOLO text the sources are, if their content cannot tell",
+    )
+    add_flag(
+        parser,
         "frames",
         type=Path,
         metavar="PATH",
@@ -47,6 +53,12 @@ def configure(parser: ArgumentParser) -> None:
         type=natural,
         metavar="N",
         help="the number that the labels give to a video's first frame",
+    )
+    add_flag(
+        parser,
+        "same_numbers",
+        action="store_true",
+        help="give each label to the frame that has the same number in its file's name",
     )
     add_flag(
         parser,

@@ -35,10 +35,16 @@ def configure(parser: ArgumentParser) -> None:
     )
     add_flag(
         parser,
+        "fresh",
+        action="store_true",
+        help="follow neither an earlier split nor the one that the labels' source brought",
+    )
+    add_flag(
+        parser,
         "keep",
         type=Path,
         metavar="DIR",
-        help="the folder of an earlier split to follow, so that no frame changes sides",
+        help="the folder of an earlier split to follow, so that no frame changes its split",
     )
     add_flag(
         parser,
@@ -71,5 +77,6 @@ def run(args: Namespace) -> None:
         by=args.by,
         gap=args.gap,
         keep=args.keep,
+        fresh=args.fresh,
     )
     print("\n\n".join(summarise(annotations, path, kept) for path, kept in parts.items()))

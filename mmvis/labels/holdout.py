@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -12,11 +13,14 @@ from mmvis.base.errors import MmvisError, listing, require_version
 from mmvis.base.outputs import claim
 from mmvis.base.paths import FRAMES
 from mmvis.labels.annotations import Annotations, Selection
+from mmvis.labels.converters.names import TEST, VALID
 from mmvis.labels.dataset import image_root_of
-from mmvis.labels.splitting.earlier import FILES, Earlier, find_nearby, is_split, read_earlier
+from mmvis.labels.origins import VideoOrigin, is_split
+from mmvis.labels.splitting.earlier import FILES, Earlier, as_splits, read_earlier
 from mmvis.labels.splitting.excerpts import Excerpts
 from mmvis.labels.splitting.placing import place
-from mmvis.labels.splitting.sides import VERSION, Settings, Side, Sides
+from mmvis.labels.splitting.sequences import sequences_of
+from mmvis.labels.splitting.settings import VERSION, Settings, Split, Splits
 
 log = logging.getLogger(__name__)
 
@@ -31,34 +35,80 @@ def hold_out(
     by: str | None = None,
     gap: int | None = None,
     keep: Path | None = None,
+    fresh: bool = False,
 ) -> dict[Path, Selection]:
-    """Write train.json and valid.json, link the frames, and return what each file holds.
+    """Writes train.json and valid.json, links the frames, and returns what each file holds.
 
-    Frames stay on the side that an earlier split gave them: the one in `keep`, else the one in
-    `out`, else the newest nearby whose settings agree. A setting that is None is that split's.
+    Unless the split is to be `fresh`, a frame stays where an earlier one put it: that in `keep`,
+    else that in `out`, else that beside the labels if its settings agree. A setting that is None
+    is that split's. Any other frame stays in the split that its source brought.
     """
     _require_splittable(annotations, out)
-    flags = {"fraction": fraction, "seed": seed, "by": by, "gap": gap}
+    if keep and fresh:
+        raise MmvisError("--keep follows an earlier split, and --fresh none. Give one of them.")
+    flags = {"fraction": fraction, "seed": seed, "by": by, "gap": gap, "fresh": fresh or None}
     asked = {name: value for name, value in flags.items() if value is not None}
     root, excerpts = _image_root(annotations, frames, out), Excerpts(annotations)
 
     with claim(out, list(FILES.values())) as outputs:
-        here = [_replaceable(out, annotations, asked, keep)] if is_split(out) else []
-        nearby = list(find_nearby(annotations, out, root))
-        suitable = here + [other for other in nearby if _suits(other, asked)]
+        binding = {} if keep or fresh else asked
+        here = [_replaceable(out, annotations, binding)] if is_split(out) else []
+        beside = _beside(annotations, out)
+        suitable = here + [x for x in beside if not _differences(x.settings or Settings(), asked)]
         earlier = _named(keep, annotations) if keep else next(iter(suitable), None)
         for other in filter(None, [*here, earlier]):
             version = (other.settings or Settings()).version
-            require_version(other.folder / FILES[Side.HELD_OUT], version, VERSION)
+            require_version(other.folder / FILES[Split.VALID], version, VERSION)
+        earlier = None if fresh else earlier
         settings = msgspec.structs.replace((earlier and earlier.settings) or Settings(), **asked)
-        sides = place(annotations, settings, earlier.sides if earlier else None)
-        _report(annotations, sides, earlier, here + nearby)
+        known, wholes = _known(excerpts.origins, earlier, settings.fresh)
+        splits = place(annotations, sequences_of(annotations, wholes, root), settings, known)
+        _report(annotations, splits, earlier, here + beside)
 
-        training, held_out = ([video == side for video in sides] for side in FILES)
+        training, held_out = ([video == split for video in splits] for split in FILES)
         _link_frames(root, out)
-        outputs.write(FILES[Side.TRAINING], excerpts.of(training))
-        outputs.write(FILES[Side.HELD_OUT], excerpts.of(held_out, mmvis_split=settings))
-    return {out / FILES[Side.TRAINING]: training, out / FILES[Side.HELD_OUT]: held_out}
+        outputs.write(FILES[Split.TRAIN], excerpts.of(training))
+        outputs.write(FILES[Split.VALID], excerpts.of(held_out, mmvis_split=settings))
+    return {out / FILES[Split.TRAIN]: training, out / FILES[Split.VALID]: held_out}
+
+
+def _known(
+    origins: list[VideoOrigin], earlier: Earlier | None, fresh: bool
+) -> tuple[list[Splits], dict[int, object]]:
+    """Returns the splits that frames have already, and the `wholes` for `sequences_of`.
+
+    A source's test split is held out if it has no validation split, and is else not taken.
+    """
+    brought = set() if fresh else {split for origin in origins for split in origin.splits}
+    known, wholes = [], dict[int, object]()
+    for at, origin in enumerate(origins):
+        names = origin.splits if brought and origin.splits else [None] * len(origin.file_names)
+        splits = as_splits(VALID if name == TEST else name for name in names)
+        known.append(
+            np.where(earlier.splits[at], earlier.splits[at], splits) if earlier else splits
+        )
+        if not (TEST in names and VALID in brought):
+            wholes[at] = origin.part_of or origin.id
+    if brought:
+        log.info("Frames stay in the split that their source gave them. --fresh ignores it.")
+    elif not earlier and not fresh:
+        log.info(
+            "This is a new split. If a model was trained on an earlier split of these videos, "
+            "run this again with --keep and that split's folder."
+        )
+    if len(wholes) < len(origins):
+        log.info("The source's test split is in neither file.")
+    return known, wholes
+
+
+def _beside(annotations: Annotations, out: Path) -> list[Earlier]:
+    """Returns the split of these labels that lies in their own folder, if that is not `out`."""
+    home = annotations.path.parent
+    if home.resolve() != out.resolve() and annotations.path.name not in FILES.values():
+        with suppress(MmvisError):  # There is none, or it is another program's.
+            earlier = read_earlier(home, annotations)
+            return [earlier] if any(Split.VALID in splits for splits in earlier.splits) else []
+    return []
 
 
 def _require_splittable(annotations: Annotations, out: Path) -> None:
@@ -72,7 +122,7 @@ def _require_splittable(annotations: Annotations, out: Path) -> None:
 
 
 def _named(folder: Path, annotations: Annotations) -> Earlier:
-    if not is_split(folder) or not (earlier := read_earlier(folder, annotations)).shared:
+    if not is_split(folder) or not (earlier := read_earlier(folder, annotations)).shares_frames:
         raise MmvisError(
             f"{folder} has no train.json and valid.json with frames of {annotations.path}. Give "
             "--keep the folder that the earlier split was written to."
@@ -80,13 +130,12 @@ def _named(folder: Path, annotations: Annotations) -> Earlier:
     return earlier
 
 
-def _replaceable(
-    out: Path, annotations: Annotations, asked: Mapping[str, object], keep: Path | None
-) -> Earlier:
+def _replaceable(out: Path, annotations: Annotations, asked: Mapping[str, object]) -> Earlier:
+    """Returns the split in `out`, or refuses to replace one of other videos or settings."""
     earlier = read_earlier(out, annotations)
-    if not earlier.shared:
+    if not earlier.shares_frames:
         cause = "of other videos"
-    elif earlier.settings and not keep and (other := _differences(earlier.settings, asked)):
+    elif earlier.settings and (other := _differences(earlier.settings, asked)):
         cause = f"with another {listing(other)}"
     else:
         return earlier
@@ -96,43 +145,34 @@ def _replaceable(
     )
 
 
-def _suits(earlier: Earlier, asked: Mapping[str, object]) -> bool:
-    holds_out = any(Side.HELD_OUT in sides for sides in earlier.sides)
-    return holds_out and not _differences(earlier.settings or Settings(), asked)
-
-
 def _differences(settings: Settings, asked: Mapping[str, object]) -> list[str]:
     return [f"--{name}" for name, value in asked.items() if getattr(settings, name) != value]
 
 
 def _report(
-    annotations: Annotations, sides: list[Sides], followed: Earlier | None, others: list[Earlier]
+    annotations: Annotations, splits: list[Splits], followed: Earlier | None, others: list[Earlier]
 ) -> None:
     """Tell of all that may have gone from training to validation."""
     if followed:
-        log.info("The frames of the split in %s stay on their sides.", followed.folder)
+        log.info("Frames stay where the split in %s put them.", followed.folder)
         if followed.gone:
             log.warning(
-                "That split trained on videos that these labels lack: those of %s. If they were "
+                "That split trained on videos that these labels lack: %s. If they were "
                 "renamed, they may now be held out. To prevent that, restore their names.",
                 listing(followed.gone),
             )
-    elif not others:
-        log.info(
-            "This is a new split. If a model was trained on an earlier split of these videos, "
-            "run this again with --keep and that split's folder."
-        )
     for other in others:
         moved = [
             video.name
-            for video, then, now in zip(annotations.videos, other.sides, sides, strict=True)
-            if np.any((then == Side.TRAINING) & (now == Side.HELD_OUT))
+            for video, then, now in zip(annotations.videos, other.splits, splits, strict=True)
+            if np.any((then == Split.TRAIN) & (now == Split.VALID))
         ]
         if moved:
             log.warning(
-                "The split in %s trains on frames of %s that are held out here, so its models "
-                "would score too well. To keep its sides, add --keep %s",
-                *(other.folder, listing(moved), other.folder),
+                "The split in %s trains on frames of %s that are now held out, so its models "
+                "would score too well here. --keep DIR follows a split.",
+                other.folder,
+                listing(moved),
             )
 
 

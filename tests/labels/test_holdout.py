@@ -1,7 +1,6 @@
 """mmvis split: stretches of time, and what stays where when labels are added."""
 
 import json
-import shutil
 
 import cv2
 import numpy as np
@@ -87,7 +86,7 @@ def test_a_split_of_a_newer_format_is_not_passed_over(mmvis, tmp_path):
     assert status == 1 and "valid.json has format version 2" in log
 
 
-def test_the_stretch_leaves_each_class_on_both_sides_and_follows_the_seed(mmvis, tmp_path):
+def test_the_stretch_leaves_each_class_in_both_splits_and_follows_the_seed(mmvis, tmp_path):
     labels = write_labels(tmp_path / "dog", {"v": range(20)})
     assert mmvis("split", labels, "--gap", 0)[0] == 0
     assert frames_of(labels.parent)[1] == names("v", range(4, 8))
@@ -122,7 +121,7 @@ def test_what_cannot_be_split(mmvis, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_sides_stay_as_videos_and_frames_are_added(mmvis, tmp_path, seed):
+def test_splits_stay_as_videos_and_frames_are_added(mmvis, tmp_path, seed):
     rng, folder = np.random.default_rng(seed), tmp_path / "a"
     videos, before = {"v0": range(20, 40, 2)}, [set(), set()]
     for step in range(1, 12):
@@ -141,20 +140,21 @@ def test_sides_stay_as_videos_and_frames_are_added(mmvis, tmp_path, seed):
     assert 0.1 < len(held) / len(trained | held) < 0.3
 
 
-def test_sides_stay_in_a_folder_that_convert_made_from_the_old_one(mmvis, tmp_path):
-    old, new, far = tmp_path / "data/old", tmp_path / "data/new", tmp_path / "far/away"
-    assert mmvis("split", write_labels(old, clips(20)), "--seed", 3)[0] == 0
-    trained, held = frames_of(old)
+def test_a_converted_folder_brings_its_split_into_the_next(mmvis, tmp_path):
+    old, new, bare = (tmp_path / name for name in ("old", "new", "bare"))
+    labels = write_labels(old, clips(20) | {"v": range(6, 46)})
     more = write_labels(tmp_path / "more", clips(5, first=20))
-    assert mmvis("convert", more, old / "labels.json", new)[0] == 0
-    shutil.copytree(new, far)
+    assert mmvis("convert", more, labels, bare)[0] == mmvis("split", old, "--seed", 3)[0] == 0
+    trained, held = frames_of(old)
+    assert mmvis("convert", more, old, new)[0] == 0
 
-    assert f"split in {old} stay" in mmvis("split", new)[2]
+    assert "stay in the split that their source gave" in mmvis("split", new, "--seed", 3)[2]
     assert frames_of(new)[0] >= trained and frames_of(new)[1] >= held
-    assert len(frames_of(new)[1]) == 5 * 2
+    assert len({name.split("/")[0] for name in frames_of(new)[1]}) == 5
 
-    assert "new split" in mmvis("split", far)[2] and frames_of(far)[1] & trained
-    assert mmvis("split", far, "--keep", old)[0] == 0 and frames_of(far) == frames_of(new)
+    assert "new split" in mmvis("split", bare)[2] and frames_of(bare)[1] & trained
+    assert mmvis("split", bare, "--keep", old)[0] == 0 and frames_of(bare) == frames_of(new)
+    assert "Give one of them" in mmvis("split", bare, "--keep", old, "--fresh")[2]
 
 
 def test_another_seed_is_another_split_and_says_what_it_moves(mmvis, tmp_path):
@@ -164,12 +164,7 @@ def test_another_seed_is_another_split_and_says_what_it_moves(mmvis, tmp_path):
     status, _, log = mmvis("split", labels, "--seed", 1, "--out", tmp_path / "b")
     moved = frames_of(tmp_path / "a")[0] & frames_of(tmp_path / "b")[1]
     assert status == 0 and moved and all(name.split("/")[0] in log for name in moved)
-    assert f"--keep {tmp_path / 'a'}" in log
-
-
-def test_a_neighbour_with_other_frames_of_the_same_names_is_passed_over(mmvis, tmp_path):
-    assert mmvis("split", write_labels(tmp_path / "a", clips(5), seed=1))[0] == 0
-    assert "new split" in mmvis("split", write_labels(tmp_path / "b", clips(9), seed=2))[2]
+    assert f"The split in {tmp_path / 'a'} trains on" in log and "--keep" in log
 
 
 def test_a_renamed_video_is_told_of_and_an_edited_part_is_kept(mmvis, tmp_path):
@@ -177,7 +172,7 @@ def test_a_renamed_video_is_told_of_and_an_edited_part_is_kept(mmvis, tmp_path):
     assert mmvis("split", write_labels(folder, videos))[0] == 0
     name = min(frames_of(folder)[0]).split("/")[0]
     videos["renamed"] = videos.pop(name)
-    assert f"lack: those of {name}/" in mmvis("split", write_labels(folder, videos))[2]
+    assert f"lack: {name}." in mmvis("split", write_labels(folder, videos))[2]
     edit_json(folder / "train.json", lambda content: content["annotations"].pop())
     assert "Moved the earlier train.json to" in mmvis("split", folder)[2]
 
@@ -199,3 +194,48 @@ def test_a_split_without_a_record_is_followed(mmvis, tmp_path):
     trained, held = frames_of(labels.parent)
     assert mmvis("split", labels)[0] == 0
     assert frames_of(labels.parent)[0] > trained and frames_of(labels.parent)[1] > held
+
+
+def write_pictures(folder, names, seeds=None):
+    """As YOLO has them. Pictures with equal `seeds` have equal bytes."""
+    for name, seed in zip(names, seeds or range(len(names)), strict=True):
+        (path := folder / f"{name}.txt").parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("0 0.2 0.2 0.8 0.2 0.8 0.8 0.2 0.7")
+        cv2.imwrite(str(folder / f"{name}.png"), np.full((64, 64, 3), seed, np.uint8))
+
+
+def split_pictures(mmvis, tmp_path, *flags):
+    """The log, and the names of the trained pictures and of the held-out ones."""
+    if not (out := tmp_path / "out").exists():
+        assert mmvis("convert", tmp_path / "in", out, "--classes", "a")[0] == 0
+    status, _, log = mmvis("split", out, *flags)
+    assert status == 0, log
+    return log, *({name.split("/")[1][:-4] for name in part} for part in frames_of(out))
+
+
+@pytest.mark.parametrize("by", ["name", "content"])
+def test_copies_of_a_picture_stay_together(mmvis, tmp_path, by):
+    mark = "_jpg.rf." if by == "name" else ""
+    copies = [f"{name}{mark}{copy}" for name in "abcdefghij" for copy in "xyz"]
+    write_pictures(tmp_path / "in", copies, None if mark else [ord(name[0]) for name in copies])
+    _, trained, held = split_pictures(mmvis, tmp_path)
+    assert len(held) == 6 and {name[0] for name in held}.isdisjoint(name[0] for name in trained)
+
+
+def test_pictures_that_are_frames_of_a_video_are_split_by_time(mmvis, tmp_path):
+    write_pictures(tmp_path / "in", [*(f"tank_{t}" for t in range(40)), *"abcde"])
+    _, trained, held = split_pictures(mmvis, tmp_path)
+    assert {name for name in held if "_" in name} == {f"tank_{t}" for t in range(32, 40)}
+    assert {name for name in trained if "_" in name} == {f"tank_{t}" for t in range(30)}
+
+
+def test_the_sources_split_is_kept_unless_a_fresh_one_is_asked_for(mmvis, tmp_path):
+    folders = {t: "valid" if t % 4 == 0 else "train" for t in range(39)} | {39: "test"}
+    write_pictures(tmp_path / "in", [f"{folder}/tank_{t}" for t, folder in folders.items()])
+    log, *parts = split_pictures(mmvis, tmp_path)
+    assert "from between trained ones" in log and "test split is in neither" in log
+    for part, split in zip(parts, ("train", "valid"), strict=True):
+        assert part == {f"tank_{t}" for t, folder in folders.items() if folder == split}
+    _, *fresh = split_pictures(mmvis, tmp_path, "--fresh")
+    assert fresh[1] == {f"tank_{t}" for t in range(32, 40)}
+    assert [*split_pictures(mmvis, tmp_path)[1:]] == fresh

@@ -27,12 +27,12 @@ def shapes_in(frame):
 
 @pytest.fixture
 def clicks(tmp_path):
-    (folder := tmp_path / "source/images").mkdir(parents=True)
+    (folder := tmp_path / "source/frames/clicks").mkdir(parents=True)
     rows = ["frame,track,x,y"]
     for frame in range(FRAMES):
         cv2.imwrite(str(folder / f"{frame}.png"), 200 * sum(shapes_in(frame)).astype(np.uint8))
         rows += [f"{frame},a,15,10", f"{frame},b,45,42"]
-    (file := folder.with_name("clicks.csv")).write_text("\n".join(rows))
+    (file := tmp_path / "source/clicks.csv").write_text("\n".join(rows))
     return file
 
 

@@ -11,7 +11,7 @@ from mmvis.labels.converters.account import Account, warn_of_passed_over
 from mmvis.labels.converters.clips import LeftOut, Options
 from mmvis.labels.converters.matching import match_frames
 from mmvis.labels.converters.recognise import read_sources
-from mmvis.labels.converters.settling import settle, warn_of_alike_classes
+from mmvis.labels.converters.settling import apply_options, note_splits, warn_of_alike_classes
 from mmvis.labels.converters.writing import write_dataset
 from mmvis.labels.dataset import Dataset
 from mmvis.labels.exporters import export, require_suitable
@@ -24,7 +24,7 @@ def convert(sources: Sequence[Path], out: Path, options: Options) -> Account:
     with new_folder(out) as (draft, scratch):
         reading = read_sources(sources, options, scratch)
         for clips in reading.groups:
-            settle(clips, options)
+            apply_options(clips, options)
         every = [clip for clips in reading.groups for clip in clips]
         if options.to:
             require_suitable(options.to, any(clip.pictures for clip in every))
@@ -33,6 +33,7 @@ def convert(sources: Sequence[Path], out: Path, options: Options) -> Account:
             clip.leave_out_crowds(LeftOut.NOT_EXPORTED)
         if not any(match.clip.instances for match in matches):
             raise MmvisError("No mask is left to write. The warnings above say why.")
+        note_splits(every)
         warn_of_passed_over(reading.unread, matches)
         warn_of_alike_classes(match.clip for match in matches)
         if not options.to:

@@ -1,10 +1,9 @@
 """Labelled videos as every reader gives them."""
 
 import math
-import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Container, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -20,8 +19,8 @@ from mmvis.video.frames import Size
 
 # A frame as its labels name it: by a file's path, by a file's name less the suffix, or by number.
 FrameKey = str | int
+Names = Mapping[FrameKey, str]  # the paths of a clip's frames under an image root
 
-LABEL_FOLDERS = ("annotations", "gt", "instances", "labels", "mask", "masks")
 UNSTATED = (0, 0)  # the size of a clip that takes its footage's
 
 
@@ -32,7 +31,9 @@ class Options:
     frames: Path | None = None
     classes: Sequence[str] = ()
     identity: str | None = None
+    format: str | None = None  # where a file's content cannot tell
     first_frame: int | None = None
+    same_numbers: bool = False
     skip_empty: bool = False
     skip_missing: bool = False
     no_crowds: bool = False
@@ -62,13 +63,13 @@ class Source:
 class LeftOut(StrEnum):
     """Why something that was read is no mask of the output."""
 
-    NO_OUTLINE = "lines and other shapes that mark no object"
+    NO_OUTLINE = "lines and other shapes without an area"
     NOT_SEGMENTED = "boxes or points, which have no mask (--segment)"
     DRAWN = "boxes or points of an object that has a mask in that frame"
-    NOT_FOUND = "on frames in which the model found no mask for a box or point"
+    NOT_FOUND = "on frames in which the model found no object for a box or point"
     NO_PIXEL = "without a pixel inside the frame"
     UNITED = "united with another mask of the same object in the same frame"
-    VOID = "void regions (255), which became background"
+    INCOMPLETE = "on frames in which another object has no mask"
     NO_CLASS = "regions to ignore in a video without objects"
     EMPTY_FRAME = "crowds on frames without an object"
     NOT_EXPORTED = "crowds or wholly hidden masks, which the format cannot hold"
@@ -79,10 +80,9 @@ class LeftOut(StrEnum):
 
 
 _ONE_LEFT_OUT = {
-    LeftOut.NO_OUTLINE: "line or other shape that marks no object",
+    LeftOut.NO_OUTLINE: "line or other shape without an area",
     LeftOut.NOT_SEGMENTED: "box or point, which has no mask (--segment)",
     LeftOut.DRAWN: "box or point of an object that has a mask in that frame",
-    LeftOut.VOID: "void region (255), which became background",
     LeftOut.NO_CLASS: "region to ignore in a video without objects",
     LeftOut.EMPTY_FRAME: "crowd on a frame without an object",
     LeftOut.NOT_EXPORTED: "crowd or wholly hidden mask, which the format cannot hold",
@@ -118,15 +118,20 @@ class Clip:
     instances: dict[Hashable, Instance] = field(default_factory=dict)
     ignored: Masks = field(default_factory=dict)  # regions that were not labelled
     ignored_boxes: list[tuple[FrameKey, Box]] = field(default_factory=list)  # more, to be drawn
+    lines: list[tuple[FrameKey, str]] = field(default_factory=list)  # shapes without an area
 
     pictures: bool = False  # Its frames are separate pictures, which nothing links.
     sizes: dict[FrameKey, Size] = field(default_factory=dict)  # of pictures, if not `size`
 
     # What the format says of the footage.
     files: dict[FrameKey, Path] = field(default_factory=dict)  # if it names the frames' files
+    by_path: bool = False  # Its frames' keys are paths under an image root.
+    footage: Path | None = None  # the video file or the folder of frames, if it gives their path
     aliases: list[str] = field(default_factory=list)  # other names that the footage may have
     first_frame: int | None = None  # the number of a video's first frame, if that is fixed
-    by_position: bool = False  # A number counts a folder's files, and is no part of their names.
+    same_numbers: bool = False  # A frame's number is the one in its file's name.
+    subset: str = ""  # the name of the part of a project that it belongs to
+    splits: dict[FrameKey, str] = field(default_factory=dict)  # TRAIN, VALID or TEST, if it says
 
     read: int = 0
     left_out: Counter[LeftOut] = field(default_factory=Counter)
@@ -174,6 +179,15 @@ class Clip:
     def ignore(self, frame: FrameKey, region: rle.Boundaries) -> None:
         self._put(self.ignored, frame, region)
 
+    def add_line(self, frame: FrameKey, label: str | None) -> None:
+        """Notes a shape that has no area, and so can become neither a mask nor a prompt."""
+        self.lines.append((frame, label or ""))
+        self.leave_out(LeftOut.NO_OUTLINE)
+
+    def drop(self, frames: Container[FrameKey], reason: LeftOut) -> None:
+        """Leaves out these frames, with their masks."""
+        self.keep([frame for frame in self.frames if frame not in frames], reason)
+
     def leave_out(self, reason: LeftOut, count: int = 1) -> None:
         self.read += count
         self.left_out[reason] += count
@@ -199,22 +213,11 @@ class Clip:
         self.left_out[reason] += len(self.ignored)
         self.ignored = {}
 
-    def each_picture(self) -> Iterable["Clip"]:
-        """A clip for each frame. A region to ignore needs a class, even in an empty picture."""
-        clips = {
-            frame: Clip(self.name, self.source, self.size_of(frame), [frame], pictures=True)
-            for frame in self.frames
-        }
-        for key, instance in self.instances.items():
-            for frame, mask in instance.masks.items():
-                clips[frame].instances[key] = replace(instance, masks={frame: mask})
-        any_class = next((instance.category for instance in self.instances.values()), None)
-        for frame, mask in self.ignored.items():
-            if clips[frame].instances:
-                clips[frame].ignored[frame] = mask
-            elif any_class:
-                clips[frame].instances[None] = Instance(any_class, True, {frame: mask})
-        return clips.values()
+    def tracks(self) -> list[Instance]:
+        """Returns the objects and crowds. Regions to ignore become a crowd of each class."""
+        classes = dict.fromkeys(instance.category for instance in self.instances.values())
+        crowds = [Instance(name, True, self.ignored) for name in classes if self.ignored]
+        return [*self.instances.values(), *crowds]
 
     def _instance(
         self, identity: Hashable, category: str, source_id: object, crowd: bool = False
@@ -245,18 +248,6 @@ class Clip:
 def require_one_class(source: Source, options: Options) -> None:
     if len(options.classes) > 1:
         raise MmvisError(f"{source} names its own classes. Give --classes one name, or none.")
-
-
-def video_name(folder: Path) -> str:
-    """That of a folder of labels, unless it only says what the folder holds."""
-    folder = folder.resolve()
-    named = folder.parent if folder.name.casefold() in LABEL_FOLDERS else folder
-    return named.name.removesuffix(".zip")
-
-
-def typed_name(text: object) -> str:
-    """A name that people type again for every object, with its accents and spaces in one form."""
-    return " ".join(unicodedata.normalize("NFC", str(text)).split())
 
 
 def whole_number(text: str | None, what: str) -> int:

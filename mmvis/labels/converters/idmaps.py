@@ -14,7 +14,8 @@ from mmvis.base.errors import MmvisError
 from mmvis.base.files import parse_json, read_utf8
 from mmvis.base.logs import progress_bar
 from mmvis.base.names import in_frame_order
-from mmvis.labels.converters.clips import Clip, LeftOut, Options, Source, video_name
+from mmvis.labels.converters.clips import Clip, Options, Source
+from mmvis.labels.converters.names import pattern_of, video_name
 from mmvis.masks import rle
 from mmvis.video.frames import VOID, Size, open_image, require_plausible, require_size
 
@@ -45,12 +46,12 @@ class _Meta(msgspec.Struct):
     videos: dict[str, _Video] = {}
 
 
-def read_id_maps(files: Sequence[Path]) -> Iterator[IdMap]:
+def read_id_maps(files: Sequence[Path], one_size: bool = True) -> Iterator[IdMap]:
     size = None
     with progress_bar(f"Reading {files[0].parent.name}", len(files), "mask") as bar:
         for file in files:
             yield (id_map := _read_id_map(file, size))
-            size = id_map.size
+            size = id_map.size if one_size else None
             bar.update()
 
 
@@ -86,9 +87,11 @@ def read_mask_folder(source: Source, files: Sequence[Path], options: Options) ->
     folder = source.path
     names, clip, whites = ClassNames(folder, options), None, dict[str, rle.Boundaries]()
     areas, palette = Counter[int](), False
-    for file, size, masks, mode in read_id_maps(files):
-        clip = clip or Clip(video_name(folder), source, size, stems(files))
-        palette = mode == "P"
+    pictures = options.pictures or len({pattern_of(file.stem) for file in files}) > 1
+    for file, size, masks, mode in read_id_maps(files, one_size=not pictures):
+        clip = clip or Clip(video_name(folder), source, size, stems(files), pictures=pictures)
+        clip.sizes[file.stem] = size
+        palette |= mode == "P"
         areas.update({value: rle.area(mask) for value, mask in masks.items()})
         if VOID in masks and not mode.startswith(("I", "F")):
             whites[file.stem] = masks.pop(VOID)
@@ -100,7 +103,8 @@ def read_mask_folder(source: Source, files: Sequence[Path], options: Options) ->
             name = names.of(VOID if clip.instances.keys() - {VOID} else 1)
             clip.add(VOID, name, frame, mask, VOID)
     else:
-        clip.leave_out(LeftOut.VOID, len(whites))
+        for frame, mask in whites.items():
+            clip.ignore(frame, mask)
     return clip
 
 

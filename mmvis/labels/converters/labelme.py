@@ -14,7 +14,8 @@ from mmvis.base import limits
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import parse_json, read_utf8
 from mmvis.base.logs import progress_bar
-from mmvis.labels.converters.clips import Clip, Options, Source, require_one_class, typed_name
+from mmvis.labels.converters.clips import Clip, Options, Source, require_one_class
+from mmvis.labels.converters.names import typed_name
 from mmvis.labels.converters.outlines import ellipse, placed
 from mmvis.labels.converters.sheets import Shape, Sheet, clips_of, images_in
 from mmvis.labels.prompts import Point, Prompt, box_around
@@ -78,12 +79,16 @@ def _sheet(file: Path, shown: str, options: Options) -> Sheet:
 
 
 def _image(file: Path, stated: str, chosen: Path | None) -> Path | None:
-    """The stated path no longer holds if the files were moved or renamed."""
-    path, folder = PurePosixPath(stated.replace("\\", "/")), chosen or file.parent
-    if not chosen and "\0" not in stated and (folder / path).is_file():
-        return folder / path
-    images = images_in(folder)
-    return images.get(path.stem) or images.get(file.stem)
+    """Returns the image of the file's own name, as labelme pairs them, or else the stated one.
+
+    The stated path no longer holds in a file that was copied, moved or renamed.
+    """
+    path = PurePosixPath(stated.replace("\\", "/").replace("\0", ""))
+    folders = [chosen] if chosen else [file.parent, file.parent / path.parent]
+    if not chosen and path.stem == file.stem and (file.parent / path).is_file():
+        return file.parent / path
+    found = (images_in(folder).get(stem) for stem in (file.stem, path.stem) for folder in folders)
+    return next(filter(None, found), None)
 
 
 def _outline(shape: _Shape, size: Size) -> rle.Boundaries | Prompt | None:
@@ -100,7 +105,7 @@ def _outline(shape: _Shape, size: Size) -> rle.Boundaries | Prompt | None:
         radius = math.dist(*points[:2])
         return ellipse(points[0], (radius, radius), 0, size)
     if kind == "mask":
-        return placed(_bitmap(shape.mask or ""), int(points[0][0]), int(points[0][1]), size)
+        return placed(_bitmap(shape.mask or ""), round(points[0][0]), round(points[0][1]), size)
     if kind not in ("point", *_LINES):
         raise ValueError(f"its shape_type {kind!r} is not known")
     return Prompt(points=tuple(points)) if kind == "point" and points else None

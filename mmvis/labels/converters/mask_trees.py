@@ -12,8 +12,9 @@ from mmvis.labels.converters import (
     idmaps,
     mots,
 )
-from mmvis.labels.converters.clips import LABEL_FOLDERS, Clip, Options, Source
-from mmvis.labels.converters.search import FRAME_FOLDERS, TIFF_SUFFIXES, Search
+from mmvis.labels.converters.clips import Clip, Options, Source
+from mmvis.labels.converters.names import FRAME_FOLDERS, LABEL_FOLDERS, distinct_names
+from mmvis.labels.converters.search import TIFF_SUFFIXES, Search
 from mmvis.video.frames import has_high_bit_depth
 
 
@@ -76,4 +77,8 @@ def read_masks(root: Source, masks: dict[Path, list[Path]], options: Options) ->
         for folder, parts in objects.items():
             clips.append(idmaps.read_object_folders(replace(root, path=folder), parts, options))
             bar.update()
+    unplaced = {clip.source.path.absolute(): clip for clip in clips if not clip.files}
+    for path, name in distinct_names(unplaced).items():
+        if "/" in name:
+            unplaced[Path(path)].name = name
     return clips

@@ -9,8 +9,9 @@ from mmvis.base import limits
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.files import read_text
 from mmvis.base.logs import progress_bar
-from mmvis.labels.converters.clips import Clip, Options, Source, video_name, whole_number
+from mmvis.labels.converters.clips import Clip, Options, Source, whole_number
 from mmvis.labels.converters.idmaps import read_id_maps, stems
+from mmvis.labels.converters.names import video_name
 from mmvis.labels.converters.settling import warn_of_joined_tasks
 from mmvis.masks import rle
 
@@ -70,7 +71,9 @@ def _read_text(source: Source) -> Clip:
                 continue
             try:
                 frame, id_, label, height, width = _numbers(fields)
-                clip = clip or Clip(source.path.stem, source, (width, height), [])
+                clip = clip or Clip(
+                    source.path.stem, source, (width, height), [], same_numbers=True
+                )
                 if clip.size != (width, height):
                     raise ValueError(f"the mask is {width}x{height}, unlike those before it")
                 mask = rle.from_counts(fields[5], height, width)
@@ -81,7 +84,8 @@ def _read_text(source: Source) -> Clip:
             if (id_, label) == (IGNORE, IGNORE // 1000):
                 clip.ignore(frame, mask)
             else:
-                clip.add((label, id_), str(label), frame, mask, id_)
+                identity = len(clip.instances) if id_ < 0 else (label, id_)  # -1 is no id.
+                clip.add(identity, str(label), frame, mask, id_)
             frames.add(frame)
     assert clip is not None
     clip.frames = range(min(frames), max(frames) + 1)
@@ -103,7 +107,7 @@ def _numbers(fields: list[str]) -> list[int]:
 def _follow_mots_challenge(clip: Clip, first: int, last: int) -> None:
     """SEQUENCE/gt/gt.txt labels all the sequence's frames, which count from 1."""
     sequence = clip.source.path.absolute().parent.parent
-    clip.name, clip.first_frame = video_name(sequence), 1
+    clip.name, clip.first_frame, clip.same_numbers = video_name(sequence), 1, False
     if (sequence / SEQUENCE_INFO).is_file():
         info = read_text(sequence / SEQUENCE_INFO)
         length = re.search(r"^\s*seqLength\s*=\s*(\d{1,7})\b", info, re.I | re.M)

@@ -1,4 +1,4 @@
-"""A table of points, with the columns frame, track, x and y, and optionally class and video."""
+"""Reads tables of points: a CSV with the columns frame, track, x and y, or TrackMate's spots."""
 
 import csv
 import io
@@ -6,76 +6,91 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.files import read_text
 from mmvis.labels.converters.clips import (
-    UNSTATED,
     Clip,
     FrameKey,
     LeftOut,
     Options,
     Source,
     require_one_class,
-    typed_name,
     whole_number,
 )
+from mmvis.labels.converters.names import typed_name
+from mmvis.labels.converters.search import clips_of_videos
 from mmvis.labels.prompts import Prompt
-from mmvis.video.footage import VIDEO_SUFFIXES
 
 log = logging.getLogger(__name__)
 
 _NEEDED, _OPTIONAL = ("frame", "track", "x", "y"), ("class", "video")
+_TRACKMATE = {"frame": "frame", "track_id": "track", "position_x": "x", "position_y": "y"}
 _BLANK = ("", "nan", "na")
 
+_Row = dict[str, str]
 
-def find_header(text: str) -> tuple[int, str] | None:
-    """The line that names the columns, from 0, and their delimiter. A title may stand above."""
-    for number, line in enumerate(io.StringIO(text[:4096], newline="")):
-        for delimiter in ",;\t":
-            if {name.strip(' "\r\n').casefold() for name in line.split(delimiter)} >= {*_NEEDED}:
-                return number, delimiter
-    return None
+
+def is_a_header(line: str) -> bool:
+    """Tells whether a line names the columns of a table of points."""
+    words = {*re.findall(r"\w+", line.casefold())}
+    return words >= {*_NEEDED} or words >= _TRACKMATE.keys()
 
 
 def read_points(source: Source, options: Options) -> list[Clip]:
-    """Only a frame that has a point was labelled."""
+    """Reads a table as a clip of prompts for each video. Only a frame with a point is labelled."""
     require_one_class(source, options)
-    clips = dict[str, Clip]()
-    for number, row in _rows(source):
-        name = _video_name(row.get("video")) or source.path.stem
-        if name not in clips:
-            clips[name] = Clip(name, source, UNSTATED, [], by_position=True)
+    if not (rows := dict(_rows(source))):
+        raise MmvisError(f"{source} has no row. Give each point one.")
+    of_video = clips_of_videos(source, dict.fromkeys(row.get("video", "") for row in rows.values()))
+    for number, row in rows.items():
         try:
-            _add(clips[name], row, options)
+            _add(of_video[row.get("video", "")], row, options)
         except ValueError as error:
             raise MmvisError(f"{source}, line {number}: {error}. Correct or remove it.") from None
-    if not clips:
-        raise MmvisError(f"{source} has no row. Give each point one.")
-    for clip in clips.values():
+    clips = [*{clip.name: clip for clip in of_video.values()}.values()]
+    for clip in clips:
         clip.frames = sorted(clip.frames_with_objects())
         _warn_of_gaps(clip)
-    return [*clips.values()]
+    return clips
 
 
-def _rows(source: Source) -> Iterator[tuple[int, dict[str, str]]]:
-    text = read_text(source.path).lstrip()
-    above, delimiter = find_header(text) or (0, ",")
-    lines = [*io.StringIO(text, newline="")][above:]
-    table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _rows(source: Source) -> Iterator[tuple[int, _Row]]:
+    """Yields each row with its line number. A title may stand above the header."""
+    lines = [*io.StringIO(read_text(source.path), newline="")]
+    above = line = next(number for number, text in enumerate(lines) if is_a_header(text))
     try:
+        delimiter = csv.Sniffer().sniff(lines[above].replace('"', ""), ",;\t").delimiter
+        table = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=True)
         header = [name.strip().casefold() for name in next(table)]
+        if spots := {*header} >= _TRACKMATE.keys():
+            header = [_TRACKMATE.get(name, "") for name in header]
+        if absent := [name for name in _NEEDED if name not in header]:
+            raise csv.Error(f"it has no column named just {absent[0]}")
         if twice := [name for name in (*_NEEDED, *_OPTIONAL) if header.count(name) > 1]:
             raise csv.Error(f"it has two columns named {twice[0]}")
         for cells in ([cell.strip() for cell in row] for row in table):
+            line, row = above + table.line_num - 1, dict(zip(header, cells, strict=False))
             if any(cells[len(header) :]):
                 raise csv.Error("it has more cells than the header")
-            if any(cells):
-                yield above + table.line_num, dict(zip(header, cells, strict=False))
+            if spots and line <= above + 3 and not row.get("frame", "").isdecimal():
+                _require_pixels(source, row.get("x", ""))
+            elif spots and row.get("track") in ("", "None"):  # Such a spot is in no track.
+                yield line + 1, row | {"track": f"spot {line + 1}"}
+            elif any(cells):
+                yield line + 1, row
     except csv.Error as error:
-        raise MmvisError(f"{source}, line {above + table.line_num}: {error}. Correct it.") from None
+        raise MmvisError(f"{source}, line {line + 1}: {error}. Correct it.") from None
+
+
+def _require_pixels(source: Source, heading: str) -> None:
+    """Checks one of TrackMate's further headings of x, the last of which is its unit."""
+    if heading.startswith("(") and not heading.startswith("(pixel"):
+        raise MmvisError(
+            f"{source}: TrackMate gave these positions in {heading.strip('()')}. Divide POSITION_X "
+            f"and POSITION_Y by a pixel's size, and write (pixel) for {heading}."
+        )
 
 
 def _add(clip: Clip, row: dict[str, str], options: Options) -> None:
@@ -104,11 +119,6 @@ def _coordinate(text: str, what: str) -> float:
         return float(text.replace(",", "."))
     except ValueError:
         raise ValueError(f"{what} is {text!r}, not a number") from None
-
-
-def _video_name(text: str | None) -> str:
-    path = PurePosixPath((text or "").replace("\\", "/"))
-    return path.stem if path.suffix.lower() in VIDEO_SUFFIXES else path.name
 
 
 def _warn_of_gaps(clip: Clip) -> None:

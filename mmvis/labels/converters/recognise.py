@@ -26,13 +26,15 @@ from mmvis.labels.converters.signatures import (
     sheets_among,
     without_automatic_twins,
 )
+from mmvis.labels.converters.unsupported import refuse_known_files
 from mmvis.video.footage import walk
 
 log = logging.getLogger(__name__)
 
 _FORMATS = (
     "id-valued PNGs or TIFFs, CVAT for video 1.1, COCO, labelme, YOLO, SA-V, MOTS, MOTChallenge, "
-    "YouTube-VIS or a CSV with the columns frame, track, x and y"
+    "YouTube-VIS, SLEAP, DeepLabCut, TrackMate's spots, or a CSV with the columns frame, track, x "
+    "and y"
 )
 
 
@@ -89,10 +91,12 @@ def _read(root: Source, reading: Reading, options: Options, scratch: Path) -> No
             reading.groups.append(reader(source, options))
         elif file.suffix.lower() == ".txt" and mots.has_a_record(read_head(file)):
             reading.mots_texts.append(source)
-        elif file.name not in COMPANIONS:
+        elif file.name not in COMPANIONS and file.suffix not in (".yaml", ".yml"):
             unread.append(file)
     # Beside label files, PNGs are frames.
     may_hold_masks = root.path.is_dir() and reading.count == count
+    if reading.count == count:
+        refuse_known_files(replace(root, path=file) for file in unread)
     if may_hold_masks and (masks := mask_folders(root.path, folders, options)):
         read = {file for files in masks.values() for file in files}
         unread = [file for file in unread if file not in read]

@@ -28,7 +28,7 @@ def read_sav(source: Source, options: Options) -> list[Clip]:
         raise MmvisError(f"{source} gives its objects no class. Give --classes one name.")
     file, place = parse_json(read_utf8(source.path), _File, source), str(source)
     size, frames = (file.video_width, file.video_height), range(0, _STEP * len(file.masklet), _STEP)
-    clip = Clip(file.video_id, source, size, frames, first_frame=0, by_position=True)
+    clip = Clip(file.video_id, source, size, frames, first_frame=0)
     try:
         limits.require_frame_size(*size)
         if abs(len(frames) - math.ceil(file.video_frame_count / _STEP)) > 1:

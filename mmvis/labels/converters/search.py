@@ -1,22 +1,17 @@
-"""Finds the video file or the folder of frames that labels belong to."""
+"""Finds the video file or the folder of frames that labels name. It never chooses between two."""
 
-import logging
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.names import entries
-from mmvis.labels.converters.clips import Clip, FrameKey, Source
-from mmvis.labels.layouts import image_roots_near, picture_roots
-from mmvis.video.footage import VIDEO_SUFFIXES, Footage, FrameFolder, VideoFile, find_footage
+from mmvis.labels.converters.clips import UNSTATED, Clip, Source
+from mmvis.labels.converters.names import FRAME_FOLDERS, composed, distinct_names, naming_parts
+from mmvis.video.footage import VIDEO_SUFFIXES, Footage, FrameFolder, find_footage
 
-log = logging.getLogger(__name__)
-
-FRAME_FOLDERS = ("jpegimages", "jpegimages_24fps", "images", "frames", "videos", "image_02", "img1")
 TIFF_SUFFIXES = (".tif", ".tiff")
 _LEVELS = 4  # of folders around the labels that are searched
 
@@ -24,49 +19,68 @@ _ByName = dict[str, list[Footage]]
 
 
 class Search:
-    """Looks in `chosen`, or else around the labels. In `mask_folders`, masks are not frames."""
+    """Searches for footage under `chosen`, which is --frames, or else around the labels.
+
+    In `mask_folders`, masks are not taken for frames.
+    """
 
     def __init__(self, chosen: Path | None, mask_folders: Iterable[Path] = ()) -> None:
         self.chosen, self.mask_folders = chosen, {folder.resolve() for folder in mask_folders}
         # Thousands of videos may share the same surroundings.
         self.under, self.beside = cache(self._under), cache(self._beside)
+        if chosen and _is_overlay(chosen):
+            raise MmvisError(
+                f"{chosen} has the masks of mmvis track painted in, and a model must not learn "
+                "from that. Give --frames the video that was tracked."
+            )
 
     def called(self, name: str, source: Source) -> list[Footage]:
-        levels = self._levels(source)
-        return _distinct(footage for level in levels for footage in level.get(_plain(name), []))
+        """Returns all footage of a name, which may begin with folders, as day1/cam does."""
+        *folders, last = composed(name).split("/")
+        found = _distinct(x for level in self._levels(source) for x in level.get(last, []))
+        return [x for x in found if [*_parts(x)[-1 - len(folders) : -1]] == folders]
 
     def by_name(self, clip: Clip, alone: bool) -> Footage | None:
-        """The footage of the clip's name or an alias; for a clip `alone`, also of its zip's."""
+        """Returns the footage that a clip names. One that is `alone` in a zip has its name too."""
+        if not self.chosen and clip.footage and len(found := _footage_at(clip.footage)) == 1:
+            return found[0]
         archive = clip.source.archive
         for name in [clip.name, *clip.aliases] + ([archive.stem] if archive and alone else []):
-            if namesakes := self.called(name, clip.source):
-                footage = _fittest(clip, name, namesakes)
-                if name != clip.name and isinstance(footage, VideoFile):
-                    _warn_of_stand_in(clip, footage)
-                return footage
+            if len(namesakes := self.called(name, clip.source)) > 1:
+                raise MmvisError(
+                    f"{clip.source}: {name!r} may be any of {_paths(clip.source, namesakes)}. Say "
+                    "which with --frames."
+                )
+            if namesakes:
+                return namesakes[0]
         return None
 
-    def only_one(self, clip: Clip, alone: bool, taken: Iterable[Path] = ()) -> Footage:
-        """For a clip that is `alone` in its file: the nearest footage, if there is no choice."""
+    def find(self, clip: Clip, alone: bool, taken: Collection[Path] = ()) -> Footage:
+        """Returns the footage that a clip names, or else the only one that --frames gives.
+
+        Args:
+            clip: the labels.
+            alone: whether their file labels no other video. If it does, only names count.
+            taken: footage that other labels name, and that is therefore not this clip's.
+        """
+        if named := self.by_name(clip, alone):
+            return named
         source = clip.source
-        levels = [
-            _distinct(footage for namesakes in level.values() for footage in namesakes)
-            for level in self._levels(source)
-        ]
-        nearest = next(filter(None, levels), [])
-        if alone and len(nearest) == 1 and nearest[0].path.resolve() not in taken:
-            if nearest[0].path != self.chosen:
-                _warn_of_stand_in(clip, nearest[0])
-            return nearest[0]
-        seen = _distinct(footage for level in levels for footage in level)
+        seen = _distinct(x for level in self._levels(source) for xs in level.values() for x in xs)
+        if self.chosen and alone and len(seen) == 1 and seen[0].path.resolve() not in taken:
+            return seen[0]
         among = f" among {_paths(source, seen)}" if seen else ""
+        remedy = (
+            "Name the video file or the folder that was labelled with --frames."
+            if alone
+            else "Name each video as its labels are named, and the folder above with --frames."
+        )
         raise MmvisError(
-            f"{source}: found no video file or folder of frames named {clip.name!r}{among}. Say "
-            "where the frames are with --frames, and name each video as its labels are named."
+            f"{source}: found no video file or folder of frames named {clip.name!r}{among}. "
+            + remedy
         )
 
     def _levels(self, source: Source) -> list[_ByName]:
-        """Nearest first."""
         if self.chosen:
             return [self.under(self.chosen)]
         levels = [self.under(source.path)] if source.path.is_dir() else []
@@ -91,86 +105,47 @@ class Search:
             if isinstance(footage, FrameFolder) and self.mask_folders & {folder, folder.parent}:
                 masks = _mask_suffixes(footage)
                 footage.files = [file for file in footage.files if file.suffix.lower() not in masks]
-            if isinstance(footage, VideoFile) or footage.files:
-                for name in _names(footage):
-                    found[_plain(name)].append(footage)
+            if not _is_overlay(folder) and (not isinstance(footage, FrameFolder) or footage.files):
+                for name in {composed(footage.name), _parts(footage)[-1]}:
+                    found[name].append(footage)
         return found
 
 
-def named_files(clip: Clip, chosen: Path | None) -> dict[FrameKey, Path]:
-    """The files that the labels name by path, under the first folder that has any of them."""
-    path = clip.source.path
-    for root in [chosen] if chosen else [*image_roots_near(path), *picture_roots(path)]:
-        if files := {k: root / str(k) for k in clip.frames if (root / str(k)).is_file()}:
-            return files
-    return {}
+def clips_of_videos(source: Source, stated: Iterable[str]) -> dict[str, Clip]:
+    """Returns an empty clip for each video whose path a label file states. Frames count from 0."""
+    paths = {text: PurePosixPath(text.replace("\\", "/") or source.path.stem) for text in stated}
+    plain = {
+        text: path.with_suffix("") if path.suffix.lower() in VIDEO_SUFFIXES else path
+        for text, path in paths.items()
+    }
+    names, clips = distinct_names(plain.values()), dict[str, Clip]()
+    for text, path in plain.items():
+        footage = source.path.parent / paths[text] if text else None
+        clip = Clip(names[path], source, UNSTATED, [], footage=footage, first_frame=0)
+        clips.setdefault(clip.name, clip)
+    return {text: clips[names[path]] for text, path in plain.items()}
 
 
-def positions_by_name(clip: Clip, folder: FrameFolder) -> dict[FrameKey, int]:
-    """The frames that the labels name as the folder does, but for the suffix."""
-    if not isinstance(clip.frames[0], str):
-        return {}
-    positions = {_plain(file.stem): position for position, file in enumerate(folder.files)}
-    stems = {frame: _plain(frame_stem(clip, str(frame))) for frame in clip.frames}
-    return {frame: positions[stem] for frame, stem in stems.items() if stem in positions}
+def _footage_at(path: Path) -> list[Footage]:
+    with suppress(MmvisError, OSError, ValueError):  # The path may be another machine's.
+        return [footage for footage in find_footage(path) if not _is_overlay(footage.path)]
+    return []
 
 
-def frame_stem(clip: Clip, frame: str) -> str:
-    return frame if clip.source.path.is_dir() else PurePosixPath(frame).stem
+def _is_overlay(path: Path) -> bool:
+    """Tells whether a path lies among the videos that `mmvis track` has drawn masks into."""
+    folders = [path.resolve(), *path.resolve().parents]
+    return any(x.name == "overlays" and x.with_name("tracking.json").exists() for x in folders)
 
 
 def _mask_suffixes(folder: FrameFolder) -> tuple[str, ...]:
-    """In a folder of masks, TIFFs are the frames if there are PNGs."""
+    """Returns the suffixes of a folder's masks. Beside PNGs, TIFFs are the frames."""
     has_pngs = any(file.suffix.lower() == ".png" for file in entries(folder.path))
     return (".png",) if has_pngs else TIFF_SUFFIXES
 
 
-def _fittest(clip: Clip, name: str, namesakes: list[Footage]) -> Footage:
-    if len(namesakes) == 1:
-        return namesakes[0]
-    source, ranked = clip.source, [(_fitness(clip, footage), footage) for footage in namesakes]
-    highest = max(rank for rank, _ in ranked)
-    best, *tied = [footage for rank, footage in ranked if rank == highest]
-    if tied:
-        raise MmvisError(
-            f"{source}: {name!r} may be any of {_paths(source, [best, *tied])}. Say which with "
-            "--frames."
-        )
-    log.warning(
-        "%s: taking %s for %r, and not %s. To choose, add --frames.",
-        source,
-        source.shown(best.path),
-        name,
-        _paths(source, [footage for footage in namesakes if footage is not best]),
-    )
-    return best
-
-
-def _fitness(clip: Clip, footage: Footage) -> tuple[bool, bool, int, int]:
-    """The right size, then the most folder names in common, then the kind.
-
-    A folder may be a sample of the video, and is better only if the labels name its files.
-    """
-    ours, theirs = (set(path.absolute().parent.parts) for path in (clip.source.path, footage.path))
-    kind = 2 * bool(positions_by_name(clip, footage)) if isinstance(footage, FrameFolder) else 1
-    strays_among_masks = footage.path == clip.source.path and not kind
-    return not strays_among_masks, footage.size == clip.size, len(ours & theirs), kind
-
-
-def _warn_of_stand_in(clip: Clip, footage: Footage) -> None:
-    taken = clip.source.shown(footage.path)
-    log.warning("%s: there is no video %r. Taking %s.", clip.source, clip.name, taken)
-
-
-def _names(footage: Footage) -> Iterator[str]:
-    yield footage.path.absolute().name if isinstance(footage, FrameFolder) else footage.path.stem
-    if footage.name.casefold() in FRAME_FOLDERS:
-        yield footage.path.absolute().parent.name.removesuffix(".zip")
-
-
-def _plain(name: str) -> str:
-    """macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", name)
+def _parts(footage: Footage) -> tuple[str, ...]:
+    return naming_parts(footage.path.absolute().parent / footage.name)
 
 
 def _distinct(found: Iterable[Footage]) -> list[Footage]:

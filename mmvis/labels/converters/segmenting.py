@@ -2,43 +2,50 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError, listing
-from mmvis.labels.converters.clips import Clip, FrameKey, LeftOut
+from mmvis.labels.converters.clips import Clip, FrameKey, LeftOut, Names
 from mmvis.labels.prompts import Prompt, PromptedFrame, Segmenter
 from mmvis.masks import rle
 
 log = logging.getLogger(__name__)
 
-Names = Mapping[FrameKey, str]  # of a clip's frames, under the image root
+_FLOOR = 0.5  # A click's mask that covers more of the frame is the background.
+_COORDINATES = "x and y must be pixels, counted from the top left corner."
 
 
 def fit_prompts(clip: Clip) -> None:
-    """Once the size is known, cut prompts to the frame. A mask goes before a prompt."""
-    labelled = clip.frames_with_objects()
+    """Cuts a clip's prompts and regions to ignore to its frames. A mask goes before a prompt."""
+    labelled, missed = clip.frames_with_objects(), set[FrameKey]()
     for instance in clip.instances.values():
         for frame, prompt in [*instance.prompts.items()]:
-            if frame not in instance.masks and (inside := prompt.within(clip.size_of(frame))):
+            if frame in instance.masks:
+                del instance.prompts[frame]
+                clip.left_out[LeftOut.DRAWN] += 1
+            elif inside := prompt.within(clip.size_of(frame)):
                 instance.prompts[frame] = inside
             else:
                 del instance.prompts[frame]
-                clip.left_out[LeftOut.DRAWN if frame in instance.masks else LeftOut.NO_PIXEL] += 1
+                clip.left_out[LeftOut.NO_PIXEL] += 1
+                if not prompt.box:  # A box may leave the frame, but nobody clicks outside it.
+                    missed.add(frame)
     for frame, box in clip.ignored_boxes:
         x1, y1, x2, y2 = (Prompt(box).within(clip.size_of(frame)) or Prompt()).box or (0, 0, 0, 0)
         clip.ignore(
             frame, rle.from_polygons([[x1, y1, x2, y1, x2, y2, x1, y2]], *clip.size_of(frame)[::-1])
         )
     clip.ignored_boxes = []
-    if bare := labelled - clip.frames_with_objects():
+    if missed := missed | (labelled - clip.frames_with_objects()):
         log.warning(
-            "%s: leaving out frames %s of %s, whose labels all lie outside the frame.",
+            "%s: leaving out frames %s of %s, whose labels lie outside the frame. %s",
             clip.source,
-            listing(frame for frame in clip.frames if frame in bare),
+            listing(frame for frame in clip.frames if frame in missed),
             clip.name,
+            _COORDINATES,
         )
-    clip.keep([frame for frame in clip.frames if frame not in bare], LeftOut.EMPTY_FRAME)
+    clip.drop(missed, LeftOut.INCOMPLETE)
 
 
 def segment(videos: list[tuple[Clip, Names]], root: Path, segmenter: Segmenter) -> None:
@@ -55,22 +62,26 @@ def segment(videos: list[tuple[Clip, Names]], root: Path, segmenter: Segmenter) 
     failed = defaultdict[int, set[FrameKey]](set)
     answers = segmenter([prompted for _, _, prompted in asked])
     for (number, frame, prompted), bitmaps in zip(asked, answers, strict=True):
-        for index in prompted.prompts:
-            if index in bitmaps and bitmaps[index].any():
-                videos[number][0].answer(instances[number][index], frame, bitmaps[index])
+        for index, prompt in prompted.prompts.items():
+            bitmap = bitmaps.get(index)
+            if bitmap is not None and 0 < bitmap.mean() <= (1 if prompt.box else _FLOOR):
+                videos[number][0].answer(instances[number][index], frame, bitmap)
             else:
                 failed[number].add(frame)
     for number, frames in failed.items():
         clip, names = videos[number]
         log.warning(
-            "Leaving out %s, in which the model found no mask for a box or point.",
+            "Leaving out %s, in which a box or point gave no mask, or one of most of the frame.",
             listing(names[frame] for frame in clip.frames if frame in frames),
         )
-        clip.keep([frame for frame in clip.frames if frame not in frames], LeftOut.NOT_FOUND)
+        clip.drop(frames, LeftOut.NOT_FOUND)
         for frame in frames:
             (root / names[frame]).unlink()
     if not any(clip.instances for clip, _ in videos):
-        raise MmvisError("No frame is left. Make sure that the labels lie on their objects.")
+        raise MmvisError(
+            f"No frame is left, as the labels do not lie on objects. {_COORDINATES} An object that "
+            "fills over half of the frame needs a box."
+        )
 
 
 def _prompted(clip: Clip, names: Names, root: Path) -> Iterator[tuple[FrameKey, PromptedFrame]]:

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.labels.converters.clips import Clip, FrameKey, LeftOut, Mask, Options, Source
+from mmvis.labels.converters.names import TEST, TRAIN, VALID, split_named
 
 log = logging.getLogger(__name__)
 
@@ -17,16 +18,15 @@ _FROZEN_FRAMES = 30
 EXPORT_WITH_TASKS = 'Export the project as "CVAT for video 1.1", or each task on its own.'
 
 
-def settle(clips: list[Clip], options: Options) -> None:
+def apply_options(clips: list[Clip], options: Options) -> None:
     """`clips` come from one file, or from one tree of PNGs."""
     source = clips[0].source
     prompted = any(one.prompts for clip in clips for one in clip.instances.values())
+    _leave_out_lines(clips)
     if not options.segmenter:
         _leave_out_prompts(clips)
     if not any(clip.instances for clip in clips):
         raise MmvisError(f"{source} has no mask. Label some objects, or leave it out.")
-    if lines := sum(clip.left_out[LeftOut.NO_OUTLINE] for clip in clips):
-        log.warning("%s: left out %s.", source, LeftOut.NO_OUTLINE.of(lines))
     for clip in clips:
         clip.pictures |= options.pictures
         if len(options.classes) == 1:
@@ -48,30 +48,56 @@ def _leave_out_empty_frames(clip: Clip) -> None:
 
 
 def _leave_out_prompts(clips: list[Clip]) -> None:
-    """A frame that has only prompts goes with them, as it is no background."""
-    source, count = clips[0].source, 0
+    """Leaves out each frame with a box or point whose object has no mask, and so no label."""
+    source, count, frames = clips[0].source, 0, 0
     for clip in clips:
-        labelled = clip.frames_with_objects()
-        found = sum(len(one.prompts) for one in clip.instances.values())
-        clip.left_out[LeftOut.NOT_SEGMENTED] += found
-        clip.leave_out(LeftOut.NOT_SEGMENTED, len(clip.ignored_boxes))
-        count += found
-        clip.ignored_boxes = []
+        incomplete = set[FrameKey]()
         for instance in clip.instances.values():
+            incomplete |= instance.prompts.keys() - instance.masks.keys()
+            count += len(instance.prompts)
+            clip.left_out[LeftOut.NOT_SEGMENTED] += len(instance.prompts)
             instance.prompts = {}
-        if found:
-            bare = labelled - clip.frames_with_objects()
-            clip.keep([frame for frame in clip.frames if frame not in bare], LeftOut.EMPTY_FRAME)
+        frames += len(incomplete)
+        if incomplete:
+            clip.drop(incomplete, LeftOut.INCOMPLETE)
     remedy = "To have a model turn them into masks, add --segment."
     if count and not any(clip.frames_with_objects() for clip in clips):
-        raise MmvisError(f"{source} has boxes or points alone, and no masks. {remedy}")
-    if count:
+        raise MmvisError(
+            f"{source} has boxes or points alone for some object in each frame. {remedy}"
+        )
+    if frames:
         log.warning(
-            "%s: left out %s, and the frames that have no other label. %s",
+            "%s: leaving out %s with boxes or points, whose objects would teach background. %s",
             source,
-            counted(count, "box or point", "boxes or points"),
+            counted(frames, "frame"),
             remedy,
         )
+
+
+def _leave_out_lines(clips: list[Clip]) -> None:
+    """Leaves out each frame in which a line stands for an object of a class that has masks."""
+    classes = {instance.category for clip in clips for instance in clip.instances.values()}
+    for clip in (clip for clip in clips if clip.lines):
+        incomplete = {frame for frame, label in clip.lines if label in classes}
+        log.warning(
+            "%s: left out %s, and %s in which one stands for an object.",
+            clip.source,
+            LeftOut.NO_OUTLINE.of(len(clip.lines)),
+            counted(len(incomplete), "frame"),
+        )
+        clip.drop(incomplete, LeftOut.INCOMPLETE)
+
+
+def note_splits(clips: list[Clip]) -> None:
+    """Gives frames the split that their labels' path names, if there are two such splits."""
+    named = []
+    for clip in clips:
+        names = [clip.source.path.stem, *clip.source.path.absolute().parent.parts[:-4:-1]]
+        named.append(next(filter(None, map(split_named, [clip.subset, *names])), None))
+    if TRAIN in named and (VALID in named or TEST in named):
+        for clip, split in zip(clips, named, strict=True):
+            if split:
+                clip.splits = dict.fromkeys(clip.frames, split)
 
 
 def warn_of_slips(clip: Clip) -> None:

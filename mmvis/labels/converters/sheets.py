@@ -1,7 +1,6 @@
 """Formats that have a label file for each image. Their images are a video's or stand alone."""
 
 import logging
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -9,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.names import entries, frame_numbers, in_frame_order
-from mmvis.labels.converters.clips import Clip, LeftOut, Options, Source, video_name
+from mmvis.base.names import entries, in_frame_order
+from mmvis.labels.converters.clips import Clip, Options, Source
+from mmvis.labels.converters.names import by_video, video_name
 from mmvis.labels.prompts import Prompt
 from mmvis.masks import rle
 from mmvis.video.footage import IMAGE_SUFFIXES
@@ -35,13 +35,28 @@ class Sheet(NamedTuple):
 
 
 def clips_of(
-    source: Source, sheets: Sequence[Sheet], options: Options, classes: Sequence[str] = ()
+    source: Source,
+    sheets: Sequence[Sheet],
+    options: Options,
+    classes: Sequence[str] = (),
+    video: str | None = None,
 ) -> list[Clip]:
-    """`source` is their folder."""
+    """Returns a folder's image annotations as a clip for each video, or as one clip of pictures.
+
+    Args:
+        source: the folder.
+        sheets: what its files hold.
+        options: the flags of `convert`.
+        classes: those that the folder declares.
+        video: the name of the video, if all the annotations are known to be of one.
+    """
     if options.identity not in (None, "track", "group", "label"):
         raise MmvisError(f"{source} has no attributes. Give --identity group or label, or none.")
-    sheets, name = in_frame_order(sheets, lambda sheet: sheet.file.stem), video_name(source.path)
-    videos = _by_video(sheets, name)
+    sheets = in_frame_order(sheets, lambda sheet: sheet.file.stem)
+    name, groups = video or video_name(source.path), by_video([x.file.stem for x in sheets])
+    videos = defaultdict[str, list[Sheet]](list)
+    for prefix, positions in groups.items():
+        videos[prefix if prefix and len(groups) > 1 else name] += [sheets[at] for at in positions]
     doubt = _doubt(sheets, videos) if options.identity is None else None
     if doubt and not options.pictures:
         log.info("%s: taking the images as separate pictures, since %s.", source, doubt)
@@ -62,18 +77,7 @@ def _images_in(folder: Path, modified: int) -> dict[str, Path]:
     return {file.stem: file for file in ranked}
 
 
-def _by_video(sheets: Sequence[Sheet], name: str) -> dict[str, Sequence[Sheet]]:
-    """One folder may hold several, as in a_001.jpg and b_001.jpg."""
-    stems = [sheet.file.stem for sheet in sheets]
-    if len({re.sub(r"\d+", "0", stem) for stem in stems}) == 1 and frame_numbers(stems):
-        return {name: sheets}
-    videos = defaultdict(list)
-    for stem, sheet in zip(stems, sheets, strict=True):
-        videos[re.sub(r"[\W_]*\d+\D*$", "", stem) or name].append(sheet)
-    return {**videos}
-
-
-def _doubt(sheets: Sequence[Sheet], videos: dict[str, Sequence[Sheet]]) -> str | None:
+def _doubt(sheets: Sequence[Sheet], videos: dict[str, list[Sheet]]) -> str | None:
     """Why these may not be videos. A group also joins the parts of an object in one picture."""
     shapes: Iterable[Shape] = (shape for sheet in sheets for shape in sheet.shapes)
     if any(shape.label and shape.outline is not None and shape.group is None for shape in shapes):
@@ -108,7 +112,7 @@ def _clip(
             shown = label if options.identity == "label" else group
             key = len(clip.instances) if shown is None else f"{label} {shown}"
             if outline is None:
-                clip.leave_out(LeftOut.NO_OUTLINE)
+                clip.add_line(frame, label)
             elif not isinstance(outline, Prompt):
                 if label:
                     clip.add(key, label, frame, outline, shown)
@@ -119,5 +123,5 @@ def _clip(
             elif outline.box:
                 clip.ignored_boxes.append((frame, outline.box))
             else:
-                clip.leave_out(LeftOut.NO_OUTLINE)
+                clip.add_line(frame, label)
     return clip

@@ -18,6 +18,7 @@ from mmvis.labels.converters import (
     mot,
     mots,
     points,
+    poses,
     sav,
     yolo,
     youtube_vis,
@@ -31,7 +32,7 @@ Reader = Callable[[Source, Options], list[Clip]]
 SheetReader = Callable[[Source, Sequence[Path], Options], list[Clip]]
 
 COMPANIONS = (
-    idmaps.META, mots.CLASS_LIST, mots.SEQUENCE_INFO, *yolo.CLASS_LISTS, "data.yaml",
+    idmaps.META, mots.CLASS_LIST, mots.SEQUENCE_INFO, *yolo.CLASS_LISTS, yolo.SETTINGS,
     *cells.LINEAGES, "Thumbs.db", "desktop.ini",
 )  # fmt: skip
 
@@ -45,6 +46,8 @@ class _Outline(msgspec.Struct):
 
 
 def reader_of(file: Path) -> Reader | None:
+    if poses.is_a_pose_file(file):
+        return poses.read_poses
     if file.suffix.lower() not in (".xml", ".json", ".txt"):
         return None
     head = read_head(file)
@@ -99,6 +102,6 @@ def without_automatic_twins(files: list[Path]) -> list[Path]:
 def prompt_reader_of(file: Path) -> Reader | None:
     if file.suffix.lower() not in (".csv", ".tsv", ".txt"):
         return None
-    if points.find_header(head := read_head(file)):
+    if any(map(points.is_a_header, (head := read_head(file)).splitlines())):
         return points.read_points
     return mot.read_mot if file.suffix.lower() == ".txt" and mot.has_a_track(head) else None

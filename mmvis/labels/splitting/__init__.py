@@ -1,1 +1,1 @@
-"""The parts of `mmvis split`: what to hold out, what earlier splits did, and the files."""
+"""Decides which frames `mmvis split` holds out, and writes the two files."""

@@ -1,114 +1,64 @@
-"""Earlier splits of the same frames, which a model may have been trained on.
+"""Reads an earlier split of the same frames, which a model may have been trained on.
 
 Frames are known by name, since `mmvis convert` keeps names but numbers videos anew.
 """
 
-import filecmp
-import os
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from mmvis.base.errors import MmvisError
 from mmvis.base.files import parse_json, read_utf8
-from mmvis.base.paths import FRAMES
-from mmvis.labels.annotations import Annotations, Selection
-from mmvis.labels.splitting.sides import Settings, Side, Sides
+from mmvis.labels.annotations import Annotations
+from mmvis.labels.origins import SPLIT_FILES, read_splits
+from mmvis.labels.splitting.settings import Settings, Split, Splits
 
-FILES = {Side.TRAINING: "train.json", Side.HELD_OUT: "valid.json"}
-
-
-class _Video(msgspec.Struct):
-    file_names: list[str]
+_NAMED = {"train": Split.TRAIN, "valid": Split.VALID}
+FILES = {split: SPLIT_FILES[name] for name, split in _NAMED.items()}
 
 
-class _Part(msgspec.Struct):
-    videos: list[_Video]
+class _Record(msgspec.Struct):
     mmvis_split: Settings | None = None
 
 
 class Earlier(NamedTuple):
+    """An earlier split, as it applies to today's labels."""
+
     folder: Path
     settings: Settings | None  # Release 0.1.0 recorded none.
-    sides: list[Sides]  # that it gave to today's frames
-    shared: dict[str, str]  # its names for those frames, by today's
-    gone: list[str]  # its trained videos of which no frame is left
+    splits: list[Splits]  # that it gave to the frames of each of today's videos
+    gone: list[str]  # the folders of its trained frames of which none is left
 
-    def selection(self, side: Side) -> Selection:
-        return [sides == side for sides in self.sides]
+    @property
+    def shares_frames(self) -> bool:
+        """Tells whether it has any of today's frames."""
+        return any(splits.any() for splits in self.splits)
 
 
 def read_earlier(folder: Path, annotations: Annotations) -> Earlier:
-    parts = {
-        side: parse_json(read_utf8(folder / name), _Part, folder / name)
-        for side, name in FILES.items()
-    }
-    then = {side: [_names(video) for video in part.videos] for side, part in parts.items()}
-    now = [video.file_names for video in annotations.videos]
-    key = _key_for(now, [names for videos in then.values() for names in videos])
-    # Training comes last, so a frame that both files list counts as trained.
-    placed = {
-        key(name): (side, name)
-        for side in (Side.HELD_OUT, Side.TRAINING)
-        for names in then[side]
-        for name in names
-    }
-    sides = [
-        np.array([placed.get(key(n), (Side.NEITHER,))[0] for n in names], np.int8) for names in now
-    ]
-    shared = {name: placed[key(name)][1] for names in now for name in names if key(name) in placed}
-    left = set(shared.values())
-    gone = [names[0] for names in then[Side.TRAINING] if names and left.isdisjoint(names)]
-    return Earlier(folder, parts[Side.HELD_OUT].mmvis_split, sides, shared, gone)
+    """Reads the split in a folder."""
+    then, now = read_splits(folder), [video.file_names for video in annotations.videos]
+    key = _key_for(then, {name for names in now for name in names})
+    placed = {key(name): split for name, split in then.items()}
+    splits = [as_splits(placed.get(key(name)) for name in names) for names in now]
+    left = {key(name).rpartition("/")[0] for names in now for name in names if key(name) in placed}
+    trained = (name.rpartition("/")[0] for name, split in placed.items() if split == "train")
+    path = folder / FILES[Split.VALID]
+    settings = parse_json(read_utf8(path), _Record, path).mmvis_split
+    return Earlier(folder, settings, splits, sorted({*trained} - left))
 
 
-def is_split(folder: Path) -> bool:
-    return all(os.path.isfile(folder / name) for name in FILES.values())  # noqa: PTH113
+def as_splits(names: Iterable[str | None]) -> Splits:
+    """Returns the splits that files call "train" and "valid". Any other name is neither."""
+    return np.array([_NAMED.get(name or "", Split.NEITHER) for name in names], np.int8)
 
 
-def find_nearby(annotations: Annotations, out: Path, root: Path | None) -> Iterator[Earlier]:
-    """Those in the labels' folder, and in folders within it, beside it and beside `out`.
-
-    The newest comes first. `root` is the labels' image root.
-    """
-    source, out = annotations.path.resolve(), out.resolve()
-    home, folders = annotations.path.parent.resolve(), set[Path]()
-    for parent in {home, home.parent, out.parent}:
-        with suppress(OSError):
-            linked = (path for path in parent.iterdir() if os.path.lexists(path / FRAMES))
-            folders |= {path.resolve() for path in linked}
-    splits = [folder for folder in (folders | {home}) - {out} if is_split(folder)]
-    for folder in sorted(splits, key=_written, reverse=True):
-        if source not in [(folder / name).resolve() for name in FILES.values()]:
-            with suppress(MmvisError, OSError):  # It is another program's.
-                earlier = read_earlier(folder, annotations)
-                if earlier.shared and (folder == home or _same_frames(earlier, root)):
-                    yield earlier
-
-
-def _written(folder: Path) -> int:
-    return (folder / FILES[Side.HELD_OUT]).stat().st_mtime_ns
-
-
-def _same_frames(earlier: Earlier, root: Path | None) -> bool:
-    """Unrelated data sets may share names, such as clip1/000000.jpg."""
-    now, then = next(iter(earlier.shared.items()))
-    return bool(root and filecmp.cmp(root / now, earlier.folder / FRAMES / then, shallow=False))
-
-
-def _names(video: _Video) -> list[str]:
-    return [name.replace("\\", "/") for name in video.file_names]
-
-
-def _key_for(*files: list[list[str]]) -> Callable[[str], str]:
-    """A frame's folder and name, which is all that convert keeps, if that tells frames apart."""
+def _key_for(*files: Collection[str]) -> Callable[[str], str]:
+    """Returns what a frame is known by: its folder and name, or its path if those recur."""
 
     def tail(name: str) -> str:
         return "/".join(name.rsplit("/", 2)[-2:])
 
-    listed = ({name for names in videos for name in names} for videos in files)
-    return tail if all(len(set(map(tail, names))) == len(names) for names in listed) else str
+    return tail if all(len(set(map(tail, names))) == len(names) for names in files) else str

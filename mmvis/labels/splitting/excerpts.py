@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mmvis.base.files import parse_json, read_utf8
 from mmvis.base.logs import progress_bar
 from mmvis.labels.annotations import Annotations, Selection, VideoId, video_key
+from mmvis.labels.origins import parse_origins
 from mmvis.labels.pictures import as_videos
 from mmvis.masks import rle
 
@@ -22,7 +23,8 @@ class _Track(msgspec.Struct):
 class Excerpts:
     def __init__(self, annotations: Annotations) -> None:
         self.path = path = annotations.path
-        self.file = parse_json(as_videos(read_utf8(path), path), _Record, path)
+        content = as_videos(read_utf8(path), path)
+        self.file, self.origins = parse_json(content, _Record, path), parse_origins(content, path)
         self.videos, self.tracks = (
             self._list(self.file["videos"]),
             self._list(self.file["annotations"]),
@@ -45,8 +47,12 @@ class Excerpts:
         if kept.all() or not kept.any():
             return record if kept.all() else None
         fields = parse_json(record, _Record, self.path)
-        names = list(compress(self._list(fields["file_names"]), kept.tolist()))
-        return _changed(fields, {"file_names": names}, len(names))
+        columns: dict[str, list[msgspec.Raw]] = {
+            name: list(compress(self._list(fields[name]), kept.tolist()))
+            for name in ("file_names", "splits")
+            if name in fields
+        }
+        return _changed(fields, columns, int(kept.sum()))
 
     def _track(self, record: msgspec.Raw, kept: NDArray[np.bool_]) -> msgspec.Raw | None:
         if kept.all() or not kept.any():

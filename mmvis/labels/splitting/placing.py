@@ -1,98 +1,110 @@
-"""Gives every frame its side: by whole videos, or by time where there are too few."""
+"""Gives every frame its split: by whole videos, or by time where there are too few."""
 
 import logging
 
 import numpy as np
 
 from mmvis.base.errors import MmvisError, counted, listing
-from mmvis.labels.annotations import Annotations, Video
-from mmvis.labels.splitting.sides import Settings, Side, Sides, held_share
+from mmvis.labels.annotations import Annotations
+from mmvis.labels.splitting.sequences import Sequence
+from mmvis.labels.splitting.settings import Settings, Split, Splits, held_share
 from mmvis.labels.splitting.stretches import around_held, choose_stretch, gap_of
 from mmvis.labels.splitting.videos import choose_videos
 
 log = logging.getLogger(__name__)
 
 
-def place(annotations: Annotations, settings: Settings, earlier: list[Sides] | None) -> list[Sides]:
-    """For each video. Frames that have an `earlier` side keep it."""
-    videos = annotations.videos
-    known = earlier or [_whole(video, Side.NEITHER) for video in videos]
-    sides = [_extend(video, then, settings) for video, then in zip(videos, known, strict=True)]
-    too_few = len(videos) == 1 or (len(videos) == 2 and round(2 * settings.fraction) == 0)
-    if settings.by == "time" or (settings.by is None and too_few):
-        sides = _by_time(annotations, sides, settings)
-    if not all(placed.any() for placed in sides):
-        sides = _by_videos(annotations, sides, settings)
-    _check_classes(annotations, sides, settings, kept=earlier is not None)
-    _report_stretches(videos, sides)
-    return sides
+def place(
+    annotations: Annotations, sequences: list[Sequence], settings: Settings, known: list[Splits]
+) -> list[Splits]:
+    """Returns the splits of each video's frames. Those that have a `known` one keep it."""
+    splits = []
+    for sequence in sequences:
+        then = [max(known[at][frame] for at, frame in places) for places in sequence.copies]
+        splits.append(_extend(sequence, np.array(then, np.int8), settings))
+    kept = any(placed.any() for placed in splits)
+    splits = _by_time(annotations, sequences, splits, settings)
+    if not all(placed.any() for placed in splits):
+        splits = _by_videos(annotations, sequences, splits, settings)
+    _check_classes(annotations, sequences, splits, kept)
+    _report_stretches(sequences, splits)
+
+    placed = [np.zeros_like(of_video) for of_video in known]
+    for sequence, of_sequence in zip(sequences, splits, strict=True):
+        for places, split in zip(sequence.copies, of_sequence.tolist(), strict=True):
+            for at, frame in places:
+                placed[at][frame] = split
+    return placed
 
 
-def _whole(video: Video, side: Side) -> Sides:
-    return np.full(len(video.file_names), side, np.int8)
-
-
-def _extend(video: Video, sides: Sides, settings: Settings) -> Sides:
-    """Place the frames that have been labelled since the video was split."""
-    used = set(sides.tolist()) - {Side.NEITHER}
+def _extend(sequence: Sequence, splits: Splits, settings: Settings) -> Splits:
+    """Places the frames that have been labelled since the sequence was split."""
+    used = set(splits.tolist()) - {Split.NEITHER}
     if len(used) == 2:
-        return around_held(sides, gap_of(video, settings))
-    return _whole(video, used.pop()) if used else sides
+        return around_held(splits, gap_of(sequence, settings))
+    return np.full_like(splits, used.pop()) if used else splits
 
 
-def _by_time(annotations: Annotations, sides: list[Sides], settings: Settings) -> list[Sides]:
-    """Videos that are too short train whole; or, if all are, stay open."""
-    videos = annotations.videos
-    cuts = [
-        placed if placed.any() else choose_stretch(video, settings)
-        for video, placed in zip(videos, sides, strict=True)
-    ]
-    if all(cut is None for cut in cuts):
-        if len(videos) > 1 and settings.by is None:
-            return sides
+def _by_time(
+    annotations: Annotations, sequences: list[Sequence], splits: list[Splits], settings: Settings
+) -> list[Splits]:
+    """Holds out a stretch of each open sequence, if there are too few to hold out whole ones.
+
+    So it does of pictures that are frames of one video, if they are most of the set.
+    """
+    count, frames = len(sequences), sum(map(len, splits))
+    too_few = count == 1 or (count == 2 and round(2 * settings.fraction) == 0)
+    every = settings.by == "time" or (settings.by is None and too_few)
+    cuts = list[Splits | None]()
+    for sequence, placed in zip(sequences, splits, strict=True):
+        most = settings.by is None and sequence.pictures and 2 * len(placed) > frames
+        cut = choose_stretch(sequence, settings) if (every or most) and not placed.any() else None
+        cuts.append(placed if placed.any() else cut)
+    uncut = all(cut is None for cut in cuts)
+    if uncut and every and (count == 1 or settings.by):
         raise MmvisError(
             f"{annotations.path} has too few frames with an object for a held-out stretch, a gap "
             "and frames to train on. Label more frames, or lower --gap or --fraction."
         )
+    rest = Split.TRAIN if every and not uncut else Split.NEITHER  # for those that are too short
     return [
-        _whole(video, Side.TRAINING) if cut is None else cut
-        for video, cut in zip(videos, cuts, strict=True)
+        np.full_like(x, rest) if cut is None else cut for x, cut in zip(splits, cuts, strict=True)
     ]
 
 
-def _by_videos(annotations: Annotations, sides: list[Sides], settings: Settings) -> list[Sides]:
-    videos = annotations.videos
-    if len(videos) == 1:
+def _by_videos(
+    annotations: Annotations, sequences: list[Sequence], splits: list[Splits], settings: Settings
+) -> list[Splits]:
+    if len(sequences) == 1:
         raise MmvisError(f"{annotations.path} has only one video. Leave out --by videos.")
-    shown = ({track.category_id for track in v.tracks if not track.crowd} for v in videos)
-    has = np.array([[category in ids for category in annotations.categories] for ids in shown])
-    shares = np.array([held_share(placed) for placed in sides])
-    wanted = min(max(round(settings.fraction * len(videos)), 1), len(videos) - 1)
+    has = np.array([[id_ in one.shown for id_ in annotations.categories] for one in sequences])
+    shares = np.array([held_share(placed) for placed in splits])
+    wanted = min(max(round(settings.fraction * len(sequences)), 1), len(sequences) - 1)
     count = np.clip(round(wanted - np.nansum(shares)), 0, np.isnan(shares).sum())
     held = set(choose_videos(has, shares, int(count), settings.seed))
     return [
-        placed if placed.any() else _whole(video, Side.HELD_OUT if at in held else Side.TRAINING)
-        for at, (video, placed) in enumerate(zip(videos, sides, strict=True))
+        placed if placed.any() else np.full_like(placed, Split.VALID if at in held else Split.TRAIN)
+        for at, placed in enumerate(splits)
     ]
 
 
 def _check_classes(
-    annotations: Annotations, sides: list[Sides], settings: Settings, kept: bool
+    annotations: Annotations, sequences: list[Sequence], splits: list[Splits], kept: bool
 ) -> None:
-    shown = {side: set[int]() for side in Side}
-    for video, placed in zip(annotations.videos, sides, strict=True):
-        for track in video.tracks:
-            for side in () if track.crowd else set(placed[track.visible_frames].tolist()):
-                shown[side].add(track.category_id)
+    shown = {split: set[int]() for split in Split}
+    for sequence, placed in zip(sequences, splits, strict=True):
+        for category, frames in sequence.shown.items():
+            for split in set(placed[frames].tolist()):
+                shown[split].add(category)
     labelled = set[int]().union(*shown.values())
-    for side, part in ((Side.HELD_OUT, "held-out"), (Side.TRAINING, "training")):
-        if not shown[side]:
-            cause = "With the earlier split's sides kept, the" if kept else "The"
+    for split, part in ((Split.VALID, "held-out"), (Split.TRAIN, "training")):
+        if not shown[split]:
+            cause = "With the earlier split kept, the" if kept else "The"
             raise MmvisError(
                 f"{cause} {part} part of {annotations.path} would have no object. Label more "
-                f"videos, or split anew with --seed {settings.seed + 1} and another --out."
+                f"videos, or add {'--fresh' if kept else 'another --seed'}."
             )
-        lacking = labelled - shown[side]
+        lacking = labelled - shown[split]
         if names := [name for id_, name in annotations.categories.items() if id_ in lacking]:
             kind = "picture" if annotations.pictures else "video"
             log.warning(
@@ -100,17 +112,22 @@ def _check_classes(
             )
 
 
-def _report_stretches(videos: list[Video], sides: list[Sides]) -> None:
-    cut = [(v, placed) for v, placed in zip(videos, sides, strict=True) if np.ptp(placed)]
-    for video, placed in cut:
-        first, last = np.flatnonzero(placed == Side.HELD_OUT)[[0, -1]]
-        log.info(
-            "Held out %s to %s. As a gap, %s in neither part.",
-            *(
-                video.file_names[first],
-                video.file_names[last],
-                counted(np.sum(placed == Side.NEITHER), "frame is", "frames are"),
-            ),
-        )
+def _report_stretches(sequences: list[Sequence], splits: list[Splits]) -> None:
+    cut = [(x.names, placed) for x, placed in zip(sequences, splits, strict=True) if np.ptp(placed)]
+    for names, placed in cut:
+        held = np.flatnonzero(placed == Split.VALID)
+        if (np.diff(held) > 1).any():
+            log.warning(
+                "The kept split holds out frames such as %s from between trained ones, so scores "
+                "will be too high. To hold out a stretch of time, add --fresh.",
+                names[held[0]],
+            )
+        else:
+            log.info(
+                "Held out %s to %s. As a gap, %s in neither part.",
+                names[held[0]],
+                names[held[-1]],
+                counted(np.sum(placed == Split.NEITHER), "frame is", "frames are"),
+            )
     if cut:
         log.info("A stretch shows the same scene as training does, so new videos will score lower.")

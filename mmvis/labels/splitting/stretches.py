@@ -2,61 +2,55 @@
 
 import numpy as np
 
-from mmvis.labels.annotations import Video
-from mmvis.labels.splitting.sides import Settings, Side, Sides
+from mmvis.labels.splitting.sequences import Sequence
+from mmvis.labels.splitting.settings import Settings, Split, Splits
 
 _GAP_SHARE = 0.05  # of a video's labelled frames
 _MOST_PLACES = 20  # that are tried for a stretch
 
 
-def gap_of(video: Video, settings: Settings) -> int:
-    usual = max(round(_GAP_SHARE * len(video.file_names)), 1)
+def gap_of(sequence: Sequence, settings: Settings) -> int:
+    usual = max(round(_GAP_SHARE * len(sequence.names)), 1)
     return usual if settings.gap is None else settings.gap
 
 
-def choose_stretch(video: Video, settings: Settings) -> Sides | None:
-    """The stretch that leaves the most classes on both sides; None if the video is too short.
+def choose_stretch(sequence: Sequence, settings: Settings) -> Splits | None:
+    """The stretch that leaves the most classes in both splits; None if the video is too short.
 
     Seed 0 tries the video's end first, which takes only one gap, and each further seed the stretch
     before.
     """
-    objects = [track for track in video.tracks if not track.crowd]
-    busy = np.flatnonzero(video.shows(objects))
+    classes = [*sequence.shown.values()]
+    busy = np.flatnonzero(np.any(classes, axis=0))
     length = max(round(settings.fraction * len(busy)), 1)
     if length >= len(busy):
         return None
-    classes = [
-        video.shows(track for track in objects if track.category_id == category)
-        for category in {track.category_id for track in objects}
-    ]
     # The bounds lie at frames with an object, and empty frames go with the stretch around them.
-    bounds = [0, *busy[1:].tolist(), len(video.file_names)]
+    bounds = [0, *busy[1:].tolist(), len(sequence.names)]
     starts = np.linspace(len(busy) - length, 0, min(max(len(busy) // length, 2), _MOST_PLACES))
 
-    def cut(start: int) -> Sides:
-        sides = np.zeros(len(video.file_names), np.int8)
-        sides[bounds[start] : bounds[start + length]] = Side.HELD_OUT
-        return around_held(sides, gap_of(video, settings))
+    def cut(start: int) -> Splits:
+        splits = np.zeros(len(sequence.names), np.int8)
+        splits[bounds[start] : bounds[start + length]] = Split.VALID
+        return around_held(splits, gap_of(sequence, settings))
 
-    def on_both_sides(sides: Sides) -> int:
-        return sum(
-            {Side.TRAINING, Side.HELD_OUT} <= set(sides[shown].tolist()) for shown in classes
-        )
+    def in_both_splits(splits: Splits) -> int:
+        return sum({Split.TRAIN, Split.VALID} <= set(splits[shown].tolist()) for shown in classes)
 
     cuts = [cut(round(start)) for start in np.roll(starts, -(settings.seed % len(starts)))]
-    usable = [sides for sides in cuts if (sides[busy] == Side.TRAINING).any()]
-    return max(usable, key=on_both_sides, default=None)
+    usable = [splits for splits in cuts if (splits[busy] == Split.TRAIN).any()]
+    return max(usable, key=in_both_splits, default=None)
 
 
-def around_held(sides: Sides, gap: int) -> Sides:
+def around_held(splits: Splits, gap: int) -> Splits:
     """Open frames are held out between held-out ones, and else train, but for the gap."""
-    frames, placed = np.arange(len(sides)), np.flatnonzero(sides)
+    frames, placed = np.arange(len(splits)), np.flatnonzero(splits)
     after = placed.searchsorted(frames).clip(max=len(placed) - 1)
     before = (placed.searchsorted(frames, "right") - 1).clip(min=0)
-    held = (sides[placed[before]] == Side.HELD_OUT) & (sides[placed[after]] == Side.HELD_OUT)
+    held = (splits[placed[before]] == Split.VALID) & (splits[placed[after]] == Split.VALID)
     held &= (placed[before] <= frames) & (frames <= placed[after])
     held_frames = np.flatnonzero(held)
-    gap = min(gap, len(sides))
+    gap = min(gap, len(splits))
     near = held_frames.searchsorted(frames - gap) < held_frames.searchsorted(frames + gap, "right")
-    training = (sides == Side.TRAINING) | ~near
-    return np.select([held, training], [Side.HELD_OUT, Side.TRAINING]).astype(np.int8)
+    training = (splits == Split.TRAIN) | ~near
+    return np.select([held, training], [Split.VALID, Split.TRAIN]).astype(np.int8)

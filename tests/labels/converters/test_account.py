@@ -37,13 +37,13 @@ def test_the_command_ends_with_its_account(source, mmvis, tmp_path):
     write_video(source / "v.mkv", [BLACK] * 3)
     status, out, _ = mmvis("convert", source, tmp_path / "out", "--skip-missing")
     assert status == 0 and sorted(out.splitlines()[-5:]) == [
-        "  1 line or other shape that marks no object",
+        "  1 line or other shape without an area",
         "  1 on frames that the video lacks (--skip-missing)",
         "  1 united with another mask of the same object in the same frame",
         "  1 without a pixel inside the frame",
         "Masks: 5 read, 1 written. The others:",
     ]
-    assert read_json(tmp_path / "out/labels.json")["annotations"][0]["areas"] == [5, None, None]
+    assert read_json(tmp_path / "out/labels.json")["annotations"][0]["areas"] == [5, None]
 
 
 def test_whatever_is_passed_over_is_named(source, run, caplog):
@@ -51,19 +51,20 @@ def test_whatever_is_passed_over_is_named(source, run, caplog):
     run(source, classes=["a"])
     assert "WARNING" not in caplog.text
     (source / "w.txt").write_text("0,1,1,4,6,h0")
-    save(source / "masks/v/1.tif", SPOT)
+    save(source / "other/1.tif", SPOT)
     write_video(source / "x.mkv", [BLACK])
     run(source, classes=["a"])
     files, footage = (line for line in caplog.messages if line.startswith("Passing over"))
     assert files.endswith(f": {source / 'w.txt'}.")
-    assert footage.endswith(f": {source / 'x.mkv'}, {source / 'masks/v'}.")
+    assert footage.endswith(f": {source / 'x.mkv'}, {source / 'other'}.")
 
 
-def test_a_choice_between_namesakes_is_named(source, run, caplog):
+def test_namesakes_are_a_question(source, run):
     labelled_video(source)
-    write_video(source / "v.mkv", [BLACK])
-    run(source, classes=["a"])
-    assert f"taking {source / 'frames/v'} for 'v', and not {source / 'v.mkv'}" in caplog.text
+    write_video(source / "v.mkv", [BLACK + 40])
+    with pytest.raises(MmvisError, match="may be any of .*frames/v, .*v.mkv.*--frames"):
+        run(source, classes=["a"])
+    assert run(source / "masks", classes=["a"], frames=source / "v.mkv")["v"][0] == [40]
 
 
 def test_other_formats_are_not_taken_for_masks(source, run):

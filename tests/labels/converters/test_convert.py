@@ -160,7 +160,7 @@ def test_more_labels_than_frames(source, run, as_video):
         shutil.rmtree(source / "frames")
         write_video(source / "v.mkv", [np.full((4, 6, 3), 20 * t, np.uint8) for t in (1, 2)])
     with pytest.raises(MmvisError, match="labels 3 frames of v, up to 3, but .* has 2 frames"):
-        run(source, classes=["a"])
+        run(source, classes=["a"], first_frame=1)
     assert run(source, classes=["a"], skip_missing=True, first_frame=1)["v"][0] == [20, 40]
 
 
@@ -181,30 +181,36 @@ def landing(source, run, masks, frames, **options):
 @pytest.mark.parametrize(
     ("masks", "frames", "options", "expected"),
     [
-        (["m/f03_cam2", "m/f06_cam2"], {"m.mkv": None}, {}, {"m": [3, 6]}),
+        (["m/f03_cam2", "m/f06_cam2"], {"m.mkv": None}, {"first_frame": 0}, {"m": [3, 6]}),
         (["m/0", "m/3"], {"frames/m": lambda t: f"{t + 1}.jpg"}, {"first_frame": 0}, {"m": [0, 3]}),
         (["m/1", "m/4"], {"frames/m": lambda t: f"{t}.jpg"}, {"first_frame": 1}, {"m": [0, 3]}),
-        (["m/mask2"], {"frames/m": lambda t: f"img{t + 1}.jpg"}, {}, {"m": [1]}),
+        (
+            ["m/mask2"],
+            {"frames/m": lambda t: f"img{t + 1}.jpg"},
+            {"same_numbers": True},
+            {"m": [1]},
+        ),
         (["m/mask2"], {"frames/m": lambda t: f"img{t + 1}.jpg"}, {"first_frame": 1}, {"m": [1]}),
         (["m/2"], {"m": lambda t: f"{t}.jpg"}, {}, {"m": [2]}),
-        (["m/x2"], {"m.mkv": None, "frames/m": lambda t: f"{t - 1}.jpg"}, {}, {"m": [2]}),
+        (["m/x0", "m/x2"], {"m.mkv": None}, {}, {"m": [0, 2]}),
+        (["m2/m2_4"], {"m2.mkv": None}, {"first_frame": 1}, {"m2": [3]}),
         (
             ["a/masks/1", "b/masks/2"],
             {"a/a.mkv": None, "b/images": "{}.jpg".format},
-            {},
+            {"first_frame": 0},
             {"a": [1], "b": [2]},
         ),
         (
             ["caf\u00e9/1", "x/1"],
             {"cafe\u0301.mkv": None, "x.mkv": None},
-            {},
+            {"first_frame": 0},
             {"café": [1], "x": [1]},
         ),
         (
             ["masks/day1/cam/1", "masks/day2/cam/2"],
             {"videos/day1/cam.mkv": None, "videos/day2/cam.mkv": None},
-            {},
-            {"cam": [1], "cam_2": [7]},
+            {"first_frame": 0},
+            {"day1_cam": [1], "day2_cam": [7]},
         ),
     ],
 )
@@ -215,7 +221,11 @@ def test_masks_land_on_their_frames(source, run, masks, frames, options, expecte
 @pytest.mark.parametrize(
     ("masks", "frames", "message"),
     [
-        (["m/1_a", "m/1_b"], {"m.mkv": None}, "neither are those of frames nor number them"),
+        (["m/1_a", "m/1_b"], {"m.mkv": None}, "neither are those of frames in .* nor number"),
+        (["m/f5_cam0"], {"m.mkv": None}, "neither are those of frames"),
+        (["m/1", "m/3"], {"m.mkv": None}, "labels 1, 3, .* --first-frame 0.* --first-frame 1"),
+        (["m/a2"], {"frames/m": "b{}.jpg".format}, "labels a2, .* named b0, b1.*--same-numbers"),
+        (["m/0"], {"other.mkv": None}, "named 'm' among .*other.mkv.*--frames"),
         (["m/1"], {"videos/a/m.mkv": None, "videos/b/m.mkv": None}, "may be any of"),
     ],
 )
@@ -261,14 +271,14 @@ def test_cvats_plain_shapes_get_an_identity(source, run, group, identity, tracks
 
 
 def test_cvats_other_shapes_and_slips(source, run, caplog):
-    frozen = "".join(f'<polygon frame="{t}" {SQUARE}/>' for t in range(30))
+    frozen = "".join(f'<polygon frame="{t}" {SQUARE}/>' for t in range(31))
     others = (
         '<ellipse frame="0" cx="3" cy="2" rx="1.2" ry="9" rotation="90"/>'
         '<mask frame="1" left="-1" top="3" width="3" height="2" rle="0, 6"/>'
         '<polygon frame="2" points="1,1;2,2"/><polyline frame="3"/>'
     )
     text = f'<track id="0" label="a">{frozen}</track><track id="1" label="b">{others}</track>'
-    bitmaps = np.array(run(cvat_file(source, text, size=30))["v"][1][1][1])
+    bitmaps = np.array(run(cvat_file(source, text, size=31))["v"][1][1][1])
     assert bitmaps.sum(2)[:3].tolist() == [[0, 6, 6, 0], [0, 0, 0, 2], [0, 0, 0, 0]]
     for warning in ("object 0 has one and the same mask", "1 polygon part ", "left out 1 line "):
         assert warning in caplog.text
@@ -327,7 +337,7 @@ def test_nothing_is_overwritten_and_no_video_is_guessed(source, run, tmp_path):
     one_video(source, SPOT)
     with pytest.raises(MmvisError, match="exists, and would be lost"):
         convert([source / "masks"], source / "frames", Options(classes=["a"]))
-    with pytest.raises(MmvisError, match="both label the frames"):
+    with pytest.raises(MmvisError, match="both label the same frame"):
         run(source, source / "masks", classes=["a"])
     shutil.copytree(source / "masks/v", source / "masks/w")
     with pytest.raises(MmvisError, match="no video file or folder of frames named 'w'"):

@@ -55,7 +55,12 @@ def test_a_task_with_a_folder_of_frames(source, run, seed, frames):
     for number in range(0 if frames == "exported" else task.in_video(task.size)):
         name = f"frame_{number + (frames != 'from 0'):06d}.png"
         save(source / "frames" / task.name / name, task.picture(number))
-    assert run(source, reader=read_back)[0] == truth([task])
+    try:
+        found = run(source, reader=read_back)
+    except MmvisError as error:  # Files from 1 on may as well be the video less its first frame.
+        assert frames == "from 1" and 0 not in kept(task) and "--first-frame N" in str(error)
+        found = run(source, reader=read_back, first_frame=0)
+    assert found[0] == truth([task])
 
 
 def test_exported_images_may_be_elsewhere(source, run, tmp_path):
@@ -91,6 +96,7 @@ def test_jobs_of_one_task_share_its_video(source, run):
     """A job states its own first and last frame, and no name."""
     jobs = [Task(1, "", start, 2, 3, set(), [{0: False}], []) for start in (1, 7)]
     server.write_videos(jobs[1:], source)
+    (video,) = source.iterdir()
     for job in jobs:
         (folder := source / f"job {job.start}").mkdir()
         server.export_task(job, folder)
@@ -98,8 +104,8 @@ def test_jobs_of_one_task_share_its_video(source, run):
         file.write_text(
             re.sub("<name>cage 1</name>", "", file.read_text()).replace("task>", "job>")
         )
-        assert run(folder, reader=read_back) == (truth([job]), {1: kept(job)})
-    assert list(run(source)) == ["job 1", "job 7"]
+        assert run(folder, frames=video, reader=read_back) == (truth([job]), {1: kept(job)})
+    assert list(run(source, frames=video)) == ["job 1", "job 7"]
 
 
 def test_deleted_frames_are_named_and_an_absent_object_is_background(source, run, caplog):

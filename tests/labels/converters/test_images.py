@@ -161,7 +161,7 @@ def as_yolo(pictures, root, boxes):
 def as_coco(pictures, root, boxes):
     images, annotations = [], []
     for id_, (name, (size, masks)) in enumerate(pictures.items()):
-        save(root / f"train/{name}.png", np.zeros(size, np.uint8))
+        save(root / f"train/{name}.png", np.full(size, id_, np.uint8))
         images.append({"id": id_, "file_name": f"{name}.png", "height": size[0], "width": size[1]})
         for label, mask in masks:
             x1, y1, x2, y2 = box_of(mask)
@@ -302,8 +302,8 @@ UNKNOWN = '{"shapes": [{"label": 1, "points": [], "shape_type": "blob"}], "image
     [
         ({"b.txt": "0 1 1 5 1 5 5"}, "b.txt, line 1: its coordinates are not fractions"),
         ({"b.txt": "\n3 0 0 1 0 1 1"}, "b.txt, line 2: class 3 has no name"),
-        ({"b.txt": "0 0 0 1 0 1 1 0.87"}, "the track id at its end is '0.87'"),
-        ({"c.txt": "0 0 0 1 0 1 1"}, "c.txt has no image"),
+        ({"b.txt": "0 0 0 1 0 1 1 0.87"}, "a.txt, line 1: .* '0.9'.* Other lines end in a score"),
+        ({"c.txt": "0 0 0 1 0 1 0.9"}, "c.txt has no image"),
         ({"data.yaml": "names: [a"}, "data.yaml: while parsing.* line 1"),
         ({"data.yaml": "nc: 1"}, "no data.yaml or classes.txt that names its classes"),
         ({"b.json": json.dumps({"shapes": [{"label": "a"}], "imagePath": "b.png"})}, "`points`"),
@@ -314,7 +314,7 @@ UNKNOWN = '{"shapes": [{"label": 1, "points": [], "shape_type": "blob"}], "image
 def test_refused_files(source, run, files, message):
     for name in "ab":
         save(source / f"{name}.png", np.zeros((8, 8), np.uint8))
-    for name, text in ({"a.txt": "0 0 0 1 0 1 1", "data.yaml": "names: [a]"} | files).items():
+    for name, text in ({"a.txt": "0 0 0 1 0 1 0.9", "data.yaml": "names: [a]"} | files).items():
         (source / name).write_text(text)
     with pytest.raises(MmvisError, match=message):
         run(source)

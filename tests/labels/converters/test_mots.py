@@ -53,18 +53,18 @@ def test_mots_challenge_counts_a_video_file_from_1(source, run):
     assert run(labels, frames=video) == {"a": on_the_second((7, 8, 9))}
 
 
-def test_other_text_that_starts_at_1_is_in_doubt_on_a_video_file(source, run, caplog):
+def test_other_text_that_starts_at_1_is_a_question_on_a_video_file(source, run):
     write_lines(source / "a.txt", (1, 1, 1))
     write_video(source / "a.mkv", pictures((1, 2)))
-    assert run(source, first_frame=1)["a"][0] == [20] and "--first-frame" not in caplog.text
-    assert run(source)["a"][0] == [40] and "add --first-frame 1" in caplog.text
+    with pytest.raises(MmvisError, match="--first-frame 1"):
+        run(source)
+    assert [run(source, first_frame=first)["a"][0] for first in (0, 1)] == [[40], [20]]
 
 
-def test_labels_never_take_the_frames_of_another_sequence(source, run, caplog):
+def test_labels_never_take_the_frames_of_another_sequence(source, run):
     labels = write_lines(source / "labels/c.txt", (1, 1, 1))
     write_frames(source / "train/a/img1", (1, 2))
     assert run(labels, frames=source / "train")["c"][0] == [40]
-    assert "there is no video 'c'. Taking" in caplog.text
     write_lines(source / "labels/a.txt", (0, 1, 1))
     with pytest.raises(MmvisError, match="no video file or folder of frames named 'c'"):
         run(source / "labels", frames=source / "train")

@@ -20,11 +20,12 @@ def point_of(mask):
 
 
 def mot(videos, root):
+    """As CVAT exports it: pixels count from 0, and an occluded box has a visible share of 0."""
     for video in videos:
         for t, frame in enumerate(formats.frames_of(video), 1):
             save(root / video.name / f"img1/{t:06d}.png", frame)
         lines = [
-            f"{t + 1},{n},{x1 + 1},{y1 + 1},{x2 - x1},{y2 - y1},1,{n % 2 + 1},0.5"
+            f"{t + 1},{n},{x1},{y1},{x2 - x1},{y2 - y1},1,{n % 2 + 1},{t % 2}"
             for t in video.labelled
             for n, mask in video.masks(t).items()
             for x1, y1, x2, y2 in [box_of(mask)]
@@ -98,12 +99,13 @@ def oracle(videos):
 
 
 def boxed_videos(seed):
-    """No two objects of a frame have the same box."""
+    """No two objects of a frame have the same box, and none covers most of it."""
     videos = random_videos(seed, sparse=seed % 2)
     for video in videos:
         for t, ids in enumerate(video.ids):
             masks = {box_of(mask): n for n, mask in video.masks(t).items()}
             ids[~np.isin(ids, [*masks.values()])] = 0
+            ids[ids == next((n for n in (1, 2, 3) if (ids == n).mean() > 0.5), 0)] = 0
         video.ids[0] = np.resize([1, 2, 3, 0], video.ids[0].size).reshape(video.ids[0].shape)
         video.ids[0, 1:] = 0
     return videos
@@ -171,7 +173,8 @@ def test_masks_beside_prompts(footage, run):
     assert model.prompts[0][0].box == pytest.approx((8, 0, 10, 8))
     assert model.prompts[1] == [Prompt(points=((1, 2),))] and [*model.frames[0].drawn] == [0]
     assert +run.account.left_out == {LeftOut.DRAWN: 1, LeftOut.NO_PIXEL: 1}
-    assert run(footage)["v"][0] == [0, 20, 40]  # Frames that have only a prompt are no background.
+    with pytest.raises(MmvisError, match="boxes or points alone.*--segment"):
+        run(footage)
 
 
 def test_a_frame_goes_if_an_object_gets_no_mask(footage, run, tmp_path):
@@ -212,7 +215,7 @@ def test_tables_as_people_save_them(footage, run, text):
         ("v.csv", "frame,track,x,y\n0,,1,1", "line 2: it has no track"),
         ("v.csv", "frame,track,x,y\n7,1,1,1", "has 5 frames and lacks 7"),
         ("v.csv", "frame,track,x,y\n", "has no row"),
-        ("v.txt", "1,1,1,1,2,2,1,1,1\n2,1,1,1,2,2", "line 2: it is not `frame,id"),
+        ("v.txt", "1,1,1,1,2,2,1,1\n2,1,1,1,2,2", "line 2: it is not `frame,id"),
         ("v.txt", "0,1,1,1,2,2", "lacks 0.*--first-frame"),
     ],
 )
@@ -247,7 +250,7 @@ def test_a_frame_that_lacks_one_of_the_tracks_is_pointed_out(footage, run, caplo
 def test_mots_flagged_and_hidden_boxes_are_regions_to_ignore(footage, run):
     lines = ["2,1,1,1,2,2,1,1,1", "2,2,5,1,2,2,0,7,1", "2,3,11,7,9,9,1,1,0", "3,2,5,1,2,2,0,7,1"]
     (footage / "v.txt").write_text("\n".join(lines))
-    levels, ((name, _),) = run(footage, segmenter=(model := Recorder()))["v"]
+    levels, ((name, _),) = run(footage, format="mot", segmenter=(model := Recorder()))["v"]
     assert (levels, name, model.prompts) == ([20], "pedestrian", [[Prompt((0, 0, 2, 2))]])
     assert read_json(run.account.labels)["annotations"][1]["areas"] == [8]
     (footage / "v.txt").write_text("2,1,1,1,2,2,1,3.5,7.1,0")  # with a place in the world
@@ -261,5 +264,5 @@ def test_boxes_that_are_stored_as_polygons_are_segmented(footage, run):
     record["segmentation"] = [[1, 2, 5, 2, 5, 7, 1, 7]]
     content = {"images": [image], "categories": [{"id": 1, "name": "a"}], "annotations": [record]}
     (footage / "tao.json").write_text(json.dumps(content))
-    run(footage, segmenter=(model := Recorder()))
+    run(footage, first_frame=0, segmenter=(model := Recorder()))
     assert model.prompts == [[Prompt((1, 2, 5, 7))]]

@@ -15,7 +15,6 @@ from mmvis.labels.converters.coco.videos import (
     empty_pictures,
     mind_cvat_projects,
 )
-from mmvis.labels.converters.search import named_files
 from mmvis.labels.converters.settling import warn_of_flat_parts
 from mmvis.labels.prompts import box_around
 from mmvis.masks import rle
@@ -43,8 +42,6 @@ def read_coco(source: Source, options: Options) -> list[Clip]:
     warn_of_flat_parts(source, flat_parts)
     if len(clips) == 1 and not file.videos and not pictures:
         mind_cvat_projects(clips[0], file.annotations, places)
-    for clip in clips:
-        clip.files = named_files(clip, options.frames)
     return clips
 
 

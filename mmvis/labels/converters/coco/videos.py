@@ -6,15 +6,15 @@ from pathlib import PurePosixPath
 
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError
-from mmvis.base.names import frame_numbers, in_frame_order
+from mmvis.base.names import in_frame_order
 from mmvis.labels.annotations import video_key
 from mmvis.labels.coco import Annotation, File, Image
 from mmvis.labels.converters.clips import (
     Clip,
     FrameKey,
     Source,
-    video_name,
 )
+from mmvis.labels.converters.names import by_video, video_name, without_upload_prefix
 from mmvis.labels.converters.settling import (
     EXPORT_WITH_TASKS,
     warn_of_joined_tasks,
@@ -27,7 +27,7 @@ def empty_pictures(file: File, source: Source) -> tuple[list[Clip], Places]:
     if not file.images:
         raise MmvisError(f"{source} lists no images.")
     names, size = [category.name for category in file.categories], file.images[0].size
-    clip = Clip(_set_name(source), source, size, [], names, pictures=True, by_position=True)
+    clip = Clip(_set_name(source), source, size, [], names, pictures=True, by_path=True)
     places = Places()
     for image in file.images:
         _require_sound(image, image, places, source)
@@ -48,9 +48,11 @@ def empty_clips(file: File, source: Source) -> tuple[list[Clip], Places]:
         folder = PurePosixPath(image.file_name).parent
         groups[folder if image.video_id is None else video_key(image.video_id)].append(image)
     for folder in [key for key in groups if isinstance(key, PurePosixPath)]:
-        if not frame_numbers([PurePosixPath(image.file_name).stem for image in groups[folder]]):
-            for image in groups.pop(folder):  # as in a_001.jpg and b_001.jpg
-                groups[re.sub(r"[\W_]*\d+\D*$", "", image.file_name)].append(image)
+        stems = [*map(_stem, groups[folder])]
+        if len(videos := by_video(stems)) > 1:
+            images = groups.pop(folder)
+            for start, positions in videos.items():
+                groups[str(folder / start)] = [images[at] for at in positions]
     if not groups:
         raise MmvisError(f"{source} lists no images.")
     names: dict[object, str] = {
@@ -60,17 +62,21 @@ def empty_clips(file: File, source: Source) -> tuple[list[Clip], Places]:
     file_name = _set_name(source)
     clips, places = [], Places()
     for key, images in groups.items():
-        images = in_frame_order(images, lambda image: PurePosixPath(image.file_name).stem)
+        images = in_frame_order(images, _stem)
         images.sort(key=lambda image: image.frame_id)
         first = images[0]
         prefix = PurePosixPath(key).name if isinstance(key, str) else None
         name = prefix or PurePosixPath(first.file_name).parent.name or names.get(key) or file_name
         size, frames = first.size, [*dict.fromkeys(i.file_name for i in images)]
-        clips.append(Clip(name, source, size, frames, categories, by_position=True))
+        clips.append(Clip(name, source, size, frames, categories, by_path=True))
         for image in images:
             _require_sound(image, first, places, source)
             places[video_key(image.id)] = clips[-1], image.file_name
     return clips, places
+
+
+def _stem(image: Image) -> str:
+    return without_upload_prefix(PurePosixPath(image.file_name).stem)
 
 
 def _set_name(source: Source) -> str:

@@ -9,11 +9,9 @@ from mmvis.base.errors import MmvisError, listing
 from mmvis.base.logs import progress_bar
 from mmvis.labels.converters.clips import (
     Clip,
-    LeftOut,
     Options,
     Source,
     require_one_class,
-    video_name,
     whole_number,
 )
 from mmvis.labels.converters.cvat.document import parse
@@ -27,6 +25,7 @@ from mmvis.labels.converters.cvat.shapes import (
     shapes_of,
 )
 from mmvis.labels.converters.cvat.tasks import Task, read_tasks, skipped_frames
+from mmvis.labels.converters.names import video_name
 from mmvis.labels.converters.search import Search
 from mmvis.labels.converters.settling import warn_of_flat_parts
 
@@ -53,8 +52,7 @@ def read_cvat(source: Source, options: Options) -> list[Clip]:
         clip.files = exported.get(task.id, {})
         _leave_out_deleted(clip, task, tracks[task.id])
         if task.size is None:
-            alone = len(tasks) == 1
-            footage = search.by_name(clip, alone) or search.only_one(clip, alone)
+            footage = search.find(clip, alone=len(tasks) == 1)
             clip.files, clip.size = task_images(clip, task, footage), footage.size
         _add_tracks(clip, task, tracks[task.id], options.identity)
     warn_of_flat_parts(source, sum(map(is_flat, root.iterfind("track/polygon"))))
@@ -77,7 +75,7 @@ def _empty_clip(source: Source, task: Task, tasks: list[Task]) -> Clip:
         task.labels,
         aliases=aliases,
         first_frame=0,
-        by_position=True,
+        subset=task.subset,
     )
 
 
@@ -129,7 +127,7 @@ def _add_track(clip: Clip, task: Task, track: Element, rule: str | None) -> None
         try:
             prompt = prompt_of(shape)
             if not prompt and shape.tag not in WITH_A_MASK:
-                clip.leave_out(LeftOut.NO_OUTLINE)
+                clip.add_line(task.frame(shape), label)
                 continue
             identity = _identity(track, shape, rule, plain=len(visible) == 1)
             shown = identity.removeprefix(f"{label} ") if isinstance(identity, str) else None

@@ -1,0 +1,1 @@
+"""This file keeps a package named tests that sleap-io installs from shadowing these tests."""
