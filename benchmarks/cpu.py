@@ -17,9 +17,9 @@ import torch
 from benchmarks.workload import seeded_mask_rcnn
 from mmvis import load_config, load_model
 from mmvis.checkpoint import native
+from mmvis.checkpoint.building import fresh_model
 from mmvis.checkpoint.classes import KNOWN
 from mmvis.checkpoint.containers import write_container
-from mmvis.checkpoint.fitting import fresh_model
 from mmvis.config import FAMILY_CONFIGS
 from mmvis.config.schema import QUERY
 from mmvis.inference.jobs.export import export_onnx

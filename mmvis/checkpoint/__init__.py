@@ -1,1 +1,1 @@
-"""Weights on disk: fetching them, our format, other projects' dialects, and class transfer."""
+"""Finds, reads and writes checkpoints, both mmvis's and those of other projects."""

@@ -1,4 +1,4 @@
-"""The class lists of known data sets, and which names mean the same class."""
+"""Lists the classes of known data sets, and matches the names that mean the same class."""
 
 import re
 from collections.abc import Sequence
@@ -52,33 +52,39 @@ _BROADER = {
 
 
 def map_classes(source: Sequence[str], target: Sequence[str]) -> list[int]:
-    """For each source class, the target class that it is or falls under, or -1."""
+    """Returns, for each source class, the index of the target class that covers it, or -1."""
     literal = {name: index for index, name in enumerate(_literal(target))}
-    meant = {name: index for index, name in enumerate(_meanings(target))}
+    meant = {name: index for index, name in enumerate(_canonical(target))}
     return [
         literal.get(name, meant.get(meaning, meant.get(_BROADER.get(meaning, ""), -1)))
-        for name, meaning in zip(_literal(source), _meanings(source), strict=True)
+        for name, meaning in zip(_literal(source), _canonical(source), strict=True)
     ]
 
 
-def donors(source: Sequence[str], target: Sequence[str]) -> dict[int, int]:
-    """For each target class that has one, the source class whose weights suit it best."""
-    ours, theirs = _meanings(target), _meanings(source)
-    pairs = [(row, donor) for donor, row in enumerate(map_classes(source, target)) if row >= 0]
+def best_sources(source: Sequence[str], target: Sequence[str]) -> dict[int, int]:
+    """Returns the source class whose weights suit each target class best, by their indices.
+
+    A target class that covers no source class is left out.
+    """
+    ours, theirs = _canonical(target), _canonical(source)
+    rows = map_classes(source, target)
+    pairs = [(row, source_row) for source_row, row in enumerate(rows) if row >= 0]
 
     def fitness(pair: tuple[int, int]) -> tuple[bool, bool, int]:
-        row, donor = pair
-        return target[row] == source[donor], ours[row] == theirs[donor], -donor
+        row, source_row = pair
+        return target[row] == source[source_row], ours[row] == theirs[source_row], -source_row
 
-    return dict(sorted(pairs, key=fitness))  # The last donor of a class wins.
+    return dict(sorted(pairs, key=fitness))  # The last pair of a class wins.
 
 
 def _literal(names: Sequence[str]) -> list[str]:
+    """Returns the names as they are, except that a computer's mouse gets a name of its own."""
     # Beside a keyboard, as in COCO, a mouse is not the animal that YouTube-VIS means.
     device = {"mouse": "computer_mouse"} if "keyboard" in map(str.casefold, names) else {}
     return [device.get(name.casefold(), name) for name in names]
 
 
-def _meanings(names: Sequence[str]) -> list[str]:
+def _canonical(names: Sequence[str]) -> list[str]:
+    """Returns the names in one spelling, with one word for each set of synonyms."""
     plain = (re.sub(r"[\s-]+", "_", name.strip().casefold()) for name in _literal(names))
     return [_SYNONYMS.get(name, name) for name in plain]

@@ -21,11 +21,11 @@ _HEADER_KEY = "mmvis"  # In a safetensors file: all but the state_dict, as JSON.
 
 
 class DamagedFile(MmvisError):
-    pass
+    """Reports a file of weights that is cut off or corrupt."""
 
 
 def read_container(path: Path) -> dict[str, Any]:
-    """The file's dict, with its tensors on the CPU."""
+    """Reads the dict in a .pth or safetensors file, with its tensors on the CPU."""
     if is_onnx(path):
         raise MmvisError(f"{path} is an ONNX file, which can only track. Give its checkpoint.")
     try:
@@ -47,7 +47,10 @@ def read_container(path: Path) -> dict[str, Any]:
 
 
 def write_container(path: Path, content: dict[str, Any], legacy: bool = False) -> None:
-    """Write as the suffix says. A `legacy` .pth file opens in PyTorch before 1.6."""
+    """Writes a dict as .pth or safetensors, as the path's suffix says.
+
+    A `legacy` .pth file opens in PyTorch before 1.6.
+    """
     if path.suffix == ".safetensors":
         tensors = {name: tensor.contiguous() for name, tensor in content["state_dict"].items()}
         header = msgspec.json.encode({k: v for k, v in content.items() if k != "state_dict"})
@@ -67,6 +70,7 @@ def _read_safetensors(path: Path) -> dict[str, Any]:
 
 
 def _read_pickle(path: Path, start: bytes) -> object:
+    """Unpickles a .pth file safely. Returns None if a checksum is wrong."""
     if start.startswith(b"PK"):
         with zipfile.ZipFile(path) as archive:
             if any(name.endswith("constants.pkl") for name in archive.namelist()):
@@ -88,7 +92,7 @@ def _read_pickle(path: Path, start: bytes) -> object:
 
 
 class _Inert(dict[object, object]):
-    """Stands in for any class or function that a pickle names. It keeps dict items, and no more."""
+    """Stands in for any class or function that a pickle names, and keeps only dict items."""
 
     def __init__(self, *arguments: object, **keywords: object) -> None:
         super().__init__()

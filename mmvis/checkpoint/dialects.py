@@ -1,6 +1,6 @@
-"""How other projects name and order the tensors of a Mask R-CNN.
+"""Translates the tensors of other projects' Mask R-CNNs into mmvis's names and class order.
 
-A dialect's table maps its module names to ours. No other file of mmvis knows those names.
+A dialect is one project's way to name and order them. No other module knows those names.
 """
 
 from collections import OrderedDict
@@ -29,6 +29,7 @@ _RESNET_MARK = "layer1.0.conv1.weight"
 
 
 def _resnet(prefix: str) -> dict[str, str]:
+    """Maps torchvision's names of a ResNet's modules, under a prefix, to ours."""
     names = {"conv1": "stem", "bn1": "stem.norm"}
     for stage in range(4):
         for block in range(_MOST_BLOCKS):
@@ -42,10 +43,12 @@ def _resnet(prefix: str) -> dict[str, str]:
 
 
 def _numbered(theirs: str, ours: str, first: int = 0) -> dict[str, str]:
+    """Maps a numbered series of modules, whose numbers start at `first`, to ours."""
     return {theirs.format(i + first): f"{ours}.{i}" for i in range(_MOST_LAYERS)}
 
 
 def _open_mmlab(detector: str, heads: str) -> dict[str, str]:
+    """Maps OpenMMLab's names to ours, given the prefixes of the detector and its RoI heads."""
     return {
         **_resnet(f"{detector}backbone."),
         **_numbered(detector + "neck.lateral_convs.{}.conv", "fpn.laterals"),
@@ -63,7 +66,7 @@ def _open_mmlab(detector: str, heads: str) -> dict[str, str]:
 
 
 def _torchvision() -> dict[str, str]:
-    """Both the names of the published file and those that torchvision saves today."""
+    """Maps torchvision's names to ours: those of the published file, and those of today."""
     return {
         **_resnet("backbone.body."),
         **_numbered("backbone.fpn.inner_blocks.{}", "fpn.laterals"),
@@ -86,8 +89,10 @@ def _torchvision() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Dialect:
+    """Describes how one project saves a Mask R-CNN. `modules` maps its module names to ours."""
+
     name: str
-    mark: str  # a prefix of keys that the dialects after this one in DIALECTS lack
+    key_prefix: str  # one that the dialects after this one in DIALECTS lack
     modules: dict[str, str]
     geometry: geometry.Geometry | None
     # The background comes first and has box and mask rows. Ours is last, and has none.
@@ -96,7 +101,10 @@ class Dialect:
     rows_are_coco_ids: bool = False
 
     def translate(self, tensors: Mapping[str, Tensor]) -> Tensors:
-        """Our names and class rows. A tensor that the dialect does not have keeps its name."""
+        """Returns the tensors under our names, with class rows in our order.
+
+        A tensor that the dialect does not know keeps its name.
+        """
         renamed = _rename(tensors, self.modules)
         for name, tensor in renamed.items():
             module = name.rpartition(".")[0]
@@ -105,12 +113,14 @@ class Dialect:
         return renamed
 
     def _reorder(self, tensor: Tensor, module: str) -> Tensor:
+        """Moves the classifier's background row to the end, and drops that of other layers."""
         if not tensor.ndim or len(tensor) % ROWS_PER_CLASS[module]:
             return tensor  # Loading will report its shape.
-        slots = tensor.unflatten(0, (-1, ROWS_PER_CLASS[module]))
-        coco = self.rows_are_coco_ids and len(slots) == COCO_IDS[-1] + 1
-        classes = COCO_IDS if coco else list(range(1, len(slots)))
-        return slots[classes + [0] * (module == CLASSIFIER)].flatten(0, 1)
+        by_class = tensor.unflatten(0, (-1, ROWS_PER_CLASS[module]))
+        coco = self.rows_are_coco_ids and len(by_class) == COCO_IDS[-1] + 1
+        classes = COCO_IDS if coco else list(range(1, len(by_class)))
+        order = [*classes, 0] if module == CLASSIFIER else classes
+        return by_class[order].flatten(0, 1)
 
 
 ORIGINAL = Dialect(
@@ -145,13 +155,14 @@ DIALECTS = (MMTRACKING, TORCHVISION, MMDETECTION, ORIGINAL)
 
 
 def recognise(tensors: Mapping[str, Tensor], path: Path) -> Dialect:
+    """Returns the dialect that the tensors' names belong to, or refuses the file."""
     if "rpn.head.conv.1.0.weight" in tensors:
         raise MmvisError(
             f"{path} is torchvision's Mask R-CNN v2, which is another network. "
             "Use the weights of maskrcnn_resnet50_fpn."
         )
     for dialect in DIALECTS:
-        if any(name.startswith(dialect.mark) for name in tensors):
+        if any(name.startswith(dialect.key_prefix) for name in tensors):
             return dialect
     for name in tensors:
         if name.endswith(_RESNET_MARK):
@@ -164,7 +175,10 @@ def recognise(tensors: Mapping[str, Tensor], path: Path) -> Dialect:
 
 
 def to_original(tensors: Mapping[str, Tensor]) -> OrderedDict[str, Tensor]:
-    """The original's names and rows. Its box and mask rows for the background are never read."""
+    """Returns our tensors under the original's names, with class rows in its order.
+
+    Its box and mask layers get zeros for the background, since it never reads those rows.
+    """
     ordered = dict(tensors)
     for name, tensor in tensors.items():
         module = name.rpartition(".")[0]

@@ -1,4 +1,4 @@
-"""Writes a checkpoint's weights without its training state."""
+"""Writes a checkpoint's weights for sharing, without its training state and its paths."""
 
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from mmvis.config.sharing import without_paths
 
 
 def export(weights: Weights, out: Path, original_names: bool) -> None:
+    """Writes the weights to a .safetensors or .pth file, under our names or the original's."""
     meta = weights.meta
     if meta is None:
         raise MmvisError(f"{weights.path} ({weights.dialect}) is not an mmvis checkpoint.")

@@ -1,4 +1,4 @@
-"""The mmvis checkpoint: a dict of tensors and plain values. docs/weights.md describes it."""
+"""Defines mmvis's checkpoint, a dict of tensors and plain values. docs/weights.md describes it."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,12 +16,16 @@ VERSION = 2  # Version 1 has no `trained_on`, and its config names none but mmvi
 
 
 class Progress(msgspec.Struct, frozen=True, order=True):
+    """Says how far a run has come. Later points compare as greater."""
+
     epoch: int = 0  # epochs finished
     batch: int = 0  # batches finished in the next one
     iter: int = 0  # steps finished in all
 
 
 class Meta(msgspec.Struct):
+    """Holds what a checkpoint stores beside its tensors and its optimizer's state."""
+
     classes: list[str]
     geometry: Geometry
     config: dict[str, Any]
@@ -35,12 +39,13 @@ class Meta(msgspec.Struct):
 def pack(
     meta: Meta, tensors: Mapping[str, Tensor], optimizer: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
+    """Returns the dict that is saved as a checkpoint."""
     content = {"format": FORMAT, "version": VERSION, "meta": msgspec.to_builtins(meta)}
     return content | {"state_dict": dict(tensors)} | ({"optimizer": optimizer} if optimizer else {})
 
 
 def unpack_meta(content: Mapping[str, Any], path: Path) -> Meta | None:
-    """None for another project's file."""
+    """Returns the meta of a checkpoint's dict, or None if it is another project's."""
     if not isinstance(content.get("format"), str) or content["format"] != FORMAT:
         return None
     if content.get("version") not in range(1, VERSION + 1):

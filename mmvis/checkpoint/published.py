@@ -1,4 +1,4 @@
-"""Published models that have a short name, which serves wherever weights are given."""
+"""Lists the published models that have a short name, which serves wherever weights are given."""
 
 import textwrap
 from typing import NamedTuple
@@ -14,6 +14,8 @@ HUB_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 class Published(NamedTuple):
+    """Describes a published model: where it is, what it knows and how well it scores."""
+
     source: str
     network: str
     classes: ClassSet
@@ -52,7 +54,7 @@ _NOTES = (
 
 
 def catalogue() -> str:
-    """The models as a table, with their terms of use and their classes."""
+    """Returns a table of the models, with their terms of use and their classes."""
     line = "{:<17}{:<12}{:<18}{:>7}{:>6}{:>10}".format
     table = [line("Name", "Network", "Data set", "Classes", "AP", "Download")]
     for name, (_, network, classes, ap, parameters) in MODELS.items():

@@ -1,4 +1,4 @@
-"""The model that a checkpoint is, for testing, tracking and resuming."""
+"""Rebuilds the model that a checkpoint holds, for testing, tracking and resuming."""
 
 import logging
 from collections.abc import Sequence
@@ -6,9 +6,14 @@ from collections.abc import Sequence
 import torch
 
 from mmvis.base.errors import MmvisError, counted
-from mmvis.checkpoint.fitting import blank_model, copy_into, require_kind, under
-from mmvis.checkpoint.rows import row_names
-from mmvis.checkpoint.stored_config import changed_meaning
+from mmvis.checkpoint.building import (
+    copy_into,
+    require_same_family,
+    uninitialised_model,
+    with_prefix,
+)
+from mmvis.checkpoint.class_rows import class_names_of
+from mmvis.checkpoint.stored_config import incompatible_settings
 from mmvis.checkpoint.weights import Weights
 from mmvis.config import Config
 from mmvis.model.network import Network
@@ -17,16 +22,16 @@ log = logging.getLogger(__name__)
 
 
 def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> Network:
-    """The model that the weights are, with their classes. Every tensor must be there and fit.
+    """Returns the model that the weights hold, with their classes. Every tensor must fit.
 
     `expected` are the data's classes, which name the rows of a file that has no names of its own.
     """
     if weights.is_backbone:
         raise MmvisError(f"{weights.path} is only a backbone. Give a trained checkpoint.")
-    require_kind(weights, config)
-    if changed := changed_meaning(weights, config):
+    require_same_family(weights, config)
+    if changed := incompatible_settings(weights, config):
         raise MmvisError(f"{changed}\nUse the config of its run.")
-    names = row_names(weights, config.checkpoint_classes, expected)
+    names = class_names_of(weights, config.checkpoint_classes, expected)
     if names is None and weights.class_count:
         other = f", and the annotations have {len(expected)}" if expected else ""
         raise MmvisError(
@@ -34,7 +39,7 @@ def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> 
             "Name their set, as with --cfg-options checkpoint_classes=ytvis2021, or give it to "
             "mmvis test with the categories that it was trained on."
         )
-    model = blank_model(config, names or expected, weights)
+    model = uninitialised_model(config, names or expected, weights)
     if weights.geometry and weights.geometry.name != model.geometry.name:
         log.warning(
             "%s has the %s geometry, and will lose accuracy under the config's %s. "
@@ -49,7 +54,7 @@ def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> 
             "%s has no match head: tracks will follow boxes and labels alone.", weights.path
         )
         for part in model.optional_parts:
-            fresh = under(f"{part}.", model.state_dict())
+            fresh = with_prefix(f"{part}.", model.state_dict())
             tensors = tensors | {name: torch.zeros_like(x) for name, x in fresh.items()}
     copy_into(model, tensors, weights)
     return model

@@ -1,4 +1,4 @@
-"""From a path, a URL, or a model's name to a local file. Downloads are cached."""
+"""Turns a path, a URL or a model's name into a local file of weights. Downloads are cached."""
 
 import difflib
 import hashlib
@@ -25,7 +25,7 @@ DEAD_COCO_URL = (
     "https://s3.ap-northeast-2.amazonaws.com/open-mmlab/mmdetection/models/"
     "mask_rcnn_r50_fpn_1x_20181010-069fa190.pth"
 )
-_LATER_HOME = "https://open-mmlab.oss-cn-beijing.aliyuncs.com/mmdetection/models/"
+_MIRROR = "https://open-mmlab.oss-cn-beijing.aliyuncs.com/mmdetection/models/"
 _ZOO = (
     "resnet18", "resnet34", "resnet50", "resnet101", "resnet152",
     "resnext50_32x4d", "resnext101_32x8d", "resnext101_64x4d",
@@ -39,11 +39,14 @@ _WAYS = (
 
 
 class DownloadError(MmvisError):
-    pass
+    """Reports a failed download, to which `fetch` adds its caller's advice."""
 
 
 def fetch(source: str, otherwise: str = "") -> Path:
-    """The local file for `source`. `otherwise` says how to go on if a download fails."""
+    """Returns the local file for `source`, and downloads it if need be.
+
+    `otherwise` tells the user how to go on if the download fails.
+    """
     # A user's own file, or run, is never passed over for a model of the same name.
     local = [Path(source), *(Path(source, name) for name in ("latest.pth", *HUB_FILES))]
     if source in MODELS and not any(path.is_file() for path in local):
@@ -55,7 +58,7 @@ def fetch(source: str, otherwise: str = "") -> Path:
             "still offered in 2021 under %s. If you have it, give it as --load_from.",
             COCO_URL,
             source,
-            _LATER_HOME,
+            _MIRROR,
         )
         source = COCO_URL
     try:
@@ -134,7 +137,7 @@ def _download(url: str) -> Path:
 
 
 def _remove_abandoned(path: Path) -> None:
-    """What killed downloads left. Age tells them from those of other ranks, which may run now."""
+    """Deletes what killed downloads left. Recent files stay: another rank may be writing them."""
     with suppress(OSError):
         for file in path.parent.iterdir():
             if partial_of(file) == path.name and time.time() - file.stat().st_mtime > 10 * _TIMEOUT:
@@ -142,7 +145,10 @@ def _remove_abandoned(path: Path) -> None:
 
 
 def _stream(url: str, title: str, expected_hash: str) -> Iterator[bytes]:
-    """torch.hub's download has no timeout, and takes a cut file or a web page for weights."""
+    """Yields a URL's content in chunks, and checks that it is whole and has the expected hash.
+
+    torch.hub's download has no timeout, and takes a cut file or a web page for weights.
+    """
     digest = hashlib.sha256()
     try:
         with urllib.request.urlopen(url, timeout=_TIMEOUT) as response:
@@ -162,7 +168,10 @@ def _stream(url: str, title: str, expected_hash: str) -> Iterator[bytes]:
 
 
 def _from_hub(name: str) -> Path:
-    """`name` is OWNER/REPOSITORY, with /FILE if that is not the repository's main weights."""
+    """Returns a file of Hugging Face's hub, from the cache if it is there.
+
+    `name` is OWNER/REPOSITORY, with /FILE if that is not the repository's main weights.
+    """
     from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.utils import HFValidationError, validate_repo_id
 
@@ -195,7 +204,10 @@ def _from_hub(name: str) -> Path:
 
 
 def _download_from_hub(repository: str, files: Sequence[str], needs_config: bool) -> Path:
-    """The first of the files that is there. The config comes first, so that it is never missing."""
+    """Downloads the first of the files that the repository has.
+
+    config.json is downloaded before it, so that weights in the cache never lack their classes.
+    """
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 

@@ -1,16 +1,16 @@
-"""The model that a new run starts from: fresh, but for all that its starting weights can give."""
+"""Builds the model that a new run starts from, with all that its starting weights can give."""
 
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError, counted, listing
-from mmvis.checkpoint.classes import donors
+from mmvis.checkpoint.building import copy_into, fresh_model, require_same_family, with_prefix
+from mmvis.checkpoint.class_rows import class_names_of, transfer_rows
+from mmvis.checkpoint.classes import best_sources
 from mmvis.checkpoint.dialects import Tensors
-from mmvis.checkpoint.fitting import copy_into, fresh_model, require_kind, under
-from mmvis.checkpoint.rows import carry_rows, row_names
 from mmvis.checkpoint.sources import fetch
-from mmvis.checkpoint.stored_config import changed_meaning
+from mmvis.checkpoint.stored_config import incompatible_settings
 from mmvis.checkpoint.weights import Weights, read_backbone, read_weights
 from mmvis.config import Config
 from mmvis.config.rcnn import ResNetConfig, TimmConfig
@@ -30,7 +30,7 @@ _EXTRA_HEADS = "extra_heads."
 
 
 def fetch_start(config: Config) -> Path | None:
-    """What a new run starts from: load_from, else the pretrained backbone, else nothing."""
+    """Returns the file that a new run starts from: load_from, else model.pretrained, else None."""
     if config.load_from:
         return fetch(config.load_from, _WITHOUT_COCO)
     source, backbone = config.model.pretrained, config.model.backbone
@@ -45,6 +45,7 @@ def fetch_start(config: Config) -> Path | None:
 
 
 def starting_weights(config: Config) -> Weights | None:
+    """Reads the weights that a new run starts from. Returns None if the config names none."""
     if (path := fetch_start(config)) is None:
         return None
     has_dialects = config.load_from or not isinstance(config.model.backbone, OpenSection)
@@ -52,25 +53,27 @@ def starting_weights(config: Config) -> Weights | None:
 
 
 def start_model(config: Config, classes: Sequence[str], weights: Weights | None) -> Network:
-    """A model for these classes, with all that the starting weights can give it."""
+    """Builds a model for these classes, loads what fits of the weights, and logs what did not."""
     if weights is None:
         log.info("No starting weights: every layer starts fresh.")
         return fresh_model(config, classes, None)
-    require_kind(weights, config)
+    require_same_family(weights, config)
     if weights.is_backbone or not config.load_from:
         model = fresh_model(config, classes, None)
         _take_backbone(model, weights)
         log.info("Kept the backbone of %s. All other layers start fresh.", weights.path)
         return model
 
-    if changed := changed_meaning(weights, config):
+    if changed := incompatible_settings(weights, config):
         log.warning(changed)
     model = fresh_model(config, classes, weights)
-    names = row_names(weights, config.checkpoint_classes, classes)
-    rows = donors(names, classes) if names else {}
-    tensors, notes = _complete(weights.tensors | carry_rows(weights, model, rows), model)
-    other_backbone = "backbone" in model.foreign_parts
-    copy_into(model, tensors, weights, ", or add --load_from none" * other_backbone)
+    names = class_names_of(weights, config.checkpoint_classes, classes)
+    rows = best_sources(names, classes) if names else {}
+    tensors, notes = _add_missing_parts(
+        weights.tensors | transfer_rows(weights, model, rows), model
+    )
+    remedy = ", or add --load_from none" if "backbone" in model.foreign_parts else ""
+    copy_into(model, tensors, weights, remedy)
 
     log.info(
         "Starting from %s (%s, %s).",
@@ -89,22 +92,25 @@ def start_model(config: Config, classes: Sequence[str], weights: Weights | None)
 
 
 def _take_backbone(model: Network, weights: Weights) -> None:
-    tensors = under("backbone.", weights.tensors)
+    """Loads the weights' backbone into the model, and nothing else."""
+    tensors = with_prefix("backbone.", weights.tensors)
     if isinstance(model.backbone, TimmBackbone | VisionTransformer) and not weights.meta:
         published = {name.removeprefix("backbone."): x for name, x in tensors.items()}
         tensors = {f"backbone.{name}": x for name, x in model.backbone.adapt(published).items()}
-    remedy = ", or set model.pretrained to this backbone's weights or to None"
-    copy_into(model, tensors, weights, remedy * ("backbone" in model.foreign_parts), "backbone.")
+    remedy = ""
+    if "backbone" in model.foreign_parts:
+        remedy = ", or set model.pretrained to this backbone's weights or to None"
+    copy_into(model, tensors, weights, remedy, only="backbone.")
 
 
-def _complete(tensors: Tensors, model: Network) -> tuple[Tensors, list[str]]:
-    """The tensors with fresh ones for the parts that may lack them, and a line for each such part.
+def _add_missing_parts(tensors: Tensors, model: Network) -> tuple[Tensors, list[str]]:
+    """Adds the model's initial tensors for parts that weights may lack, with a log line for each.
 
     A user's own neck or head keeps whatever fits it by name and shape.
     """
     fresh, notes = model.state_dict(), []
     for part in dict.fromkeys([*model.optional_parts, *model.foreign_parts]):
-        theirs, ours = under(f"{part}.", tensors), under(f"{part}.", fresh)
+        theirs, ours = with_prefix(f"{part}.", tensors), with_prefix(f"{part}.", fresh)
         if part == "backbone" or (theirs and part not in model.foreign_parts):
             continue
         fitting = {k: x for k, x in theirs.items() if k in ours and x.shape == ours[k].shape}
@@ -113,6 +119,6 @@ def _complete(tensors: Tensors, model: Network) -> tuple[Tensors, list[str]]:
             notes.append(
                 f"Fresh: {listing(new) if fitting else part}, which that file does not have."
             )
-    if unused := [name for name in under(_EXTRA_HEADS, tensors) if name not in fresh]:
+    if unused := [name for name in with_prefix(_EXTRA_HEADS, tensors) if name not in fresh]:
         notes.append(f"Left out: {listing(unused)}, which this model does not have.")
     return {name: x for name, x in tensors.items() if name not in unused}, notes

@@ -1,4 +1,4 @@
-"""The config that our own checkpoints carry."""
+"""Chooses the config for a checkpoint, and checks the one that mmvis's checkpoints store."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +10,7 @@ from mmvis.config.compare import differences
 from mmvis.config.sections import plugins_in
 
 # Settings that change what a tensor means, though not its shape.
-_MEANINGFUL = (
+_BOUND_TO_WEIGHTS = (
     "model.rpn_head.anchor_",
     "model.rpn_head.target_",
     "model.bbox_head.target_",
@@ -24,7 +24,7 @@ def config_for(
     options: Mapping[str, object],
     default: str | None = None,
 ) -> Config:
-    """The chosen config, else the one that our own weights were trained with.
+    """Returns the `chosen` config or else the one that the weights store, changed by `options`.
 
     Other projects' weights get `default` or their family's config, in their own sizes.
 
@@ -38,13 +38,13 @@ def config_for(
 
 
 def refuse_stored_code(weights: Weights, *sections: object) -> None:
-    """Refuse if these sections of a config name classes that the checkpoint put there."""
+    """Refuses these sections of a config if they name classes that the checkpoint put there."""
     if weights.meta:
         refuse_code(weights.path, config_for(weights, None, {}), *sections)
 
 
 def refuse_code(path: Path, stored: Config, *sections: object) -> None:
-    """The same for any file, given the config that it stores."""
+    """Refuses these sections if they name classes of the config that is `stored` in a file."""
     theirs = set(plugins_in(stored))
     if names := [name for name in plugins_in(sections) if name in theirs]:
         raise MmvisError(
@@ -53,8 +53,10 @@ def refuse_code(path: Path, stored: Config, *sections: object) -> None:
         )
 
 
-def changed_meaning(weights: Weights, config: Config) -> str | None:
-    """How the config would read our own weights otherwise than their run did, if it would."""
+def incompatible_settings(weights: Weights, config: Config) -> str | None:
+    """Lists the settings under which the weights would be misread, or returns None."""
     changed = differences(weights.meta.config, config) if weights.meta else {}
-    lines = "".join(f"\n  {line}" for key, line in changed.items() if key.startswith(_MEANINGFUL))
+    lines = "".join(
+        f"\n  {line}" for key, line in changed.items() if key.startswith(_BOUND_TO_WEIGHTS)
+    )
     return f"{weights.path} was trained under other settings:{lines}" if lines else None

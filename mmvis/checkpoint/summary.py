@@ -1,4 +1,4 @@
-"""A checkpoint in a few lines."""
+"""Describes a checkpoint in a few lines, for `mmvis inspect`."""
 
 import textwrap
 from collections import Counter
@@ -10,7 +10,7 @@ from mmvis.base.errors import MmvisError, counted
 from mmvis.base.logs import quiet
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.start import start_model
-from mmvis.checkpoint.stored_config import changed_meaning, config_for, refuse_stored_code
+from mmvis.checkpoint.stored_config import config_for, incompatible_settings, refuse_stored_code
 from mmvis.checkpoint.weights import Weights, read_weights
 from mmvis.config import Config
 
@@ -22,6 +22,10 @@ _WRAPPER = textwrap.TextWrapper(
 def summarise(
     source: str, chosen: str | None, options: Mapping[str, object], trust_code: bool
 ) -> str:
+    """Returns a report of what a checkpoint holds, and of how it loads under a config.
+
+    That is the `chosen` config, or else the checkpoint's or its family's, changed by `options`.
+    """
     weights = read_weights(fetch(source))
     trusted = trust_code or chosen is not None
     config = config_for(weights, chosen, options)
@@ -35,12 +39,12 @@ def summarise(
         "Resumable": "yes" if at and weights.optimizer else "no",
     }
     lines = [_WRAPPER.fill(f"{title:<11}{text}") for title, text in rows.items()]
-    trial = _trial(weights, replace(config, load_from=source), trusted)
+    trial = _try_loading(weights, replace(config, load_from=source), trusted)
     return "\n".join([f"File       {weights.path}", *lines, trial])
 
 
-def _trial(weights: Weights, config: Config, trusted: bool) -> str:
-    """Load the weights as a run would, and say how that went."""
+def _try_loading(weights: Weights, config: Config, trusted: bool) -> str:
+    """Loads the weights as a run would, and returns the lines that say how that went."""
     classes = weights.classes or [f"class {n}" for n in range(max(weights.class_count, 1))]
     try:
         if not trusted:
@@ -57,5 +61,5 @@ def _trial(weights: Weights, config: Config, trusted: bool) -> str:
     ]
     loaded = ", ".join(f"{part} ({count})" for part, count in counts.items())
     report = f"Loads      {loaded} tensors\nFresh      {', '.join(fresh) or 'nothing'}"
-    changed = changed_meaning(weights, config)
+    changed = incompatible_settings(weights, config)
     return f"{report}\nTesting would refuse it: {changed}" if changed else report

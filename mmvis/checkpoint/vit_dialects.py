@@ -1,4 +1,4 @@
-"""How other projects name the tensors of VidEoMT, and of the DINOv2 that it starts from."""
+"""Translates other projects' files of VidEoMT, and of the DINOv2 that it starts from."""
 
 import math
 import re
@@ -75,6 +75,8 @@ _FILE_MARKS: dict[str, ClassSet] = {
 
 
 class VitFile(NamedTuple):
+    """Holds such a file's tensors under our names, with the sizes that they imply."""
+
     dialect: str
     tensors: Tensors
     classes: list[str] | None
@@ -82,7 +84,7 @@ class VitFile(NamedTuple):
 
 
 class _HubConfig(msgspec.Struct):
-    """What matters of the config.json that transformers saves beside its weights."""
+    """Holds what mmvis needs of the config.json that transformers saves beside its weights."""
 
     model_type: str = ""
     id2label: dict[int, str] = {}
@@ -93,27 +95,28 @@ class _HubConfig(msgspec.Struct):
 
 
 def read_vit(foreign: Mapping[str, Tensor], path: Path) -> VitFile | None:
-    """None if the tensors are of another kind of network."""
+    """Translates the tensors of VidEoMT or DINOv2. Returns None for any other network."""
     hub = any(name.endswith(_TRANSFORMERS_MARK) for name in foreign)
     if not hub and not any(name.endswith(_TIMM_MARK) for name in foreign):
         return None
     tensors = _translate(foreign)
     if "backbone.positions" not in tensors:
         return None
-    described = _described(path) if hub else _HubConfig()
+    hub_config = _read_hub_config(path) if hub else _HubConfig()
     depth = sum(name.endswith(".contract.gain") for name in tensors)
     schedules = [x.numel() for name, x in foreign.items() if name.endswith("attn_mask_probs")]
+    query_blocks = next(iter(schedules), 4 if depth > 12 else 3)
     settings: dict[str, object] = {
         "model.backbone.width": tensors["backbone.positions"].shape[1],
         "model.backbone.depth": depth,
         "model.backbone.registers": len(tensors["backbone.registers"]),
-        "model.query_blocks": described.num_blocks or next(iter(schedules), 4 if depth > 12 else 3),
+        "model.query_blocks": hub_config.num_blocks or query_blocks,
     }
     if "queries.weight" not in tensors or f"{CLASSIFIER}.bias" not in tensors:
         backbone = {name: x for name, x in tensors.items() if name.startswith("backbone.")}
         return VitFile("DINOv2", backbone, None, settings)
 
-    classes = _class_names(described, path, len(tensors[f"{CLASSIFIER}.bias"]) - 1)
+    classes = _class_names(hub_config, path, len(tensors[f"{CLASSIFIER}.bias"]) - 1)
     settings["model.backbone.grid"] = math.isqrt(len(tensors["backbone.positions"]))
     if [name.lower() for name in classes or []] == [name.lower() for name in KNOWN["ovis"]]:
         settings["data.test.img_scale"] = (1333, 544)  # as its published model was scored
@@ -124,7 +127,10 @@ def read_vit(foreign: Mapping[str, Tensor], path: Path) -> VitFile | None:
 
 
 def _translate(foreign: Mapping[str, Tensor]) -> Tensors:
-    """A tensor that no table has keeps its name."""
+    """Renames the tensors, and joins or splits those that mmvis lays out differently.
+
+    A tensor that no table knows keeps its name.
+    """
     tensors = {_renamed(name): x for name, x in foreign.items() if not name.endswith(_UNUSED)}
     for name in [name for name in tensors if ".q." in name]:
         parts = [name.replace(".q.", f".{part}.") for part in "qkv"]
@@ -150,7 +156,7 @@ def _renamed(name: str) -> str:
     return name
 
 
-def _described(weights: Path) -> _HubConfig:
+def _read_hub_config(weights: Path) -> _HubConfig:
     path = weights.with_name("config.json")
     found = parse_json(read_utf8(path), _HubConfig, path) if path.is_file() else _HubConfig()
     if not found.model_type.startswith(("videomt", "eomt", "dinov2")):
@@ -163,10 +169,10 @@ def _described(weights: Path) -> _HubConfig:
     return found
 
 
-def _class_names(described: _HubConfig, path: Path, count: int) -> list[str] | None:
-    """As config.json has them. The authors' files tell their data set by their name alone."""
-    names = [described.id2label.get(label, "LABEL_") for label in range(count)]
-    if len(described.id2label) == count and not any(x.startswith("LABEL_") for x in names):
+def _class_names(hub_config: _HubConfig, path: Path, count: int) -> list[str] | None:
+    """Returns the class names in config.json or, for the authors' files, by the file's name."""
+    names = [hub_config.id2label.get(label, "LABEL_") for label in range(count)]
+    if len(hub_config.id2label) == count and not any(x.startswith("LABEL_") for x in names):
         return names
     for mark, known in _FILE_MARKS.items():
         if mark in path.name and len(KNOWN[known]) == count:

@@ -1,4 +1,4 @@
-"""Any checkpoint that mmvis can open, in one form."""
+"""Reads any checkpoint that mmvis can open into one form, whichever project wrote it."""
 
 import re
 from dataclasses import dataclass, field
@@ -21,6 +21,8 @@ _STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 
 @dataclass(frozen=True)
 class Weights:
+    """Holds a checkpoint's tensors under mmvis's names, with all that the file says of them."""
+
     path: Path
     dialect: str
     tensors: Tensors  # under our names, with our order of class rows
@@ -36,19 +38,22 @@ class Weights:
 
     @property
     def class_count(self) -> int:
+        """Counts the classes, without the background. A backbone has none."""
         return len(self.meta.classes) if self.meta else _class_count(self.tensors)
 
     @property
     def is_backbone(self) -> bool:
+        """Tells whether the file holds a backbone alone."""
         return self.geometry is None
 
     @property
     def has_match_head(self) -> bool:
+        """Tells whether the file holds the head that embeds objects for tracking."""
         return any(name.startswith("track_head.") for name in self.tensors)
 
     @property
     def expects_match_head(self) -> bool:
-        """Whether a match head belongs in the file, as it does not in a plain Mask R-CNN."""
+        """Tells whether a match head belongs in the file. A plain Mask R-CNN has none."""
         plain = self.dialect in (dialects.TORCHVISION.name, dialects.MMDETECTION.name)
         # mmdetection 1.x shares the original's names, and only its COCO classes give it away.
         coco = self.dialect == dialects.ORIGINAL.name and self.class_count == len(KNOWN["coco"])
@@ -56,11 +61,12 @@ class Weights:
 
 
 def read_weights(path: Path) -> Weights:
+    """Reads a checkpoint of mmvis or of a project whose dialect is known."""
     return _interpret(read_container(path), path)
 
 
 def read_backbone(path: Path) -> Weights:
-    """For a backbone that no dialect describes: a file has its tensors under its own names."""
+    """Reads weights for a timm backbone or a user's own, whose tensors keep their names."""
     content = read_container(path)
     if native.unpack_meta(content, path):
         return _interpret(content, path)
@@ -108,18 +114,20 @@ def _interpret(content: dict[str, Any], path: Path) -> Weights:
         geometry=geometry,
         classes=_class_names(content, _class_count(tensors)),
         progress=native.Progress(epoch, 0, step) if counted else None,
-        optimizer=_momenta(content, foreign, dialect),
+        optimizer=_sgd_state(content, foreign, dialect),
         style=style[1] if style else None,
     )
 
 
 def _lookup(content: Any, *keys: object) -> Any:
+    """Returns the value at a path of keys in nested dicts, or None."""
     for key in keys:
         content = content.get(key) if isinstance(content, dict) else None
     return content
 
 
 def _tensors(content: dict[str, Any]) -> Tensors:
+    """Returns a file's state dict, wherever the file keeps it, without DataParallel's prefix."""
     inner = (content.get(key) for key in ("state_dict", "model"))
     state = next((value for value in inner if isinstance(value, dict)), content)
     return {
@@ -135,6 +143,7 @@ def _class_count(tensors: Tensors) -> int:
 
 
 def _class_names(content: dict[str, Any], count: int) -> list[str] | None:
+    """Returns the class names that OpenMMLab's files store, or COCO's if there are 80."""
     for keys in (("CLASSES",), ("dataset_meta", "classes"), ("dataset_meta", "CLASSES")):
         names = _lookup(content, "meta", *keys)
         listed = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
@@ -143,8 +152,13 @@ def _class_names(content: dict[str, Any], count: int) -> list[str] | None:
     return KNOWN["coco"] if count == len(KNOWN["coco"]) else None
 
 
-def _momenta(content: dict[str, Any], foreign: Tensors, dialect: Dialect) -> dict[str, Any] | None:
-    """The state of an SGD whose one group lists all parameters, in the state dict's order."""
+def _sgd_state(
+    content: dict[str, Any], foreign: Tensors, dialect: Dialect
+) -> dict[str, Any] | None:
+    """Returns the momenta of a foreign SGD under our names, or None if they cannot be matched.
+
+    They can if its one group lists all parameters, in the state dict's order.
+    """
     groups = _lookup(content, "optimizer", "param_groups")
     keys = _lookup(groups[0], "params") if isinstance(groups, list) and len(groups) == 1 else None
     names = [name for name in foreign if not name.endswith(_STATISTICS)]

@@ -6,10 +6,11 @@ from mmvis.cli.options import print_path
 
 
 def configure(parser: ArgumentParser) -> None:
-    pass
+    """Adds nothing, since `mmvis compile` takes no arguments."""
 
 
 def run(args: Namespace) -> None:
+    """Compiles the kernels, and prints the path of each binary."""
     from mmvis.ops.compiler import compile_all
 
     for path in compile_all():

@@ -10,6 +10,7 @@ from mmvis.cli.options import WEIGHTS, add_flag, print_path
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the arguments of `mmvis export`."""
     parser.add_argument("checkpoint", help=WEIGHTS)
     parser.add_argument("out", type=Path, help="an .onnx, .safetensors or .pth file")
     add_flag(parser, "original", action="store_true", help="use the original's key names")
@@ -18,6 +19,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Writes the file that the name's suffix asks for, and prints its path."""
     options = read_model_options(args)
     if is_onnx(args.out):
         if args.original:

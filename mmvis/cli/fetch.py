@@ -10,6 +10,7 @@ from mmvis.cli.options import add_flag, add_options, print_path, read_config
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the arguments of `mmvis fetch`."""
     parser.add_argument(
         "config",
         nargs="?",
@@ -25,6 +26,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Downloads the weights unless they are cached, and prints their path."""
     from mmvis.checkpoint.sources import fetch
 
     if args.config in MODELS or "://" in args.config:

@@ -20,6 +20,7 @@ from mmvis.cli.options import (
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the arguments of `mmvis finetune`."""
     parser.add_argument(
         "data", type=Path, help="a folder from mmvis convert, or an annotation file"
     )
@@ -81,6 +82,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Fits a config to the labels, and either saves it or trains and prints the scores."""
     options = read_options(args, "work_dir", "load_from", "seed")
     start_ranks(args)
     with uncollected():

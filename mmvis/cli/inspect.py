@@ -6,6 +6,7 @@ from mmvis.cli.options import WEIGHTS, add_flag, add_options, add_trust, read_op
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the arguments of `mmvis inspect`."""
     parser.add_argument("checkpoint", help=WEIGHTS)
     add_flag(
         parser,
@@ -17,6 +18,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Prints the report on a checkpoint."""
     from mmvis.checkpoint.summary import summarise
 
     print(summarise(args.checkpoint, args.config, read_options(args), args.trust_code))

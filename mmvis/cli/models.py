@@ -6,8 +6,9 @@ from mmvis.checkpoint.published import catalogue
 
 
 def configure(parser: ArgumentParser) -> None:
-    """It takes no arguments."""
+    """Adds nothing, since `mmvis models` takes no arguments."""
 
 
 def run(args: Namespace) -> None:
+    """Prints the table of published models."""
     print(catalogue())

@@ -9,10 +9,11 @@ from mmvis.cli.options import add_flag, add_run, count, read_run
 from mmvis.cluster.sites import Request, load_site, make_request
 from mmvis.distributed.deadline import parse_duration
 
-_OF_THE_JOBS = {"site", "group", "resource", "nodes", "time", "jobs", "dry_run", "track"}
+_JOB_FLAGS = {"site", "group", "resource", "nodes", "time", "jobs", "dry_run", "track"}
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the arguments of `mmvis submit`."""
     add_run(parser, needs_config=False)
     add_flag(
         parser,
@@ -55,6 +56,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Queues the jobs and prints the scheduler's answer or, for a dry run, the script."""
     if (args.config is None) == (args.track is None):
         args.parser.error("give either a config, or --track with the arguments of mmvis track")
     if ":" not in args.time:
@@ -74,7 +76,7 @@ def _submit_training(args: Namespace, request: Request) -> str:
 
 def _submit_tracking(args: Namespace, request: Request) -> str:
     plain = vars(args.parser.parse_args(["--site", "any"]))
-    if any(getattr(args, name) != plain[name] for name in plain.keys() - _OF_THE_JOBS):
+    if any(getattr(args, name) != plain[name] for name in plain.keys() - _JOB_FLAGS):
         args.parser.error("flags for training do not apply to --track, and its own come after it")
     parser = ArgumentParser(prog="mmvis submit --site S --track", allow_abbrev=False)
     track.configure(parser)

@@ -1,1 +1,1 @@
-"""Batch systems: sites, job scripts, submission, and checking a node."""
+"""Writes and queues jobs for batch schedulers, and checks that a node can train."""

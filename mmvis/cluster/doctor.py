@@ -28,7 +28,7 @@ _HALF_PRECISION_ERROR = 0.05  # of a tensor's norm; bf16 stays under 0.01
 
 
 def examine(backend: str, show: Callable[[str], None]) -> None:
-    """Show each node's report on rank 0, and raise if any fault would stop a run."""
+    """Shows each node's report on rank 0, and raises if any fault would stop a run."""
     machine = survey()
     with join(backend, Path()) as world:
         faults = diagnose(machine, max(world.size, len(machine.gpus)))
@@ -56,7 +56,7 @@ def examine(backend: str, show: Callable[[str], None]) -> None:
             show("\n\n".join(reports))
         with world.barrier():
             if any(fault.fatal for fault in faults):
-                raise MmvisError("This machine cannot train until the faults above are mended.")
+                raise MmvisError("This machine cannot train until the faults above are fixed.")
 
 
 def _describe(machine: Machine) -> dict[str, str]:
@@ -172,6 +172,7 @@ def _paste_agrees(compute: Compute) -> bool:
 
 
 def _sums(world: World, compute: Compute) -> bool:
+    """Tells whether an all-reduce over the ranks gives the right sum."""
     values = torch.full((2**20,), world.rank + 1.0, device=compute.device)
     world.sum(values)
     return bool((values == world.size * (world.size + 1) / 2).all())

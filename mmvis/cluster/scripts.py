@@ -1,4 +1,4 @@
-"""The text of job scripts. Whatever comes from the user is quoted for the shell."""
+"""Writes the text of job scripts. Whatever comes from the user is quoted for the shell."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _SECONDS_TO_TEST = 900
 
 
 def train_script(request: Request, folder: Path, validate: bool, stage: bool) -> str:
-    """A job that queues its own successor."""
+    """Returns a training job that queues its own successor, and tests once training ends."""
     return f"""{_preamble(request, folder)}
 {_follow_up(request)}
 {_training(request, validate, stage)}
@@ -38,10 +38,12 @@ fi
 
 
 def chained_script(request: Request, folder: Path, validate: bool, stage: bool) -> str:
-    """One of several jobs that are queued ahead. The one that ends the run tells the others."""
+    """Returns a training job of which several are queued at once, each after the last.
+
+    The one that ends the run leaves a file that tells the others to exit.
+    """
     return f"""{_preamble(request, folder)}
-over="$job/.over-{uuid.uuid4().hex[:8]}"
-[[ -e $over ]] && exit
+{_exit_if_over()}
 {_training(request, validate, stage)}
 if [[ ! $ended ]]; then
     ((status == {Unfinished.status})) && exit $status  # saved after some progress
@@ -57,12 +59,14 @@ exit $status
 
 
 def track_script(request: Request, folder: Path, words: Sequence[str], chained: bool) -> str:
-    """With `words` for mmvis track. It queues its successor, unless all are `chained` ahead."""
-    tracking = _until_the_limit(request, " ".join(["track", *map(_quote, words)]))
+    """Returns a job that runs `mmvis track` with these `words` as its arguments.
+
+    It queues its own successor, unless all the jobs are `chained` from the start.
+    """
+    tracking = _time_limited(request, " ".join(["track", *map(_quote, words)]))
     if chained:
         return f"""{_preamble(request, folder)}
-over="$job/.over-{uuid.uuid4().hex[:8]}"
-[[ -e $over ]] && exit
+{_exit_if_over()}
 {tracking}
 [[ ! $ended ]] && ((status == {Unfinished.status})) || touch "$over"
 exit $status
@@ -79,15 +83,26 @@ fi
 
 
 def test_script(request: Request, folder: Path) -> str:
+    """Returns a job that tests the run's last checkpoint."""
     return f'{_preamble(request, folder)}\nmmvis test "$job/{CONFIG}" "$job/../latest.pth"\n'
 
 
 def _training(request: Request, validate: bool, stage: bool) -> str:
-    flags = " --validate" * validate + f' --stage_dir "{request.site.scratch}"' * stage
-    return _until_the_limit(request, f'train "$job/{CONFIG}"{flags}')
+    command = f'train "$job/{CONFIG}"'
+    if validate:
+        command += " --validate"
+    if stage:
+        command += f' --stage_dir "{request.site.scratch}"'
+    return _time_limited(request, command)
+
+
+def _exit_if_over() -> str:
+    """Returns the lines that end a chained job at once if an earlier one has ended the run."""
+    return f'over="$job/.over-{uuid.uuid4().hex[:8]}"\n[[ -e $over ]] && exit'
 
 
 def _follow_up(request: Request) -> str:
+    """Returns a shell function that queues a script to start after this job."""
     return f"""follow_up() {{
     cd "$job" && {request.fill(request.site.follow_up)} "$1" && return
     echo "This node cannot queue the next job. Run mmvis submit again, with --jobs N." >&2
@@ -95,7 +110,8 @@ def _follow_up(request: Request) -> str:
 }}"""
 
 
-def _until_the_limit(request: Request, command: str) -> str:
+def _time_limited(request: Request, command: str) -> str:
+    """Returns the lines that run an mmvis command until the wall time, and set $status."""
     return f"""limit={request.seconds}
 trap : USR1                 # a warning: the command saves, and goes on in the next job
 trap 'ended=1' TERM USR2    # a cancelled job has no successor
@@ -106,6 +122,7 @@ status=$?
 
 
 def _preamble(request: Request, folder: Path) -> str:
+    """Returns the directives and the setup that every script starts with."""
     site = request.site
     directives = [line for line in site.directives if request.group or "{group}" not in line]
     variables = _variables()

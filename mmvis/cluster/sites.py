@@ -1,4 +1,4 @@
-"""Site files, which say how one cluster takes jobs. configs/sites/ has the shipped ones."""
+"""Reads site files, which say how one cluster takes jobs. configs/sites/ has the shipped ones."""
 
 import re
 import tomllib
@@ -16,6 +16,8 @@ from mmvis.distributed.deadline import format_duration
 
 
 class Resource(msgspec.Struct, forbid_unknown_fields=True):
+    """Describes one type of node that a site offers."""
+
     gpus: Count  # on each node
     max_nodes: Count | None = None
     max_hours: Count | None = None
@@ -23,7 +25,7 @@ class Resource(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Site(msgspec.Struct, forbid_unknown_fields=True):
-    """Texts may hold {group}, {resource}, {nodes}, {gpus}, {ranks} and {time}."""
+    """Holds a site file, whose texts may have the placeholders that `Request.fill` replaces."""
 
     directives: list[str]
     submit: str
@@ -38,7 +40,7 @@ class Site(msgspec.Struct, forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class Request:
-    """What a job asks of a site."""
+    """Holds what a job asks of a site."""
 
     site: Site
     group: str | None
@@ -48,14 +50,16 @@ class Request:
 
     @property
     def gpus(self) -> int:
+        """Returns the number of GPUs on each node."""
         return self.site.resources[self.resource].gpus
 
     @property
     def ranks(self) -> int:
+        """Returns the number of GPUs on all nodes, each of which gets a rank."""
         return self.nodes * self.gpus
 
     def fill(self, text: str) -> str:
-        """Put the values in. Other braces, such as the shell's, stay as they are."""
+        """Puts this request's values into a site's text, and leaves the shell's braces alone."""
         values = {
             name: getattr(self, name) for name in ("group", "resource", "nodes", "gpus", "ranks")
         }
@@ -64,7 +68,7 @@ class Request:
 
 
 def load_site(name: str) -> Site:
-    """A site file by its path, or a shipped one by its name."""
+    """Reads a site file by its path, or a shipped one by its name."""
     shipped = {path.stem: path for path in (CONFIGS / "sites").glob("*.toml")}
     path = Path(name) if Path(name).is_file() else shipped.get(name)
     if path is None:
@@ -78,6 +82,7 @@ def load_site(name: str) -> Site:
 def make_request(
     site: Site, group: str | None, resource: str | None, nodes: int, seconds: int
 ) -> Request:
+    """Returns a request, or refuses one that the site would not take."""
     resource = resource or next(iter(site.resources))
     if resource not in site.resources:
         raise MmvisError(

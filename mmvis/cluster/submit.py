@@ -39,9 +39,10 @@ def submit(
     dry_run: bool,
     jobs: int | None = None,
 ) -> str:
-    """Return what the scheduler said or, for a dry run, the script. A dry run writes nothing.
+    """Checks a run and queues it. Returns the scheduler's answer or, for a dry run, the script.
 
-    With `jobs`, that many are queued now, each after the last. Otherwise each queues the next.
+    With `jobs`, that many are queued now, each after the last. Otherwise each queues the next. A
+    dry run writes nothing.
     """
     if stage and not request.site.scratch:
         raise MmvisError("This site's file names no local disk. Set its scratch, or drop --stage.")
@@ -64,6 +65,7 @@ def submit(
 
 
 def check_request(request: Request, jobs: int | None, dry_run: bool) -> None:
+    """Refuses jobs that the site cannot chain, or whose GPUs this torch has no code for."""
     if jobs and not _JOB_ID.search(request.site.follow_up):
         raise MmvisError(
             "This site's follow_up does not name the job to wait for, as $PBS_JOBID does. Add "
@@ -73,6 +75,7 @@ def check_request(request: Request, jobs: int | None, dry_run: bool) -> None:
 
 
 def queue_jobs(request: Request, folder: Path, script: str, jobs: int | None) -> str:
+    """Queues a script once, or `jobs` times in a chain, and returns the scheduler's answers."""
     answers = [_queue(request.fill(request.site.submit), folder, script)]
     while len(answers) < (jobs or 1):
         command = _JOB_ID.sub(_job_id(answers[-1]), request.fill(request.site.follow_up))
@@ -102,7 +105,7 @@ def _write_job(folder: Path, config: Config, train_script: str, test_script: str
 
 
 def _queue(submitter: str, folder: Path, script: str, earlier: Sequence[str] = ()) -> str:
-    """The scheduler's answer. `earlier` are its answers for the jobs before this one."""
+    """Queues a script and returns the scheduler's answer. `earlier` are its answers so far."""
     command = [*shlex.split(submitter), script]
     try:
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
@@ -121,7 +124,10 @@ def _queue(submitter: str, folder: Path, script: str, earlier: Sequence[str] = (
 
 
 def _job_id(answer: str) -> str:
-    """As in `12.pbs1`, `Submitted batch job 12` or `Your job 12 ("mmvis") has been submitted`."""
+    """Returns the id in a scheduler's answer.
+
+    That reads `12.pbs1`, `Submitted batch job 12` or `Your job 12 ("mmvis") has been submitted`.
+    """
     if found := re.findall(r"(?:^|job )(\d[\w.-]*)(?=$| \(| on cluster|;)", answer, re.M):
         return str(found[-1])
     raise MmvisError(
@@ -133,7 +139,7 @@ def _job_id(answer: str) -> str:
 def _check_run(
     config: Config, work_dir: WorkDir, request: Request, validate: bool, restart: bool
 ) -> Config:
-    """Do all that the job will do before its first step, downloads included."""
+    """Does all that the job will do before its first step, and returns its config with a seed."""
     earlier = work_dir.path / "job" / scripts.CONFIG
     if earlier.exists() and not restart and not work_dir.checkpoints():
         config = _as_submitted(config, earlier)
@@ -144,7 +150,10 @@ def _check_run(
 
 
 def _as_submitted(config: Config, path: Path) -> Config:
-    """A job that has saved nothing may still be queued, and must not get another run's config."""
+    """Returns the config with the seed of an earlier submission, or refuses other settings.
+
+    A job that has saved nothing may still be queued, and must not get another run's config.
+    """
     submitted = load_config(path)
     config = replace(config, seed=submitted.seed) if config.seed is None else config
     if changed := changes_to_result(msgspec.to_builtins(submitted), config):

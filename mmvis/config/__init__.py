@@ -1,4 +1,4 @@
-"""Config files: run one, apply overrides, and check the result into typed settings."""
+"""Loads config files: runs one, applies overrides, and checks the result into typed settings."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -29,9 +29,14 @@ FAMILY_CONFIGS = {RCNN: DEFAULT_CONFIG, QUERY: "videomt_small_youtubevis2019"}
 
 
 def load_config(source: str | Path, options: Mapping[str, object] | None = None) -> Config:
-    """The settings of a config file, or of a shipped config by name.
+    """Reads a config and checks it.
 
-    `options` overrides values by dotted key, as in `{"optimizer.lr": 0.01}`.
+    Args:
+        source: a .py or .json file, or the name of a shipped config.
+        options: values that override the file's, by dotted key, as in `{"optimizer.lr": 0.01}`.
+
+    Returns:
+        The settings, with an attribute for each key, as in `config.optimizer.lr`.
     """
     if not isinstance(source, str | PathLike):
         raise MmvisError(f"Give a config as a file or a name, not as a {type(source).__name__}.")
@@ -42,18 +47,19 @@ def load_config(source: str | Path, options: Mapping[str, object] | None = None)
 
 
 def stated_family(source: str | Path) -> str:
-    """A config's model.type. Its other keys may still wait for options."""
+    """Returns a config's model.type, without checking its other keys."""
     path = find_config(source)
     return checked_family(read_values(path), str(path))
 
 
 def stated_keys(source: str | Path) -> set[str]:
-    """The dotted keys that a config sets, rather than inherits from the default config."""
+    """Returns the dotted keys that a config sets, rather than inherits from the default config."""
     values = read_values(find_config(source), without=(CONFIGS / f"{DEFAULT_CONFIG}.py").resolve())
     return {MOVED.get(key, key) for key, _ in leaves(values)}
 
 
 def with_options(values: Values, options: Mapping[str, object], origin: object) -> Config:
+    """Checks plain values, changed by `options`, into a config. Messages name their `origin`."""
     values = update({}, values)
     for key, value in options.items():
         values = override(values, key, value)

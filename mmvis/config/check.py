@@ -1,4 +1,4 @@
-"""From plain values to typed settings, refusing whatever would not take effect as written."""
+"""Checks a config's plain values, and refuses whatever would not take effect as written."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mmvis.base.errors import MmvisError, counted, suggestion
 from mmvis.config.convert import convert, fields_of
 from mmvis.config.loader import SHARED_NAMES
-from mmvis.config.original import family_of, misfits, translate
+from mmvis.config.original import family_of, repeated_key_faults, translate
 from mmvis.config.rcnn import ResNetConfig
 from mmvis.config.schema import FAMILIES, Config, QueryConfig, RcnnConfig, SplitConfig
 from mmvis.config.sections import Values, leaves
@@ -15,6 +15,7 @@ _PART_TYPE = re.compile(r"(model\.(extra_heads\.)?\w+|test_cfg\.tracker|optimize
 
 
 def checked_family(values: Values, where: str) -> str:
+    """Returns the values' model.type, or refuses one that mmvis does not have."""
     if (family := str(family_of(values))) not in FAMILIES:
         advice = suggestion(family, FAMILIES)
         raise MmvisError(f"{where}: model.type = {family!r} is not supported. {advice}")
@@ -22,9 +23,12 @@ def checked_family(values: Values, where: str) -> str:
 
 
 def check(values: Values, where: str) -> Config:
-    """All faults come in one message. This imports nothing that the values name."""
+    """Returns the values as typed settings, or reports all their faults in one message.
+
+    This imports nothing that the values name.
+    """
     family = checked_family(values, where)
-    for key, value in leaves(values):  # All that would follow from this slip would mislead.
+    for key, value in leaves(values):  # A dot for the colon would cause many misleading faults.
         module, dot, name = str(value).rpartition(".")
         if _PART_TYPE.fullmatch(key) and dot and ":" not in name:
             raise MmvisError(f"{where}: {key} = {value!r} needs a colon. Write {module}:{name}.")
@@ -34,12 +38,13 @@ def check(values: Values, where: str) -> Config:
     faults += [f"unknown key {k}. {suggestion(k, names)}" for k in settings if k not in names]
     settings = {key: value for key, value in settings.items() if key in fields_of(Config)}
     config = convert(settings, FAMILIES[family], "", faults.append)
-    if faults := faults or [*misfits(repeated, config), *_faults(config)]:
+    if faults := faults or [*repeated_key_faults(repeated, config), *_faults(config)]:
         raise MmvisError(f"{where}:" + ("\n  " if faults[1:] else " ") + "\n  ".join(faults))
     return config
 
 
 def _faults(config: Config) -> Iterator[str]:
+    """Yields the faults that lie between keys, which no single key's type can express."""
     for name in ("train", "val", "test"):
         yield from _split_faults(f"data.{name}", getattr(config.data, name))
     if isinstance(config, RcnnConfig):

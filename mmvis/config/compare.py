@@ -1,4 +1,4 @@
-"""Differences between the config stored with a run and the one at hand."""
+"""Compares the config that a run stored with the one at hand."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from mmvis.config.sections import leaves
 
 
 def differences(stored: dict[str, Any], config: Config) -> dict[str, str]:
-    """For each dotted key whose value differs, a line that shows both values."""
+    """Returns, for each dotted key whose value differs, a line that shows both values."""
     checked = check(stored, "The config stored in the checkpoint")
     before, after = (dict(leaves(msgspec.to_builtins(each))) for each in (checked, config))
     return {
@@ -21,6 +21,6 @@ def differences(stored: dict[str, Any], config: Config) -> dict[str, str]:
 
 
 def inference_only(config: Config) -> tuple[str, ...]:
-    """How the keys of test_cfg begin that have no bearing on training."""
+    """Returns the prefixes of the keys in test_cfg that have no bearing on training."""
     borrows_proposals = isinstance(config, RcnnConfig) and not config.train_cfg.rpn_proposal
     return ("test_cfg.rcnn.", "test_cfg.tracker.") if borrows_proposals else ("test_cfg.",)

@@ -1,4 +1,4 @@
-"""From plain values to typed sections, with every fault named in a config file's terms."""
+"""Converts plain values to typed sections, and words each fault in a config file's terms."""
 
 from collections.abc import Callable
 from functools import cache
@@ -16,7 +16,10 @@ _OWN_CLASS = "A class of your own is named as package.module:Class."
 
 
 def convert(value: object, hint: Any, key: str, report: Report) -> Any:
-    """`value` as the type `hint`. The result is of no use if anything was reported."""
+    """Returns the value at a `key` as the type `hint`, and reports each fault.
+
+    The result is of no use if anything was reported.
+    """
     members = get_args(hint) if isinstance(hint, UnionType) else (hint,)
     if value is None and NoneType in members:
         return None
@@ -39,16 +42,18 @@ def convert(value: object, hint: Any, key: str, report: Report) -> Any:
 
 
 def is_section(hint: object) -> bool:
+    """Tells whether a type hint is a section of a config."""
     return isinstance(hint, type) and issubclass(hint, Section)
 
 
 @cache
 def fields_of(kind: type[Section]) -> dict[str, msgspec.structs.FieldInfo]:
+    """Returns a section's fields by name."""
     return {field.name: field for field in msgspec.structs.fields(kind)}
 
 
 def _choose(kinds: list[Any], values: Values, key: str, report: Report) -> Any:
-    """Of the sections that may stand at a key, the one that `type` names, or else the first."""
+    """Returns the kind of section that the values' `type` names, or else the first of `kinds`."""
     plugin = next((kind for kind in kinds if issubclass(kind, Plugin)), None)
     if plugin and names_plugin(values):
         return plugin
@@ -88,7 +93,7 @@ def _section(values: Values, kind: type[Section], prefix: str, report: Report) -
 
 
 def _storable(value: object, key: str, report: Report) -> Any:
-    """As it will come back from a checkpoint."""
+    """Returns a value as it will come back from a checkpoint, or reports that it cannot."""
     try:
         return msgspec.json.decode(msgspec.json.encode(value))
     except TypeError:
@@ -96,6 +101,7 @@ def _storable(value: object, key: str, report: Report) -> Any:
 
 
 def _explain(message: str, value: object, hint: Any) -> str:
+    """Rewords an error of msgspec, which speaks of JSON, for a config in Python."""
     literals = [part for part in (hint, *get_args(hint)) if get_origin(part) is Literal]
     if literals and message.startswith("Invalid enum value"):
         return f"is not supported. {suggestion(str(value), map(str, get_args(literals[0])))}"

@@ -1,4 +1,4 @@
-"""The pixel conventions that a set of weights was trained under.
+"""Defines the pixel conventions that a set of weights was trained under.
 
 Boxes are continuous (x1, y1, x2, y2) everywhere in mmvis. The projects that publish Mask R-CNN
 weights differ in the few numbers and switches below, and their weights lose accuracy under any
@@ -16,6 +16,8 @@ GeometryName = Literal["original", "mmdetection", "mmtracking", "torchvision"]
 class Geometry(
     msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
 ):
+    """Holds one project's conventions for boxes, anchors, RoIAlign and masks."""
+
     # x2 and y2 are scaled and clipped as the index of a box's last pixel, by one factor for both
     # axes. Otherwise they are plain coordinates, and each axis has its own factor.
     inclusive: bool
@@ -42,6 +44,7 @@ class Geometry(
 
     @property
     def name(self) -> str:
+        """Returns the name of the preset that this equals but for `bn_eps`, or "custom"."""
         named = [*PRESETS.items(), ("videomt", VIDEOMT)]
         same = (k for k, preset in named if replace(preset, bn_eps=self.bn_eps) == self)
         return next(same, "custom")

@@ -1,4 +1,4 @@
-"""From a config file and overrides to plain nested dicts."""
+"""Reads a config file, its bases and its overrides into plain nested dicts."""
 
 import ast
 import traceback
@@ -20,7 +20,7 @@ SHARED_NAMES = ("data_root", "dataset_type", "img_norm_cfg")
 
 
 def find_config(source: str | Path, beside: Path = Path()) -> Path:
-    """The file at `source`, or else the shipped config of that name."""
+    """Returns the file at `source`, or else the shipped config of that name."""
     path = beside / source
     if path.is_file():
         return path
@@ -37,7 +37,10 @@ def find_config(source: str | Path, beside: Path = Path()) -> Path:
 
 
 def read_values(path: Path, children: tuple[Path, ...] = (), without: Path | None = None) -> Values:
-    """A file's values, laid over those of the files that its `_base_` names, but for `without`."""
+    """Returns a file's values, merged over those of the files that its `_base_` names.
+
+    `children` are the files that inherit from it. The base `without` is skipped.
+    """
     if path.resolve() in children:
         raise MmvisError(f"{path} inherits from itself. Break the cycle of _base_ files.")
     if path.suffix.lower() == ".json":
@@ -62,7 +65,10 @@ def read_values(path: Path, children: tuple[Path, ...] = (), without: Path | Non
 
 
 def parse_option(text: str) -> tuple[str, object]:
-    """Split `a.b=1`. The value is a Python literal, true, false or none, or else plain text."""
+    """Splits `a.b=1` into its key and value.
+
+    The value is a Python literal, true, false or none, or else plain text.
+    """
     key, equals, value = text.partition("=")
     if not equals or not key:
         raise MmvisError(f"Cannot read the option {text!r}. Write KEY=VALUE, with no spaces.")
@@ -89,6 +95,7 @@ def override(values: Values, key: str, value: object) -> Values:
 
 
 def _run(path: Path) -> Values:
+    """Runs a config in Python, and returns the settings that it defines."""
     source = read_utf8(path)
     names: Values = {"__file__": str(path)}
     try:
@@ -116,6 +123,7 @@ def _run(path: Path) -> Values:
 
 
 def update(values: Values, changes: Values) -> Values:
+    """Returns the values with `changes` merged in. A shared name also changes the splits."""
     changes = plain(changes)
     if "img_norm_cfg" in changes:  # A stored config has it only where it is used.
         with suppress(KeyError, TypeError):
@@ -129,7 +137,7 @@ def update(values: Values, changes: Values) -> Values:
 
 
 def _follow(split: object, old: Values, new: Values) -> object:
-    """A split's settings, after the shared names changed from `old` to `new`."""
+    """Returns a split's settings after the shared names have changed from `old` to `new`."""
     if not isinstance(split, dict):
         return split
     split = dict(split)
@@ -151,7 +159,7 @@ def _follow(split: object, old: Values, new: Values) -> object:
 
 
 def _merge(base: Values, changes: Values) -> Values:
-    """Dicts merge key by key, unless the new one says `_delete_=True`; other values replace."""
+    """Merges dicts key by key, unless the new one says `_delete_=True`. Other values replace."""
     merged = dict(base)
     for key, value in changes.items():
         if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Keys of the original's config files that the typed settings do not hold, or hold elsewhere.
+"""Handles the keys of the original's configs that the typed settings lack, or hold elsewhere.
 
 Configs and checkpoints have them, so each is checked when it is loaded, and then dropped or moved.
 """
@@ -94,11 +94,12 @@ _LATER_KEYS = (
 
 
 def family_of(values: Values) -> Any:
-    """model.type, which the original's configs need not state."""
+    """Returns model.type, which the original's configs need not state."""
     return RCNN if (family := _get(values, "model.type")) is _ABSENT else family
 
 
 def refuse_later_spelling(values: Values, where: object) -> None:
+    """Refuses a config of mmdetection 2 or 3 or of mmtracking, and says what to do instead."""
     if found := [key for key in _LATER_KEYS if _get(values, key) is not _ABSENT]:
         raise MmvisError(
             f"{where} is a config of mmdetection 2 or 3, or of mmtracking (it has {found[0]}), and "
@@ -109,9 +110,10 @@ def refuse_later_spelling(values: Values, where: object) -> None:
 
 
 def keep_original_places(before: Values, merged: Values) -> None:
-    """While files and options merge, a key with two spellings stands where the original has it.
+    """Moves each key of `merged` that has two spellings to where the original has it.
 
-    So the later of the two spellings wins, and `_delete_` clears what it always has.
+    So while files and options merge, the later of the two spellings wins, and `_delete_` clears the
+    same keys as in the original.
     """
     if family_of(merged) != RCNN:
         return
@@ -126,7 +128,7 @@ def keep_original_places(before: Values, merged: Values) -> None:
 
 
 def translate(values: Values, report: Report) -> tuple[Values, Values]:
-    """The values under the schema's keys alone, and those of the REPEATED keys."""
+    """Returns the values under the schema's keys alone, and apart from them the REPEATED keys."""
     values = plain(values)
     for key in ("dataset_type", *(f"{split}.type" for split in _SPLITS)):
         if (value := _get(values, key)) not in (_ABSENT, *_DATASETS):
@@ -150,7 +152,8 @@ def translate(values: Values, report: Report) -> tuple[Values, Values]:
     return values, {key: value for key, value in repeated.items() if value not in (None, _ABSENT)}
 
 
-def misfits(repeated: Values, config: Config) -> Iterator[str]:
+def repeated_key_faults(repeated: Values, config: Config) -> Iterator[str]:
+    """Yields a fault for each REPEATED key that contradicts the key that it repeats."""
     for key, value in repeated.items():
         with suppress(AttributeError):  # A user's part has no such setting to compare with.
             expected = plain(msgspec.to_builtins(attrgetter(REPEATED[key])(config)))
@@ -160,7 +163,7 @@ def misfits(repeated: Values, config: Config) -> Iterator[str]:
 
 
 def _is_option(values: Values, key: str) -> bool:
-    """Whether a key lies within a part that is not the original's, and so is that part's own."""
+    """Tells whether a key lies within a user's or timm's part, and so is an option of that part."""
     part = _get(values, ".".join(key.split(".")[:2]))
     return names_plugin(part) or _get(part, "type") == "timm"
 
@@ -171,6 +174,7 @@ def _require(values: Values, key: str, supported: object, report: Report) -> Non
 
 
 def _move_losses(values: Values, report: Report) -> None:
+    """Turns the loss sections of later mmdetection 1 configs into train_cfg.loss_weights."""
     _put(values, "train_cfg.rpn.smoothl1_beta", _pop(values, "model.rpn_head.loss_bbox.beta"))
     for place, (name, definition) in _LOSSES.items():
         key, weight_key = f"model.{place}", f"train_cfg.loss_weights.{name}"
@@ -184,7 +188,7 @@ def _move_losses(values: Values, report: Report) -> None:
 
 
 def _fill_test_splits(values: Values) -> None:
-    """Of data.val and data.test, one serves for the other. Without either there are no videos."""
+    """Lets data.val and data.test stand in for each other. Without either, both are empty."""
     scale = _get(values, "data.train.img_scale")
     if not isinstance(scale, list) or not scale:
         return

@@ -15,7 +15,7 @@ from mmvis.config.sections import Plugin
 
 
 def build_plugin(part: Plugin, key: str, needs: tuple[str, ...], **context: object) -> Any:
-    """The part at a config's `key`, which must have the members that mmvis `needs` of it.
+    """Builds the part at a config's `key`, and checks that it has the members that mmvis `needs`.
 
     Its constructor gets the part's options, and whichever names of `context` it asks for.
     """
@@ -30,7 +30,7 @@ def build_plugin(part: Plugin, key: str, needs: tuple[str, ...], **context: obje
 
 
 def import_class(name: str, key: str) -> Any:
-    """From an installed package, or else from the current folder."""
+    """Imports package.module:Class from an installed package, or else from the current folder."""
     module_name, _, class_name = name.partition(":")
     if not all(word.isidentifier() for word in (*module_name.split("."), class_name)):
         raise MmvisError(f"{key}.type = {name!r} is not valid. Write package.module:Class.")
@@ -50,7 +50,7 @@ def import_class(name: str, key: str) -> Any:
 def checked_arguments(
     kind: type, options: Mapping[str, object], key: str, context: Mapping[str, object]
 ) -> dict[str, Any]:
-    """The keywords for a constructor, checked against its signature. All faults come at once."""
+    """Returns the keywords for a constructor, or reports at once all that misfit its signature."""
     parameters, takes_any = _parameters(kind)
     arguments = {name: value for name, value in context.items() if name in parameters}
     free = [name for name in parameters if name not in context]
@@ -78,7 +78,7 @@ def checked_arguments(
 
 
 def _parameters(kind: type) -> tuple[dict[str, inspect.Parameter], bool]:
-    """A constructor's named parameters, and whether it takes any other.
+    """Returns a constructor's named parameters, and whether it takes any other.
 
     One that takes **keywords is assumed to hand them on to its base class, if that names any.
     """
@@ -104,6 +104,7 @@ def _hints(function: object) -> dict[str, Any]:
 
 
 def _absent(module: str, name: str) -> str:
+    """Explains that a module is missing: the part's own, or one that it imports."""
     if not name.startswith((f"{module}.", f"{module}:")):
         return f"its module imports {module}, which is not installed. Install that."
     package, dot, last = module.rpartition(".")

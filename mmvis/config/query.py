@@ -1,4 +1,4 @@
-"""The settings of VidEoMT, the query model."""
+"""Defines the settings of VidEoMT, the query model."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -12,6 +12,8 @@ MOST_QUERIES = 1024  # as in csrc/assign.cu
 
 
 class VitConfig(Section):
+    """Sets the size of the vision transformer."""
+
     width: Annotated[int, Meta(ge=HEAD_WIDTH, le=1536, multiple_of=HEAD_WIDTH)]
     depth: Count
     registers: Natural = 4
@@ -19,6 +21,8 @@ class VitConfig(Section):
 
 
 class QueryModelConfig(Section):
+    """Describes VidEoMT's network."""
+
     type: Literal["VidEoMT"]
     backbone: VitConfig
     queries: Annotated[int, Meta(ge=1, le=MOST_QUERIES)]
@@ -29,6 +33,8 @@ class QueryModelConfig(Section):
 
 
 class QueryTrainConfig(Section):
+    """Sets how queries are matched to objects, and how the losses are computed."""
+
     matching: Literal["first_frame", "clip"] = "first_frame"
     auxiliary: bool = True
     points: Annotated[int, Meta(ge=4)] = 12544
@@ -36,11 +42,15 @@ class QueryTrainConfig(Section):
 
 
 class SelectionConfig(Section):
+    """Sets which of a frame's queries are kept as detections."""
+
     score_thr: Fraction = 0.0
     max_per_img: Count = 20
     max_covered: Fraction = 1.0
 
 
 class QueryInferenceConfig(Section):
+    """Sets how VidEoMT detects and tracks."""
+
     detection: SelectionConfig = field(default_factory=SelectionConfig)
     tracker: SlotTrackerConfig | TrackerPlugin = field(default_factory=SlotTrackerConfig)

@@ -1,4 +1,4 @@
-"""The settings of MaskTrack R-CNN. Names and nesting are those of the original's config files."""
+"""Defines the settings of MaskTrack R-CNN, named and nested as in the original's config files."""
 
 from typing import Annotated, Literal
 
@@ -24,11 +24,15 @@ Stds = tuple[Positive, Positive, Positive, Positive]
 
 
 class NormConfig(Section):
+    """Sets whether the backbone's batch norms train, and their eps."""
+
     frozen: bool = False
     eps: NonNegative | None = None
 
 
 class ResNetConfig(Section):
+    """Describes a ResNet or ResNeXt backbone."""
+
     depth: Literal[18, 34, 50, 101, 152]
     type: Literal["ResNet", "ResNeXt"] = "ResNet"
     frozen_stages: Literal[-1, 0, 1, 2, 3, 4] = -1
@@ -41,20 +45,27 @@ class ResNetConfig(Section):
 
     @property
     def out_channels(self) -> tuple[int, ...]:
+        """Returns the number of channels of each of the four stages."""
         expansion = 4 if self.depth >= 50 else 1
         return tuple(self.base_channels * expansion * 2**stage for stage in range(4))
 
 
 class TimmConfig(OpenSection, kw_only=True):
+    """Names a timm model as the backbone, with the options for `timm.create_model`."""
+
     type: Literal["timm"]
     name: str
 
 
 class NeckConfig(Section):
+    """Sets the width of the feature pyramid."""
+
     out_channels: Annotated[int, Meta(ge=8, multiple_of=8)]
 
 
 class RpnHeadConfig(Section):
+    """Describes the region proposal network and its anchors."""
+
     feat_channels: Count
     anchor_scales: Annotated[tuple[Positive, ...], Meta(min_length=1)]
     anchor_ratios: Annotated[tuple[Positive, ...], Meta(min_length=1)]
@@ -63,16 +74,22 @@ class RpnHeadConfig(Section):
 
 
 class RoiLayerConfig(Section):
+    """Sets RoIAlign's bins along each side, and its samples in each bin."""
+
     out_size: Annotated[int, Meta(ge=1, le=32)]
     sample_num: Natural = 0
 
 
 class RoiExtractorConfig(Section):
+    """Sets how regions are pooled, and from which level of the pyramid."""
+
     roi_layer: RoiLayerConfig
     finest_scale: Positive = 56.0
 
 
 class BoxHeadConfig(Section):
+    """Describes the head that classifies proposals and refines their boxes."""
+
     num_fcs: Count
     fc_out_channels: Count
     target_means: Means = (0.0, 0.0, 0.0, 0.0)
@@ -80,16 +97,22 @@ class BoxHeadConfig(Section):
 
 
 class TrackHeadConfig(Section):
+    """Describes the match head, which embeds objects for tracking."""
+
     num_fcs: Count
     fc_out_channels: Count
 
 
 class MaskHeadConfig(Section):
+    """Describes the head that predicts masks."""
+
     num_convs: Count
     conv_out_channels: Count
 
 
 class ModelConfig(Section):
+    """Describes MaskTrack R-CNN's network, part by part."""
+
     backbone: ResNetConfig | TimmConfig | Plugin
     neck: NeckConfig | Plugin
     rpn_head: RpnHeadConfig | Plugin
@@ -106,6 +129,7 @@ class ModelConfig(Section):
 
     @property
     def mask_size(self) -> int:
+        """Returns the side of a predicted mask, in cells."""
         return 2 * self.mask_roi_extractor.roi_layer.out_size
 
 
@@ -113,26 +137,35 @@ class ModelConfig(Section):
 
 
 class AssignerConfig(Section):
+    """Sets the IoUs at which a box counts as an object or as background."""
+
     pos_iou_thr: Fraction
     neg_iou_thr: Fraction
     min_pos_iou: Fraction = 0.0
 
 
 class SamplerConfig(Section):
+    """Sets how many boxes of a frame are trained on, and the share of positives."""
+
     num: Count
     pos_fraction: Fraction
     neg_pos_ub: float = -1.0
 
     @property
     def max_positives(self) -> int:
+        """Returns the most positive boxes that are sampled in a frame."""
         return int(self.num * self.pos_fraction)
 
 
 class RoiSamplerConfig(SamplerConfig, kw_only=True):
+    """Adds to a sampler's settings whether the true boxes serve as proposals too."""
+
     add_gt_as_proposals: bool
 
 
 class ProposalConfig(Section):
+    """Sets how many proposals are kept before and after NMS."""
+
     nms_pre: Count
     nms_post: Count
     max_num: Count
@@ -141,6 +174,8 @@ class ProposalConfig(Section):
 
 
 class RpnTrainConfig(Section):
+    """Sets the targets and losses of the region proposal network."""
+
     assigner: AssignerConfig
     sampler: SamplerConfig
     allowed_border: int
@@ -149,6 +184,8 @@ class RpnTrainConfig(Section):
 
 
 class RoiTrainConfig(Section):
+    """Sets the targets and losses of the box, mask and match heads."""
+
     assigner: AssignerConfig
     sampler: RoiSamplerConfig
     match_negatives: Literal["pair", "batch"] = "pair"
@@ -156,6 +193,8 @@ class RoiTrainConfig(Section):
 
 
 class TrainConfig(Section):
+    """Holds MaskTrack R-CNN's `train_cfg`."""
+
     rpn: RpnTrainConfig
     rcnn: RoiTrainConfig
     rpn_proposal: ProposalConfig | None = None
@@ -163,10 +202,14 @@ class TrainConfig(Section):
 
 
 class NmsConfig(Section):
+    """Sets the IoU above which NMS drops the lower-scoring box."""
+
     iou_thr: Fraction
 
 
 class DetectionConfig(Section):
+    """Sets which boxes are kept as detections, and the threshold of their masks."""
+
     score_thr: Fraction
     nms: NmsConfig
     max_per_img: Count
@@ -175,11 +218,13 @@ class DetectionConfig(Section):
 
 
 class InferenceConfig(Section):
+    """Sets how MaskTrack R-CNN detects and tracks."""
+
     rpn: ProposalConfig
     rcnn: DetectionConfig
     tracker: TrackerConfig | TrackerPlugin = field(default_factory=TrackerConfig)
 
     @property
     def detection(self) -> DetectionConfig:
-        """The name that this section has in every family, in options too."""
+        """Returns `rcnn` under the name that this section has in every family."""
         return self.rcnn

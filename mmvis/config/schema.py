@@ -1,4 +1,4 @@
-"""The settings of a run. docs/config.md explains the keys.
+"""Defines the settings of a run. docs/config.md explains the keys.
 
 Limits that a type cannot express are in check.py.
 """
@@ -31,12 +31,16 @@ ClassSet = Literal["coco", "ytvis2019", "ytvis2021", "ovis"]
 
 
 class ImageNormConfig(Section):
+    """Sets how a frame's channels are ordered and normalised."""
+
     mean: tuple[float, float, float]
     std: tuple[Positive, Positive, Positive]
     to_rgb: bool = True
 
 
 class SplitConfig(Section):
+    """Names the files of one split of the data, and the size that its frames are scaled to."""
+
     ann_file: str | Annotated[tuple[str, ...], Meta(min_length=1)] | None
     img_prefix: str | tuple[str, ...]
     img_scale: Annotated[tuple[Count | Scale, ...], Meta(min_length=1, max_length=2)]
@@ -44,14 +48,14 @@ class SplitConfig(Section):
 
     @property
     def scales(self) -> list[tuple[int, int]]:
-        """One or two (long side, short side) limits."""
+        """Returns one or two limits of the frames' size, each as (long side, short side)."""
         sides = [side for side in self.img_scale if isinstance(side, int)]
         pairs = [pair for pair in self.img_scale if isinstance(pair, tuple)]
         return [(max(pair), min(pair)) for pair in pairs or [tuple(sides)]]
 
     @property
     def sources(self) -> list[tuple[str, str]]:
-        """Each annotation file with its image root."""
+        """Returns each annotation file with the folder of its images."""
         if self.ann_file is None:
             raise MmvisError(
                 "The config names no videos for this. Set ann_file in data.train to train, in "
@@ -64,7 +68,7 @@ class SplitConfig(Section):
 
 
 class CropConfig(Section):
-    """Cuts `sides` pixels each way, out of a frame whose short side is one of `short_sides`."""
+    """Sets a random crop of `sides` pixels from a frame scaled to one of `short_sides`."""
 
     ratio: Fraction
     short_sides: Annotated[tuple[Count, ...], Meta(min_length=1)]
@@ -72,6 +76,8 @@ class CropConfig(Section):
 
 
 class ClipsConfig(Section):
+    """Sets how VidEoMT's training clips are sampled."""
+
     frames: Annotated[int, Meta(ge=1, le=64)]
     max_gap: Natural = 1  # With 0, a clip shows one frame throughout.
     shift: Fraction = 0.0
@@ -79,6 +85,8 @@ class ClipsConfig(Section):
 
 
 class PicturesConfig(Section):
+    """Names still pictures to train on, and sets the motion that makes clips of them."""
+
     ann_file: str | None = None  # besides any pictures in the split's own files
     img_prefix: str = ""
     share: Annotated[float, Meta(gt=0, lt=1)] | None = None
@@ -89,6 +97,8 @@ class PicturesConfig(Section):
 
 
 class TrainSplitConfig(SplitConfig, kw_only=True):
+    """Adds sampling and augmentation to the settings of the training split."""
+
     img_norm_cfg: ImageNormConfig
     clips: ClipsConfig | None = None  # in place of pairs
     flip_ratio: Fraction = 0.0
@@ -103,11 +113,14 @@ class TrainSplitConfig(SplitConfig, kw_only=True):
 
     @property
     def sources(self) -> list[tuple[str, str]]:
+        """Returns each annotation file with the folder of its images, the pictures' included."""
         file, root = self.pictures.ann_file, self.pictures.img_prefix
         return super().sources + ([(file, root)] if file else [])
 
 
 class DataConfig(Section):
+    """Holds the three splits, and the sizes of batches."""
+
     imgs_per_gpu: Count
     train: TrainSplitConfig
     val: SplitConfig
@@ -122,6 +135,8 @@ class DataConfig(Section):
 
 
 class OptimizerConfig(OpenSection, kw_only=True):
+    """Chooses the optimizer and its learning rates."""
+
     type: str  # a name in torch.optim, or package.module:Class
     lr: Positive
     weight_decay: NonNegative = 0.0
@@ -132,15 +147,21 @@ class OptimizerConfig(OpenSection, kw_only=True):
 
 
 class ClipConfig(Section):
+    """Sets the norm that gradients are clipped to."""
+
     max_norm: Positive
     norm_type: Positive = 2.0
 
 
 class UpdateConfig(Section):
+    """Holds the original's `optimizer_config`, which only clips gradients."""
+
     grad_clip: ClipConfig | None = None
 
 
 class ScheduleConfig(Section):
+    """Sets the warm-up and the decay of the learning rate."""
+
     step: Count | tuple[Count, ...] | None = None
     gamma: Positive = 0.1
     warmup: Literal["constant", "linear", "exp"] | None = None
@@ -152,6 +173,8 @@ class ScheduleConfig(Section):
 
 
 class CheckpointConfig(Section):
+    """Sets when checkpoints are saved, and which are kept."""
+
     interval: Count = 1
     minutes: Positive = 5.0
     max_keep_ckpts: Annotated[int, Meta(ge=2)] | None = 3
@@ -159,19 +182,27 @@ class CheckpointConfig(Section):
 
 
 class HookConfig(Section):
+    """Names one destination of the training log."""
+
     type: Literal["TextLoggerHook", "TensorboardLoggerHook"]
 
 
 class LogConfig(Section):
+    """Sets how often training logs, and where."""
+
     interval: Count = 50
     hooks: tuple[HookConfig, ...] = field(default_factory=lambda: (HookConfig("TextLoggerHook"),))
 
 
 class DistConfig(Section):
+    """Chooses the backend that sums gradients over the ranks."""
+
     backend: Literal["nccl", "gloo"] = "nccl"
 
 
 class Config(Section):
+    """Holds all the settings of a run, for either family. `load_config` returns one."""
+
     model: ModelConfig | QueryModelConfig
     train_cfg: TrainConfig | QueryTrainConfig
     test_cfg: InferenceConfig | QueryInferenceConfig
@@ -195,12 +226,16 @@ class Config(Section):
 
 
 class RcnnConfig(Config):
+    """Holds the settings of a run of MaskTrack R-CNN."""
+
     model: ModelConfig
     train_cfg: TrainConfig
     test_cfg: InferenceConfig
 
 
 class QueryConfig(Config, kw_only=True):
+    """Holds the settings of a run of VidEoMT."""
+
     model: QueryModelConfig
     train_cfg: QueryTrainConfig = field(default_factory=QueryTrainConfig)
     test_cfg: QueryInferenceConfig = field(default_factory=QueryInferenceConfig)

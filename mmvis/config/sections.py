@@ -1,4 +1,4 @@
-"""What typed settings are made of."""
+"""Defines the base classes and number types of typed settings, and ways to walk through them."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,23 +18,23 @@ BelowOne = Annotated[float, Meta(ge=0, lt=1)]
 
 
 class Section(msgspec.Struct, kw_only=True):
-    """A dict of a config file."""
+    """Holds one dict of a config file, with a typed field for each key."""
 
 
 class OpenSection(Section, kw_only=True):
-    """A section whose other keys are `options` for a class that mmvis does not know."""
+    """Keeps its unknown keys as `options` for a class that mmvis does not know."""
 
     options: dict[str, Any] = msgspec.field(default_factory=dict)
 
 
 class Plugin(OpenSection, kw_only=True):
-    """A user's own part."""
+    """Names a user's own part, with the options for its constructor."""
 
     type: str  # package.module:Class
 
 
 def plain(value: Any) -> Any:
-    """A copy in which every sequence is a list, and every path is text."""
+    """Returns a copy in which every sequence is a list, and every path is text."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
@@ -43,6 +43,7 @@ def plain(value: Any) -> Any:
 
 
 def leaves(values: Values, prefix: str = "") -> Iterator[tuple[str, object]]:
+    """Yields the dotted key and the value of each setting that is not a dict."""
     for key, value in values.items():
         if isinstance(value, dict):
             yield from leaves(value, prefix if key == "options" else f"{prefix}{key}.")
@@ -51,11 +52,12 @@ def leaves(values: Values, prefix: str = "") -> Iterator[tuple[str, object]]:
 
 
 def names_plugin(section: object) -> bool:
+    """Tells whether a section's plain values name a user's class as their `type`."""
     return isinstance(section, dict) and ":" in str(section.get("type"))
 
 
 def plugins_in(settings: object) -> Iterator[str]:
-    """The `type` of each part in these settings that would have to be imported."""
+    """Yields the `type` of each part in these settings that would have to be imported."""
     if isinstance(settings, Section):
         if ":" in (name := getattr(settings, "type", "")):
             yield name

@@ -1,1 +1,1 @@
-"""Several processes as one run: ranks, collectives, signals and the time limit."""
+"""Runs several processes as one job, with ranks, collectives, signals and a time limit."""

@@ -1,4 +1,4 @@
-"""Wall-time limits. No scheduler's warning is portable, so a run watches its own clock."""
+"""Works out when a run must stop to keep its wall time, since no scheduler warns portably."""
 
 import re
 import time
@@ -10,7 +10,7 @@ _LEAST_MARGIN, _MOST_MARGIN = 8, 120
 
 
 def parse_duration(text: str) -> int:
-    """The seconds in H:MM:SS, or in a plain number of them."""
+    """Returns the seconds in H:MM:SS, or in a plain number of them."""
     if found := re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d)", text):
         return 3600 * int(found[1]) + 60 * int(found[2]) + int(found[3])
     if re.fullmatch(r"-?\d+", text):
@@ -19,9 +19,10 @@ def parse_duration(text: str) -> int:
 
 
 def format_duration(seconds: int) -> str:
+    """Returns seconds as H:MM:SS."""
     return f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
 
 
 def deadline_for(limit: int) -> float:
-    """When to stop, on time.monotonic(), so as to have saved `limit` seconds after the start."""
+    """Returns the time.monotonic() at which to stop, so as to have saved within `limit` seconds."""
     return _STARTED + limit - min(max(limit / 20, _LEAST_MARGIN), _MOST_MARGIN)

@@ -21,7 +21,7 @@ _inherited: list[Any] = []  # in a child: the work and the jobs
 
 
 def forked_map(work: Callable[[Job], Result], jobs: Sequence[Job], most: int) -> list[Result]:
-    """`map(work, jobs)` on up to `most` processes, which inherit all that the work reads.
+    """Returns `map(work, jobs)`, computed on up to `most` forks, which inherit what the work reads.
 
     Where a fork is not safe, this process does it all.
     """
@@ -50,7 +50,7 @@ def _inherit(work: object, jobs: object) -> None:
 
 
 def _end_with_parent() -> None:
-    """A worker whose parent was killed would wait for work forever."""
+    """Ends this worker when its parent dies, as it would otherwise wait for work forever."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

@@ -1,4 +1,4 @@
-"""A process's place among its peers, as its launcher left it in the environment."""
+"""Reads this process's rank from the variables that its launcher set."""
 
 import hashlib
 import os
@@ -22,12 +22,14 @@ _VARIABLES = (
 )
 _LOCAL_SIZES = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
 LAUNCH_ID, SPAWNER_PID = "MMVIS_LAUNCH_ID", "MMVIS_SPAWNER_PID"  # set by --gpus N
-# Together these are the same for all ranks of a launch, and differ from any other launch's.
+# As a tuple, these are the same for all ranks of a launch, and differ from any other launch's.
 _LAUNCH_IDS = (LAUNCH_ID, "PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID")
 
 
 @dataclass(frozen=True)
 class Placement:
+    """Says which rank of which launch a process is."""
+
     launcher: str
     rank: int
     size: int
@@ -37,7 +39,7 @@ class Placement:
 
 
 def find_placement(environment: Mapping[str, str] = os.environ) -> Placement | None:
-    """None for a process that no launcher started."""
+    """Returns this process's placement, or None if no launcher started it."""
     in_shell = _in_srun_shell(environment)
     for launcher, *names in _VARIABLES:
         if launcher == "slurm" and in_shell:
@@ -56,7 +58,7 @@ def find_placement(environment: Mapping[str, str] = os.environ) -> Placement | N
         size_text = environment.get(size_name, "")
         if rank_name in environment and size_text.isdecimal() and int(size_text) > 1:
             raise MmvisError(
-                f"{size_name} tells of {size_text} ranks, but nothing tells this one its place on "
+                f"{size_name} tells of {size_text} ranks, but nothing tells this one its index on "
                 f"its node. Set {local_name} for each rank, from 0 on each node, or unset "
                 f"{rank_name} to run alone."
             )
@@ -64,7 +66,7 @@ def find_placement(environment: Mapping[str, str] = os.environ) -> Placement | N
 
 
 def _in_srun_shell(environment: Mapping[str, str]) -> bool:
-    """Whether this was typed into `srun --pty bash`, whose other tasks do not run it.
+    """Tells whether this command was typed into `srun --pty bash`, and so runs in one task alone.
 
     An srun that starts from that shell inherits its mark, but gives its tasks a pipe to read.
     """
@@ -77,7 +79,7 @@ def _in_srun_shell(environment: Mapping[str, str]) -> bool:
 
 
 def usable_cores() -> set[int]:
-    """Those that this process may run on."""
+    """Returns the numbers of the cores that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)
     return set(range(os.cpu_count() or 1))

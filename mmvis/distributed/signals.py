@@ -13,13 +13,17 @@ OUT_OF_TIME = "the time limit"
 
 
 def stop_signals() -> list[signal.Signals]:
+    """Returns the signals that ask a run to stop. Under nohup, SIGHUP is not one."""
     under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     always = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2]
     return always if under_nohup else [*always, signal.SIGHUP]
 
 
 class StopRequest:
-    """Within `with`, signals only set `reason`. A second Ctrl-C stops at once."""
+    """Records signals within its `with` block, so that a run can save before it stops.
+
+    A second Ctrl-C stops at once.
+    """
 
     def __init__(self, deadline: float | None = None) -> None:
         self.deadline = deadline
@@ -27,6 +31,7 @@ class StopRequest:
 
     @property
     def reason(self) -> str | None:
+        """Returns why the run should stop, or None if it may go on."""
         if self.received:
             return self.received[0]
         if os.environ.get(SPAWNER_PID, parent := str(os.getppid())) != parent:
@@ -36,14 +41,14 @@ class StopRequest:
 
     def __enter__(self) -> Self:
         on_main_thread = threading.current_thread() is threading.main_thread()
-        self.before = {s: signal.signal(s, self._note) for s in stop_signals() if on_main_thread}
+        self.before = {s: signal.signal(s, self._receive) for s in stop_signals() if on_main_thread}
         return self
 
     def __exit__(self, *_: object) -> None:
         for number, handler in self.before.items():
             signal.signal(number, handler)
 
-    def _note(self, number: int, _: FrameType | None) -> None:
+    def _receive(self, number: int, _: FrameType | None) -> None:
         self.received.append(signal.Signals(number).name)
         if self.received.count("SIGINT") > 1:
             raise KeyboardInterrupt

@@ -1,4 +1,4 @@
-"""`--gpus N`: starts the ranks of one node, with no other launcher."""
+"""Starts the ranks of one node for `--gpus N`, with no other launcher."""
 
 import os
 import signal
@@ -16,7 +16,7 @@ _GRACE_SECONDS = 30  # for the other ranks to notice by themselves that one has 
 
 
 def spawn(arguments: Sequence[str], count: int) -> int:
-    """Run `mmvis ARGUMENTS` as that many ranks, pass signals on, and return their status."""
+    """Runs `mmvis ARGUMENTS` as `count` ranks, passes signals on, and returns their status."""
     shared = {LAUNCH_ID: uuid.uuid4().hex, "WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count)}
     shared[SPAWNER_PID] = str(os.getpid())
     ranks = [
@@ -36,8 +36,8 @@ def spawn(arguments: Sequence[str], count: int) -> int:
     try:
         while not any(statuses := [process.poll() for process in ranks]) and None in statuses:
             time.sleep(0.05)
-        give_up = time.monotonic() + _GRACE_SECONDS
-        while any(process.poll() is None for process in ranks) and time.monotonic() < give_up:
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while any(process.poll() is None for process in ranks) and time.monotonic() < deadline:
             time.sleep(0.05)
     finally:
         for process in ranks:

@@ -1,4 +1,4 @@
-"""The ranks of a run, and the few things that they do together.
+"""Sets up the process groups of a run, and offers the few collectives that it needs.
 
 Gradients travel over NCCL where there are GPUs. All else goes over gloo on the host, so agreeing
 on something never waits for a GPU, and a dead rank is noticed at the next step.
@@ -33,50 +33,54 @@ _PEER_LOST = re.compile(
 
 @dataclass(frozen=True)
 class World:
-    """`World()` is a process on its own, for which every method is trivial."""
+    """Holds this process's rank among those of a run. `World()` is a process on its own."""
 
     rank: int = 0
     size: int = 1
     local_rank: int = 0
-    cores: int = field(default_factory=lambda: len(usable_cores()))  # this rank's share
-    tensor_group: Any = None
+    cores: int = field(default_factory=lambda: len(usable_cores()))  # how many this rank may use
+    tensor_group: Any = None  # the process group for gradients
 
     @property
     def is_main_process(self) -> bool:
-        """Rank 0 alone logs and writes files."""
+        """Tells whether this is rank 0, which alone logs and writes files."""
         return self.rank == 0
 
     def sum(self, tensor: Tensor) -> None:
+        """Replaces a tensor by its sum over the ranks."""
         if self.tensor_group is not None:
-            with self._contact():
+            with self._reporting_failure():
                 dist.all_reduce(tensor, group=self.tensor_group)
 
     def broadcast(self, tensor: Tensor) -> None:
-        """Give every rank the values of rank 0."""
+        """Replaces a tensor's values by those of rank 0."""
         if self.tensor_group is not None:
-            with self._contact():
+            with self._reporting_failure():
                 dist.broadcast(tensor, 0, group=self.tensor_group)
 
     def gather(self, value: T) -> list[T]:
-        """Every rank's value, on every rank."""
+        """Returns every rank's value, in the order of the ranks."""
         values = [value] * self.size
         if self.size > 1:
-            with self._contact():
+            with self._reporting_failure():
                 dist.all_gather_object(values, value)
         return values
 
     def first(self, value: T | None) -> T | None:
-        """The first of the ranks' values that is not None. This is cheap when all are None."""
+        """Returns the first of the ranks' values that is not None, cheaply if all are None."""
         if self.size == 1:
             return value
         count = torch.tensor(float(value is not None))
-        with self._contact():
+        with self._reporting_failure():
             dist.all_reduce(count)
         return next(x for x in self.gather(value) if x is not None) if count else None
 
     @contextmanager
     def barrier(self) -> Iterator[None]:
-        """A barrier. If any rank raised an MmvisError before it, all do, and rank 0 reports it."""
+        """Waits at the end of the block for all ranks.
+
+        If any rank raised an MmvisError in the block, all raise it, and rank 0 reports it.
+        """
         raised = None
         try:
             yield
@@ -87,7 +91,7 @@ class World:
             raise first
 
     @contextmanager
-    def _contact(self) -> Iterator[None]:
+    def _reporting_failure(self) -> Iterator[None]:
         try:
             yield
         except RuntimeError as error:
@@ -113,28 +117,29 @@ def _explain(error: RuntimeError) -> str:
 
 
 @contextmanager
-def join(backend: str, folder: Path, patience: timedelta | None = None) -> Iterator[World]:
-    """Meet the other ranks, if a launcher started any. All must be able to read `folder`.
+def join(backend: str, folder: Path, timeout: timedelta | None = None) -> Iterator[World]:
+    """Yields this process's world, once the ranks that a launcher started have all met.
 
-    `patience` is how long a rank waits for a live one: by default, half an hour.
+    All must be able to read `folder`. `timeout` is how long a rank waits for another that is still
+    alive: by default, half an hour.
     """
-    place = find_placement()
-    if place is None:
+    placement = find_placement()
+    if placement is None:
         yield World()
         return
     gpu = None
     if torch.cuda.is_available():
-        torch.cuda.set_device(place.local_rank % torch.cuda.device_count())
+        torch.cuda.set_device(placement.local_rank % torch.cuda.device_count())
         gpu = str(torch.cuda.get_device_properties(None).uuid)
-    world = World(place.rank, place.size, place.local_rank)
-    with rendezvous(place, folder) as store, world._contact():
+    world = World(placement.rank, placement.size, placement.local_rank)
+    with rendezvous(placement, folder) as store, world._reporting_failure():
         dist.init_process_group(
-            "gloo", store=store, rank=place.rank, world_size=place.size, timeout=patience
+            "gloo", store=store, rank=placement.rank, world_size=placement.size, timeout=timeout
         )
         host, cores = socket.gethostname(), usable_cores()
         peers = world.gather((host, cores, gpu))
 
-    with _parting():
+    with _destroying_group():
         with world.barrier():
             _require_gpus([theirs for _, _, theirs in peers], backend)
         sharing = sum(name == host and bool(theirs & cores) for name, theirs, _ in peers)
@@ -148,7 +153,7 @@ def join(backend: str, folder: Path, patience: timedelta | None = None) -> Itera
 
 
 def _require_gpus(gpus: Sequence[str | None], backend: str) -> None:
-    """Of the ranks, in their order."""
+    """Refuses ranks without a GPU beside ranks with one, and ranks that share one under NCCL."""
     if any(gpus) and not all(gpus):
         raise MmvisError(f"Rank {gpus.index(None)} has no GPU. Run `mmvis doctor` on its node.")
     if any(gpus) and backend == "nccl" and len(set(gpus)) < len(gpus):
@@ -159,8 +164,8 @@ def _require_gpus(gpus: Sequence[str | None], backend: str) -> None:
 
 
 @contextmanager
-def _parting() -> Iterator[None]:
-    """End gloo's threads, one of which would abort the process if it woke while Python exits.
+def _destroying_group() -> Iterator[None]:
+    """Ends gloo's threads after the block, as one would abort Python if it woke during the exit.
 
     That is left out after an error of this rank alone, as it might wait for the others.
     """

@@ -1,1 +1,1 @@
-"""Overlays and plots. Nothing here needs torch."""
+"""Draws tracks over frames, and plots training curves."""

@@ -23,13 +23,14 @@ _NOT_TERMS = {"mode", "epoch", "iter", "step", "lr", "time", "data_time", "grad_
 
 
 def plot_curves(records: Records, path: Path) -> None:
+    """Writes a run's curves as a PNG file, unless it has logged no training step yet."""
     if any(record["mode"] == "train" for record in records):
         with atomic_write(path) as file:
             curves_figure(records).savefig(file, format="png")
 
 
 def curves_figure(records: Records) -> "Figure":
-    """Whatever terms the records hold: those named loss* in one panel, the rest in another."""
+    """Plots one run: its losses, its other terms, its learning rate and its validation scores."""
     train = [record for record in records if record["mode"] == "train"]
     scored = [record for record in records if record["mode"] == "val"]
     terms = [k for k in dict.fromkeys(k for record in train for k in record) if k not in _NOT_TERMS]
@@ -43,7 +44,7 @@ def curves_figure(records: Records) -> "Figure":
 
 
 def runs_figure(runs: Mapping[str, Records]) -> "Figure":
-    """A curve for each run, in the same colour in every panel."""
+    """Plots the loss, AP and HOTA of several runs, each in one colour throughout."""
     panels: dict[str, Curves] = {}
     for title, mode, term in (
         ("Losses", "train", "loss"),
@@ -57,7 +58,7 @@ def runs_figure(runs: Mapping[str, Records]) -> "Figure":
 
 
 def _figure(panels: Mapping[str, Curves], order: Sequence[str] = ()) -> "Figure":
-    """A curve's place in `order` gives it its colour."""
+    """Plots each set of curves in a panel. A curve's position in `order` gives it its colour."""
     from matplotlib.figure import Figure
 
     panels = {title: curves for title, curves in panels.items() if curves}
@@ -78,7 +79,7 @@ def _figure(panels: Mapping[str, Curves], order: Sequence[str] = ()) -> "Figure"
 
 
 def _curves(records: Records, names: list[str]) -> Curves:
-    """Steps and values [points, 2] of each term, from the records in which it is a number."""
+    """Returns each term's steps and values [points, 2], from the records where it is a number."""
     curves = {}
     for name in names:
         rows = [(r["step"], r[name]) for r in records if isinstance(r.get(name), int | float)]
@@ -90,7 +91,7 @@ def _curves(records: Records, names: list[str]) -> Curves:
 
 
 def _scale_losses(axes: "Axes", values: NDArray[np.float64]) -> None:
-    """Logarithmic, but a loss that has all but vanished must not flatten the others."""
+    """Makes the axis logarithmic, and cuts off vanishing losses, which would flatten the others."""
     if values.min() >= 0 and len(positive := values[values > 0]):
         shown = positive[positive >= np.median(positive) / _DEPTH]
         axes.set(yscale="log", ylim=(shown.min() / 1.5, shown.max() * 1.5))

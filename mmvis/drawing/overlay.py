@@ -31,6 +31,8 @@ _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
 class Mark(NamedTuple):
+    """Describes how one tracked object is drawn in one frame."""
+
     track: int
     text: str  # Without any, only its trail is drawn.
     box: Sequence[float]
@@ -41,6 +43,8 @@ class Mark(NamedTuple):
 
 
 class Style(NamedTuple):
+    """Chooses what is drawn of each object."""
+
     outlines: bool = False  # of the masks, in place of tints and boxes
     ids: bool = False  # Tags have the numbers alone.
     trails: int = 0  # frames
@@ -51,10 +55,12 @@ PLAIN = Style()
 
 @lru_cache(maxsize=1024)
 def track_colour(track: int) -> tuple[int, ...]:
+    """Returns a track's colour, which is the same in every frame, video and plot."""
     return tuple(int(255 * x) for x in colorsys.hsv_to_rgb(track * _GOLDEN_RATIO % 1, 0.85, 1))
 
 
 def caption_of(frame: int, time: float | None) -> str:
+    """Returns the text that names a frame by its number and, if known, its time."""
     if time is None:
         return f"frame {frame}"
     minutes, hundredths = divmod(round(time * 100), 6000)
@@ -69,7 +75,10 @@ def draw(
     style: Style = PLAIN,
     caption: str = "",
 ) -> Image:
-    """The text is legible at the frame's size, or once that is scaled to `shown_height`."""
+    """Returns a copy of the frame with the marks and the caption drawn on it.
+
+    The text is legible at the frame's size, or once that is scaled to `shown_height`.
+    """
     image = frame.copy()
     size = max(_LEAST_TEXT * len(image) / (shown_height or len(image)), min(image.shape[:2]) / 900)
     line = max(1, round(2 * size))
@@ -99,7 +108,7 @@ def draw(
 
 
 def _caption(image: Image, text: str, size: float) -> Box:
-    """In the top left corner, on a shade that lets objects show through."""
+    """Draws text in the top left corner, on a translucent shade, and returns its box."""
     size, line, width, height, below = _fit_caption(text.translate(_AS_ZEROS), size, image.shape[1])
     shade = image[: height + below + line, : width + 4 * line]
     shade >>= 1
@@ -109,7 +118,7 @@ def _caption(image: Image, text: str, size: float) -> Box:
 
 @lru_cache(maxsize=64)
 def _fit_caption(text: str, size: float, room: int) -> tuple[float, int, int, int, int]:
-    """Its size and line, its width and height, and its depth below the baseline."""
+    """Returns a caption's font size, line width, width, height and depth below the baseline."""
     size *= min(1, 0.9 * room / cv2.getTextSize(text, _FONT, size, 1)[0][0])
     line = max(1, round(1.5 * size))
     (width, height), below = cv2.getTextSize(text, _FONT, size, line)
@@ -117,7 +126,7 @@ def _fit_caption(text: str, size: float, room: int) -> tuple[float, int, int, in
 
 
 def _around(box: Sequence[float], margin: int) -> Box:
-    """The outline goes around an object, or it would be all that one sees of a small one."""
+    """Widens a box, since a line drawn on a small object's own box would hide the object."""
     x1, y1, x2, y2 = (round(value) for value in box)
     return x1 - margin, y1 - margin, x2 + margin, y2 + margin
 
@@ -144,7 +153,7 @@ def _blend(colour: tuple[int, ...]) -> NDArray[np.float64]:
 
 
 def outline_mask(image: Image, mask: rle.Boundaries, colour: tuple[int, ...], line: int) -> None:
-    """Just outside the mask, so that all of the object stays in sight."""
+    """Draws a line just outside a mask, so that all of the object stays in sight."""
     _outline(image, _patches([mask], *image.shape[:2])[0], colour, line)
 
 
@@ -161,7 +170,7 @@ def _outline(image: Image, patch: Patch | None, colour: tuple[int, ...], line: i
 def _patches(
     masks: Sequence[rle.Boundaries | rle.Rle | None], height: int, width: int
 ) -> list[Patch | None]:
-    """It takes about as many NumPy calls for all of them as for one."""
+    """Returns each mask as a patch, or None. It takes as few NumPy calls for all as for one."""
     if masks and len(texts := [x["counts"] for x in masks if isinstance(x, dict)]) == len(masks):
         return Volume.decode(texts, height, width).patches()
     boundaries = [
@@ -171,7 +180,7 @@ def _patches(
 
 
 def strip(images: Sequence[Image], title: str) -> Image:
-    """The images side by side at SHEET_HEIGHT, under a title."""
+    """Returns one row of a contact sheet: the images side by side, under a title."""
 
     def cell(image: Image) -> NDArray[np.generic]:
         size = max(round(image.shape[1] * SHEET_HEIGHT / image.shape[0]), 1), SHEET_HEIGHT
@@ -184,12 +193,13 @@ def strip(images: Sequence[Image], title: str) -> Image:
 
 
 def stack(strips: Sequence[Image]) -> Image:
+    """Returns a contact sheet with these rows, one below the other."""
     widest = max(row.shape[1] for row in strips)
     return np.vstack([np.pad(row, ((0, 0), (0, widest - row.shape[1]), (0, 0))) for row in strips])
 
 
 def _printable(text: str) -> str:
-    """OpenCV 4 has only ASCII letters, so there an accent is better lost than its letter."""
+    """Returns text that OpenCV can draw. Version 4 has only ASCII, so there accents are dropped."""
     if cv2.__version__.startswith("4"):
         text = "".join(
             c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)
@@ -198,4 +208,5 @@ def _printable(text: str) -> str:
 
 
 def save_image(path: Path, image: Image) -> None:
+    """Writes an image in the format that the path's suffix names."""
     write_bytes(path, cv2.imencode(path.suffix, image)[1].tobytes())

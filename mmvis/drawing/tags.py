@@ -10,11 +10,13 @@ _HARMLESS = 0.1  # the share of a box that a tag may cover
 
 
 class TagPlacer:
+    """Places the tags of one frame in turn, each clear of the boxes and the earlier tags."""
+
     def __init__(self, boxes: Sequence[Box], frame_size: Size) -> None:
         self.frame_size, self.taken = frame_size, list(boxes)
 
     def place(self, box: Box, sizes: Sequence[Size]) -> tuple[int, Box]:
-        """Which of these ever shorter tags to draw beside the box, and where.
+        """Returns which of the ever shorter tags of these `sizes` to draw by a box, and where.
 
         It is the first that has a harmless place, or else the last, where it hides the least.
         """
@@ -25,7 +27,7 @@ class TagPlacer:
         return found
 
     def _places(self, box: Box, size: Size) -> Iterator[Box]:
-        """Above, below, right and left of the box, but inside the frame."""
+        """Yields the places above, below, right and left of a box, moved inside the frame."""
         (x1, y1, x2, y2), (width, height) = box, size
         corners = [(x, y) for x in (x1, x2 - width) for y in (y1 - height, y2)]
         corners += [(x, y) for y in (y1, y2 - height) for x in (x2, x1 - width)]
@@ -35,7 +37,7 @@ class TagPlacer:
             yield left, top, left + width, top + height
 
     def _hidden(self, place: Box, enough: float = math.inf) -> float:
-        """The shares of the boxes and tags that it would cover, added up until that is `enough`."""
+        """Adds up the shares of the boxes and tags that a place covers, until that is `enough`."""
         (left, top, right, bottom), shares = place, 0.0
         for x1, y1, x2, y2 in self.taken:
             if left < x2 and x1 < right and top < y2 and y1 < bottom and x1 < x2 and y1 < y2:

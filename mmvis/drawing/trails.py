@@ -1,4 +1,4 @@
-"""The last few positions of each track, to be drawn behind it."""
+"""Keeps the last few positions of each track, to be drawn as its trail."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -9,14 +9,14 @@ from mmvis.drawing.overlay import Mark
 
 
 class Trails:
-    """Takes a video's frames in their order. A trail reaches `length` frames back."""
+    """Follows the tracks through a video's frames. A trail reaches `length` frames back."""
 
     def __init__(self, length: int) -> None:
         self.length, self.now = length, 0
         self.seen = dict[int, deque[tuple[float, ...]]]()  # by track: (when, x, y)
 
     def added_to(self, marks: Sequence[Mark]) -> list[Mark]:
-        """The next frame's marks, with their trails. These break where a track was not found."""
+        """Returns the next frame's marks with their trails, which break where a track was lost."""
         if not self.length:
             return list(marks)
         self.now += 1

@@ -4,7 +4,7 @@ import torch
 import torchvision
 
 from mmvis import MmvisError
-from mmvis.checkpoint.classes import KNOWN, donors, map_classes
+from mmvis.checkpoint.classes import KNOWN, best_sources, map_classes
 from mmvis.checkpoint.dialects import to_original
 from mmvis.checkpoint.restore import restore_model
 from mmvis.checkpoint.start import start_model, starting_weights
@@ -75,7 +75,7 @@ def test_class_names():
     assert map_classes(["Giant panda", "owl", "hand"], NEW) == [16, 2, -1]
     assert map_classes(["car", "sedan"], ["sedan", "car"]) == [1, 0]
     assert map_classes(COCO, COCO) == list(range(80))
-    assert donors(COCO, ["mouse", "Vehical"]) == {1: COCO.index("car")}
+    assert best_sources(COCO, ["mouse", "Vehical"]) == {1: COCO.index("car")}
 
 
 @pytest.mark.parametrize(

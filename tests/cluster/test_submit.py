@@ -117,7 +117,7 @@ def test_mpi_is_loaded_only_for_several_nodes(tmp_path):
         ("abci-v100", 'Your job $n (\\"mmvis\\") has been submitted', "-g g -hold_jid {}"),
     ],
 )
-def test_jobs_queued_ahead_wait_each_for_the_last(submit, queue, monkeypatch, site, answer, wait):
+def test_chained_jobs_wait_each_for_the_last(submit, queue, monkeypatch, site, answer, wait):
     monkeypatch.setattr("mmvis.cluster.submit.missing_code", lambda *_: None)
     for name in ("sbatch", "qsub"):
         text = f'echo "$@" >> {queue}; n=4$(grep -c . {queue}); echo "{answer}"'
@@ -134,7 +134,7 @@ def test_jobs_queued_ahead_wait_each_for_the_last(submit, queue, monkeypatch, si
         (["kill -TERM $PPID; exit 75"], "train"),
     ],
 )
-def test_jobs_queued_ahead_stop_once_the_run_is_over(queue, tmp_path, monkeypatch, endings, calls):
+def test_chained_jobs_stop_once_the_run_is_over(queue, tmp_path, monkeypatch, endings, calls):
     cases = "".join(f"{number}) {ending};; " for number, ending in enumerate(endings, 1))
     executable(tmp_path / "python", f"echo $3 >> calls; case $(grep -c . calls) in {cases} esac")
     monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))

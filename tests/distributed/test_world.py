@@ -16,7 +16,7 @@ from tests.support import ROOT
 
 
 @pytest.mark.parametrize("error", [None, MmvisError("bad input"), Unfinished("stopped")])
-def test_ranks_that_end_together_leave_no_process_group(error, tmp_path, monkeypatch):
+def test_ranks_that_end_at_one_barrier_leave_no_process_group(error, tmp_path, monkeypatch):
     place = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "LOCAL_WORLD_SIZE": "1"}
     for name, value in (place | {LAUNCH_ID: "one"}).items():
         monkeypatch.setenv(name, value)

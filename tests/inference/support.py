@@ -5,8 +5,8 @@ import torch
 
 from mmvis import load_config
 from mmvis.checkpoint import native
+from mmvis.checkpoint.building import fresh_model
 from mmvis.checkpoint.containers import write_container
-from mmvis.checkpoint.fitting import fresh_model
 from tests.support import TINY_QUERIES, tiny_config
 
 CLASSES = ["=1+1", 'mé, "b"']

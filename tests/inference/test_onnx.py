@@ -16,7 +16,7 @@ from mmvis.base.errors import MmvisError
 from mmvis.cli import main
 from mmvis.config.geometry import VIDEOMT
 from mmvis.inference.onnx import tracing
-from mmvis.inference.onnx.framing import Framing
+from mmvis.inference.onnx.preprocessing import Preprocessing
 from tests.inference.support import (
     CLASSES,
     assert_same_tracks,
@@ -87,14 +87,14 @@ def test_the_short_client_finds_the_same(pair, clip, tmp_path):
     assert len(source.splitlines()) < 60 and "mmvis" not in source and "torch" not in source
     video, model = write_video(tmp_path / "a.mkv", clip), load_model(pair[0], device="cpu")
     frames = zip(onnx_client.detect(str(pair[1]), str(video)), model.track(video), strict=True)
-    twins = []
+    matched = []
     for found, frame in frames:
         for true in frame.objects:
             ours = min(found, key=lambda x: np.abs(x["box"] - true.box).max())
             assert ours["score"] == pytest.approx(true.score, abs=2e-3)
             assert (ours["mask"] & true.mask).sum() >= 0.98 * (ours["mask"] | true.mask).sum()
-            twins.append(ours["class"])
-    assert len(twins) >= 5 and set(twins) <= set(CLASSES)
+            matched.append(ours["class"])
+    assert len(matched) >= 5 and set(matched) <= set(CLASSES)
 
 
 def test_the_file_is_standard_and_describes_itself(pair):
@@ -114,10 +114,11 @@ def test_the_file_is_standard_and_describes_itself(pair):
     assert not [name for name in (*names, *metadata) if f"`{name}`" not in manual]
 
 
-def test_framing_gives_the_pixels_of_opencv_and_pillow():
-    rng, framing = np.random.default_rng(0), Framing(load_config(TINY).data.test, VIDEOMT)
+def test_preprocessing_gives_the_pixels_of_opencv_and_pillow():
+    rng = np.random.default_rng(0)
+    preprocessing = Preprocessing(load_config(TINY).data.test, VIDEOMT)
     example = {"frame": torch.zeros(40, 50, 3, dtype=torch.uint8)}
-    model = tracing._traced(framing, example, {0: "h", 1: "w"}, ["images", "sizes", "scales"])
+    model = tracing._traced(preprocessing, example, {0: "h", 1: "w"}, ["images", "sizes", "scales"])
     session = onnxruntime.InferenceSession(model.SerializeToString())
     for width, height in [(1, 1), (900, 1), (128, 64), *rng.integers(2, 200, (40, 2)).tolist()]:
         frame = rng.integers(0, 256, (height, width, 3), np.uint8)

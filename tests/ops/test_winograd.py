@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from mmvis.checkpoint.fitting import fresh_model
+from mmvis.checkpoint.building import fresh_model
 from mmvis.model.layers import fused
 from mmvis.ops.winograd import transform_kernels, winograd
 from tests.support import compute_on, relative_error, tiny_config

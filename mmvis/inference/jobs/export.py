@@ -1,4 +1,4 @@
-"""`mmvis export` to an ONNX file, which is kept only if it finds what the checkpoint finds."""
+"""Exports a model to an ONNX file, which is kept only if it finds what the checkpoint finds."""
 
 import logging
 from pathlib import Path
@@ -20,7 +20,7 @@ _MOST_BYTES = 2**31 - 2**24  # of weights: a protobuf ends at 2 GiB
 
 
 def export_onnx(choice: ModelChoice, out: Path) -> None:
-    """With the settings that `mmvis track` would use."""
+    """Writes a model as an ONNX file, with the settings that `mmvis track` would use."""
     require_extra("onnx", "onnxscript", "onnxruntime")
     from mmvis.inference.onnx.tracing import trace
 

@@ -1,4 +1,4 @@
-"""Models as ONNX files. docs/weights.md describes their inputs, outputs and metadata."""
+"""Writes and runs models as ONNX files. docs/weights.md describes those files."""
 
 from importlib.util import find_spec
 
@@ -8,5 +8,6 @@ FRAME, MIN_SCORE, QUERIES, NEXT_QUERIES = "frame", "min_score", "queries", "next
 
 
 def require_extra(*packages: str) -> None:
+    """Refuses to go on unless these packages of the onnx extra are installed."""
     if not all(map(find_spec, packages)):
         raise MmvisError("ONNX files need the onnx extra. Run: pip install 'mmvis[onnx]'")

@@ -1,4 +1,4 @@
-"""What an ONNX file says of itself. Each field is a key of its metadata, with a value in JSON."""
+"""Writes and reads the metadata of an ONNX file."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +17,8 @@ VERSION = 1
 
 
 class Metadata(msgspec.Struct):
+    """Holds an ONNX file's metadata. Each field is a key there, with its value in JSON."""
+
     mmvis_format: int
     classes: list[str]
     input_size: tuple[int, int]  # the limits of the long and the short side
@@ -25,12 +27,14 @@ class Metadata(msgspec.Struct):
     tracker: dict[str, Any]
     config: dict[str, Any]  # without the tracker
 
-    def whole_config(self) -> dict[str, Any]:
+    def full_config(self) -> dict[str, Any]:
+        """Returns the stored config with the tracker's settings back in their place."""
         rest = self.config.get("test_cfg", {})
         return self.config | {"test_cfg": rest | {"tracker": self.tracker}}
 
 
 def describe(network: Network, config: Config) -> dict[str, str]:
+    """Returns the metadata for a network and its config, without any path."""
     values = without_paths(msgspec.to_builtins(config))
     metadata = Metadata(
         mmvis_format=VERSION,
@@ -47,6 +51,7 @@ def describe(network: Network, config: Config) -> dict[str, str]:
 
 
 def read_metadata(texts: Mapping[str, str], path: Path) -> Metadata:
+    """Parses the metadata of the file at `path`, or refuses it if it is not mmvis's."""
     if (version := texts.get("mmvis_format")) is None:
         raise MmvisError(
             f"{path} is not from mmvis export, or has lost its metadata. Export it again."

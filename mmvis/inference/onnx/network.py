@@ -1,4 +1,4 @@
-"""An ONNX file as a network, which onnxruntime runs on the CPU."""
+"""Runs an ONNX file as a network, with onnxruntime on the CPU."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,14 +17,15 @@ from mmvis.inference.onnx import FRAME, MIN_SCORE, NEXT_QUERIES, QUERIES, requir
 from mmvis.inference.onnx.metadata import read_metadata
 from mmvis.model.network import Detections, Network, Past
 
-# The keys that bear on tracking, and yet not on what the file computes.
-_FREE = ("test_cfg.tracker.", "data.max_bad_frames")
+# These keys affect tracking, but not what the file computes.
+_CHANGEABLE = ("test_cfg.tracker.", "data.max_bad_frames")
 
 
 class OnnxNetwork(Network):
-    """Of its `stored` config, `options` may change only the least score and the tracker.
+    """Offers an ONNX file to the predictor as if it were a torch network.
 
-    `buffers` take the place of the traced network's own, by their names in it.
+    `options` may change only the least score and the tracker of its `stored` config. `buffers`
+    replace those of the traced network, by their names in it.
     """
 
     resizes_frames = True
@@ -36,7 +37,7 @@ class OnnxNetwork(Network):
         constants = {f"network.{name}": x.numpy() for name, x in (buffers or {}).items()}
         self.session = _open(path, constants)
         metadata = read_metadata(self.session.get_modelmeta().custom_metadata_map, path)
-        values, origin = metadata.whole_config(), f"The config in {path}"
+        values, origin = metadata.full_config(), f"The config in {path}"
         self.stored, self.config = (with_options(values, x, origin) for x in ({}, options))
         _refuse_changes(values, self.config, path)
         self.selection = self.config.test_cfg.detection
@@ -50,11 +51,13 @@ class OnnxNetwork(Network):
         self.memory_shape = shapes.get(QUERIES)
 
     def losses(self, batch: Any) -> dict[str, Tensor]:
+        """Refuses to train."""
         raise MmvisError("An ONNX file cannot be trained. Use the checkpoint that it came from.")
 
     def detect(
         self, images: Tensor, sizes: Tensor, scales: Tensor, past: Past | None = None
     ) -> Detections:
+        """Finds the objects in a batch of one frame, which the file itself resizes."""
         (frame,) = images.numpy()
         inputs = {FRAME: frame}
         if past:
@@ -69,7 +72,7 @@ class OnnxNetwork(Network):
 
 
 def _open(path: Path, constants: Mapping[str, NDArray[Any]]) -> Any:
-    """A session, with these in place of the file's own initializers."""
+    """Opens an onnxruntime session, with `constants` in place of the file's initializers."""
     require_extra("onnxruntime")
     import onnxruntime
 
@@ -95,7 +98,7 @@ def _refuse_changes(stored: dict[str, Any], config: Config, path: Path) -> None:
     fixed = [
         line
         for key, line in differences(stored, config).items()
-        if not key.startswith(_FREE) and not key.endswith(".score_thr")
+        if not key.startswith(_CHANGEABLE) and not key.endswith(".score_thr")
     ]
     if lines := "".join(f"  {line}\n" for line in fixed):
         raise MmvisError(

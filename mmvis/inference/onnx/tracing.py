@@ -1,4 +1,4 @@
-"""From a network to an ONNX model: the framing and the network are traced apart, and joined."""
+"""Turns a network into an ONNX model, by tracing it and its preprocessing and joining the two."""
 
 import copy
 import re
@@ -22,41 +22,41 @@ from mmvis.base.errors import MmvisError
 from mmvis.config import Config
 from mmvis.data.batch import round_up
 from mmvis.inference.onnx import FRAME, MIN_SCORE, NEXT_QUERIES, QUERIES
-from mmvis.inference.onnx.framing import Framing
 from mmvis.inference.onnx.metadata import describe
+from mmvis.inference.onnx.preprocessing import Preprocessing
 from mmvis.model.network import Network, Past
 
 OPSET = 18  # the first whose Resize antialiases
 _IR_VERSION = 8  # of that opset's release, so that runtimes as old can open the file
 _EXPORTER = re.compile(r"[/\\](torch|onnx\w*|sympy)[/\\]|^<|contextlib")  # its own files
-_JOINTS = ("images", "sizes", "scales")
+_NETWORK_INPUTS = ("images", "sizes", "scales")
 
 
 def trace(network: Network, config: Config) -> onnx.ModelProto:
-    """`network` is fused, in fp32 and on the CPU."""
+    """Returns the ONNX model of a network that is fused, in fp32 and on the CPU."""
     split = config.data.test
     width, height = round_up(split.scales[0], split.size_divisor)
-    # Equal sides, or one of a single cell, would be taken for a rule.
+    # The tracer would assume that equal sides are always equal, and that a side of 1 cell is fixed.
     height = max(height, 2 * split.size_divisor)
     canvas = torch.zeros(1, height, max(width, height + split.size_divisor), 3, dtype=torch.uint8)
 
-    framing = Framing(split, network.geometry)
-    first = _traced(framing, {FRAME: canvas[0]}, {0: "height", 1: "width"}, _JOINTS)
+    preprocessing = Preprocessing(split, network.geometry)
+    first = _traced(preprocessing, {FRAME: canvas[0]}, {0: "height", 1: "width"}, _NETWORK_INPUTS)
 
-    framed = (canvas, torch.tensor([[width, height]]), torch.ones(1, 2))
-    inputs = dict(zip(_JOINTS, framed, strict=True)) | {MIN_SCORE: torch.tensor(0.0)}
+    prepared = (canvas, torch.tensor([[width, height]]), torch.ones(1, 2))
+    inputs = dict(zip(_NETWORK_INPUTS, prepared, strict=True)) | {MIN_SCORE: torch.tensor(0.0)}
     if network.memory_shape:
         inputs[QUERIES] = torch.zeros(network.memory_shape)
-    detecting = _Detecting(network)
+    detector = _DetectOneFrame(network)
     rows, columns = (split.size_divisor * torch.export.Dim(name) for name in ("rows", "columns"))
-    second = _traced(detecting, inputs, {1: rows, 2: columns}, list(detecting(*inputs.values())))
+    second = _traced(detector, inputs, {1: rows, 2: columns}, list(detector(*inputs.values())))
 
-    first = onnx.compose.add_prefix(first, "framing/", rename_inputs=False)
-    joints = [(f"framing/{name}", name) for name in _JOINTS]
+    first = onnx.compose.add_prefix(first, "preprocessing/", rename_inputs=False)
+    links = [(f"preprocessing/{name}", name) for name in _NETWORK_INPUTS]
     model = onnx.compose.merge_models(
-        first, second, joints, name="mmvis", producer_name="mmvis", producer_version=__version__
+        first, second, links, name="mmvis", producer_name="mmvis", producer_version=__version__
     )
-    # Traced as an input, the least score stays a constant of its own that a client can replace.
+    # The least score was traced as an input, to become a constant that clients can replace.
     model.graph.input.remove(next(x for x in model.graph.input if x.name == MIN_SCORE))
     least = np.array(network.selection.score_thr, np.float32)
     model.graph.initializer.append(onnx.numpy_helper.from_array(least, MIN_SCORE))
@@ -64,8 +64,8 @@ def trace(network: Network, config: Config) -> onnx.ModelProto:
     return model
 
 
-class _Detecting(nn.Module):
-    """`Network.detect` for one frame, with named outputs, and the least score as an input."""
+class _DetectOneFrame(nn.Module):
+    """Wraps `Network.detect` for one frame, with named outputs and the least score as an input."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -91,8 +91,8 @@ class _Detecting(nn.Module):
 def _traced(
     module: nn.Module, inputs: dict[str, Tensor], sides: dict[int, Any], outputs: Sequence[str]
 ) -> onnx.ModelProto:
-    """`sides` are the dimensions of the first input that vary."""
-    with _explained():
+    """Exports a module to ONNX. `sides` are the dimensions of the first input that vary."""
+    with _reporting_failure():
         program = torch.onnx.export(
             module.eval(),
             tuple(inputs.values()),
@@ -110,8 +110,8 @@ def _traced(
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
-    """One message, in place of the exporter's pages of advice and graphs."""
+def _reporting_failure() -> Iterator[None]:
+    """Turns the exporter's pages of advice and graphs into one message."""
     try:
         with redirect_stderr(StringIO()), warnings.catch_warnings(action="ignore"):
             yield
@@ -130,6 +130,6 @@ def _explained() -> Iterator[None]:
 
 
 def _stable_sort(x: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
-    """ONNX's TopK keeps equal values in their order."""
+    """Translates a stable sort into ONNX's TopK, which keeps equal values in their order."""
     dim %= len(x.shape)
     return opset18.TopK(x, opset18.Shape(x, start=dim, end=dim + 1), axis=dim, largest=descending)

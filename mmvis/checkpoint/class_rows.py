@@ -1,4 +1,4 @@
-"""What the rows of a checkpoint's class layers mean, and how they move to other classes."""
+"""Names the rows of a checkpoint's per-class layers, and transfers them to other classes."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -13,10 +13,14 @@ from mmvis.model.network import Network
 log = logging.getLogger(__name__)
 
 
-def row_names(
+def class_names_of(
     weights: Weights, chosen: ClassSet | None, expected: Sequence[str]
 ) -> list[str] | None:
-    """What the weights' class rows mean: as stored, as `chosen`, or as their count hints."""
+    """Returns the names of the weights' classes, or None if nothing tells them.
+
+    An mmvis checkpoint has its names. For any other file the `chosen` set comes first, then the
+    names that it stores, and then the `expected` or a known set of the same length.
+    """
     count = weights.class_count
     if weights.meta and weights.classes:
         return weights.classes
@@ -47,9 +51,13 @@ def row_names(
     return None
 
 
-def carry_rows(weights: Weights, model: Network, donors: Mapping[int, int]) -> Tensors:
-    """The model's class layers with the donors' rows. One that is otherwise amiss is left out."""
-    carried = {}
+def transfer_rows(weights: Weights, model: Network, source_rows: Mapping[int, int]) -> Tensors:
+    """Returns the model's per-class layers, with rows copied from the weights.
+
+    `source_rows` maps a class of the model to one of the weights. A layer that the weights lack, or
+    have in another shape, is left out.
+    """
+    transferred = {}
     for module, layer in model.class_layers().items():
         background = {-1: -1} if layer.background else {}
         for name, fresh in model.get_submodule(module).state_dict(prefix=f"{module}.").items():
@@ -57,7 +65,7 @@ def carry_rows(weights: Weights, model: Network, donors: Mapping[int, int]) -> T
             shape = ((weights.class_count + len(background)) * layer.rows, *target.shape[1:])
             if source is not None and source.shape == shape:
                 theirs, ours = (x.unflatten(0, (-1, layer.rows)) for x in (source, target))
-                for row, donor in {**donors, **background}.items():
-                    ours[row] = theirs[donor]
-                carried[name] = target
-    return carried
+                for row, source_row in {**source_rows, **background}.items():
+                    ours[row] = theirs[source_row]
+                transferred[name] = target
+    return transferred

@@ -1,4 +1,4 @@
-"""Builds the network that a config and weights describe together, and copies tensors into it."""
+"""Builds the network that a config describes, and copies a checkpoint's tensors into it."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -20,33 +20,44 @@ from mmvis.model.network import Network
 
 
 def fresh_model(config: Config, classes: Sequence[str], weights: Weights | None) -> Network:
-    """With values from the config's seed, and the geometry that these weights need."""
+    """Builds a network that is initialised from the config's seed, in the weights' geometry."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed or 0)
         return build_network(config, classes, weights.geometry if weights else None)
 
 
-def blank_model(config: Config, classes: Sequence[str], weights: Weights | None) -> Network:
-    """For weights that will replace every value. It spares drawing those, a second's work."""
+def uninitialised_model(config: Config, classes: Sequence[str], weights: Weights | None) -> Network:
+    """Builds a network for weights that will replace every value.
+
+    It skips the random initialisation, which takes about a second.
+    """
     # A part from outside may draw values that it does not save, or draw until they suit it.
     ours = not (isinstance(config.model.backbone, OpenSection) or any(plugins_in(config.model)))
-    with _Undrawn() if ours else nullcontext():
+    with _SkipInitialisation() if ours else nullcontext():
         return fresh_model(config, classes, weights)
 
 
-class _Undrawn(TorchFunctionMode):
-    DRAWS = (Tensor.normal_, Tensor.uniform_, init.normal_, init.uniform_, init.kaiming_uniform_)
+class _SkipInitialisation(TorchFunctionMode):
+    """Makes torch's random initialisers leave their tensors as they are."""
+
+    INITIALISERS = (
+        Tensor.normal_,
+        Tensor.uniform_,
+        init.normal_,
+        init.uniform_,
+        init.kaiming_uniform_,
+    )
 
     def __torch_function__(
         self, func: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        if func in self.DRAWS:
+        if func in self.INITIALISERS:
             return args[0] if args else kwargs["tensor"]
         return func(*args, **kwargs or {})
 
 
-def require_kind(weights: Weights, config: Config) -> None:
-    """Refuse weights of another family, or of a ResNet in the other style."""
+def require_same_family(weights: Weights, config: Config) -> None:
+    """Refuses weights of another family than the config's, or of a ResNet in another style."""
     backbone = config.model.backbone
     if weights.family != config.model.type:
         raise MmvisError(
@@ -61,15 +72,20 @@ def require_kind(weights: Weights, config: Config) -> None:
         )
 
 
-def under(prefix: str, tensors: Mapping[str, Tensor]) -> Tensors:
+def with_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> Tensors:
+    """Returns the tensors whose names start with a prefix."""
     return {name: tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 
 def copy_into(
     model: Network, tensors: Tensors, weights: Weights, remedy: str = "", only: str = ""
 ) -> None:
-    """All of the model's tensors, or all whose names start with `only`, must be there and fit."""
-    needed = under(only, model.state_dict())
+    """Loads tensors into a model, or refuses them and names those that do not fit.
+
+    They must match all the model's tensors whose names start with `only`. `remedy` extends the
+    advice in the refusal.
+    """
+    needed = with_prefix(only, model.state_dict())
     faults = {
         "missing": [name for name in needed if name not in tensors],
         "not in the model": [name for name in tensors if name not in needed],

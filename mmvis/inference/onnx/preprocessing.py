@@ -1,4 +1,4 @@
-"""The first stage of an ONNX file: from a frame of any size to what `Network.detect` takes.
+"""Resizes and pads a frame inside an ONNX file, to give what `Network.detect` takes.
 
 It stands in for OpenCV and Pillow, which a file cannot call, and gives the very pixels that they
 do: a detector's choice among near ties turns on single grey levels.
@@ -15,14 +15,15 @@ from mmvis.ops.onnx import operator
 _ONE = 2048  # in OpenCV's fixed point
 
 
-class Framing(nn.Module):
-    """As `Predictor.prepare`, for one frame [H, W, 3]. Sizes are (width, height)."""
+class Preprocessing(nn.Module):
+    """Does the work of `Predictor.prepare` for one frame, in operators that ONNX has."""
 
     def __init__(self, split: SplitConfig, geometry: Geometry) -> None:
         super().__init__()
         self.bounds, self.divisor, self.geometry = split.scales[0], split.size_divisor, geometry
 
     def forward(self, frame: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Turns a frame [H, W, 3] into a batch of one: its canvas, (width, height) and scale."""
         before = operator("Shape", [frame], (3,), torch.int64)[:2].flip(0).double()
         factor = (torch.tensor(self.bounds) / torch.stack([before.max(), before.min()])).min()
         size = (before * factor + 0.5).long().clamp(min=1)
@@ -37,7 +38,7 @@ class Framing(nn.Module):
 
 
 def _as_opencv(frame: Tensor, before: Tensor, size: Tensor) -> Tensor:
-    """Bilinear, in integers that are cut short at the same places."""
+    """Resizes bilinearly, in fixed-point numbers that are truncated as OpenCV's are."""
     columns, across = _taps(before[0], size[0], snap=True)
     rows, down = _taps(before[1], size[1], snap=False)
     total = torch.tensor(2, dtype=torch.int32)  # which rounds
@@ -53,7 +54,7 @@ def _shifted(x: Tensor, bits: int) -> Tensor:
 
 
 def _taps(before: Tensor, after: Tensor, snap: bool) -> tuple[Tensor, Tensor]:
-    """Along one axis, the two sources of each pixel [2, after], and their weights."""
+    """Returns the two source pixels [2, after] of each pixel along one axis, and their weights."""
     count = after.item()
     torch._check(count >= 1)
     at = ((torch.arange(count).double() + 0.5) * (after / before).reciprocal() - 0.5).float()
@@ -66,6 +67,7 @@ def _taps(before: Tensor, after: Tensor, snap: bool) -> tuple[Tensor, Tensor]:
 
 
 def _as_pillow(frame: Tensor, size: Tensor, shape: torch.Size) -> Tensor:
+    """Resizes bilinearly with antialiasing, as Pillow does."""
     planes = operator(
         "Resize",
         [frame.permute(2, 0, 1)[None], None, None, torch.cat([torch.tensor([1, 3]), size.flip(0)])],
