@@ -23,7 +23,8 @@ def write_pictures(folder, names=("a", "b", "c"), count=4):
     masks = coco.decode(coco.frPyObjects(OUTLINES, HEIGHT, WIDTH))
     images, annotations = [], []
     for id_ in range(count):
-        Image.fromarray(masks[..., ::-1] * (255 - id_)).save(folder / f"{id_}.png")
+        picture = Image.fromarray(masks[..., ::-1] * 255)
+        picture.save(folder / f"{id_}.png", dpi=(72 + id_, 72))  # Equal files would be copies.
         images.append({"id": id_, "file_name": f"{id_}.png", "width": WIDTH, "height": HEIGHT})
         for n, outline in enumerate(OUTLINES[: 3 if id_ else 1]):
             record = {"id": len(annotations), "image_id": id_, "category_id": n}
