@@ -28,7 +28,7 @@ from mmvis.editor.project import open_project
 from mmvis.editor.rows import present
 from mmvis.editor.session import Session
 from mmvis.editor.timeline import spans_of
-from mmvis.labels.prompts import Point
+from mmvis.formats.prompts import Point
 from mmvis.masks import rle
 from mmvis.prompts import DEFAULT_MODEL, load_model
 from mmvis.prompts.protocol import Answer, Hint, Step

@@ -9,7 +9,7 @@ import zlib
 
 import pytest
 
-from tests.labels.converters.formats import cvat_xml
+from tests.labels.conversion.formats import cvat_xml
 from tests.support import ONE_CORE, write_json
 
 SCRIPT = """

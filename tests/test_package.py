@@ -12,13 +12,13 @@ import mmvis
 from tests.support import ROOT, TINY
 
 LAYERS = (
-    "base", "masks", "config", "distributed", "drawing", "video", "labels", "tracked",
+    "base", "masks", "config", "distributed", "drawing", "video", "formats", "labels", "tracked",
     "ops", "data", "model",
     "checkpoint", "evaluation", "tracking", "measures", "prompts",
     "inference", "training", "editor", "cluster", "cli",
 )  # fmt: skip
 WITHOUT_TORCH = (
-    "base", "masks", "config", "drawing", "video", "labels", "tracked", "evaluation",
+    "base", "masks", "config", "drawing", "video", "formats", "labels", "tracked", "evaluation",
     "tracking", "measures",
 )  # fmt: skip
 PACKAGE = ROOT / "mmvis"

@@ -91,22 +91,22 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from mmvis.formats.clips import Options
     from mmvis.labels.annotations import read_annotations
     from mmvis.labels.checking import warn_of_short_tracks
-    from mmvis.labels.converters import convert
-    from mmvis.labels.converters.clips import Options
+    from mmvis.labels.conversion import convert
     from mmvis.labels.review import summarise
 
     flags = {field.name for field in fields(Options)} & vars(args).keys()
     labeller = _labeller(args) if args.segment or args.segment_model else None
     options = Options(**{name: getattr(args, name) for name in flags}, segmenter=labeller)
-    account = convert(args.sources, args.out, options)
+    counts = convert(args.sources, args.out, options)
     picture = labeller and labeller.finish()
     if not args.to:
-        annotations = read_annotations(account.labels)
+        annotations = read_annotations(counts.labels)
         warn_of_short_tracks(annotations)
         print(summarise(annotations))
-    print(account)
+    print(counts)
     if picture:
         print(f"A model made masks. Look at those that it is least certain of: {picture}")
 

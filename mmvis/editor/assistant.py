@@ -14,7 +14,7 @@ from mmvis.editor.edits import Category, Request, Whole
 from mmvis.editor.project import Project
 from mmvis.editor.rows import Row, by_hand, present
 from mmvis.editor.worker import Worker, described
-from mmvis.labels.prompts import Box
+from mmvis.formats.prompts import Box
 from mmvis.measures.places import Point
 from mmvis.prompts.protocol import Bitmap, Hint, Promptable
 

@@ -17,7 +17,7 @@ from mmvis.base import limits
 from mmvis.base.errors import MmvisError
 from mmvis.editor.rows import NO_ROWS, ROW, Origin, Row, Rows, as_bytes, measured
 from mmvis.editor.store import Key, Store
-from mmvis.labels.prompts import Box, Point
+from mmvis.formats.prompts import Box, Point
 from mmvis.masks import rle
 from mmvis.measures.places import Places
 from mmvis.prompts.protocol import Bitmap

@@ -16,9 +16,9 @@ from mmvis.editor.document import Snapshot
 from mmvis.editor.outputs import Written, command, drafting, next_folder
 from mmvis.editor.project import Project
 from mmvis.editor.rows import Rows, model_labelled, present
-from mmvis.labels.converters.clips import Clip, FrameKey, Options, Source
-from mmvis.labels.converters.matching import Match
-from mmvis.labels.converters.writing import write_dataset
+from mmvis.formats.clips import Clip, FrameKey, Options, Source
+from mmvis.labels.conversion.matching import Match
+from mmvis.labels.conversion.writing import write_dataset
 from mmvis.video.footage import FrameFolder
 
 _JPEG_QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 95]

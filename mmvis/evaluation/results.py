@@ -14,7 +14,8 @@ import numpy as np
 
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.files import parse_json, read_utf8
-from mmvis.labels.annotations import Annotations, Video, VideoId, video_key
+from mmvis.formats.names import video_key
+from mmvis.labels.annotations import Annotations, Video, VideoId
 from mmvis.masks.columns import Masks, with_nulls, without_nulls
 from mmvis.masks.rle import NULL
 from mmvis.masks.volumes import FaultyMask, Volume

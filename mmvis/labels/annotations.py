@@ -6,28 +6,32 @@ memory than its size. Reading checks all but the masks; checking.py checks those
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import NoReturn
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis.base import limits
-from mmvis.base.errors import MmvisError, counted, listing
-from mmvis.base.files import parse_json, read_utf8
+from mmvis.base.errors import MmvisError
+from mmvis.base.files import read_utf8
 from mmvis.base.names import frame_numbers
-from mmvis.labels.coco import Category
-from mmvis.labels.pictures import as_videos
+from mmvis.formats.coco.pictures import as_videos
+from mmvis.formats.youtube_vis.records import (
+    Report,
+    TrackRecord,
+    VideoId,
+    name_of,
+    parse_records,
+    refuse,
+    track_fault,
+)
 from mmvis.masks import rle
-from mmvis.masks.columns import Masks, without_nulls
+from mmvis.masks.columns import Masks
 
-VideoId = int | str
 Selection = list[NDArray[np.bool_]]  # of each video's frames
-Report = Callable[[str], None]  # takes a fault's message; if it returns, the record is left out
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +78,7 @@ class Video:
 
     @property
     def name(self) -> str:
-        first = PurePosixPath(self.file_names[0])
-        return first.stem if self.picture else first.parent.name or str(self.id)
+        return name_of(self.id, self.file_names[0], self.picture)
 
     def frame_numbers(self) -> Sequence[int]:
         """Those that the frames' names give, or else their positions."""
@@ -133,10 +136,10 @@ class Annotations:
             )
 
     def mask_fault(self, video: Video, track: Track, frame: int, cause: ValueError) -> str:
-        return _track_fault(self.path, track.id, f"in {video.file_names[frame]}, {cause}")
+        return track_fault(self.path, track.id, f"in {video.file_names[frame]}, {cause}")
 
 
-class Source:
+class AnnotationFile:
     """An annotation file's bytes, in UTF-8."""
 
     def __init__(self, path: Path) -> None:
@@ -148,90 +151,23 @@ class Source:
         return as_videos(self.content, self.path)
 
 
-class _VideoRecord(msgspec.Struct):
-    id: VideoId
-    width: int
-    height: int
-    file_names: list[str]
-    picture: bool = False
-
-
-class _TrackRecord(msgspec.Struct, dict=True):
-    id: int | str
-    video_id: VideoId
-    category_id: int
-    segmentations: list[msgspec.Raw]
-    bboxes: list[tuple[float, float, float, float] | None] | None = None
-    areas: list[float | None] | None = None
-    iscrowd: bool | float | None = False
-    source_id: object = None
-    model_labelled: object = False
-
-    def __post_init__(self) -> None:
-        """Drop the frames without the object now, before the next record adds its own."""
-        columns = {"segmentations": self.segmentations, "bboxes": self.bboxes, "areas": self.areas}
-        self.lengths = {name: len(column) for name, column in columns.items() if column is not None}
-        self.masks = without_nulls(self.segmentations)
-        self.segmentations = []
-        if len(set(self.lengths.values())) > 1:
-            return
-        # The official evaluator sizes a track by all its stated areas, with a mask or without.
-        if lone := {frame for frame, area in enumerate(self.areas or []) if area} - set(self.masks):
-            self.masks = dict(sorted((self.masks | dict.fromkeys(lone, rle.NULL)).items()))
-        self.bboxes = self.bboxes and [self.bboxes[frame] for frame in self.masks]
-        self.areas = self.areas and [self.areas[frame] for frame in self.masks]
-
-
-class _File(msgspec.Struct):
-    videos: list[_VideoRecord]
-    categories: list[Category] | None = None
-    annotations: list[_TrackRecord] | None = None
-
-
-def refuse(message: str) -> NoReturn:
-    raise MmvisError(message)
-
-
 def read_annotations(path: Path, report: Report = refuse) -> Annotations:
-    return parse_annotations(Source(path), report)
+    return parse_annotations(AnnotationFile(path), report)
 
 
-def parse_annotations(source: Source, report: Report) -> Annotations:
-    path = source.path
-    file = _parse(source.as_videos, path)
-    if not file.videos:
-        raise MmvisError(f"{path} lists no videos.")
-    if not file.categories:
-        raise MmvisError(f'{path} lists no categories. Add "categories": [{{"id": 1, "name": …}}].')
-    _require_unique(path, "video id", (video_key(video.id)[1] for video in file.videos))
-    _require_unique(path, "category id", (category.id for category in file.categories))
-    _require_unique(path, "category name", (category.name for category in file.categories))
-
-    categories = {category.id: category.name for category in file.categories}
-    videos, faulty = {}, set()
-    for listed in file.videos:
-        try:
-            videos[video_key(listed.id)] = _video(listed)
-        except ValueError as error:
-            report(f"{path}, video {listed.id}: {error}. Correct or remove this video.")
-            faulty.add(video_key(listed.id))
-    for record in file.annotations or []:
-        try:
-            if video := videos.get(video_key(record.video_id)):
-                video.tracks.append(_track(record, video, categories))
-            elif video_key(record.video_id) not in faulty:
-                raise ValueError(f"video_id {record.video_id!r} is not among the videos")
-        except ValueError as error:
-            report(_track_fault(path, record.id, str(error)))
-    return Annotations(path, list(videos.values()), categories, source.checksum, source.size)
-
-
-def video_key(video_id: VideoId) -> tuple[bool, VideoId]:
-    """Equal for 7, "7" and "7.0", and sorts numbers by value and before names."""
-    digits = str(video_id).removesuffix(".0")
-    if isinstance(video_id, str) and not (digits.isdecimal() and len(digits) < 100):
-        return True, video_id
-    return False, int(digits)
+def parse_annotations(file: AnnotationFile, report: Report) -> Annotations:
+    """Parses a file that has been read. `report` is told of each faulty video or track."""
+    records, categories = parse_records(file.as_videos, file.path, report)
+    videos = []
+    for record, tracks in records:
+        video = Video(record.id, record.width, record.height, record.file_names, [], record.picture)
+        for track in tracks:
+            try:
+                video.tracks.append(_track(track))
+            except ValueError as error:
+                report(track_fault(file.path, track.id, str(error)))
+        videos.append(video)
+    return Annotations(file.path, videos, categories, file.checksum, file.size)
 
 
 def mask_columns(texts: Iterable[str | None], height: int, width: int) -> dict[str, object]:
@@ -245,46 +181,7 @@ def mask_columns(texts: Iterable[str | None], height: int, width: int) -> dict[s
     return {"segmentations": masks, "bboxes": boxes, "areas": areas}
 
 
-def _parse(content: bytes, path: Path) -> _File:
-    try:
-        return parse_json(content, _File, path)
-    except MmvisError:
-        if content[:1000].lstrip().startswith(b"["):
-            refuse(f"{path} is a list, as results are. Give an annotation file.")
-        raise
-
-
-def _track_fault(path: Path, track_id: object, cause: str) -> str:
-    return f"{path}, track {track_id}: {cause}. Correct or remove this track."
-
-
-def _require_unique(path: Path, what: str, values: Iterable[object]) -> None:
-    if twice := [value for value, uses in Counter(values).items() if uses > 1]:
-        refuse(f"{path}: the {what} {listing(twice)} occurs twice. Make each one unique.")
-
-
-def _video(record: _VideoRecord) -> Video:
-    limits.require_frame_size(record.width, record.height)
-    if not 1 <= len(record.file_names) <= limits.FRAMES:
-        raise ValueError(f"it must have 1 to {limits.FRAMES} file_names")
-    if record.picture and len(record.file_names) > 1:
-        raise ValueError("it is marked as a picture, and has several file_names")
-    if any("\0" in name for name in record.file_names):
-        raise ValueError("a file name holds a null character")
-    names = [name.replace("\\", "/") for name in record.file_names]
-    return Video(record.id, record.width, record.height, names, picture=record.picture)
-
-
-def _track(record: _TrackRecord, video: Video, categories: dict[int, str]) -> Track:
-    if record.category_id not in categories:
-        raise ValueError(f"category_id {record.category_id} is not among the categories")
-    length = len(video.file_names)
-    for name, entries in record.lengths.items():
-        if entries != length:
-            raise ValueError(
-                f"{name} has {counted(entries, 'entry', 'entries')}, but video {video.name} "
-                f"has {counted(length, 'frame')}"
-            )
+def _track(record: TrackRecord) -> Track:
     boxes = np.array([box or (0, 0, 0, 0) for box in record.bboxes or []], np.float64)
     areas = np.array([area or 0 for area in record.areas or []], np.float64)
     if not (np.isfinite(boxes).all() and np.isfinite(areas).all()):
@@ -296,6 +193,6 @@ def _track(record: _TrackRecord, video: Video, categories: dict[int, str]) -> Tr
         record.masks,
         boxes if record.bboxes else np.full((len(record.masks), 4), np.nan),
         areas if record.areas else np.full(len(record.masks), np.nan),
-        record.source_id if isinstance(record.source_id, int | str) else None,
+        record.source_id,
         record.model_labelled is True,
     )

@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 
 from mmvis.base.errors import counted
 from mmvis.base.logs import progress_bar
+from mmvis.formats.youtube_vis.records import Report, refuse
 from mmvis.labels.annotations import (
+    AnnotationFile,
     Annotations,
-    Report,
-    Source,
     Track,
     Video,
     parse_annotations,
-    refuse,
 )
 from mmvis.labels.index import load_index, save_index
 from mmvis.masks import rle
@@ -31,7 +30,7 @@ LARGE_FILE_BYTES = 2**24
 
 def read_checked_annotations(path: Path, report: Report = refuse) -> Annotations:
     """The file, checked and measured. If `report` returns, a faulty mask counts as empty."""
-    source = Source(path)
+    source = AnnotationFile(path)
     annotations = load_index(source) or _check(source, report)
     warn_of_short_tracks(annotations)
     return annotations
@@ -54,7 +53,7 @@ def warn_of_short_tracks(annotations: Annotations) -> None:
         )
 
 
-def _check(source: Source, report: Report) -> Annotations:
+def _check(source: AnnotationFile, report: Report) -> Annotations:
     faults: list[str] = []
 
     def note(message: str) -> None:

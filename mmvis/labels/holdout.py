@@ -12,10 +12,10 @@ import numpy as np
 from mmvis.base.errors import MmvisError, listing, require_version
 from mmvis.base.outputs import claim
 from mmvis.base.paths import FRAMES
+from mmvis.formats.names import TEST, VALID
+from mmvis.formats.youtube_vis.records import VideoRecord, is_split
 from mmvis.labels.annotations import Annotations, Selection
-from mmvis.labels.converters.names import TEST, VALID
 from mmvis.labels.dataset import image_root_of
-from mmvis.labels.origins import VideoOrigin, is_split
 from mmvis.labels.splitting.earlier import FILES, Earlier, as_splits, read_earlier
 from mmvis.labels.splitting.excerpts import Excerpts
 from mmvis.labels.splitting.placing import place
@@ -61,7 +61,7 @@ def hold_out(
             require_version(other.folder / FILES[Split.VALID], version, VERSION)
         earlier = None if fresh else earlier
         settings = msgspec.structs.replace((earlier and earlier.settings) or Settings(), **asked)
-        known, wholes = _known(excerpts.origins, earlier, settings.fresh)
+        known, wholes = _known(excerpts.records, earlier, settings.fresh)
         splits = place(annotations, sequences_of(annotations, wholes, root), settings, known)
         _report(annotations, splits, earlier, here + beside)
 
@@ -73,22 +73,22 @@ def hold_out(
 
 
 def _known(
-    origins: list[VideoOrigin], earlier: Earlier | None, fresh: bool
+    videos: list[VideoRecord], earlier: Earlier | None, fresh: bool
 ) -> tuple[list[Splits], dict[int, object]]:
     """Returns the splits that frames have already, and the `wholes` for `sequences_of`.
 
     A source's test split is held out if it has no validation split, and is else not taken.
     """
-    brought = set() if fresh else {split for origin in origins for split in origin.splits}
+    brought = set() if fresh else {split for video in videos for split in video.splits}
     known, wholes = [], dict[int, object]()
-    for at, origin in enumerate(origins):
-        names = origin.splits if brought and origin.splits else [None] * len(origin.file_names)
+    for at, video in enumerate(videos):
+        names = video.splits if brought and video.splits else [None] * len(video.file_names)
         splits = as_splits(VALID if name == TEST else name for name in names)
         known.append(
             np.where(earlier.splits[at], earlier.splits[at], splits) if earlier else splits
         )
         if not (TEST in names and VALID in brought):
-            wholes[at] = origin.part_of or origin.id
+            wholes[at] = video.part_of or video.id
     if brought:
         log.info("Frames stay in the split that their source gave them. --fresh ignores it.")
     elif not earlier and not fresh:
@@ -96,7 +96,7 @@ def _known(
             "This is a new split. If a model was trained on an earlier split of these videos, "
             "run this again with --keep and that split's folder."
         )
-    if len(wholes) < len(origins):
+    if len(wholes) < len(videos):
         log.info("The source's test split is in neither file.")
     return known, wholes
 

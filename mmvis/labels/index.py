@@ -16,7 +16,7 @@ from mmvis import __version__
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import write_bytes
 from mmvis.base.paths import cache_dir
-from mmvis.labels.annotations import Annotations, Source, Track, Video, VideoId
+from mmvis.labels.annotations import AnnotationFile, Annotations, Track, Video, VideoId
 from mmvis.masks import rle
 
 _VERSION = 4
@@ -50,7 +50,7 @@ class _Index(msgspec.Struct, array_like=True):
     checksum: int  # of the bytes that the spans lie in
 
 
-def save_index(annotations: Annotations, source: Source) -> None:
+def save_index(annotations: Annotations, source: AnnotationFile) -> None:
     """Nothing is lost if this fails, as it does in a read-only cache."""
     origin = _address(source.as_videos)
 
@@ -74,7 +74,7 @@ def save_index(annotations: Annotations, source: Source) -> None:
     _keep(_path(source))
 
 
-def load_index(source: Source) -> Annotations | None:
+def load_index(source: AnnotationFile) -> Annotations | None:
     """None if this content has no index, or a damaged or outdated one."""
     try:
         stored = _path(source).read_bytes()
@@ -106,7 +106,7 @@ def load_index(source: Source) -> Annotations | None:
     return Annotations(source.path, videos, index.categories, source.checksum, source.size)
 
 
-def _spanned(source: Source, pictures: bool) -> tuple[memoryview, int]:
+def _spanned(source: AnnotationFile, pictures: bool) -> tuple[memoryview, int]:
     """The bytes that hold the masks, and their checksum.
 
     Pictures are written anew as videos, and so the same file need not always give the same bytes.
@@ -116,7 +116,7 @@ def _spanned(source: Source, pictures: bool) -> tuple[memoryview, int]:
     return memoryview(source.content), source.checksum
 
 
-def _path(source: Source) -> Path:
+def _path(source: AnnotationFile) -> Path:
     place = zlib.crc32(os.fsencode(source.path.resolve()))
     name = f"{place:08x}-{__version__}-{_VERSION}-{source.size}-{source.checksum:08x}.index"
     return cache_dir() / "annotations" / name

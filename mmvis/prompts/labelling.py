@@ -17,7 +17,7 @@ from mmvis.base.errors import counted
 from mmvis.base.files import Lines
 from mmvis.base.logs import progress_bar, rough_time
 from mmvis.drawing.overlay import SHEET_HEIGHT, Image, outline_mask, save_image, stack, strip
-from mmvis.labels.prompts import PromptedFrame
+from mmvis.formats.prompts import PromptedFrame
 from mmvis.masks import rle
 from mmvis.prompts.outlining import Outline, outline
 from mmvis.prompts.protocol import Bitmap, Promptable

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis.labels.prompts import Box, Point, Prompt, box_around
+from mmvis.formats.prompts import Box, Point, Prompt, box_around
 from mmvis.masks import rle
 from mmvis.prompts.protocol import Answer, Bitmap, Hint, Promptable
 from mmvis.video.frames import Frame

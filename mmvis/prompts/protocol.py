@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis.labels.prompts import Box, Point
+from mmvis.formats.prompts import Box, Point
 from mmvis.video.frames import Frame
 
 Bitmap = NDArray[np.bool_]  # [height, width] of its frame

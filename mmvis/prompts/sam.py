@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 
 from mmvis.ops.device import Compute
-from mmvis.prompts.carrying import Carrier, batches
 from mmvis.prompts.network import BOTTOM_RIGHT, OFF, ON, TOP_LEFT, Encoding, Network
+from mmvis.prompts.propagation import Propagator, batches
 from mmvis.prompts.protocol import Answer, Hint, Step
 from mmvis.video.frames import Frame
 
@@ -41,7 +41,7 @@ class Sam:
         return [answers[at] for at in range(len(hints))]
 
     def propagate(self, steps: Iterable[Step]) -> Generator[dict[int, Answer], None, None]:
-        yield from map(Carrier(self.network).advance, steps)
+        yield from map(Propagator(self.network).advance, steps)
 
     def _segment(self, encoding: Encoding, hints: list[Hint]) -> list[Answer]:
         network, (width, height) = self.network, encoding.size

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from mmvis import MmvisError
+from mmvis.formats.coco.pictures import as_videos
 from mmvis.labels.checking import read_checked_annotations
-from mmvis.labels.pictures import as_videos
 from tests.support import write_json
 
 SQUARE = {"size": [4, 6], "counts": [5, 2, 2, 2, 13]}  # x 1..3, y 1..3

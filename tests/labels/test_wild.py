@@ -5,10 +5,10 @@ import pytest
 from pycocotools import mask as coco
 
 from mmvis import MmvisError, evaluate
+from mmvis.formats.clips import Options
 from mmvis.labels.checking import read_checked_annotations
-from mmvis.labels.converters import convert
-from mmvis.labels.converters.clips import Options
-from tests.labels.converters.formats import save
+from mmvis.labels.conversion import convert
+from tests.labels.conversion.formats import save
 from tests.support import REFERENCE, needs_reference, read_json, write_json
 
 pytestmark = needs_reference
@@ -71,9 +71,9 @@ def test_cvat_with_boxes_alone(tmp_path):
         convert([source], tmp_path / "out", Options())
     save(tmp_path / "frames/frame_000000.png", np.zeros((720, 1280), np.uint8))
     options = Options(tmp_path / "frames", first_frame=0, skip_missing=True, segmenter=filled)
-    account = convert([source], tmp_path / "out", options)
-    assert account.read == source.read_text().count('outside="0"')
-    assert read_json(account.labels)["annotations"][0]["bboxes"] == [[731, 259, 168, 425]]
+    counts = convert([source], tmp_path / "out", options)
+    assert counts.read == source.read_text().count('outside="0"')
+    assert read_json(counts.labels)["annotations"][0]["bboxes"] == [[731, 259, 168, 425]]
 
 
 def test_kitti_mots_gives_the_masks_of_minivis(tmp_path):

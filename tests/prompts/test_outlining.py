@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mmvis.labels.prompts import Prompt
+from mmvis.formats.prompts import Prompt
 from mmvis.masks import rle
 from mmvis.prompts.outlining import MOST_OFF, outline
 from mmvis.prompts.protocol import Answer

@@ -18,7 +18,7 @@ from mmvis.prompts.protocol import Hint, Step
 
 transformers = pytest.importorskip("transformers")
 
-from mmvis.prompts import carrying  # noqa: E402
+from mmvis.prompts import propagation  # noqa: E402
 from mmvis.prompts.sam import Sam  # noqa: E402
 
 SIDE = 64
@@ -68,7 +68,7 @@ def tiny():
 
 @pytest.fixture
 def batched(monkeypatch):
-    monkeypatch.setattr(carrying, "CPU_BATCH", 2)
+    monkeypatch.setattr(propagation, "CPU_BATCH", 2)
 
 
 def frames(count, height=SIDE, width=SIDE):

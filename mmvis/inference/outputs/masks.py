@@ -14,9 +14,9 @@ from PIL import Image
 from mmvis.base.errors import VideoFault
 from mmvis.base.files import Lines, write_bytes
 from mmvis.base.names import as_text, frame_numbers
+from mmvis.formats.png import PALETTE
 from mmvis.inference.outputs.base import Sink, one_by_one
 from mmvis.inference.tracked import TrackedFrame
-from mmvis.labels.exporters.flat import PALETTE
 from mmvis.masks import rle
 from mmvis.video.footage import Footage, FrameFolder
 from mmvis.video.frames import VOID

@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from mmvis.base.files import parse_json, read_utf8
+from mmvis.formats.youtube_vis.records import SPLIT_FILES, read_splits
 from mmvis.labels.annotations import Annotations
-from mmvis.labels.origins import SPLIT_FILES, read_splits
 from mmvis.labels.splitting.settings import Settings, Split, Splits
 
 _NAMED = {"train": Split.TRAIN, "valid": Split.VALID}

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from mmvis.base.files import parse_json, read_utf8
 from mmvis.base.logs import progress_bar
-from mmvis.labels.annotations import Annotations, Selection, VideoId, video_key
-from mmvis.labels.origins import parse_origins
-from mmvis.labels.pictures import as_videos
+from mmvis.formats.coco.pictures import as_videos
+from mmvis.formats.names import video_key
+from mmvis.formats.youtube_vis.records import parse_videos
+from mmvis.labels.annotations import Annotations, Selection, VideoId
 from mmvis.masks import rle
 
 _Record = dict[str, msgspec.Raw]
@@ -24,7 +25,7 @@ class Excerpts:
     def __init__(self, annotations: Annotations) -> None:
         self.path = path = annotations.path
         content = as_videos(read_utf8(path), path)
-        self.file, self.origins = parse_json(content, _Record, path), parse_origins(content, path)
+        self.file, self.records = parse_json(content, _Record, path), parse_videos(content, path)
         self.videos, self.tracks = (
             self._list(self.file["videos"]),
             self._list(self.file["annotations"]),

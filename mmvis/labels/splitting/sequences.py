@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.names import in_frame_order
+from mmvis.formats.names import by_video, original_name, split_named
 from mmvis.labels.annotations import Annotations, Video
-from mmvis.labels.converters.names import by_video, original_name, split_named
 
 _Place = tuple[int, int]  # a video's position in the file, and a frame's in the video
 

@@ -1,0 +1,303 @@
+"""Labelled videos as every reader gives them."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Container, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmvis.base.errors import MmvisError, counted
+from mmvis.base.files import link_or_copy
+from mmvis.base.names import as_text
+from mmvis.formats.prompts import Box, Prompt, Segmenter
+from mmvis.masks import rle
+from mmvis.video.frames import Size
+
+# A frame as its labels name it: by a file's path, by a file's name less the suffix, or by number.
+FrameKey = str | int
+
+UNSTATED = (0, 0)  # the size of a clip that takes its footage's
+
+
+@dataclass(frozen=True)
+class Options:
+    """The flags of `mmvis convert`."""
+
+    frames: Path | None = None
+    classes: Sequence[str] = ()
+    identity: str | None = None
+    format: str | None = None  # where a file's content cannot tell
+    first_frame: int | None = None
+    same_numbers: bool = False
+    skip_empty: bool = False
+    skip_missing: bool = False
+    no_crowds: bool = False
+    pictures: bool = False
+    to: str | None = None  # another tool's format
+    segmenter: Segmenter | None = None  # Without one, boxes and points are left out.
+
+
+@dataclass(frozen=True)
+class Source:
+    """A label file, or a folder of masks."""
+
+    path: Path
+    archive: Path | None = None  # the zip that it came in
+    unpacked: Path | None = None  # the folder that holds that zip's content
+
+    def __str__(self) -> str:
+        return self.shown(self.path)
+
+    def shown(self, path: Path) -> str:
+        """A path as the user knows it."""
+        if self.archive and self.unpacked and path.is_relative_to(self.unpacked):
+            path = self.archive / path.relative_to(self.unpacked)
+        return as_text(path)
+
+
+class LeftOut(StrEnum):
+    """Why something that was read is no mask of the output."""
+
+    NO_OUTLINE = "lines and other shapes without an area"
+    NOT_SEGMENTED = "boxes or points, which have no mask (--segment)"
+    DRAWN = "boxes or points of an object that has a mask in that frame"
+    NOT_FOUND = "on frames in which the model found no object for a box or point"
+    NO_PIXEL = "without a pixel inside the frame"
+    UNITED = "united with another mask of the same object in the same frame"
+    INCOMPLETE = "on frames in which another object has no mask"
+    NO_CLASS = "regions to ignore in a video without objects"
+    EMPTY_FRAME = "crowds on frames without an object"
+    NOT_EXPORTED = "crowds or wholly hidden masks, which the format cannot hold"
+    MISSING_FRAME = "on frames that the video lacks (--skip-missing)"
+
+    def of(self, count: int) -> str:
+        return counted(count, _ONE_LEFT_OUT.get(self, self), self)
+
+
+_ONE_LEFT_OUT = {
+    LeftOut.NO_OUTLINE: "line or other shape without an area",
+    LeftOut.NOT_SEGMENTED: "box or point, which has no mask (--segment)",
+    LeftOut.DRAWN: "box or point of an object that has a mask in that frame",
+    LeftOut.NO_CLASS: "region to ignore in a video without objects",
+    LeftOut.EMPTY_FRAME: "crowd on a frame without an object",
+    LeftOut.NOT_EXPORTED: "crowd or wholly hidden mask, which the format cannot hold",
+}
+
+
+class Mask(NamedTuple):
+    counts: str  # COCO's string
+    box: tuple[int, int, int, int]
+    area: int
+
+
+Masks = dict[FrameKey, Mask]
+
+
+class TrackMask(NamedTuple):
+    """One object in one frame, as the writers take it."""
+
+    track: int  # from 1
+    category: str
+    mask: rle.Rle
+    score: float | None = None
+    crowd: bool = False
+
+
+@dataclass
+class Instance:
+    category: str
+    crowd: bool
+    masks: Masks = field(default_factory=dict)
+    source_id: str | None = None  # what its labels call it, for pictures
+    prompts: dict[FrameKey, Prompt] = field(default_factory=dict)  # These are to become masks.
+    model_labelled: bool = False  # in any frame
+
+
+@dataclass
+class Clip:
+    name: str
+    source: Source
+    size: Size
+    frames: Sequence[FrameKey]  # the labelled ones, with or without an object, in time order
+    categories: list[str] = field(default_factory=list)  # those that the file declares
+    instances: dict[Hashable, Instance] = field(default_factory=dict)
+    ignored: Masks = field(default_factory=dict)  # regions that were not labelled
+    ignored_boxes: list[tuple[FrameKey, Box]] = field(default_factory=list)  # more, to be drawn
+    lines: list[tuple[FrameKey, str]] = field(default_factory=list)  # shapes without an area
+
+    pictures: bool = False  # Its frames are separate pictures, which nothing links.
+    sizes: dict[FrameKey, Size] = field(default_factory=dict)  # of pictures, if not `size`
+
+    # What the format says of the footage.
+    files: dict[FrameKey, Path] = field(default_factory=dict)  # if it names the frames' files
+    by_path: bool = False  # Its frames' keys are paths under an image root.
+    footage: Path | None = None  # the video file or the folder of frames, if it gives their path
+    aliases: list[str] = field(default_factory=list)  # other names that the footage may have
+    first_frame: int | None = None  # the number of a video's first frame, if that is fixed
+    same_numbers: bool = False  # A frame's number is the one in its file's name.
+    subset: str = ""  # the name of the part of a project that it belongs to
+    splits: dict[FrameKey, str] = field(default_factory=dict)  # TRAIN, VALID or TEST, if it says
+
+    read: int = 0
+    left_out: Counter[LeftOut] = field(default_factory=Counter)
+
+    def size_of(self, frame: FrameKey) -> Size:
+        return self.sizes.get(frame, self.size)
+
+    def add(
+        self,
+        identity: Hashable,
+        category: str,
+        frame: FrameKey,
+        mask: rle.Boundaries,
+        source_id: object,
+        crowd: bool = False,
+    ) -> None:
+        instance = self._instance(identity, category, source_id, crowd)
+        self._put(instance.masks, frame, mask)
+        if instance.masks:
+            self.instances[identity] = instance
+
+    def prompt(
+        self, identity: Hashable, category: str, frame: FrameKey, prompt: Prompt, source_id: object
+    ) -> None:
+        if not all(math.isfinite(x) for part in (prompt.box or (), *prompt.points) for x in part):
+            raise ValueError("a coordinate is not a finite number")
+        instance = self.instances[identity] = self._instance(identity, category, source_id)
+        if earlier := instance.prompts.get(frame):
+            self.leave_out(LeftOut.UNITED)
+        else:
+            self.read += 1
+        instance.prompts[frame] = earlier | prompt if earlier else prompt
+
+    def replace_prompt(
+        self, instance: Instance, frame: FrameKey, bitmap: NDArray[np.bool_]
+    ) -> None:
+        """Put a model's mask in a prompt's place."""
+        assert bitmap.shape == self.size_of(frame)[::-1]
+        del instance.prompts[frame]
+        instance.masks[frame] = self._mask(frame, rle.from_bitmap(bitmap))
+        instance.model_labelled = True
+
+    def frames_with_objects(self) -> set[FrameKey]:
+        objects = (instance for instance in self.instances.values() if not instance.crowd)
+        return {frame for instance in objects for frame in (*instance.masks, *instance.prompts)}
+
+    def ignore(self, frame: FrameKey, region: rle.Boundaries) -> None:
+        self._put(self.ignored, frame, region)
+
+    def add_line(self, frame: FrameKey, label: str | None) -> None:
+        """Notes a shape that has no area, and so can become neither a mask nor a prompt."""
+        self.lines.append((frame, label or ""))
+        self.leave_out(LeftOut.NO_OUTLINE)
+
+    def drop(self, frames: Container[FrameKey], reason: LeftOut) -> None:
+        """Leaves out these frames, with their masks."""
+        self.keep([frame for frame in self.frames if frame not in frames], reason)
+
+    def leave_out(self, reason: LeftOut, count: int = 1) -> None:
+        self.read += count
+        self.left_out[reason] += count
+
+    def keep(self, frames: Sequence[FrameKey], reason: LeftOut) -> None:
+        """Leave out all other frames, with their masks."""
+        self.frames, kept = frames, set(frames)
+        labels = [part for one in self.instances.values() for part in (one.masks, one.prompts)]
+        for masks in (self.ignored, *labels):
+            for frame in [frame for frame in masks if frame not in kept]:
+                del masks[frame]
+                self.left_out[reason] += 1
+        boxes = [(frame, box) for frame, box in self.ignored_boxes if frame in kept]
+        self.leave_out(reason, len(self.ignored_boxes) - len(boxes))
+        self.ignored_boxes = boxes
+        self.instances = {
+            key: one for key, one in self.instances.items() if one.masks or one.prompts
+        }
+
+    def leave_out_crowds(self, reason: LeftOut) -> None:
+        crowds = [key for key, instance in self.instances.items() if instance.crowd]
+        self.left_out[reason] += sum(len(self.instances.pop(key).masks) for key in crowds)
+        self.left_out[reason] += len(self.ignored)
+        self.ignored = {}
+
+    def tracks(self) -> list[Instance]:
+        """Returns the objects and crowds. Regions to ignore become a crowd of each class."""
+        classes = dict.fromkeys(instance.category for instance in self.instances.values())
+        crowds = [Instance(name, True, self.ignored) for name in classes if self.ignored]
+        return [*self.instances.values(), *crowds]
+
+    def each_frame(self) -> Iterator[tuple[FrameKey, list[TrackMask]]]:
+        """Yields each frame with its masks. Tracks count from 1, with the crowds last."""
+        in_frame = defaultdict[FrameKey, list[TrackMask]](list)
+        for track, one in enumerate(sorted(self.tracks(), key=lambda one: one.crowd), 1):
+            for frame in one.masks:
+                mask = self.rle_of(one, frame)
+                in_frame[frame].append(TrackMask(track, one.category, mask, crowd=one.crowd))
+        return ((frame, in_frame.pop(frame, [])) for frame in self.frames)
+
+    def rle_of(self, instance: Instance, frame: FrameKey) -> rle.Rle:
+        """Returns an object's mask in a frame as COCO stores it."""
+        return {"size": self.size_of(frame)[::-1], "counts": instance.masks[frame].counts}
+
+    def path_of(self, frame: FrameKey) -> str:
+        """Returns the path of one of the `files` under a data set's image root."""
+        return f"{self.name}/{self.files[frame].name}"
+
+    def copy_frames(self, folder: Path, pattern: str | None = None, first: int = 0) -> None:
+        """Links or copies the `files` into a folder. A `pattern` names them by their positions."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, file in enumerate((self.files[frame] for frame in self.frames), first):
+            name = pattern.format(number) + file.suffix if pattern else file.name
+            link_or_copy(file, folder / name)
+
+    def _instance(
+        self, identity: Hashable, category: str, source_id: object, crowd: bool = False
+    ) -> Instance:
+        shown = None if source_id is None else as_text(source_id)
+        return self.instances.get(identity) or Instance(category, crowd, source_id=shown)
+
+    def _put(self, masks: Masks, frame: FrameKey, boundaries: rle.Boundaries) -> None:
+        if not rle.area(boundaries):
+            self.leave_out(LeftOut.NO_PIXEL)
+            return
+        width, height = self.size_of(frame)
+        if frame in masks:
+            self.leave_out(LeftOut.UNITED)
+            both = (boundaries, rle.from_counts(masks[frame].counts, height, width))
+            first, second = (rle.to_bitmap(part, height, width) for part in both)
+            boundaries = rle.from_bitmap(first | second)
+        else:
+            self.read += 1
+        masks[frame] = self._mask(frame, boundaries)
+
+    def _mask(self, frame: FrameKey, boundaries: rle.Boundaries) -> Mask:
+        width, height = self.size_of(frame)
+        counts = rle.encode(boundaries, height, width)["counts"]
+        return Mask(counts, rle.bounding_box(boundaries, height), rle.area(boundaries))
+
+
+def class_names(clips: Sequence[Clip]) -> list[str]:
+    """Returns the classes that have an object, in the order in which the labels declare them."""
+    used = dict.fromkeys(one.category for clip in clips for one in clip.instances.values())
+    declared = [name for clip in clips for name in clip.categories if name in used]
+    return [*dict.fromkeys([*declared, *used])]
+
+
+def require_one_class(source: Source, options: Options) -> None:
+    if len(options.classes) > 1:
+        raise MmvisError(f"{source} names its own classes. Give --classes one name, or none.")
+
+
+def whole_number(text: str | None, what: str) -> int:
+    """An editor may have written 3 as 3.0."""
+    try:
+        if (number := float(text or "")).is_integer():
+            return int(number)
+    except ValueError:
+        pass
+    raise ValueError(f"{what} is {text!r}, not a whole number")

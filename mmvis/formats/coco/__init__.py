@@ -1,0 +1,133 @@
+"""COCO: pictures, or videos with track ids, as CVAT, mmtracking and TAO write them."""
+
+import logging
+from collections.abc import Hashable
+
+from mmvis.base.errors import MmvisError, listing
+from mmvis.base.files import parse_json, read_utf8
+from mmvis.base.logs import progress_bar
+from mmvis.formats.clips import Clip, LeftOut, Options, Source, require_one_class
+from mmvis.formats.coco.records import Annotation, File
+from mmvis.formats.coco.videos import (
+    Places,
+    empty_clips,
+    empty_pictures,
+    mind_cvat_projects,
+)
+from mmvis.formats.names import video_key
+from mmvis.formats.outlines import warn_of_flat_parts
+from mmvis.formats.prompts import box_around
+from mmvis.masks import rle
+
+log = logging.getLogger(__name__)
+
+
+def read_coco(source: Source, options: Options) -> list[Clip]:
+    require_one_class(source, options)
+    file = parse_json(read_utf8(source.path), File, source)
+    categories = {category.id: category.name for category in file.categories}
+    _mind_rectangles(file, source, options)
+    pictures = options.pictures or not _has_identities(file, source, options.identity)
+    clips, places = (empty_pictures if pictures else empty_clips)(file, source)
+    with progress_bar(f"Reading {source.path.name}", len(file.annotations), "mask") as bar:
+        for record in file.annotations:
+            try:
+                _add(record, places, categories, options.identity)
+            except ValueError as error:
+                raise MmvisError(
+                    f"{source}, annotation {record.id}: {error}. Correct or remove it."
+                ) from None
+            bar.update()
+    flat_parts = sum(rle.flat_parts(record.segmentation) for record in file.annotations)
+    warn_of_flat_parts(source, flat_parts)
+    if len(clips) == 1 and not file.videos and not pictures:
+        mind_cvat_projects(clips[0], file.annotations, places)
+    return clips
+
+
+def _add(record: Annotation, places: Places, categories: dict[int, str], rule: str | None) -> None:
+    if video_key(record.image_id) not in places:
+        raise ValueError(f"image_id {record.image_id!r} is not among the images")
+    if record.category_id not in categories:
+        raise ValueError(f"category_id {record.category_id} is not among the categories")
+    (clip, frame), name = places[video_key(record.image_id)], categories[record.category_id]
+    crowd = record.is_a_crowd
+    prompt = record.prompt if record.is_a_box else None
+    if record.is_a_box and not prompt:
+        clip.leave_out(LeftOut.NO_PIXEL)
+        return
+    if prompt and prompt.box and crowd:
+        clip.ignored_boxes.append((frame, prompt.box))
+        return
+    identity = _identity(record, rule)
+    if identity is None and rule not in (None, "track", "group"):
+        raise ValueError(f"it has no attribute {rule!r}")
+    key = len(clip.instances) if identity is None else f"{name} {identity}"
+    shown = None if identity is None else str(identity).removeprefix("track ")
+    shown = name if rule == "label" else shown
+    if prompt:
+        clip.prompt(key, name, frame, prompt, shown)
+    else:
+        clip.add(
+            key,
+            name,
+            frame,
+            rle.parse(record.segmentation, *clip.size_of(frame)[::-1]),
+            shown,
+            crowd,
+        )
+
+
+def _identity(record: Annotation, rule: str | None) -> Hashable:
+    attributes = record.attributes or {}
+    if rule == "label":
+        return "by label"
+    if rule == "group":
+        groups = (record.group_id, attributes.get("group_id"), attributes.get("group"))
+        return next((f"in group {group}" for group in groups if group), None)
+    if rule not in (None, "track"):
+        return str(attributes[rule]) if rule in attributes else None
+    id_ = None if record.track is None else video_key(str(record.track))[1]
+    # CVAT counts its tracks apart from any attribute that a user has named track_id.
+    return f"track {id_}" if record.in_cvat_track and id_ is not None else id_
+
+
+def _mind_rectangles(file: File, source: Source, options: Options) -> None:
+    outlined = [record for record in file.annotations if not record.is_a_box]
+    if not outlined or not all(rle.is_rectangle(record.segmentation) for record in outlined):
+        return
+    if options.segmenter:
+        for record in outlined:
+            (corners,) = parse_json(record.segmentation, list[list[float]], source)
+            x1, y1, x2, y2 = box_around(zip(corners[::2], corners[1::2], strict=True))
+            record.segmentation, record.bbox = rle.NULL, [x1, y1, x2 - x1, y2 - y1]
+    else:
+        log.warning(
+            "%s: every outline is a rectangle, as when boxes are stored as polygons (TAO does "
+            "that). A model will learn rectangles from them. For true shapes, add --segment.",
+            source,
+        )
+
+
+def _has_identities(file: File, source: Source, rule: str | None) -> bool:
+    """A file that lacks them is refused if it lists videos, or if a `rule` asks for them."""
+    records = file.annotations
+    if not records or any(_identity(record, rule) is not None for record in records):
+        return True
+    attributes = sorted({name for record in records for name in record.attributes or ()})
+    offered = f" (it has {listing(attributes, 20)})" if attributes else ""
+    remedy = (
+        "If a label or an attribute tells the objects apart, add --identity label or --identity "
+        f"ATTRIBUTE{offered}."
+    )
+    if rule is None and not file.has_videos:
+        log.info("%s has no track ids, so its images are separate pictures. %s", source, remedy)
+        return False
+    remedy += " To take the frames as separate pictures, add --pictures."
+    if rule == "group":
+        raise MmvisError(
+            f'{source} has no group_id, which CVAT leaves out of COCO. Export it as "CVAT for '
+            f'video 1.1", which keeps the groups. {remedy}'
+        )
+    lacking = "track_id or instance_id" if rule in (None, "track") else f"attribute {rule!r}"
+    raise MmvisError(f"{source} has no {lacking}, so nothing links its frames. {remedy}")

@@ -1,0 +1,88 @@
+"""What a COCO file holds."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from mmvis.formats.prompts import Prompt
+from mmvis.masks import rle
+
+
+class Category(msgspec.Struct):
+    id: int
+    name: str
+
+
+class VideoRecord(msgspec.Struct):
+    id: int | str
+    name: str = ""
+
+
+class Image(msgspec.Struct):
+    id: int | str
+    file_name: str
+    width: int
+    height: int
+    video_id: int | str | None = None
+    frame_id: int = 0
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+
+class Annotation(msgspec.Struct):
+    image_id: int | str
+    category_id: int
+    id: int | str = "without id"
+    segmentation: msgspec.Raw = rle.NULL
+    bbox: list[float] | None = None
+    area: float | None = None
+    keypoints: list[float] | None = None
+    iscrowd: bool | float | None = False
+    track_id: int | str | None = None
+    instance_id: int | str | None = None
+    group_id: int | str | None = None
+    attributes: dict[str, Any] | None = None  # CVAT's
+
+    @property
+    def is_a_box(self) -> bool:
+        return re.fullmatch(rb"null|\[\s*\]", memoryview(self.segmentation)) is not None
+
+    @property
+    def is_a_crowd(self) -> bool:
+        """CVAT flags every RLE mask as one."""
+        return bool(self.iscrowd) and self.attributes is None
+
+    @property
+    def track(self) -> object:
+        ids = (self.instance_id, self.track_id, (self.attributes or {}).get("track_id"))
+        return next((id_ for id_ in ids if id_ not in (None, -1)), None)
+
+    @property
+    def prompt(self) -> Prompt | None:
+        """Its box, and those of its keypoints that are visible."""
+        box, numbers = self.bbox or [0, 0, 0, 0], self.keypoints or []
+        if len(box) != 4 or len(numbers) % 3:
+            raise ValueError("its bbox is not [x, y, w, h], or its keypoints are not triples")
+        x, y, width, height = box
+        triples = zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True)
+        points = tuple((across, down) for across, down, seen in triples if seen == 2)
+        corners = (x, y, x + width, y + height) if width > 0 and height > 0 else None
+        return Prompt(corners, points) if corners or points else None
+
+    @property
+    def in_cvat_track(self) -> bool:
+        return "keyframe" in (self.attributes or {})
+
+
+class File(msgspec.Struct):
+    images: list[Image]
+    categories: list[Category]
+    annotations: list[Annotation] = []
+    videos: list[VideoRecord] = []
+
+    @property
+    def has_videos(self) -> bool:
+        return any(image.video_id is not None for image in self.images)

@@ -1,0 +1,127 @@
+"""Reads MOTChallenge's boxes, and those of the tools that count differently in its layout."""
+
+import re
+from typing import NamedTuple
+
+from mmvis.base import limits
+from mmvis.base.errors import MmvisError
+from mmvis.base.files import read_text
+from mmvis.formats.clips import (
+    UNSTATED,
+    Clip,
+    Options,
+    Source,
+    whole_number,
+)
+from mmvis.formats.mots import CLASS_LIST, SEQUENCE_INFO, is_challenge_truth, name_classes
+from mmvis.formats.names import video_name
+from mmvis.formats.prompts import Prompt
+
+_CLASSES = (
+    "pedestrian", "person on vehicle", "car", "bicycle", "motorbike", "non-motorized vehicle",
+    "static person", "distractor", "occluder", "occluder on the ground", "occluder full",
+    "reflection", "crowd",
+)  # fmt: skip
+_NUMBER = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_NONE = -1  # as an id or a class
+
+
+class _Dialect(NamedTuple):
+    first: int  # the number of the first frame, and of the first class
+    origin: int  # the number of the first pixel
+    hidden: bool  # A visible share of 0 means out of sight, and not just partly covered.
+
+
+_DIALECTS = {
+    "mot": _Dialect(1, 1, True),
+    "mot-cvat": _Dialect(1, 0, False),
+    "mot-anylabeling": _Dialect(0, 0, False),
+}
+
+
+def has_a_track(text: str) -> bool:
+    """Detections, as in det.txt, have the same columns and the id -1."""
+    return any(
+        (7 if "\t" in line else 6) <= len(fields) <= 10  # Six, with tabs, are MOTS text.
+        and all(map(_NUMBER.fullmatch, fields))
+        and float(fields[1]) >= 0
+        for line in text.splitlines()[:20]
+        for fields in [_fields(line)]
+    )
+
+
+def _fields(line: str) -> list[str]:
+    """A spreadsheet that puts no commas between them may put some in them."""
+    delimiter = next((mark for mark in ";\t" if mark in line.strip()), ",")
+    cells = line.strip().rstrip(delimiter).split(delimiter)
+    return [cell.strip().strip('"').replace(",", ".") for cell in cells]
+
+
+def read_mot(source: Source, options: Options) -> list[Clip]:
+    """Reads a file's boxes as one clip of prompts. Only a frame with a box is labelled."""
+    name = source.path.stem
+    if name == "gt":
+        name = video_name(source.path.absolute().parent)
+    clip, frames, columns = Clip(name, source, UNSTATED, []), set[int](), 0
+    for number, line in enumerate(read_text(source.path).splitlines(), 1):
+        fields = _fields(line)
+        is_title = not frames and not _NUMBER.fullmatch(fields[0])
+        if fields == [""] or is_title or fields[0].startswith("#"):
+            continue
+        if not columns:
+            columns, dialect = len(fields), _dialect(source, len(fields), options)
+        try:
+            if len(fields) != columns or not 6 <= columns <= 10:
+                raise ValueError("it is not `frame,id,left,top,width,height,…` like the others")
+            frames.add(_add(clip, fields, dialect))
+        except ValueError as error:
+            raise MmvisError(f"{source}, line {number}: {error}. Correct or remove it.") from None
+    # X-AnyLabeling takes a frame's number from its file's name.
+    clip.frames, clip.first_frame, clip.same_numbers = (
+        sorted(frames),
+        dialect.first,
+        not dialect.first,
+    )
+    unnamed = any(instance.category == str(_NONE) for instance in clip.instances.values())
+    if not unnamed:
+        name_classes(clip, source.path.parent, options, dialect.first, _CLASSES)
+    elif len(options.classes) != 1:
+        raise MmvisError(f"{source} gives its boxes no class. Add --classes NAME.")
+    return [clip]
+
+
+def _dialect(source: Source, columns: int, options: Options) -> _Dialect:
+    """Returns how a file counts. All three write nine columns, so then only its place can tell."""
+    if options.format in _DIALECTS:
+        return _DIALECTS[options.format]
+    folder = source.path.absolute().parent
+    listed, described = (folder / CLASS_LIST).is_file(), (folder.parent / SEQUENCE_INFO).is_file()
+    if columns != 9 or (is_challenge_truth(source) and described and not listed):
+        return _DIALECTS["mot"]
+    if is_challenge_truth(source) and listed and not described:
+        return _DIALECTS["mot-cvat"]
+    raise MmvisError(
+        f"{source} does not say whether its frames, classes and pixels count from 0 or from 1. Add "
+        "--format mot for MOTChallenge's rules, --format mot-cvat for CVAT's export, or --format "
+        "mot-anylabeling for X-AnyLabeling's."
+    )
+
+
+def _add(clip: Clip, fields: list[str], dialect: _Dialect) -> int:
+    """Nine columns end in a flag, the class and the visible share; ten, in a place in the world."""
+    frame, id_ = whole_number(fields[0], "the frame"), whole_number(fields[1], "the id")
+    if not 0 <= frame < limits.FRAMES:
+        raise ValueError(f"the frame is {frame}")
+    left, top, width, height, *rest = map(float, fields[2:])
+    if not (width >= 0 and height >= 0):
+        raise ValueError("the box's width or height is not a positive number")
+    left, top = left - dialect.origin, top - dialect.origin
+    box = left, top, left + width, top + height
+    label = whole_number(fields[7], "the class") if len(fields) in (8, 9) else _NONE
+    if rest[:1] == [0] or (dialect.hidden and len(fields) == 9 and rest[2] == 0):
+        clip.ignored_boxes.append((frame, box))
+    elif id_ == _NONE:
+        clip.prompt(len(clip.instances), str(label), frame, Prompt(box), None)
+    else:
+        clip.prompt((label, id_), str(label), frame, Prompt(box), id_)
+    return frame

@@ -1,0 +1,134 @@
+"""Applies the flags that hold for every format, and points out what looks like a slip."""
+
+import logging
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from mmvis.base.errors import MmvisError, counted, listing
+from mmvis.formats.clips import Clip, FrameKey, LeftOut, Options
+from mmvis.formats.names import TEST, TRAIN, VALID, split_named
+
+log = logging.getLogger(__name__)
+
+_FROZEN_FRAMES = 30
+
+
+def apply_options(clips: list[Clip], options: Options) -> None:
+    """`clips` come from one file, or from one tree of PNGs."""
+    source = clips[0].source
+    prompted = any(one.prompts for clip in clips for one in clip.instances.values())
+    _leave_out_lines(clips)
+    if not options.segmenter:
+        _leave_out_prompts(clips)
+    if not any(clip.instances for clip in clips):
+        raise MmvisError(f"{source} has no mask. Label some objects, or leave it out.")
+    for clip in clips:
+        clip.pictures |= options.pictures
+        if len(options.classes) == 1:
+            clip.categories = list(options.classes)
+        for instance in clip.instances.values():
+            instance.crowd &= not options.no_crowds
+            if len(options.classes) == 1:
+                instance.category = options.classes[0]
+        # Whoever clicks does so in a few frames, and the others are no background.
+        if options.skip_empty or (options.segmenter and prompted):
+            _leave_out_empty_frames(clip)
+
+
+def _leave_out_empty_frames(clip: Clip) -> None:
+    shown = clip.frames_with_objects()
+    clip.keep([frame for frame in clip.frames if frame in shown], LeftOut.EMPTY_FRAME)
+    if not shown:
+        log.warning("%s: %s has no object. Leaving it out.", clip.source, clip.name)
+
+
+def _leave_out_prompts(clips: list[Clip]) -> None:
+    """Leaves out each frame with a box or point whose object has no mask, and so no label."""
+    source, count, frames = clips[0].source, 0, 0
+    for clip in clips:
+        incomplete = set[FrameKey]()
+        for instance in clip.instances.values():
+            incomplete |= instance.prompts.keys() - instance.masks.keys()
+            count += len(instance.prompts)
+            clip.left_out[LeftOut.NOT_SEGMENTED] += len(instance.prompts)
+            instance.prompts = {}
+        frames += len(incomplete)
+        if incomplete:
+            clip.drop(incomplete, LeftOut.INCOMPLETE)
+    remedy = "To have a model turn them into masks, add --segment."
+    if count and not any(clip.frames_with_objects() for clip in clips):
+        raise MmvisError(
+            f"{source} has boxes or points alone for some object in each frame. {remedy}"
+        )
+    if frames:
+        log.warning(
+            "%s: leaving out %s with boxes or points, whose objects would teach background. %s",
+            source,
+            counted(frames, "frame"),
+            remedy,
+        )
+
+
+def _leave_out_lines(clips: list[Clip]) -> None:
+    """Leaves out each frame in which a line stands for an object of a class that has masks."""
+    classes = {instance.category for clip in clips for instance in clip.instances.values()}
+    for clip in (clip for clip in clips if clip.lines):
+        incomplete = {frame for frame, label in clip.lines if label in classes}
+        log.warning(
+            "%s: left out %s, and %s in which one stands for an object.",
+            clip.source,
+            LeftOut.NO_OUTLINE.of(len(clip.lines)),
+            counted(len(incomplete), "frame"),
+        )
+        clip.drop(incomplete, LeftOut.INCOMPLETE)
+
+
+def note_splits(clips: list[Clip]) -> None:
+    """Gives frames the split that their labels' path names, if there are two such splits."""
+    named = []
+    for clip in clips:
+        names = [clip.source.path.stem, *clip.source.path.absolute().parent.parts[:-4:-1]]
+        named.append(next(filter(None, map(split_named, [clip.subset, *names])), None))
+    if TRAIN in named and (VALID in named or TEST in named):
+        for clip, split in zip(clips, named, strict=True):
+            if split:
+                clip.splits = dict.fromkeys(clip.frames, split)
+
+
+def warn_of_slips(clip: Clip) -> None:
+    if 2 * (shown := len(clip.frames_with_objects())) < len(clip.frames):
+        log.warning(
+            "%s: %d of %s no object, and will teach background. If they were "
+            "never labelled, add --skip-empty.",
+            clip.name,
+            len(clip.frames) - shown,
+            counted(len(clip.frames), "frame has", "frames have"),
+        )
+    last = [] if clip.pictures else clip.frames[-_FROZEN_FRAMES:]
+    for identity, instance in clip.instances.items():
+        masks = {instance.masks.get(frame) for frame in last}
+        if len(last) == _FROZEN_FRAMES and len(masks) == 1 and None not in masks:
+            log.warning(
+                "%s: object %s has one and the same mask in the last %d frames or more. If it "
+                "had left by then, end its track.",
+                clip.name,
+                identity,
+                _FROZEN_FRAMES,
+            )
+
+
+def warn_of_alike_classes(clips: Iterable[Clip]) -> None:
+    """Those whose names differ only in case, spaces or punctuation."""
+    alike = defaultdict[str, Counter[str]](Counter)
+    for instance in (instance for clip in clips for instance in clip.instances.values()):
+        name = unicodedata.normalize("NFKC", instance.category).casefold()
+        plain = "".join(x for x in name if unicodedata.category(x)[0] not in "PZC")
+        alike[plain or name][instance.category] += 1
+    for names in alike.values():
+        if len(names) > 1:
+            log.warning(
+                "These classes differ only in case, spaces or punctuation: %s. If they are one, "
+                "spell them alike in the labels. --classes NAME gives all objects one class.",
+                listing(f"{name!r} ({counted(n, 'object')})" for name, n in names.most_common()),
+            )

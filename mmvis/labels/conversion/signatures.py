@@ -1,0 +1,107 @@
+"""Tells a label file's format by its content."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from mmvis.base.errors import listing
+from mmvis.base.files import parse_json, read_head, read_utf8
+from mmvis.formats import (
+    cells,
+    coco,
+    cvat,
+    labelme,
+    mot,
+    mots,
+    png,
+    points,
+    poses,
+    sav,
+    yolo,
+    youtube_vis,
+)
+from mmvis.formats.clips import Clip, Options, Source
+from mmvis.video.footage import IMAGE_SUFFIXES
+
+log = logging.getLogger(__name__)
+
+Reader = Callable[[Source, Options], list[Clip]]
+FolderReader = Callable[[Source, Sequence[Path], Options], list[Clip]]
+
+COMPANIONS = (
+    png.META, mots.CLASS_LIST, mots.SEQUENCE_INFO, *yolo.CLASS_LISTS, yolo.SETTINGS,
+    *cells.LINEAGES, "Thumbs.db", "desktop.ini",
+)  # fmt: skip
+
+
+class _Outline(msgspec.Struct):
+    images: msgspec.Raw = msgspec.Raw()
+    videos: msgspec.Raw = msgspec.Raw()
+    annotations: msgspec.Raw = msgspec.Raw()
+    masklet: msgspec.Raw = msgspec.Raw()
+    imagePath: msgspec.Raw = msgspec.Raw()
+
+
+def reader_of(file: Path) -> Reader | None:
+    if poses.is_a_pose_file(file):
+        return poses.read_poses
+    if file.suffix.lower() not in (".xml", ".json", ".txt"):
+        return None
+    head = read_head(file)
+    if head.startswith("<"):
+        return cvat.read_cvat if "<annotations" in head else None
+    if _is_an_object(file, head):
+        outline = parse_json(read_utf8(file), _Outline, file)
+        if outline.annotations and outline.images:
+            return coco.read_coco
+        if outline.masklet:
+            return sav.read_sav
+        return youtube_vis.read_youtube_vis if outline.annotations and outline.videos else None
+    return None
+
+
+def _is_an_object(file: Path, head: str) -> bool:
+    """Or is meant to be one, below a comment, so that its fault is told."""
+    meant = re.search('"(images|annotations|shapes|masklet)"', head) and not head.startswith("[")
+    return head.startswith("{") or (file.suffix.lower() == ".json" and bool(meant))
+
+
+def per_image_files(files: list[Path]) -> dict[FolderReader, list[Path]]:
+    """A folder's files that each label one image. Beside YOLO's, so do empty and faulty ones."""
+    heads = {file: read_head(file) for file in files if file.suffix.lower() in (".json", ".txt")}
+    described = [
+        file
+        for file, head in heads.items()
+        if _is_an_object(file, head) and re.search('"(shapes|imageData|imagePath)"', head)
+        if parse_json(read_utf8(file), _Outline, file).imagePath
+    ]
+    texts = [file for file in heads if file.suffix.lower() == ".txt"]
+    lined = {file for file in texts if yolo.has_a_record(heads[file])}
+    if lined:
+        images = {file.stem for file in files if file.suffix.lower() in IMAGE_SUFFIXES}
+        lined |= {file for file in texts if not heads[file] or file.stem in images or not images}
+    texts = [file for file in texts if file in lined and file.name not in COMPANIONS]
+    found = {labelme.read_labelme: described, yolo.read_yolo: texts}
+    return {reader: labels for reader, labels in found.items() if labels}
+
+
+def without_automatic_twins(files: list[Path]) -> list[Path]:
+    """SA-V labels most videos twice."""
+    names = {file.name for file in files}
+    manual = {
+        name.replace("_manual.json", "_auto.json") for name in names if "_manual.json" in name
+    }
+    if twins := sorted(names & manual):
+        log.warning("Leaving out %s, since manual labels lie beside.", listing(twins))
+    return [file for file in files if file.name not in manual]
+
+
+def prompt_reader_of(file: Path) -> Reader | None:
+    if file.suffix.lower() not in (".csv", ".tsv", ".txt"):
+        return None
+    if any(map(points.is_a_header, (head := read_head(file)).splitlines())):
+        return points.read_points
+    return mot.read_mot if file.suffix.lower() == ".txt" and mot.has_a_track(head) else None
