@@ -39,11 +39,17 @@ def detect(model: str, video: str) -> Iterator[list[dict[str, Any]]]:
 def paste(found: dict[str, Any], i: int, shape: tuple[int, ...], threshold: float) -> Any:
     """Returns detection i's mask in the whole frame: stretched over its box, cut to its window."""
     small, box, window = found["masks"][i], found["mask_boxes"][i], found["mask_windows"][i]
-    centres = np.indices(shape[:2])[::-1].transpose(1, 2, 0) + 0.5  # each pixel's (x, y)
-    cells = (centres - box[:2]) / (box[2:] - box[:2]) * small.shape[::-1] - 0.5
-    x, y = cells.astype("f4").transpose(2, 0, 1).copy()
-    values = cv2.remap(small, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    return (values > threshold) & ((centres >= window[:2]) & (centres < window[2:])).all(2)
+    down = stretch(shape[0], small.shape[0], box[1::2], window[1::2])
+    across = stretch(shape[1], small.shape[1], box[0::2], window[0::2])
+    return down @ small @ across.T > threshold
+
+
+def stretch(pixels: int, cells: int, box: Any, window: Any) -> Any:
+    """Returns the bilinear weights [pixels, cells] along one axis, with 0 outside the window."""
+    centres = np.arange(pixels)[:, None] + 0.5
+    at = ((centres - box[0]) / (box[1] - box[0]) * cells - 0.5).clip(0, cells - 1)
+    inside = (centres >= window[0]) & (centres < window[1])
+    return np.where(inside, (1 - abs(at - np.arange(cells))).clip(0), 0)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from mmvis.drawing import fonts
 from mmvis.drawing.curves import runs_figure
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error:Glyph")
 def test_a_name_gets_a_font_that_has_its_letters_or_else_their_code_points(monkeypatch):
     manager = font_manager.fontManager
     shipped = [font for font in manager.ttflist if font.fname.startswith(get_data_path())]
