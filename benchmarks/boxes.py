@@ -35,7 +35,7 @@ def ious(file: Path, every: int, flags: list[str], root: Path) -> list[float]:
     for picture in read_annotations(root / "out" / LABELS).videos:
         shape = picture.height, picture.width
         for track, mask in zip(picture.tracks, truth.pop(int(picture.name)), strict=True):
-            ours = rle.to_bitmap(picture.edges(track.masks[0]), *shape)
+            ours = rle.to_bitmap(picture.boundaries(track.masks[0]), *shape)
             true = rle.to_bitmap(rle.decode(mask), *shape)
             found.append((ours & true).sum() / (ours | true).sum())
     return found + [0.0] * sum(map(len, truth.values()))

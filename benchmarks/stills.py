@@ -26,7 +26,7 @@ def as_coco(annotations: Annotations, frames: Sequence[tuple[Video, int]]) -> di
         images.append({"id": image, "file_name": video.file_names[at], **size})
         for track in video.tracks:
             if not track.crowd and at in track.visible_frames:
-                mask = video.edges(track.masks[at])
+                mask = video.boundaries(track.masks[at])
                 records.append(
                     {
                         "id": len(records) + 1,

@@ -7,6 +7,7 @@ from mmvis.cli.options import add_flag, labels_path
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the command's arguments."""
     parser.add_argument(
         "annotations", type=labels_path, help="a YouTube-VIS or COCO file, or a folder from convert"
     )
@@ -27,6 +28,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Checks the annotation file and its frames."""
     from mmvis.labels.review import review
 
     review(args.annotations, args.frames, args.preview, print)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the command's arguments."""
     parser.add_argument("sources", nargs="+", type=Path, help="label files, zips, or their folders")
     parser.add_argument("out", type=Path, help="a new folder, for labels.json and frames/")
     add_flag(
@@ -91,6 +92,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Converts the labels, and prints what became of them."""
     from mmvis.formats.clips import Options
     from mmvis.labels.annotations import read_annotations
     from mmvis.labels.checking import warn_of_short_tracks

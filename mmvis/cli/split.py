@@ -7,6 +7,7 @@ from mmvis.cli.options import add_flag, fraction, labels_path, natural
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the command's arguments."""
     parser.add_argument(
         "annotations", type=labels_path, help="a YouTube-VIS or COCO file, or a folder from convert"
     )
@@ -63,6 +64,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Splits the labels, and prints the counts of both files."""
     from mmvis.labels.checking import read_checked_annotations
     from mmvis.labels.holdout import hold_out
     from mmvis.labels.review import summarise

@@ -42,7 +42,10 @@ class Clips(Sampler[Clip]):
         objects = sorted(set().union(*seen))
         labels = [source.labels[track] for track in objects]
         masks = [
-            {objects.index(track): video.edges(source.tracks[track].masks[frame]) for track in here}
+            {
+                objects.index(track): video.boundaries(source.tracks[track].masks[frame])
+                for track in here
+            }
             for frame, here in zip(frames, seen, strict=True)
         ]
         seed = int(rng.integers(2**29))

@@ -66,7 +66,7 @@ def moved_track(track: Track, picture: Video, motions: list[Motion | None]) -> T
 
     A motion of None leaves the object where it is.
     """
-    size, still = (picture.width, picture.height), picture.edges(track.masks[0])
+    size, still = (picture.width, picture.height), picture.boundaries(track.masks[0])
     masks = (motion.mask(still, size) if motion else still for motion in motions)
     shown = {frame: boundaries for frame, boundaries in enumerate(masks) if len(boundaries)}
     texts = (

@@ -49,7 +49,7 @@ class Pairs(Sampler[Pair]):
             video=source.number,
             boxes=view.boxes(boxes, rule),
             labels=[source.labels[track] for track in objects],
-            masks=[video.edges(source.tracks[track].masks[key]) for track in objects],
+            masks=[video.boundaries(source.tracks[track].masks[key]) for track in objects],
             matches=[references.index(t) + 1 if t in references else 0 for t in objects],
             reference_boxes=reference_boxes,
             seed=int(rng.integers(2**29)),

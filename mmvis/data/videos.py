@@ -88,7 +88,7 @@ class TrainingVideo:
             return tracks, boxes
         cut = (boxes[:, :2] < (x, y)) | (boxes[:, :2] + boxes[:, 2:] > (x + width, y + height))
         for row in np.flatnonzero(cut.any(1)):
-            mask = video.edges(self.tracks[tracks[row]].masks[frame])
+            mask = video.boundaries(self.tracks[tracks[row]].masks[frame])
             part = rle.within(mask, video.height, *view.window)
             boxes[row] = rle.bounding_box(part, video.height)
         left = boxes[:, 2] > 0

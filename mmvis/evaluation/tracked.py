@@ -63,7 +63,7 @@ def as_boxes(labels: Annotations) -> Annotations:
         masks = {}
         for frame, mask in track.masks.items():
             try:
-                x, y, width, height = rle.bounding_box(video.edges(mask), video.height)
+                x, y, width, height = rle.bounding_box(video.boundaries(mask), video.height)
             except ValueError as error:
                 raise MmvisError(labels.mask_fault(video, track, frame, error)) from None
             masks[frame] = _rectangle((x, y, x + width, y + height), video)

@@ -1,4 +1,4 @@
-"""The Cell Tracking Challenge: TIFFs of ids in 01_GT/TRA, 01_GT/SEG or 01_RES, and frames in 01."""
+"""Reads the Cell Tracking Challenge's TIFFs of ids, as in 01_GT/TRA, with their frames in 01."""
 
 import logging
 import re
@@ -16,10 +16,12 @@ _NAME = re.compile(r"(man_track|man_seg|mask)([0-9]+)\.tiff?", re.I)
 
 
 def is_a_mask(file: Path) -> bool:
+    """Tells whether a file is named as one of the challenge's masks."""
     return _NAME.fullmatch(file.name) is not None
 
 
 def read_cells(source: Source, files: Sequence[Path], options: Options) -> Clip:
+    """Reads a folder of the challenge's masks as a clip, with the sequence's frames."""
     clip, kind = read_mask_folder(source, files, options), files[0].name.lower()
     clip.first_frame, clip.same_numbers = 0, True
     # The ids of outlines do not last from frame to frame.

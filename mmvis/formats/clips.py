@@ -1,4 +1,4 @@
-"""Labelled videos as every reader gives them."""
+"""Defines the clip: a video's labels, as every reader gives them and every writer takes them."""
 
 import math
 from collections import Counter, defaultdict
@@ -26,7 +26,7 @@ UNSTATED = (0, 0)  # the size of a clip that takes its footage's
 
 @dataclass(frozen=True)
 class Options:
-    """The flags of `mmvis convert`."""
+    """Holds the flags of `mmvis convert`."""
 
     frames: Path | None = None
     classes: Sequence[str] = ()
@@ -44,7 +44,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Source:
-    """A label file, or a folder of masks."""
+    """Names a label file or a folder of labels, which may have come in a zip."""
 
     path: Path
     archive: Path | None = None  # the zip that it came in
@@ -54,14 +54,14 @@ class Source:
         return self.shown(self.path)
 
     def shown(self, path: Path) -> str:
-        """A path as the user knows it."""
+        """Returns a path as the user knows it: inside the zip, and not where it was unpacked."""
         if self.archive and self.unpacked and path.is_relative_to(self.unpacked):
             path = self.archive / path.relative_to(self.unpacked)
         return as_text(path)
 
 
 class LeftOut(StrEnum):
-    """Why something that was read is no mask of the output."""
+    """Says why something that was read is no mask of the output."""
 
     NO_OUTLINE = "lines and other shapes without an area"
     NOT_SEGMENTED = "boxes or points, which have no mask (--segment)"
@@ -76,6 +76,7 @@ class LeftOut(StrEnum):
     MISSING_FRAME = "on frames that the video lacks (--skip-missing)"
 
     def of(self, count: int) -> str:
+        """Returns a count with this reason, in the singular or the plural."""
         return counted(count, _ONE_LEFT_OUT.get(self, self), self)
 
 
@@ -90,6 +91,8 @@ _ONE_LEFT_OUT = {
 
 
 class Mask(NamedTuple):
+    """Holds a mask compactly, with its box (x, y, w, h) and its area."""
+
     counts: str  # COCO's string
     box: tuple[int, int, int, int]
     area: int
@@ -99,7 +102,7 @@ Masks = dict[FrameKey, Mask]
 
 
 class TrackMask(NamedTuple):
-    """One object in one frame, as the writers take it."""
+    """Holds one object in one frame, as the writers take it."""
 
     track: int  # from 1
     category: str
@@ -110,6 +113,8 @@ class TrackMask(NamedTuple):
 
 @dataclass
 class Instance:
+    """Holds one object, or one crowd, through the frames of a clip."""
+
     category: str
     crowd: bool
     masks: Masks = field(default_factory=dict)
@@ -120,6 +125,8 @@ class Instance:
 
 @dataclass
 class Clip:
+    """Holds the labels of one video or of a folder of pictures, and counts those left out."""
+
     name: str
     source: Source
     size: Size
@@ -147,6 +154,7 @@ class Clip:
     left_out: Counter[LeftOut] = field(default_factory=Counter)
 
     def size_of(self, frame: FrameKey) -> Size:
+        """Returns a frame's width and height."""
         return self.sizes.get(frame, self.size)
 
     def add(
@@ -158,6 +166,7 @@ class Clip:
         source_id: object,
         crowd: bool = False,
     ) -> None:
+        """Adds a mask to the object of this `identity`. Two in one frame are united."""
         instance = self._instance(identity, category, source_id, crowd)
         self._put(instance.masks, frame, mask)
         if instance.masks:
@@ -166,6 +175,7 @@ class Clip:
     def prompt(
         self, identity: Hashable, category: str, frame: FrameKey, prompt: Prompt, source_id: object
     ) -> None:
+        """Adds a box or points to the object of this `identity`. Two in one frame are united."""
         if not all(math.isfinite(x) for part in (prompt.box or (), *prompt.points) for x in part):
             raise ValueError("a coordinate is not a finite number")
         instance = self.instances[identity] = self._instance(identity, category, source_id)
@@ -178,17 +188,19 @@ class Clip:
     def replace_prompt(
         self, instance: Instance, frame: FrameKey, bitmap: NDArray[np.bool_]
     ) -> None:
-        """Put a model's mask in a prompt's place."""
+        """Puts a model's mask in a prompt's place."""
         assert bitmap.shape == self.size_of(frame)[::-1]
         del instance.prompts[frame]
         instance.masks[frame] = self._mask(frame, rle.from_bitmap(bitmap))
         instance.model_labelled = True
 
     def frames_with_objects(self) -> set[FrameKey]:
+        """Returns the frames that have a mask or a prompt, other than a crowd's."""
         objects = (instance for instance in self.instances.values() if not instance.crowd)
         return {frame for instance in objects for frame in (*instance.masks, *instance.prompts)}
 
     def ignore(self, frame: FrameKey, region: rle.Boundaries) -> None:
+        """Adds a region that was not labelled to a frame."""
         self._put(self.ignored, frame, region)
 
     def add_line(self, frame: FrameKey, label: str | None) -> None:
@@ -201,11 +213,12 @@ class Clip:
         self.keep([frame for frame in self.frames if frame not in frames], reason)
 
     def leave_out(self, reason: LeftOut, count: int = 1) -> None:
+        """Counts shapes that were read and are not kept."""
         self.read += count
         self.left_out[reason] += count
 
     def keep(self, frames: Sequence[FrameKey], reason: LeftOut) -> None:
-        """Leave out all other frames, with their masks."""
+        """Keeps only these frames, and leaves out the others' masks."""
         self.frames, kept = frames, set(frames)
         labels = [part for one in self.instances.values() for part in (one.masks, one.prompts)]
         for masks in (self.ignored, *labels):
@@ -220,6 +233,7 @@ class Clip:
         }
 
     def leave_out_crowds(self, reason: LeftOut) -> None:
+        """Leaves out all crowds and regions to ignore."""
         crowds = [key for key, instance in self.instances.items() if instance.crowd]
         self.left_out[reason] += sum(len(self.instances.pop(key).masks) for key in crowds)
         self.left_out[reason] += len(self.ignored)
@@ -289,12 +303,13 @@ def class_names(clips: Sequence[Clip]) -> list[str]:
 
 
 def require_one_class(source: Source, options: Options) -> None:
+    """Refuses several --classes for a format that names its classes itself."""
     if len(options.classes) > 1:
         raise MmvisError(f"{source} names its own classes. Give --classes one name, or none.")
 
 
 def whole_number(text: str | None, what: str) -> int:
-    """An editor may have written 3 as 3.0."""
+    """Parses a whole number, which may be written as 3.0. `what` names it in the error."""
     try:
         if (number := float(text or "")).is_integer():
             return int(number)

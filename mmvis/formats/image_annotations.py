@@ -1,4 +1,4 @@
-"""Formats that have a label file for each image. Their images are a video's or stand alone."""
+"""Gathers label files that each annotate one image into videos, or into a set of pictures."""
 
 import logging
 from collections import defaultdict
@@ -20,13 +20,15 @@ log = logging.getLogger(__name__)
 
 
 class Shape(NamedTuple):
+    """Holds one shape of an image annotation. Its outline is None if it has no area."""
+
     label: str | None  # None for a region to ignore
     group: object  # None if it has none
     outline: rle.Boundaries | Prompt | None
 
 
 class ImageAnnotation(NamedTuple):
-    """The labels of one image."""
+    """Holds the shapes that one file gives to one image."""
 
     file: Path
     image: Path | None
@@ -59,16 +61,16 @@ def clips_of(
         videos[prefix if prefix and len(groups) > 1 else name] += [
             annotations[at] for at in positions
         ]
-    doubt = _doubt(annotations, videos) if options.identity is None else None
-    if doubt and not options.pictures:
-        log.info("%s: taking the images as separate pictures, since %s.", source, doubt)
-    if doubt or options.pictures:
+    reason = _why_no_video(annotations, videos) if options.identity is None else None
+    if reason and not options.pictures:
+        log.info("%s: taking the images as separate pictures, since %s.", source, reason)
+    if reason or options.pictures:
         return [_clip(name, source, annotations, options, classes, pictures=True)]
     return [_clip(name, source, part, options, classes) for name, part in videos.items()]
 
 
 def images_in(folder: Path) -> dict[str, Path]:
-    """By their names without the suffix."""
+    """Returns a folder's images by their names without the suffix."""
     return _images_in(folder, folder.stat().st_mtime_ns) if folder.is_dir() else {}
 
 
@@ -79,10 +81,13 @@ def _images_in(folder: Path, modified: int) -> dict[str, Path]:
     return {file.stem: file for file in ranked}
 
 
-def _doubt(
+def _why_no_video(
     annotations: Sequence[ImageAnnotation], videos: dict[str, list[ImageAnnotation]]
 ) -> str | None:
-    """Why these may not be videos. A group also joins the parts of an object in one picture."""
+    """Returns why the images may not be videos, or None if they are.
+
+    A group alone is no proof, since it also joins the parts of an object in one picture.
+    """
     shapes: Iterable[Shape] = (shape for annotation in annotations for shape in annotation.shapes)
     if any(shape.label and shape.outline is not None and shape.group is None for shape in shapes):
         return "not every object has a group or track id (see --identity)"

@@ -1,4 +1,4 @@
-"""labelme and X-AnyLabeling: a JSON file for each image."""
+"""Reads the JSON files of labelme and X-AnyLabeling, of which each image has one."""
 
 import base64
 import io
@@ -43,7 +43,7 @@ class _File(msgspec.Struct, rename="camel"):
 
 
 def read_labelme(source: Source, files: Sequence[Path], options: Options) -> list[Clip]:
-    """An image that has no file was not labelled."""
+    """Reads a folder's files as clips. An image that has no file was not labelled."""
     require_one_class(source, options)
     annotations = []
     with progress_bar(f"Reading {source.path.name}", len(files), "file") as bar:

@@ -40,7 +40,10 @@ _DIALECTS = {
 
 
 def has_a_track(text: str) -> bool:
-    """Detections, as in det.txt, have the same columns and the id -1."""
+    """Tells whether text starts as MOT's tracks do.
+
+    Detections, as in det.txt, have the same columns and the id -1.
+    """
     return any(
         (7 if "\t" in line else 6) <= len(fields) <= 10  # Six, with tabs, are MOTS text.
         and all(map(_NUMBER.fullmatch, fields))
@@ -51,7 +54,7 @@ def has_a_track(text: str) -> bool:
 
 
 def _fields(line: str) -> list[str]:
-    """A spreadsheet that puts no commas between them may put some in them."""
+    """Returns a line's fields. Between semicolons or tabs, a comma is a decimal one."""
     delimiter = next((mark for mark in ";\t" if mark in line.strip()), ",")
     cells = line.strip().rstrip(delimiter).split(delimiter)
     return [cell.strip().strip('"').replace(",", ".") for cell in cells]
@@ -108,7 +111,10 @@ def _dialect(source: Source, columns: int, options: Options) -> _Dialect:
 
 
 def _add(clip: Clip, fields: list[str], dialect: _Dialect) -> int:
-    """Nine columns end in a flag, the class and the visible share; ten, in a place in the world."""
+    """Adds a line's box to the clip, and returns its frame.
+
+    Nine columns end in a flag, the class and the visible share; ten, in a place in the world.
+    """
     frame, id_ = whole_number(fields[0], "the frame"), whole_number(fields[1], "the id")
     if not 0 <= frame < limits.FRAMES:
         raise ValueError(f"the frame is {frame}")

@@ -1,4 +1,4 @@
-"""MOTS, as lines of text or as 16-bit PNGs."""
+"""Reads MOTS as lines of text or as 16-bit PNGs, and writes it as text."""
 
 import logging
 import re
@@ -31,15 +31,20 @@ _COLUMNS = ("the frame", "the id", "the class", "the height", "the width")
 
 
 def has_a_record(text: str) -> bool:
+    """Tells whether any line of the text is one of MOTS."""
     return any(re.fullmatch(r"\s*(-?[\d.]+\s+){5}[0-o]+\s*", line) for line in text.splitlines())
 
 
 def is_challenge_truth(source: Source) -> bool:
+    """Tells whether a file is gt/gt.txt, as the challenges name a sequence's labels."""
     return source.path.absolute().parts[-2:] == ("gt", "gt.txt")
 
 
 def read_mots_texts(sources: Sequence[Source], options: Options) -> list[Clip]:
-    """The files are read together, since a class 0 in one shows how the others count too."""
+    """Reads each text file as a clip.
+
+    The files are read together, since a class 0 in one shows how the others count too.
+    """
     clips = [_read_text(source) for source in sources]
     from_zero = [clip.source for clip in clips if 0 in _class_numbers(clip)]
     if from_zero and len(options.classes) != 1:
@@ -50,6 +55,7 @@ def read_mots_texts(sources: Sequence[Source], options: Options) -> list[Clip]:
 
 
 def read_mots_pngs(source: Source, files: Sequence[Path], options: Options) -> Clip:
+    """Reads a folder of PNGs as a clip. A value is 1000 times the class, plus a number."""
     clip = None
     for file, size, masks, _ in read_id_maps(files):
         clip = clip or Clip(video_name(source.path), source, size, stems(files))
@@ -66,7 +72,7 @@ def read_mots_pngs(source: Source, files: Sequence[Path], options: Options) -> C
 
 
 def _read_text(source: Source) -> Clip:
-    """Until they are named, classes go by their numbers."""
+    """Reads a text file as a clip whose classes are still numbers."""
     lines, clip, frames = read_text(source.path).splitlines(), None, set()
     with progress_bar(f"Reading {source.path.name}", len(lines), "line") as bar:
         for number, line in enumerate(lines, 1):
@@ -111,7 +117,7 @@ def _numbers(fields: list[str]) -> list[int]:
 
 
 def _follow_mots_challenge(clip: Clip, first: int, last: int) -> None:
-    """SEQUENCE/gt/gt.txt labels all the sequence's frames, which count from 1."""
+    """Makes a clip label all the frames of its sequence, which count from 1."""
     sequence = clip.source.path.absolute().parent.parent
     clip.name, clip.first_frame, clip.same_numbers = video_name(sequence), 1, False
     if (sequence / SEQUENCE_INFO).is_file():
@@ -128,7 +134,10 @@ def _class_numbers(clip: Clip) -> set[int]:
 def name_classes(
     clip: Clip, folder: Path, options: Options, first: int, usual: Sequence[str] = _KITTI_CLASSES
 ) -> None:
-    """Classes count from `first`. Without a list of them, they are taken to be the `usual` ones."""
+    """Replaces a clip's class numbers, which count from `first`, by names.
+
+    Without --classes or a labels.txt near `folder`, the names are the `usual` ones.
+    """
     numbers = _class_numbers(clip)
     clip.categories = [*(options.classes or _listed_classes(clip, folder, first, usual))]
     names = dict(enumerate(clip.categories, first))

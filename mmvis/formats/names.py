@@ -99,7 +99,7 @@ def typed_name(text: object) -> str:
 
 
 def video_key(video_id: int | str) -> tuple[bool, int | str]:
-    """Equal for 7, "7" and "7.0", and sorts numbers by value and before names."""
+    """Returns a key that is equal for 7, "7" and "7.0", and sorts numbers before names."""
     digits = str(video_id).removesuffix(".0")
     if isinstance(video_id, str) and not (digits.isdecimal() and len(digits) < 100):
         return True, video_id

@@ -1,4 +1,4 @@
-"""The masks of shapes that several formats have."""
+"""Draws the masks of shapes that several formats have."""
 
 import logging
 
@@ -17,6 +17,7 @@ _ELLIPSE_POINTS = 64
 
 
 def ellipse(centre: Point, radii: Point, degrees: float, size: Size) -> rle.Boundaries:
+    """Returns the mask of an ellipse that is turned clockwise by `degrees`."""
     around = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
     upright = radii[0] * np.cos(around) + 1j * radii[1] * np.sin(around)
     outline = upright * np.exp(1j * np.radians(degrees)) + complex(*centre)
@@ -24,7 +25,10 @@ def ellipse(centre: Point, radii: Point, degrees: float, size: Size) -> rle.Boun
 
 
 def placed(bitmap: NDArray[np.bool_], left: int, top: int, size: Size) -> rle.Boundaries:
-    """A bitmap of a box, which may stick out of the frame."""
+    """Returns the mask of a bitmap whose corner is at (left, top).
+
+    It may stick out of the frame.
+    """
     x, y = (min(max(start, 0), side) for start, side in zip((left, top), size, strict=True))
     inside = bitmap[max(-top, 0) :, max(-left, 0) :][: size[1] - y, : size[0] - x]
     columns = np.zeros((size[1], inside.shape[1]), bool, order="F")
@@ -33,5 +37,6 @@ def placed(bitmap: NDArray[np.bool_], left: int, top: int, size: Size) -> rle.Bo
 
 
 def warn_of_flat_parts(source: Source, count: int) -> None:
+    """Warns that a file had `count` polygons of under three points, if it had any."""
     if count:
         log.warning("%s: dropped %s of under 3 points.", source, counted(count, "polygon part"))

@@ -1,4 +1,4 @@
-"""PNGs and TIFFs whose values are object ids, as in DAVIS, YouTube-VOS and SAM 2."""
+"""Reads and writes id maps, whose values are object ids, as in DAVIS, YouTube-VOS and SAM 2."""
 
 import io
 import logging
@@ -33,6 +33,8 @@ _META_LEVELS = 4
 
 
 class IdMap(NamedTuple):
+    """Holds the mask of each value of one PNG or TIFF."""
+
     file: Path
     size: Size
     masks: dict[int, rle.Boundaries]
@@ -52,6 +54,7 @@ class _Meta(msgspec.Struct):
 
 
 def read_id_maps(files: Sequence[Path], one_size: bool = True) -> Iterator[IdMap]:
+    """Yields each file's id map, and refuses one that is a photograph or in colour."""
     size = None
     with progress_bar(f"Reading {files[0].parent.name}", len(files), "mask") as bar:
         for file in files:
@@ -77,18 +80,18 @@ def _read_id_map(file: Path, size: Size | None) -> IdMap:
                 "PNGs that your tool wrote. If it is a frame, name its folder with --frames."
             )
         ids = ids[..., 0] * (ids[..., -1] > 0)  # What is transparent is no object.
-    deep = ids.itemsize > 1
-    if deep and not ((ids >= 0) & (ids < 2**31) & (ids == np.floor(ids))).all():
+    high_depth = ids.itemsize > 1
+    if high_depth and not ((ids >= 0) & (ids < 2**31) & (ids == np.floor(ids))).all():
         raise _soft(file)
     # In a photograph, most pixels differ from the next.
-    doubtful = (ids[1:] != ids[:-1]).sum() > ids.size / 2 if deep else ids.max() == VOID
+    doubtful = (ids[1:] != ids[:-1]).sum() > ids.size / 2 if high_depth else ids.max() == VOID
     if mode != "P" and doubtful and len(np.unique(ids)) > _MOST_GREYS:
         raise _soft(file)
-    return IdMap(file, size, rle.from_ids(ids.astype(np.int32) if deep else ids), mode)
+    return IdMap(file, size, rle.from_ids(ids.astype(np.int32) if high_depth else ids), mode)
 
 
 def read_mask_folder(source: Source, files: Sequence[Path], options: Options) -> Clip:
-    """A frame that has no file was not labelled."""
+    """Reads a folder of id maps as a clip. A frame that has no file was not labelled."""
     folder = source.path
     names, clip, whites = ClassNames(folder, options), None, dict[str, rle.Boundaries]()
     areas, palette = Counter[int](), False
@@ -114,7 +117,7 @@ def read_mask_folder(source: Source, files: Sequence[Path], options: Options) ->
 
 
 def _white_is_an_object(folder: Path, areas: Counter[int], palette: bool) -> bool:
-    """Beside ids that count up from 1, and in palette files, 255 is void."""
+    """Tells whether 255 is an object. Beside ids from 1, and in a palette, it is void."""
     white = areas.pop(VOID)
     if palette and not areas:
         raise MmvisError(
@@ -137,7 +140,7 @@ def _soft(path: Path) -> MmvisError:
 
 
 def read_object_folders(source: Source, objects: dict[Path, list[Path]], options: Options) -> Clip:
-    """SAM 2's other layout: a folder for each object, from 000, whose masks may overlap."""
+    """Reads a clip that has a folder for each object, from 000, as SAM 2 can write."""
     names, clip = ClassNames(source.path, options), None
     for position, (folder, files) in enumerate(objects.items(), 1):
         for file, size, masks, _ in read_id_maps(files):
@@ -152,7 +155,7 @@ def read_object_folders(source: Source, objects: dict[Path, list[Path]], options
 
 
 class ClassNames:
-    """Those of a video's objects: from --classes, or else from the nearest meta.json."""
+    """Names the classes of a video's objects, from --classes or else the nearest meta.json."""
 
     def __init__(self, folder: Path, options: Options) -> None:
         self.folder, self.given, self.listed = folder, options.classes, dict[int, _Object]()
@@ -164,6 +167,7 @@ class ClassNames:
             )
 
     def of(self, id_: int, position: int | None = None) -> str:
+        """Returns an object's class. In --classes, `position` counts in place of the id."""
         place = 1 if len(self.given) == 1 else position or id_
         if 1 <= place <= len(self.given):
             return self.given[place - 1]
@@ -177,11 +181,12 @@ class ClassNames:
 
 @lru_cache(maxsize=1)
 def _read_meta(file: Path, modified: int) -> dict[str, _Video]:
-    """One file may serve thousands of videos."""
+    """Reads a meta.json once, since it may serve thousands of videos."""
     return parse_json(read_utf8(file), _Meta, file).videos
 
 
 def stems(files: Sequence[Path]) -> list[str]:
+    """Returns the files' names without their suffixes, in frame order."""
     return in_frame_order(dict.fromkeys(file.stem for file in files))
 
 

@@ -112,7 +112,7 @@ def _add(clip: Clip, row: dict[str, str], options: Options) -> None:
 
 
 def _coordinate(text: str, what: str) -> float:
-    """Spreadsheets write decimal commas."""
+    """Parses a coordinate, which a spreadsheet may have written with a decimal comma."""
     if re.fullmatch(r"[1-9][0-9]?,[0-9]{3}", text):
         raise ValueError(f"{what} is {text}, whose comma may mark decimals or thousands")
     try:
@@ -122,6 +122,7 @@ def _coordinate(text: str, what: str) -> float:
 
 
 def _warn_of_gaps(clip: Clip) -> None:
+    """Warns of labelled frames that lack a track which has points before and after them."""
     positions, expected = {frame: at for at, frame in enumerate(clip.frames)}, Counter[int]()
     shown = Counter[FrameKey]()
     for instance in clip.instances.values():

@@ -1,4 +1,4 @@
-"""Boxes and points, and what turns them into masks. The model itself lives in a later layer."""
+"""Defines prompts, which are boxes and points, and what `convert` asks of their segmenter."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ Box = tuple[float, float, float, float]  # x1, y1, x2, y2
 
 
 class Prompt(NamedTuple):
-    """Where one object is in one frame: in a box, under some points, or both."""
+    """Says where one object is in one frame: in a box, under some points, or both."""
 
     box: Box | None = None
     points: tuple[Point, ...] = ()
@@ -27,7 +27,7 @@ class Prompt(NamedTuple):
         return Prompt(box_around(corners) if corners else None, self.points + other.points)
 
     def within(self, size: Size) -> "Prompt | None":
-        """The part that lies inside the frame, if any does."""
+        """Returns the part that lies inside the frame, or None."""
         width, height = size
         x1, y1, x2, y2 = np.clip(self.box or (0, 0, 0, 0), 0, size * 2).tolist()
         box = (x1, y1, x2, y2) if x1 < x2 and y1 < y2 else None
@@ -37,7 +37,7 @@ class Prompt(NamedTuple):
 
 @dataclass(frozen=True)
 class PromptedFrame:
-    """An object has the same number in all frames of its video."""
+    """Holds one frame to segment. An object has the same number in all frames of its video."""
 
     name: str  # VIDEO/FILE, as the data set lists it
     file: Path  # an 8-bit image, for `read_frame`. It lasts only as long as the conversion.
@@ -52,5 +52,6 @@ Segmenter = Callable[[Sequence[PromptedFrame]], Iterable[Mapping[int, NDArray[np
 
 
 def box_around(points: Iterable[Sequence[float]]) -> Box:
+    """Returns the smallest box that holds all the points."""
     xs, ys = zip(*points, strict=True)
     return min(xs), min(ys), max(xs), max(ys)

@@ -1,4 +1,4 @@
-"""SA-V's masklets: a JSON file for each video, with the masks of every fourth frame."""
+"""Reads SA-V's masklets: a JSON file for each video, with the masks of every fourth frame."""
 
 import math
 
@@ -24,6 +24,7 @@ class _File(msgspec.Struct):
 
 
 def read_sav(source: Source, options: Options) -> list[Clip]:
+    """Reads one video's file as a clip."""
     if len(options.classes) != 1:
         raise MmvisError(f"{source} gives its objects no class. Give --classes one name.")
     file, place = parse_json(read_utf8(source.path), _File, source), str(source)

@@ -1,4 +1,8 @@
-"""YOLO: a text file for each image. A line is a class and then fractions of the image's sides."""
+"""Reads YOLO's text files, of which each image has one.
+
+A line is a class, then fractions of the image's sides, and in Ultralytics' predictions perhaps a
+score and a track id.
+"""
 
 import logging
 import re
@@ -29,6 +33,7 @@ CLASS_LISTS = ("classes.txt", "obj.names")
 SETTINGS = "data.yaml"
 _LEVELS = 3  # of folders in which the classes are looked for
 _EXACT = 0.05  # pixels. No hand draws a rectangle so well.
+_POSE_REACH = 0.6  # of a box's side, from its centre
 _MOST_OUTSIDE = 0.5  # of a side, since CVAT lets shapes stick out
 
 
@@ -49,7 +54,7 @@ class _Line(NamedTuple):
 
 
 def has_a_record(text: str) -> bool:
-    """Six fields without a fraction are MOTS text."""
+    """Tells whether text starts as YOLO's does. Six fields without a fraction are MOTS text."""
     fraction = r"\s+-?([01]|[01]?\.\d+|\d(\.\d+)?[eE]-\d+)"
     record = rf"\s*\d+(\.0)?({fraction}){{4}}(\s|$)"
     lines = (line for line in text.splitlines()[:9] if "." in line or len(line.split()) != 6)
@@ -68,6 +73,12 @@ def read_yolo(source: Source, files: Sequence[Path], options: Options) -> list[C
             lines[file] = [*_lines(file, source, legend, options)]
             bar.update()
     every = [line for of_file in lines.values() for line in of_file]
+    if not legend.pose and not options.format and any(_are_poses(every, n) for n in (2, 3)):
+        raise MmvisError(
+            f"{source}: the lines look like boxes with poses. Put a data.yaml with their `names` "
+            "and `kpt_shape` beside them. If they are polygons, add --format yolo, or with scores "
+            "--format yolo-scores."
+        )
     scored = _has_scores(source, every, legend, options)
     if empty := [line.place for line in every if len(line.numbers) < 4]:
         log.warning("These lines have a class and no outline: %s.", listing(empty, 3))
@@ -118,7 +129,10 @@ def _sizes(
 
 
 def _images(source: Source, files: Sequence[Path], options: Options) -> dict[str, Path]:
-    """They lie beside the labels, or where the path has `images` for the last `labels`."""
+    """Returns the labels' images by name, or none if no file has one.
+
+    They lie beside the labels, or where the path has `images` for the last `labels`.
+    """
     parts = source.path.absolute().parts
     at = max((at for at, part in enumerate(parts) if part.casefold() == "labels"), default=-1)
     below = Path(*parts[at + 1 :]) if at >= 0 else Path()
@@ -182,6 +196,22 @@ def _lines(file: Path, source: Source, legend: _Legend, options: Options) -> Ite
             raise MmvisError(f"{place}: {error}. Correct or remove it.") from None
 
 
+def _are_poses(lines: list[_Line], each: int) -> bool:
+    """Tells whether the lines are boxes around points of `each` numbers, and not polygons.
+
+    In a polygon, the second pair would be a corner like the others, and so lie in that box too.
+    """
+    apart = False
+    for numbers in (np.array(line.numbers) for line in lines if len(line.numbers) >= 6 + each):
+        centre, sides, rest = numbers[:2], numbers[2:4], numbers[4:-2]  # less a score and an id
+        points = rest[: len(rest) // each * each].reshape(-1, each)
+        seen = points[points[:, 2] > 0.5 if each == 3 else points.any(1), :2]
+        if (abs(seen - centre) > _POSE_REACH * sides).any():
+            return False
+        apart |= bool(len(seen) and (abs(sides - centre) > sides).any())
+    return apart
+
+
 def _has_scores(source: Source, lines: list[_Line], legend: _Legend, options: Options) -> bool:
     """Tells whether the lines end as Ultralytics' predictions may: in a score, and then an id.
 
@@ -230,7 +260,7 @@ def _shape(line: _Line, size: Size, legend: _Legend, scored: bool) -> Shape:
 
 
 def _outline(numbers: list[float], size: Size, legend: _Legend) -> rle.Boundaries | Prompt:
-    """A box by its centre and its sides, with or without a pose; or else a polygon."""
+    """Returns the prompt of a box, with or without a pose, or else the mask of a polygon."""
     each = legend.pose[1] if legend.pose else 2
     pose = np.reshape(numbers[4:] if legend.pose else [], (-1, each))
     pairs = np.reshape(numbers[:4] if legend.pose else numbers, (-1, 2))

@@ -1,1 +1,1 @@
-"""Annotation files: reading, checking, splitting and converting. Nothing here needs torch."""
+"""Loads, checks, splits and converts data sets. Nothing here needs torch."""

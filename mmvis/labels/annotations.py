@@ -1,4 +1,4 @@
-"""YouTube-VIS annotation files, and COCO's of pictures.
+"""Loads a data set's annotation file, which is YouTube-VIS's or COCO's of pictures.
 
 Masks stay as slices of the file's own bytes and are parsed on use, so a file takes little more
 memory than its size. Reading checks all but the masks; checking.py checks those.
@@ -36,7 +36,7 @@ Selection = list[NDArray[np.bool_]]  # of each video's frames
 
 @dataclass(frozen=True, slots=True)
 class Track:
-    """One object in one video, in the M frames where the file gives it a mask or an area.
+    """Holds one object of a video, in the M frames where the file gives it a mask or an area.
 
     Boxes and areas that the file does not give are NaN until they are measured.
     """
@@ -52,14 +52,17 @@ class Track:
 
     @property
     def shown_id(self) -> int | str:
+        """Returns the id that users know: that of the labelling tool, if there is one."""
         return self.id if self.source_id is None else self.source_id
 
     @property
     def visible_frames(self) -> NDArray[np.int64]:
+        """Returns the positions of the frames in which the mask is not empty."""
         return np.fromiter(self.masks, np.int64)[self._visible]
 
     @property
     def visible_boxes(self) -> NDArray[np.float64]:
+        """Returns the box in each of the `visible_frames`."""
         return self.boxes[self._visible]
 
     @property
@@ -69,6 +72,8 @@ class Track:
 
 @dataclass(frozen=True, slots=True)
 class Video:
+    """Holds a labelled video, or a picture, with its tracks."""
+
     id: VideoId
     width: int
     height: int
@@ -78,26 +83,30 @@ class Video:
 
     @property
     def name(self) -> str:
+        """Returns a picture's file name, or the name of a video's folder, or else its id."""
         return name_of(self.id, self.file_names[0], self.picture)
 
     def frame_numbers(self) -> Sequence[int]:
-        """Those that the frames' names give, or else their positions."""
+        """Returns the numbers that the frames' names give, or else their positions."""
         numbers = frame_numbers([PurePosixPath(name).stem for name in self.file_names])
         return numbers if numbers and numbers == sorted(numbers) else range(len(self.file_names))
 
     def shows(self, tracks: Iterable[Track]) -> NDArray[np.bool_]:
-        """For each frame, whether any of these is visible."""
+        """Returns for each frame whether any of these tracks is visible in it."""
         shown = np.zeros(len(self.file_names), bool)
         for track in tracks:
             shown[track.visible_frames] = True
         return shown
 
-    def edges(self, mask: msgspec.Raw) -> rle.Boundaries:
+    def boundaries(self, mask: msgspec.Raw) -> rle.Boundaries:
+        """Parses one of the video's masks into its run boundaries."""
         return rle.parse(mask, self.height, self.width)
 
 
 @dataclass(frozen=True)
 class Annotations:
+    """Holds the videos and classes of an annotation file."""
+
     path: Path
     videos: list[Video]
     categories: dict[int, str]  # id to name, in the file's order
@@ -106,28 +115,32 @@ class Annotations:
 
     @property
     def tracks(self) -> list[Track]:
+        """Returns the tracks of all videos."""
         return [track for video in self.videos for track in video.tracks]
 
     @property
     def labelled(self) -> bool:
+        """Tells whether the file has any track."""
         return any(video.tracks for video in self.videos)
 
     def most_objects(self) -> int:
-        """In any one frame, crowds aside."""
-        sightings = Counter(
+        """Returns the most objects that any one frame has, not counting crowds."""
+        counts = Counter(
             (number, frame)
             for number, video in enumerate(self.videos)
             for track in video.tracks
             if not track.crowd
             for frame in track.visible_frames.tolist()
         )
-        return max(sightings.values(), default=0)
+        return max(counts.values(), default=0)
 
     @property
     def pictures(self) -> bool:
+        """Tells whether the file has only pictures."""
         return bool(self.videos) and all(video.picture for video in self.videos)
 
     def require_objects(self) -> None:
+        """Refuses a file whose tracks are all crowds."""
         if self.labelled and all(track.crowd for track in self.tracks):
             raise MmvisError(
                 f"{self.path}: every object has iscrowd = 1, and crowds are neither trained on nor "
@@ -136,11 +149,12 @@ class Annotations:
             )
 
     def mask_fault(self, video: Video, track: Track, frame: int, cause: ValueError) -> str:
+        """Returns the message for a faulty mask."""
         return track_fault(self.path, track.id, f"in {video.file_names[frame]}, {cause}")
 
 
 class AnnotationFile:
-    """An annotation file's bytes, in UTF-8."""
+    """Reads an annotation file's bytes, in UTF-8."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.content = path, read_utf8(path)
@@ -148,10 +162,12 @@ class AnnotationFile:
 
     @cached_property
     def as_videos(self) -> bytes:
+        """Returns the content in YouTube-VIS's layout."""
         return as_videos(self.content, self.path)
 
 
 def read_annotations(path: Path, report: Report = refuse) -> Annotations:
+    """Reads an annotation file without checking its masks. `report` is told of faults."""
     return parse_annotations(AnnotationFile(path), report)
 
 
@@ -171,13 +187,13 @@ def parse_annotations(file: AnnotationFile, report: Report) -> Annotations:
 
 
 def mask_columns(texts: Iterable[str | None], height: int, width: int) -> dict[str, object]:
-    """What a track's record says of each frame, given COCO's string wherever it is visible."""
+    """Returns a track record's masks, boxes and areas, from COCO's string for each frame."""
     masks, boxes, areas = list[object](), list[object](), list[object]()
     for text in texts:
-        edges = rle.from_counts(text, height, width) if text else None
+        boundaries = rle.from_counts(text, height, width) if text else None
         masks.append(text and {"size": (height, width), "counts": text})
-        boxes.append(None if edges is None else rle.bounding_box(edges, height))
-        areas.append(None if edges is None else rle.area(edges))
+        boxes.append(None if boundaries is None else rle.bounding_box(boundaries, height))
+        areas.append(None if boundaries is None else rle.area(boundaries))
     return {"segmentations": masks, "bboxes": boxes, "areas": areas}
 
 

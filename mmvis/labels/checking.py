@@ -29,7 +29,10 @@ LARGE_FILE_BYTES = 2**24
 
 
 def read_checked_annotations(path: Path, report: Report = refuse) -> Annotations:
-    """The file, checked and measured. If `report` returns, a faulty mask counts as empty."""
+    """Reads an annotation file, and checks and measures its masks.
+
+    If `report` returns, a faulty mask counts as empty.
+    """
     source = AnnotationFile(path)
     annotations = load_index(source) or _check(source, report)
     warn_of_short_tracks(annotations)
@@ -37,6 +40,7 @@ def read_checked_annotations(path: Path, report: Report = refuse) -> Annotations
 
 
 def warn_of_short_tracks(annotations: Annotations) -> None:
+    """Warns if nearly all tracks of a file's videos last one frame."""
     lengths = [
         len(track.visible_frames)
         for video in annotations.videos
@@ -98,14 +102,14 @@ def _measure_track(annotations: Annotations, video: Video, track: Track, report:
 def _measure_mask(
     video: Video, mask: msgspec.Raw, box: NDArray[np.float64], area: NDArray[np.float64]
 ) -> None:
-    """Fill in `box` and `area` where they are NaN."""
+    """Fills in `box` and `area` where they are NaN."""
     if np.isnan(box[0]) or np.isnan(area[0]):
-        edges = video.edges(mask)
-        empty = not rle.area(edges)
+        boundaries = video.boundaries(mask)
+        empty = not rle.area(boundaries)
         if np.isnan(area[0]):
-            area[:] = rle.area(edges)
+            area[:] = rle.area(boundaries)
         if np.isnan(box[0]):
-            box[:] = rle.bounding_box(edges, video.height)
+            box[:] = rle.bounding_box(boundaries, video.height)
     else:
         empty = rle.is_empty(mask, video.height, video.width)
     if empty:

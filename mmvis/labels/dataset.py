@@ -1,4 +1,4 @@
-"""An annotation file together with its frames on disk."""
+"""Opens a data set: an annotation file together with its frames on disk."""
 
 import logging
 import os
@@ -22,21 +22,25 @@ _VIDEOS_LISTED = 20
 
 @dataclass(frozen=True)
 class Dataset:
+    """Holds an annotation file and the folder under which its frames lie."""
+
     annotations: Annotations
     image_root: Path
     scales: Scales = field(default_factory=Scales, compare=False, repr=False)
 
     def footage(self, video: Video, rate: Fraction | None = None) -> FrameFolder:
+        """Returns a video's listed frames as footage."""
         files = [self.image_root / name for name in video.file_names]
         return FrameFolder(files[0].parent, files, rate, (video.width, video.height), self.scales)
 
 
 def image_root_of(annotations: Annotations, chosen: Path | None) -> Path:
+    """Returns the folder of a file's frames: `chosen`, or else one near the file."""
     return find_image_root(str(chosen or ""), annotations)
 
 
 def open_dataset(ann_file: str, img_prefix: str) -> Dataset:
-    """Find and load a split, and make sure that all its frames are there."""
+    """Finds and loads a split, and makes sure that all its frames are there."""
     annotations = read_checked_annotations(find_annotations(ann_file))
     videos = annotations.videos
     root = find_image_root(img_prefix, annotations)
@@ -59,7 +63,7 @@ def open_dataset(ann_file: str, img_prefix: str) -> Dataset:
 def _require_frames(annotations: Annotations, root: Path) -> None:
     @cache
     def files_in(folder: str) -> set[str]:
-        """One listing a folder: on a cluster's file system, a look-up a frame takes minutes."""
+        """Lists a folder once, since a look-up for each frame is slow on a cluster."""
         return set(next(os.walk(root / folder), ("", [], []))[2])
 
     missing = defaultdict(list)

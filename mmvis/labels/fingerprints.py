@@ -1,4 +1,4 @@
-"""Knows labelled frames again in another file, so that no model is scored on its training frames.
+"""Recognises labelled frames in another file, so that no model is scored on its training frames.
 
 A frame's fingerprint covers its file's own name and its objects' boxes, which converting, merging
 and splitting leave as they are. Frames without an object have none.
@@ -20,12 +20,13 @@ _BYTES = 8
 
 
 def fingerprints(files: Iterable[Annotations], earlier: bytes = b"") -> bytes:
-    """Those of all the files' frames and the `earlier` ones, each once."""
+    """Returns the fingerprints of all the files' frames and the `earlier` ones, each once."""
     found = (digest for file in files for video in file.videos for digest in _of_video(video))
     return b"".join(sorted({*_split(earlier), *found}))
 
 
 def warn_if_trained_on(annotations: Annotations, trained_on: bytes) -> None:
+    """Warns if any of a file's frames has one of the fingerprints `trained_on`."""
     known = set(_split(trained_on))
     counts = [(video, len(known.intersection(_of_video(video)))) for video in annotations.videos]
     if names := [video.name for video, count in counts if count]:

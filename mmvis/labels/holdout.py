@@ -1,4 +1,4 @@
-"""`mmvis split`: holds frames out for scoring, so that none of them resembles a trained one."""
+"""Runs `mmvis split`: holds frames out for scoring, so that none resembles a trained one."""
 
 import logging
 import os
@@ -152,7 +152,7 @@ def _differences(settings: Settings, asked: Mapping[str, object]) -> list[str]:
 def _report(
     annotations: Annotations, splits: list[Splits], followed: Earlier | None, others: list[Earlier]
 ) -> None:
-    """Tell of all that may have gone from training to validation."""
+    """Warns of all that may have gone from training to validation."""
     if followed:
         log.info("Frames stay where the split in %s put them.", followed.folder)
         if followed.gone:
@@ -190,6 +190,6 @@ def _image_root(annotations: Annotations, frames: Path | None, out: Path) -> Pat
 
 
 def _link_frames(root: Path | None, out: Path) -> None:
-    """Make `out` a data_root by itself."""
+    """Links the frames into `out`, which makes it a data_root by itself."""
     if root and not os.path.lexists(out / FRAMES):
         (out / FRAMES).symlink_to(os.path.relpath(root, out.resolve()))

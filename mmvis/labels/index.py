@@ -1,4 +1,4 @@
-"""What reading and checking a large annotation file found, cached so that neither is repeated.
+"""Caches what reading and checking a large annotation file found, so that neither is repeated.
 
 An index holds all of the file but its masks, and for each of those its place in the file.
 """
@@ -51,7 +51,10 @@ class _Index(msgspec.Struct, array_like=True):
 
 
 def save_index(annotations: Annotations, source: AnnotationFile) -> None:
-    """Nothing is lost if this fails, as it does in a read-only cache."""
+    """Saves a checked file's index.
+
+    Nothing is lost if this fails, as it does in a read-only cache.
+    """
     origin = _address(source.as_videos)
 
     def stored(track: Track) -> _Track:
@@ -75,7 +78,7 @@ def save_index(annotations: Annotations, source: AnnotationFile) -> None:
 
 
 def load_index(source: AnnotationFile) -> Annotations | None:
-    """None if this content has no index, or a damaged or outdated one."""
+    """Returns a file's annotations from its index, or None if it has no sound, current one."""
     try:
         stored = _path(source).read_bytes()
     except OSError:
@@ -107,7 +110,7 @@ def load_index(source: AnnotationFile) -> Annotations | None:
 
 
 def _spanned(source: AnnotationFile, pictures: bool) -> tuple[memoryview, int]:
-    """The bytes that hold the masks, and their checksum.
+    """Returns the bytes that hold the masks, and their checksum.
 
     Pictures are written anew as videos, and so the same file need not always give the same bytes.
     """
@@ -123,7 +126,7 @@ def _path(source: AnnotationFile) -> Path:
 
 
 def _keep(index: Path) -> None:
-    """Mark it as used. Remove its file's earlier ones, and any that have long been unused."""
+    """Marks an index as used, and removes its file's earlier ones and any long unused."""
     place, oldest = index.name.partition("-")[0], time.time() - _KEPT_SECONDS
     with suppress(OSError):
         os.utime(index)
@@ -138,5 +141,8 @@ def _seal(body: bytes) -> bytes:
 
 
 def _address(buffer: bytes | msgspec.Raw) -> int:
-    """A parsed mask is a view of the file's bytes, so its address tells its place among them."""
+    """Returns where bytes lie in memory.
+
+    A parsed mask is a view of the file's bytes, so its address tells its place among them.
+    """
     return np.frombuffer(buffer, np.uint8).ctypes.data

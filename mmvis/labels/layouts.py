@@ -32,7 +32,7 @@ _SUBFOLDERS = ("", "ytvis_2019", "ytvis_2021", "ytvis_2022")  # the Mask2Former 
 
 
 def find_annotations(ann_file: str, remedy: str | None = None) -> Path:
-    """The file itself or, if it bears a layout's name, the same split in another layout."""
+    """Returns the file itself, or the split that it names in another usual layout."""
     given = Path(ann_file)
     tried, labels = [given], list[Path]()
     for root, names in _parse(given, _ANNOTATION_FILES):
@@ -49,7 +49,7 @@ def find_annotations(ann_file: str, remedy: str | None = None) -> Path:
 
 
 def find_image_root(img_prefix: str, annotations: Annotations) -> Path:
-    """The image root that holds the videos' folders. Without a prefix, one near the annotations."""
+    """Returns the folder that holds the videos' folders: the prefix, or one nearby."""
     given, path = Path(img_prefix), annotations.path
     tried = [given] if img_prefix else image_roots_near(path)
     for root, names in _parse(given, _IMAGE_ROOTS)[:1]:
@@ -71,19 +71,20 @@ def find_image_root(img_prefix: str, annotations: Annotations) -> Path:
 
 
 def image_roots_near(annotations: Path) -> list[Path]:
+    """Returns the folders in which an annotation file's frames usually lie."""
     usual = [root for place in _places_of(annotations) for root in _spell(*place, _IMAGE_ROOTS)]
     folder = annotations.parent
     return [folder / FRAMES, *usual, folder / "JPEGImages", folder / "images", folder]
 
 
 def picture_roots(annotations: Path) -> list[Path]:
-    """Where CVAT and COCO itself keep the images of annotations/instances_SUBSET.json."""
+    """Returns where CVAT and COCO keep the images of annotations/instances_SUBSET.json."""
     subset, home = annotations.stem.removeprefix("instances_"), annotations.resolve().parent.parent
     return [home / "images" / subset, home / "images", home / subset]
 
 
 def _picture_root(tried: list[Path], annotations: Annotations) -> Path:
-    """Pictures have no folders to be known by."""
+    """Returns the first of these folders that has any of the file's first pictures."""
     names = [video.file_names[0] for video in annotations.videos[:_PICTURES_TRIED]]
     for root in tried:
         if any((root / name).is_file() for name in names):
@@ -95,7 +96,7 @@ def _picture_root(tried: list[Path], annotations: Annotations) -> Path:
 
 
 def _adds_labels(labelled: Path, listed: Path) -> bool:
-    """Whether the one file has the same videos as the other, which has no labels."""
+    """Tells whether `labelled` has the same videos as `listed`, which has no labels."""
 
     def first_frames(annotations: Annotations) -> set[str]:
         return {video.file_names[0] for video in annotations.videos}
@@ -114,7 +115,7 @@ def _places_of(annotations: Path) -> list[_Place]:
 def _parse(
     path: Path, patterns: tuple[str, ...], splits: Sequence[tuple[str, ...]] = _SPLITS
 ) -> list[_Place]:
-    """A place for each of the patterns that the path ends as."""
+    """Returns the data root and the split for each of the patterns that the path ends as."""
     return [
         (path.parents[pattern.count("/")], names)
         for pattern in patterns

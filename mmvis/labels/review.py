@@ -1,4 +1,4 @@
-"""`mmvis check`: what an annotation file holds, and all that is wrong with it and its frames."""
+"""Runs `mmvis check`: counts an annotation file's labels, and lists faults in it and its frames."""
 
 import logging
 from collections import Counter
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def review(
     path: Path, frames: Path | None, preview: Path | None, say: Callable[[str], None]
 ) -> None:
-    """Raises an MmvisError at the end if there was any fault.
+    """Tells `say` a file's counts and faults, draws a preview, and then raises if it had faults.
 
     Without `preview`, the picture goes beside the file, if it can.
     """
@@ -57,7 +57,7 @@ def review(
 def summarise(
     annotations: Annotations, title: Path | None = None, selection: Selection | None = None
 ) -> str:
-    """Of the whole file, or of a selection of its frames."""
+    """Returns a table of each class's counts, in the whole file or in a selection of its frames."""
     columns = {name: Counter[int]() for name in ("videos", "tracks", "masks", "crowds")}
     videos = frames = stills = empty = 0
     for position, video in enumerate(annotations.videos):
@@ -75,8 +75,9 @@ def summarise(
             videos, frames = videos + bool(kept.any()), frames + int(kept.sum())
         empty += int((kept & ~video.shows(objects)).sum())
     width = max(len(name) for name in ("class", *annotations.categories.values()))
-    filmed = f"{counted(videos, 'video')}, {counted(frames, 'frame')}"
-    parts = [filmed] * bool(videos or not stills) + [counted(stills, "picture")] * bool(stills)
+    parts = [counted(stills, "picture")] if stills else []
+    if videos or not stills:
+        parts.insert(0, f"{counted(videos, 'video')}, {counted(frames, 'frame')}")
     headings = ("pictures", "objects", "masks", "crowds") if annotations.pictures else columns
     lines = [
         f"{title or annotations.path}: {' and '.join(parts)}, of which "
@@ -92,7 +93,7 @@ def summarise(
 def _examine(
     path: Path, frames: Path | None, preview: Path, say: Callable[[str], None]
 ) -> tuple[list[str], Image | None]:
-    """The faults, and the preview."""
+    """Returns a file's faults, and its preview if it can be drawn."""
     faults: list[str] = []
     annotations = read_checked_annotations(path, faults.append)
     say(summarise(annotations))

@@ -1,4 +1,4 @@
-"""How large labelled objects are to a network, and the input size at which it sees them well.
+"""Measures how large labelled objects are to a network, and finds an input size that suits them.
 
 An object's *side* is the root of its area. *Bounds* limit a frame's long side and its short side.
 """
@@ -26,7 +26,7 @@ _MOST_SIZE = 8192
 
 
 def bounds_of(size: object) -> Bounds:
-    """From a long side, or from a width and a height, as numbers or as in "1280x720"."""
+    """Returns the bounds for a long side, or for both sides as numbers or as in "1280x720"."""
     sides = [*map(str, size)] if isinstance(size, tuple | list) else str(size).lower().split("x")
     if len(sides) in (1, 2) and all(x.isdecimal() and 32 <= int(x) <= _MOST_SIZE for x in sides):
         return max(map(int, sides)), min(map(int, sides))
@@ -37,11 +37,13 @@ def bounds_of(size: object) -> Bounds:
 
 
 def zoom_of(video: Video, bounds: Bounds) -> float:
+    """Returns the factor by which a video's frames are scaled to fit the bounds."""
     sides = video.width, video.height
     return min(bounds[0] / max(sides), bounds[1] / min(sides))
 
 
 def largest_input(labels: Annotations, bounds: Bounds) -> tuple[int, int]:
+    """Returns the width and height of the largest frame, once scaled to the bounds."""
     sizes = {
         (round(video.width * zoom), round(video.height * zoom))
         for video in labels.videos
@@ -51,13 +53,13 @@ def largest_input(labels: Annotations, bounds: Bounds) -> tuple[int, int]:
 
 
 def small_side(labels: Annotations, bounds: Bounds) -> float:
-    """In input pixels. A quarter of the masks are smaller."""
+    """Returns the side, in input pixels, that a quarter of the masks fall below."""
     sides = [sides * zoom_of(video, bounds) for video, _, sides in _objects(labels)]
     return float(np.quantile(np.concatenate(sides), 0.25)) if sides else np.inf
 
 
 def fitted_bounds(labels: Annotations, bounds: Bounds) -> Bounds:
-    """These bounds, or larger ones if the objects need them."""
+    """Returns these bounds, or larger ones if the objects need them."""
     if (wanted := GOOD_SIDE / small_side(labels, bounds)) < _WORTH_GROWING:
         return bounds
     zoom = np.median([zoom_of(video, bounds) for video, *_ in _objects(labels)])
@@ -67,11 +69,12 @@ def fitted_bounds(labels: Annotations, bounds: Bounds) -> Bounds:
 
 
 def scaled(bounds: Bounds, factor: float) -> Bounds:
+    """Returns the bounds times a factor, in whole pixels."""
     return max(round(bounds[0] * factor), 1), max(round(bounds[1] * factor), 1)
 
 
 def warn_of_small_objects(labels: Annotations, bounds: Bounds) -> None:
-    """Of those that are too small in every frame."""
+    """Warns of objects that are too small to be seen in every frame."""
     objects = [*_objects(labels)]
     names = [
         f"{track.shown_id} of {video.name}"
@@ -88,7 +91,7 @@ def warn_of_small_objects(labels: Annotations, bounds: Bounds) -> None:
 
 
 def _objects(labels: Annotations) -> Iterator[tuple[Video, Track, NDArray[np.float64]]]:
-    """Each with its sides in the frames that show it."""
+    """Yields each object with its video, and with its sides in the frames that show it."""
     for video in labels.videos:
         for track in video.tracks:
             if not track.crowd and (track.areas > 0).any():

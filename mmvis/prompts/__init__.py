@@ -1,4 +1,4 @@
-"""Masks from clicks and boxes, and carrying them through a video."""
+"""Makes masks from clicks and boxes, and propagates them through a video."""
 
 from importlib.util import find_spec
 from typing import Any
@@ -10,13 +10,13 @@ DEFAULT_MODEL = "hf://facebook/sam2.1-hiera-tiny"
 
 
 def require_extra() -> None:
-    """Quick, so that it can come before any work."""
+    """Refuses to go on without the label extra. It is quick, and so can come first."""
     if not find_spec("transformers"):
         raise MmvisError("SAM 2.1 needs the label extra. Run: pip install 'mmvis[label]'")
 
 
 def load_model(source: str = DEFAULT_MODEL) -> Promptable[Any]:
-    """SAM 2.1 from a folder or from hf://OWNER/REPOSITORY, on the GPU if there is one."""
+    """Loads SAM 2.1 from a folder or from hf://OWNER/REPOSITORY, on the GPU if there is one."""
     require_extra()
     from mmvis.ops.device import Compute
     from mmvis.prompts.network import read_network

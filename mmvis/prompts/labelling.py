@@ -1,4 +1,4 @@
-"""`convert --segment`: masks for all prompted frames, which a stopped run does not lose."""
+"""Makes the masks of `convert --segment`, in a way that loses none when a run is stopped."""
 
 import hashlib
 import heapq
@@ -32,20 +32,20 @@ _PROMPT_COLOUR, _MASK_COLOUR = (0, 200, 255), (255, 0, 255)
 
 
 class _Entry(msgspec.Struct):
-    """A line of the journal."""
+    """Holds one frame's masks, as a line of the journal."""
 
     question: str  # a digest of all that the answer depends on
     outlines: dict[int, tuple[rle.Rle, float]]
 
 
-class _Doubt(NamedTuple):
+class _Uncertain(NamedTuple):
     outline: Outline
     frame: PromptedFrame
     key: int
 
 
 class _Bitmaps(Mapping[int, Bitmap]):
-    """Made on demand, since a frame may have a thousand cells."""
+    """Makes each object's bitmap on demand, since a frame may have a thousand cells."""
 
     def __init__(self, outlines: Mapping[int, Outline], size: Size) -> None:
         self.outlines, self.size = outlines, size
@@ -61,7 +61,7 @@ class _Bitmaps(Mapping[int, Bitmap]):
 
 
 class Labeller:
-    """The `Segmenter` for one output folder. Call `finish` once that is written.
+    """Serves as the `Segmenter` for one output folder. Call `finish` once that is written.
 
     Until then, each frame's masks are kept in a journal beside it.
     """
@@ -72,17 +72,19 @@ class Labeller:
         self.picture: Image | None = None
 
     def __call__(self, frames: Sequence[PromptedFrame]) -> Iterator[Mapping[int, Bitmap]]:
-        doubts: dict[tuple[object, int], _Doubt] = {}  # each object's least certain mask
+        uncertain: dict[tuple[object, int], _Uncertain] = {}  # each object's least certain mask
         for frame, outlines in zip(frames, self._outline_all(frames), strict=True):
             for key in outlines if len(outlines) == len(frame.prompts) else ():
-                doubt, whose = _Doubt(outlines[key], frame, key), PurePosixPath(frame.name).parent
-                doubts[whose, key] = min(doubts.get((whose, key), doubt), doubt, key=_confidence)
+                one, whose = _Uncertain(outlines[key], frame, key), PurePosixPath(frame.name).parent
+                uncertain[whose, key] = min(uncertain.get((whose, key), one), one, key=_confidence)
             yield _Bitmaps(outlines, frame.size)
-        if doubts:
-            self.picture = _sheet(heapq.nsmallest(_COLUMNS * _ROWS, doubts.values(), _confidence))
+        if uncertain:
+            self.picture = _contact_sheet(
+                heapq.nsmallest(_COLUMNS * _ROWS, uncertain.values(), _confidence)
+            )
 
     def finish(self) -> Path | None:
-        """The picture of the least certain masks, if any were made."""
+        """Removes the journal, and returns the picture of the least certain masks, if any."""
         self.journal.unlink(missing_ok=True)
         if self.picture is None:
             return None
@@ -139,18 +141,18 @@ class Labeller:
         return known
 
 
-def _confidence(doubt: _Doubt) -> float:
-    return doubt.outline.confidence
+def _confidence(one: _Uncertain) -> float:
+    return one.outline.confidence
 
 
-def _sheet(doubts: list[_Doubt]) -> Image:
-    tiles = [*map(_tile, doubts)]
+def _contact_sheet(uncertain: list[_Uncertain]) -> Image:
+    tiles = [*map(_tile, uncertain)]
     return stack([np.hstack(tiles[at : at + _COLUMNS]) for at in range(0, len(tiles), _COLUMNS)])
 
 
-def _tile(doubt: _Doubt) -> Image:
-    """A square around the mask and its prompt, with the confidence and the frame's name."""
-    (mask, confidence), frame, key = doubt
+def _tile(one: _Uncertain) -> Image:
+    """Draws a square around a mask and its prompt, with the confidence and the frame's name."""
+    (mask, confidence), frame, key = one
     (width, height), (box, points) = frame.size, frame.prompts[key]
     x, y, across, down = rle.bounding_box(mask, height)
     corners = np.reshape([x, y, x + across, y + down, *(box or ()), *np.ravel(points)], (-1, 2))

@@ -1,4 +1,4 @@
-"""The parts of transformers' SAM 2.1, each run on a batch of objects that share a frame.
+"""Runs the parts of transformers' SAM 2.1, each on a batch of objects that share a frame.
 
 That library's own video session runs objects one by one, and frees nothing.
 
@@ -34,12 +34,16 @@ _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBac
 
 
 class Encoding(NamedTuple):
+    """Holds a frame's features."""
+
     fine: list[Tensor]  # [1, C/8, S/4, S/4] and [1, C/4, S/8, S/8]
     coarse: Tensor  # [1, C, S/16, S/16]
     size: Size  # of the frame
 
 
 class Decoded(NamedTuple):
+    """Holds what the mask decoder gives for a batch of objects."""
+
     logits: Tensor  # [B, 1, S/4, S/4]
     confidence: Tensor  # [B]
     present: Tensor  # [B] bool
@@ -47,7 +51,7 @@ class Decoded(NamedTuple):
 
 
 class Recalled(NamedTuple):
-    """What objects remember: M frames, and N pointers, each of which sums up an earlier mask."""
+    """Holds what objects remember: M frames, and N pointers that each sum up an earlier mask."""
 
     frames: Tensor  # [B, M, T, D]
     frame_ages: Tensor  # [B, M], where 0 stands for an anchor of any age
@@ -56,6 +60,7 @@ class Recalled(NamedTuple):
 
 
 def read_network(source: str) -> Any:
+    """Loads transformers' SAM 2.1 from a folder or from hf://OWNER/REPOSITORY."""
     folder = fetch(source).parent if "://" in source else Path(source).expanduser()
     remedy = f"Give a folder with SAM 2.1's {' and '.join(_FILES)}, or hf://OWNER/REPOSITORY."
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
@@ -77,6 +82,8 @@ def read_network(source: str) -> Any:
 
 
 class Network:
+    """Runs SAM 2.1's parts on one device, in that device's precision."""
+
     def __init__(self, model: Any, compute: Compute) -> None:
         self.model, self.compute = model.to(compute.device).eval().requires_grad_(False), compute
         self.side: int = model.config.image_size
@@ -96,21 +103,26 @@ class Network:
         self._mean, self._std = 255 * self.tensor([_MEAN, _STD])[..., None, None]
 
     def tensor(self, values: object) -> Tensor:
+        """Returns values as a tensor on the device."""
         return torch.tensor(values).to(self.compute.device, non_blocking=True)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Hold it over any other call, but not over a yield: it is a state of the thread."""
+        """Sets the modes that every other method needs.
+
+        They are a state of the thread, so do not hold them over a yield.
+        """
         with torch.inference_mode(), self.compute.autocast(), sdpa_kernel(_ATTENTION):
             yield
 
     def stretched(self, picture: np.ndarray, side: int) -> Tensor:
-        """From [height, width, channels] to [1, channels, side, side]."""
+        """Resizes a picture [height, width, channels] to [1, channels, side, side]."""
         pixels = torch.tensor(np.ascontiguousarray(picture), device=self.compute.device)
         pixels = pixels.permute(2, 0, 1)[None].float()
         return F.interpolate(pixels, (side, side), mode="bilinear", antialias=True)
 
     def encode(self, frame: Frame) -> Encoding:
+        """Returns the features of a BGR frame."""
         pixels = (self.stretched(frame, self.side).flip(1) - self._mean) / self._std
         *fine, coarse = self.model.vision_encoder(pixels).fpn_hidden_states
         decoder = self.model.mask_decoder
@@ -118,11 +130,11 @@ class Network:
         return Encoding(fine, coarse, (frame.shape[1], frame.shape[0]))
 
     def unaided(self, encoding: Encoding) -> Tensor:
-        """The features for an object that has no memory."""
+        """Returns the features for an object that has no memory."""
         return encoding.coarse + self.model.no_memory_embedding.view(1, -1, 1, 1)
 
     def recall(self, encoding: Encoding, recalled: Recalled) -> Tensor:
-        """The features [B, C, S/16, S/16] in the light of each object's memory."""
+        """Returns the features [B, C, S/16, S/16], conditioned on each object's memory."""
         model, (frames, frame_ages, pointers, pointer_ages) = self.model, recalled
         batch, depth, channels = len(frames), frames.shape[-1], pointers.shape[-1]
         ages = model.memory_temporal_positional_encoding[:, 0][frame_ages - 1]  # [B, M, 1, D]
@@ -150,7 +162,9 @@ class Network:
         earlier: Tensor | None = None,
         ambiguous: bool = True,
     ) -> Decoded:
-        """`points` are [B, P, 3]: x and y within S, and a label. `earlier` are logits.
+        """Returns a mask for each object's features and prompt.
+
+        `points` are [B, P, 3]: x and y within S, and a label. `earlier` are logits.
 
         For an `ambiguous` prompt, the model offers three masks, and the surest is taken.
         """
@@ -174,16 +188,17 @@ class Network:
         return Decoded(logits[best][:, None].float(), confidence[best], present, tokens[best])
 
     def decode_anchors(self, encoding: Encoding, masks: Tensor) -> Decoded:
-        """Only for its tokens. `masks` are [B, 1, S, S], from 0 to 1."""
+        """Decodes known masks [B, 1, S, S], from 0 to 1, for the sake of their tokens."""
         features = encoding.coarse.expand(len(masks), -1, -1, -1)
         return self.decode(encoding, features, earlier=self.model.mask_downsample(masks))
 
     def pointers(self, decoded: Decoded) -> Tensor:
+        """Returns each object's pointer [B, C], which sums up its mask."""
         pointers = self.model.object_pointer_proj(decoded.tokens)
         return pointers.where(decoded.present[:, None], self.model.no_object_pointer)
 
     def memorise(self, encoding: Encoding, masks: Tensor, present: Tensor) -> Tensor:
-        """Memories [B, T, D] of `masks` [B, 1, S, S], which are from 0 to 1."""
+        """Returns the memories [B, T, D] of `masks` [B, 1, S, S], which are from 0 to 1."""
         model, config = self.model, self.model.config
         masks = masks * config.sigmoid_scale_for_mem_enc + config.sigmoid_bias_for_mem_enc
         memories = model.memory_encoder(encoding.coarse, masks)[0].flatten(2).transpose(1, 2)

@@ -1,4 +1,4 @@
-"""Masks for all the boxes and points of one frame, no two of which share a pixel."""
+"""Makes masks for all the boxes and points of one frame, no two of which share a pixel."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -25,6 +25,8 @@ _AT_ONCE = 16  # masks of a whole frame
 
 
 class Outline(NamedTuple):
+    """Holds an object's mask, and the model's confidence in it."""
+
     mask: rle.Boundaries
     confidence: float
 
@@ -45,7 +47,7 @@ class _Window(NamedTuple):
 
 
 class _Patch(NamedTuple):
-    """A mask within its tight box."""
+    """Holds a mask within its tight box."""
 
     window: _Window
     mask: Bitmap
@@ -60,7 +62,10 @@ class _Patch(NamedTuple):
 def outline(
     model: Promptable[Any], frame: Frame, prompts: Mapping[int, Prompt], taken: Bitmap
 ) -> dict[int, Outline]:
-    """The pixels that are `taken` go to no object. One that gets no pixel has no outline."""
+    """Returns an outline for each prompt of a frame.
+
+    The pixels that are `taken` go to no object. One that gets no pixel has no outline.
+    """
     whole = _Window(0, 0, frame.shape[1], frame.shape[0])
     # A click does not tell its object's size, so it is first tried on the whole frame.
     small = {key: box for key, (box, _) in prompts.items() if box and _is_thin(box, whole)}
@@ -92,12 +97,12 @@ def _sides(box: Box) -> tuple[float, float]:
 
 
 def _is_small(box: Box, whole: _Window) -> bool:
-    """In a small frame nothing is, as a crop would not magnify it twice."""
+    """Tells whether a box needs a crop. In a small frame none does, as it would gain little."""
     return max(whole) >= 2 * LEAST_CROP and max(_sides(box)) < SMALL * max(whole)
 
 
 def _is_thin(box: Box, whole: _Window) -> bool:
-    """And short enough for the largest crop, which is half of the frame."""
+    """Tells whether a box is thin, and short enough for the largest crop: half of the frame."""
     (thickness, length), longest = sorted(_sides(box)), max(whole)
     return longest >= 2 * LEAST_CROP and thickness < THIN * longest and length < longest / 3
 
@@ -107,7 +112,10 @@ def _crop_side(box: Box, whole: _Window) -> int:
 
 
 def _crops(boxes: Mapping[int, Box], whole: _Window) -> Iterator[tuple[_Window, list[int]]]:
-    """Each crop costs as much as a frame, so it is placed to hold many objects."""
+    """Yields crops, each with the objects that it holds.
+
+    Each crop costs as much as a frame, so it is placed to hold many objects.
+    """
     sides = {key: _crop_side(box, whole) for key, box in boxes.items()}
     pending = sorted(boxes, key=sides.__getitem__)
     while pending:
@@ -127,14 +135,14 @@ def _crops(boxes: Mapping[int, Box], whole: _Window) -> Iterator[tuple[_Window, 
 
 
 def _inner(window: _Window, whole: _Window, margin: int) -> _Window:
-    """Without a margin where it is cut from the frame."""
+    """Returns a window less a margin at each edge that is not the frame's."""
     moves = margin, margin, -margin, -margin
     sides = zip(window, whole, moves, strict=True)
     return _Window(*(side + move * (side != limit) for side, limit, move in sides))
 
 
 def _is_better(patch: _Patch, earlier: _Patch | None, window: _Window, whole: _Window) -> bool:
-    """Whether to take a click's mask from its crop. One that reaches the edge may be cut off."""
+    """Tells whether to take a click's mask from its crop. One at the edge may be cut off."""
     if not _inner(window, whole, 2).holds(patch.window):
         return False
     return not earlier or patch.confidence >= min(earlier.confidence, UNSURE)
@@ -147,7 +155,10 @@ def _ask(
     prompts: Mapping[int, Prompt],
     keys: list[int],
 ) -> dict[int, _Patch]:
-    """A mask that covers another object's point is asked for again, with more negative clicks."""
+    """Returns the masks of these objects within a window.
+
+    A mask that covers another object's point is asked for again, with more negative clicks.
+    """
     encoded = model.encode(frame[window.pixels]) if keys else None
     others = {key: _others(key, prompts, window) for key in keys}
 
@@ -166,7 +177,10 @@ def _ask(
 
 
 def _segment(model: Promptable[Any], encoded: object, hints: list[Hint]) -> list[Answer]:
-    """A box's mask gets a little better when the model is shown it, cut to the box."""
+    """Returns the model's answer to each hint.
+
+    A box's mask gets a little better when the model is shown it, cut to the box.
+    """
     answers = model.segment(encoded, hints)
     again = {
         at: hint._replace(mask=_cut(answers[at].mask, hint.box))
@@ -186,12 +200,12 @@ def _cut(mask: Bitmap, box: Box) -> Bitmap:
 
 
 def _others(key: int, prompts: Mapping[int, Prompt], window: _Window) -> list[Point]:
-    """The nearest points of other objects. Outside a box, they would tell nothing."""
-    box, own = prompts[key]
+    """Returns the nearest points of other objects, but none outside the object's box."""
+    box, clicks = prompts[key]
     x1, y1, x2, y2 = box or window
     points = [point for other in prompts if other != key for point in prompts[other].points]
     points = [(x, y) for x, y in points if x1 <= x <= x2 and y1 <= y <= y2]
-    middle = np.mean(own or [(x1, y1), (x2, y2)], axis=0).tolist()
+    middle = np.mean(clicks or [(x1, y1), (x2, y2)], axis=0).tolist()
     return sorted(points, key=lambda point: math.dist(point, middle))[:MOST_OFF]
 
 
@@ -204,7 +218,7 @@ def _hint(prompt: Prompt, off: list[Point], window: _Window) -> Hint:
 
 
 def _tidied(answer: Answer, hint: Hint, window: _Window) -> _Patch | None:
-    """Cut to its box, and rid of specks."""
+    """Returns an answer's mask, cut to its box and rid of specks, or None if it is empty."""
     mask = _cut(answer.mask, hint.box) if hint.box else answer.mask
     count, parts, measures, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     if count == 1:
@@ -223,7 +237,7 @@ def _tidied(answer: Answer, hint: Hint, window: _Window) -> _Patch | None:
 def _share_out(
     patches: Mapping[int, _Patch], prompts: Mapping[int, Prompt], taken: Bitmap
 ) -> tuple[NDArray[np.int32], list[int]]:
-    """Each pixel's owner, as a place from 1 in the list of objects.
+    """Returns each pixel's owner, as a place from 1 in the list of objects, and that list.
 
     Of two objects with points, the nearer wins. Of two with only boxes, the stronger claim does,
     and the smaller is favoured, as a rider on a horse. Otherwise the smaller wins.

@@ -1,4 +1,4 @@
-"""Carries objects from frame to frame with SAM 2.1, and forgets what it no longer looks at."""
+"""Propagates objects from frame to frame with SAM 2.1, keeping only the memories that it uses."""
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -19,7 +19,7 @@ GPU_BATCH, CPU_BATCH = 16, 1  # objects
 def batches(
     network: Network, keys: Sequence[int], kind: Callable[[int], Hashable]
 ) -> Iterator[list[int]]:
-    """Of keys that are of one kind."""
+    """Yields the keys in batches, each of which is of one kind."""
     size = GPU_BATCH if network.compute.on_gpu else CPU_BATCH
     kinds: dict[Hashable, list[int]] = {}
     for key in keys:
@@ -34,7 +34,7 @@ class _Seen(NamedTuple):
 
 
 class _Memory:
-    """Of one object."""
+    """Holds what SAM 2.1 remembers of one object."""
 
     def __init__(self, network: Network) -> None:
         self.anchor_frames, self.anchor_pointers = (deque[_Seen](maxlen=ANCHORS) for _ in range(2))
@@ -46,7 +46,7 @@ class _Memory:
         self.pointers.append(_Seen(time, pointer))
 
     def anchor(self, time: int, frame: Tensor, pointer: Tensor) -> None:
-        """What was carried until now may be the very fault that the anchor corrects."""
+        """Adds a known mask, and forgets the propagated ones, whose fault it may correct."""
         self.frames.clear()
         self.pointers.clear()
         self.anchor_frames.append(_Seen(time, frame.clone()))  # A view would keep its whole batch.
@@ -57,11 +57,14 @@ class _Memory:
 
 
 class Propagator:
+    """Propagates objects through one run of frames."""
+
     def __init__(self, network: Network) -> None:
         self.network, self.time = network, 0
         self.memories: dict[int, _Memory] = {}
 
     def advance(self, step: Step) -> dict[int, Answer]:
+        """Takes the next frame with its anchors, and returns each object's answer in it."""
         anchors = {key: mask for key, mask in step.anchors.items() if mask is not None}
         for key in step.anchors.keys() - anchors.keys():
             self.memories.pop(key, None)
@@ -91,7 +94,10 @@ class Propagator:
                 (memory.anchor if shown[key] else memory.add)(self.time, frame, pointer)
 
     def _propagate(self, encoding: Encoding, anchors: dict[int, Bitmap]) -> dict[int, Answer]:
-        """A pixel that several claim goes to the one with the highest logit."""
+        """Returns the masks of the objects that have no anchor in this frame.
+
+        A pixel that several claim goes to the one with the highest logit.
+        """
         network, (width, height) = self.network, encoding.size
         free = [key for key in self.memories if key not in anchors]
         answers = {key: Answer(np.zeros((height, width), bool), 1.0) for key in free}

@@ -1,4 +1,7 @@
-"""What is asked of a model that makes masks from clicks. Frames are BGR, and places are pixels."""
+"""Defines what is asked of a model that makes masks from clicks.
+
+Frames are BGR, and coordinates are pixels.
+"""
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
@@ -14,7 +17,7 @@ Encoded = TypeVar("Encoded")
 
 
 class Hint(NamedTuple):
-    """What is known of one object in one frame. It needs a box, a point on it, or a mask."""
+    """Holds what is known of one object in one frame: at least a box, a point on it, or a mask."""
 
     box: Box | None = None
     on: tuple[Point, ...] = ()
@@ -23,6 +26,8 @@ class Hint(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """Holds the model's mask of one object in one frame."""
+
     mask: Bitmap  # empty where the object is absent
     confidence: float  # from 0 to 1: the model's own estimate of the mask's IoU
     # How strongly it claims each pixel, if the model says: from 1 in the mask, and 0 outside.
@@ -30,10 +35,10 @@ class Answer(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A frame to carry objects into, and the masks that are known in it, by object.
+    """Holds a frame to propagate objects into, and its anchors: the masks known in it, by object.
 
     An object joins at its first anchor, and a later one corrects it. An empty anchor says that it
-    is absent from this frame, and None that it is to be carried no further.
+    is absent from this frame, and None that it is to be propagated no further.
     """
 
     frame: Frame
@@ -41,22 +46,27 @@ class Step(NamedTuple):
 
 
 class Promptable(Protocol[Encoded]):
-    """It keeps no state, so `segment` may be called between the steps of `propagate`."""
+    """Makes masks from prompts.
+
+    It keeps no state, so `segment` may be called between the steps of `propagate`.
+    """
 
     @property
     def slow(self) -> bool:
-        """Whether a frame takes seconds, as it does on a CPU."""
+        """Tells whether a frame takes seconds, as it does on a CPU."""
 
     def encode(self, frame: Frame) -> Encoded:
-        """The costly part of `segment`. Keep the result for as long as the frame is clicked on."""
+        """Returns a frame's features, which are costly: keep them while it is clicked on."""
 
     def segment(self, encoded: Encoded, hints: Sequence[Hint]) -> list[Answer]:
-        """An answer for each hint, by itself: they may overlap."""
+        """Returns an answer for each hint, by itself. The masks may overlap."""
 
     def propagate(self, steps: Iterable[Step]) -> Generator[dict[int, Answer], None, None]:
-        """For each step, an answer for each object that has joined. An anchor is its own answer.
+        """Yields for each step an answer for each object that has joined.
 
-        To carry backwards, give the frames backwards. A carried mask shares no pixel with another
-        answer. Steps are taken one at a time, and memory does not grow with their number. Drop or
-        close the generator to cancel.
+        An anchor is given back as the answer.
+
+        To propagate backwards, give the frames backwards. A propagated mask shares no pixel with
+        another answer. Steps are taken one at a time, and memory does not grow with their number.
+        Drop or close the generator to cancel.
         """

@@ -1,4 +1,4 @@
-"""SAM 2.1 (Ravi et al., arXiv 2408.00714) as a `Promptable`."""
+"""Offers SAM 2.1 (Ravi et al., arXiv 2408.00714) as a `Promptable`."""
 
 from collections.abc import Generator, Iterable, Sequence
 from typing import Any
@@ -17,20 +17,26 @@ _STEPS = 8  # of strength in a logit
 
 
 class Sam:
+    """Implements `Promptable` with SAM 2.1."""
+
     def __init__(self, model: Any, compute: Compute) -> None:
         self.network = Network(model, compute)
 
     @property
     def slow(self) -> bool:
+        """Tells whether the model runs on a CPU."""
         return not self.network.compute.on_gpu
 
     def encode(self, frame: Frame) -> Encoding:
+        """Returns a frame's features."""
         with self.network.running():
             return self.network.encode(frame)
 
     def segment(self, encoded: Encoding, hints: Sequence[Hint]) -> list[Answer]:
+        """Returns an answer for each hint."""
+
         def kind(at: int) -> tuple[int, bool]:
-            """Padding with points would change the answer."""
+            """Returns what a batch's hints must share, as padding would change the answer."""
             return len(_points(hints[at])), hints[at].mask is None
 
         answers: dict[int, Answer] = {}
@@ -41,6 +47,7 @@ class Sam:
         return [answers[at] for at in range(len(hints))]
 
     def propagate(self, steps: Iterable[Step]) -> Generator[dict[int, Answer], None, None]:
+        """Yields each object's answer in each step's frame."""
         yield from map(Propagator(self.network).advance, steps)
 
     def _segment(self, encoding: Encoding, hints: list[Hint]) -> list[Answer]:

@@ -99,7 +99,7 @@ def test_from_nothing_to_labels(video, serve, visit, mmvis, monkeypatch):
     assert annotations.categories == {1: "ball"} and exported.tracks[0].source_id == MARKUP
     for track, colour in zip(exported.tracks, scene.COLOURS, strict=True):
         for at, frame in enumerate(frames):
-            edges = exported.edges(track.masks.get(at, rle.NULL))
+            edges = exported.boundaries(track.masks.get(at, rle.NULL))
             assert np.array_equal(edges, rle.from_bitmap(truth(colour, frame)))
     lines = page.find(".command code").all_inner_texts()
     split, finetune, track, label, convert = map(shlex.split, lines)

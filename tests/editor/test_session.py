@@ -186,7 +186,7 @@ def test_a_label_file_comes_out_as_it_went_in(own_shapes, pictures):
                 t.crowd,
                 found.categories[t.category_id],
                 at,
-                x.edges(mask).tolist(),
+                x.boundaries(mask).tolist(),
             )
             for x in found.videos
             for t in x.tracks

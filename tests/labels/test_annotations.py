@@ -211,7 +211,7 @@ def test_any_altered_file_loads_or_is_refused_with_a_message(tmp_path):
             for video in load(tmp_path, data).videos:
                 assert all(np.isfinite(track.boxes).all() for track in video.tracks)
                 assert all(
-                    video.edges(m).ndim for track in video.tracks for m in track.masks.values()
+                    video.boundaries(m).ndim for track in video.tracks for m in track.masks.values()
                 )
         except MmvisError:
             refused += 1

@@ -17,7 +17,7 @@ def test_validation_names_plus_if_only_the_tracks_are_bad(
         for video in videos:
             for frame in range(len(video.file_names)):
                 seen = [track for track in video.tracks if frame in track.visible_frames]
-                masks = [video.edges(track.masks[frame]) for track in seen]
+                masks = [video.boundaries(track.masks[frame]) for track in seen]
                 boxes = np.array([rle.bounding_box(x, 128) for x in masks], np.float32)
                 boxes[:, 2:] += boxes[:, :2]
                 labels = np.array([track.category_id - 1 for track in seen])

@@ -66,7 +66,7 @@ def _labels(dataset: Dataset) -> Source:
                 document.set_object(key, Object(category, name, track.crowd))
                 origin = Origin.ADOPTED if track.model_labelled else Origin.DRAWN
                 for frame, mask in track.masks.items():
-                    document.set_mask(key, frame, video.edges(mask), origin)
+                    document.set_mask(key, frame, video.boundaries(mask), origin)
 
     stamp = f"{annotations.size} {annotations.checksum}"
     videos = [

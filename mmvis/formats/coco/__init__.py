@@ -1,4 +1,4 @@
-"""COCO: pictures, or videos with track ids, as CVAT, mmtracking and TAO write them."""
+"""Reads COCO: pictures, or videos with track ids, as CVAT, mmtracking and TAO write them."""
 
 import logging
 from collections.abc import Hashable
@@ -10,9 +10,9 @@ from mmvis.formats.clips import Clip, LeftOut, Options, Source, require_one_clas
 from mmvis.formats.coco.records import Annotation, File
 from mmvis.formats.coco.videos import (
     Places,
+    check_cvat_export,
     empty_clips,
     empty_pictures,
-    mind_cvat_projects,
 )
 from mmvis.formats.names import video_key
 from mmvis.formats.outlines import warn_of_flat_parts
@@ -23,10 +23,11 @@ log = logging.getLogger(__name__)
 
 
 def read_coco(source: Source, options: Options) -> list[Clip]:
+    """Reads a COCO file as a clip for each video, or as one clip of pictures."""
     require_one_class(source, options)
     file = parse_json(read_utf8(source.path), File, source)
     categories = {category.id: category.name for category in file.categories}
-    _mind_rectangles(file, source, options)
+    _handle_rectangles(file, source, options)
     pictures = options.pictures or not _has_identities(file, source, options.identity)
     clips, places = (empty_pictures if pictures else empty_clips)(file, source)
     with progress_bar(f"Reading {source.path.name}", len(file.annotations), "mask") as bar:
@@ -41,7 +42,7 @@ def read_coco(source: Source, options: Options) -> list[Clip]:
     flat_parts = sum(rle.flat_parts(record.segmentation) for record in file.annotations)
     warn_of_flat_parts(source, flat_parts)
     if len(clips) == 1 and not file.videos and not pictures:
-        mind_cvat_projects(clips[0], file.annotations, places)
+        check_cvat_export(clips[0], file.annotations, places)
     return clips
 
 
@@ -92,7 +93,8 @@ def _identity(record: Annotation, rule: str | None) -> Hashable:
     return f"track {id_}" if record.in_cvat_track and id_ is not None else id_
 
 
-def _mind_rectangles(file: File, source: Source, options: Options) -> None:
+def _handle_rectangles(file: File, source: Source, options: Options) -> None:
+    """Takes outlines that are all rectangles as boxes to segment, or warns of them."""
     outlined = [record for record in file.annotations if not record.is_a_box]
     if not outlined or not all(rle.is_rectangle(record.segmentation) for record in outlined):
         return
@@ -110,7 +112,10 @@ def _mind_rectangles(file: File, source: Source, options: Options) -> None:
 
 
 def _has_identities(file: File, source: Source, rule: str | None) -> bool:
-    """A file that lacks them is refused if it lists videos, or if a `rule` asks for them."""
+    """Tells whether anything links a file's records into tracks.
+
+    A file that lacks them is refused if it lists videos, or if a `rule` asks for them.
+    """
     records = file.annotations
     if not records or any(_identity(record, rule) is not None for record in records):
         return True

@@ -1,4 +1,4 @@
-"""COCO's files of still pictures, read as YouTube-VIS files whose videos have one frame."""
+"""Turns COCO's files of still pictures into YouTube-VIS files whose videos have one frame."""
 
 from collections import Counter
 from pathlib import Path
@@ -20,7 +20,7 @@ class _Video(msgspec.Struct):
 
 
 def as_videos(content: bytes, path: Path) -> bytes:
-    """The content of an annotation file in YouTube-VIS's layout, whichever of the two it has."""
+    """Returns an annotation file's content in YouTube-VIS's layout, whichever it has."""
     if b'"images"' not in content or content[:1000].lstrip().startswith(b"["):
         return content
     outline = parse_json(content, _Outline, path)
@@ -52,7 +52,10 @@ def as_videos(content: bytes, path: Path) -> bytes:
 
 
 def _track(record: Annotation) -> dict[str, object]:
-    """The box is measured on the mask. The stated area decides an object's size in scoring."""
+    """Returns a record as a track of one frame.
+
+    The box is measured on the mask. The stated area decides an object's size in scoring.
+    """
     return {
         "id": record.id,
         "video_id": record.image_id,

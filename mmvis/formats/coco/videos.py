@@ -23,6 +23,7 @@ Places = dict[object, tuple[Clip, str]]  # by image id, a clip and a frame
 
 
 def empty_pictures(file: File, source: Source) -> tuple[list[Clip], Places]:
+    """Returns a clip of all the file's images, without objects, and each image's place."""
     if not file.images:
         raise MmvisError(f"{source} lists no images.")
     names, size = [category.name for category in file.categories], file.images[0].size
@@ -39,7 +40,10 @@ def empty_pictures(file: File, source: Source) -> tuple[list[Clip], Places]:
 
 
 def empty_clips(file: File, source: Source) -> tuple[list[Clip], Places]:
-    """The videos, and each image's place in one. Without video ids, file names tell."""
+    """Returns a clip for each video, without objects, and each image's place in one.
+
+    Without video ids, the file names tell the videos.
+    """
     _refuse_renamed_images(file, source)
     groups: dict[object, list[Image]] = defaultdict(list)
     for image in file.images:
@@ -99,7 +103,10 @@ def _require_sound(image: Image, first: Image, places: Places, source: Source) -
 
 
 def _refuse_renamed_images(file: File, source: Source) -> None:
-    """Where two tasks of a project have an image a.jpg, CVAT names the second one a_1.jpg."""
+    """Refuses a CVAT project by its renamed images.
+
+    Where two tasks of a project have an image a.jpg, CVAT names the second one a_1.jpg.
+    """
     if any(record.attributes for record in file.annotations):
         names = {image.file_name for image in file.images if image.video_id is None}
         for name in sorted(names):
@@ -110,8 +117,11 @@ def _refuse_renamed_images(file: File, source: Source) -> None:
                 )
 
 
-def mind_cvat_projects(clip: Clip, records: list[Annotation], places: Places) -> None:
-    """A track has one class, so an id with two comes from two tasks."""
+def check_cvat_export(clip: Clip, records: list[Annotation], places: Places) -> None:
+    """Refuses or warns of a CVAT export that may join several tasks.
+
+    A track has one class, so an id with two comes from two tasks.
+    """
     classes, interpolated = dict[str, int](), set[FrameKey]()
     for record in (record for record in records if record.in_cvat_track):
         attributes, (_, frame) = record.attributes or {}, places[video_key(record.image_id)]

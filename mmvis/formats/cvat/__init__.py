@@ -1,4 +1,4 @@
-"""CVAT for video 1.1, as a task, a job or a project."""
+"""Reads "CVAT for video 1.1", as exported from a task, a job or a project."""
 
 import logging
 from collections import defaultdict
@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def read_cvat(source: Source, options: Options) -> list[Clip]:
+    """Reads an export's XML file as a clip for each task."""
     require_one_class(source, options)
     try:
         root = parse(source.path)
@@ -80,7 +81,10 @@ def _empty_clip(source: Source, task: Task, tasks: list[Task]) -> Clip:
 
 
 def _leave_out_deleted(clip: Clip, task: Task, tracks: list[Element]) -> None:
-    """CVAT does not list deleted frames. Tracks skip them, and they have no exported image."""
+    """Leaves out the frames that were deleted in CVAT.
+
+    CVAT does not list deleted frames. Tracks skip them, and they have no exported image.
+    """
     timelines = []
     for track in tracks:
         try:
@@ -140,7 +144,10 @@ def _add_track(clip: Clip, task: Task, track: Element, rule: str | None) -> None
 
 
 def _identity(track: Element, shape: Element, rule: str | None, plain: bool) -> Hashable:
-    """A `plain` shape is exported as a track of one frame, so a group says more than its id."""
+    """Returns what tells a shape's object from the others.
+
+    A `plain` shape is exported as a track of one frame, so a group says more than its id.
+    """
     label, group = track.get("label"), whole_number(track.get("group_id", "0"), "group_id")
     if rule == "label":
         return label

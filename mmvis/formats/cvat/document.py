@@ -1,4 +1,4 @@
-"""Parsing the XML, within limits."""
+"""Parses CVAT's XML, with a limit on its depth and without a DOCTYPE."""
 
 from pathlib import Path
 from xml.etree import ElementTree
@@ -28,7 +28,10 @@ class _Builder(ElementTree.TreeBuilder):
 
 
 def parse(path: Path) -> Element:
-    """The text is decoded first, because editors change the encoding but not its declaration."""
+    """Returns the root element of an XML file.
+
+    The text is decoded first, because editors change the encoding but not its declaration.
+    """
     text, parser = read_text(path).lstrip(), ElementTree.XMLParser(target=_Builder())
     for start in range(0, len(text), _CHUNK):
         parser.feed(text[start : start + _CHUNK])

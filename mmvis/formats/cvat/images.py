@@ -1,4 +1,4 @@
-"""The images that come with an export, or that a task was made from."""
+"""Finds the images that come with a CVAT export, or that a task was made from."""
 
 import re
 from collections import defaultdict
@@ -16,7 +16,10 @@ _WITH_NAMES = 'Export the task as "COCO 1.0", which names the image of each shap
 
 
 def exported_frames(source: Source, tasks: list[Task], options: Options) -> dict[str | None, Files]:
-    """Of each video task, if it has them: images/frame_N, in a project images/SUBSET/frame_N."""
+    """Returns the exported frames of each video task that has them, by its id.
+
+    They are images/frame_N, or in a project images/SUBSET/frame_N.
+    """
     if options.first_frame is not None:
         return {}
     subsets = defaultdict[str, list[Task]](list)
@@ -37,7 +40,7 @@ def exported_frames(source: Source, tasks: list[Task], options: Options) -> dict
 
 
 def task_images(clip: Clip, task: Task, footage: Footage) -> Files:
-    """For a task that was made from images. Its numbers count them in the order of their names."""
+    """Returns the frames of a task that was made from images, in their names' order."""
     place = clip.source.shown(footage.path)
     if not isinstance(footage, FrameFolder):
         raise MmvisError(

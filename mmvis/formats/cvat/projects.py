@@ -13,7 +13,9 @@ EXPORT_WITH_TASKS = 'Export the project as "CVAT for video 1.1", or each task on
 
 
 def warn_of_joined_tasks(clip: Clip, interpolated: Container[FrameKey] = ()) -> None:
-    """Of a project, CVAT's COCO and MOTS exports do not record where one task ends.
+    """Warns that a clip may be several videos, and names its tracks' longest jump.
+
+    Of a project, CVAT's COCO and MOTS exports do not record where one task ends.
 
     Frames count on through the tasks, and tracks count from 0 in each. A task starts with key
     frames, so none starts at an `interpolated` frame that directly follows a track's last mask.

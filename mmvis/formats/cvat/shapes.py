@@ -1,4 +1,4 @@
-"""A track's shapes, and their masks."""
+"""Turns the shapes of CVAT's tracks into masks and prompts."""
 
 from xml.etree.ElementTree import Element
 
@@ -15,18 +15,22 @@ WITH_A_MASK = ("polygon", "mask", "ellipse")
 
 
 def shapes_of(track: Element) -> list[Element]:
+    """Returns a track's shapes, without its attributes."""
     return [shape for shape in track if "frame" in shape.attrib]
 
 
 def is_outside(shape: Element) -> bool:
+    """Tells whether a shape marks its object as absent."""
     return shape.get("outside", "0").lower() in ("1", "1.0", "true")
 
 
 def is_flat(polygon: Element) -> bool:
+    """Tells whether a visible polygon has under three points."""
     return not is_outside(polygon) and polygon.get("points", "").count(",") < 3
 
 
 def mask_of(shape: Element, size: Size) -> rle.Boundaries:
+    """Returns the mask of a polygon, an ellipse or a painted mask."""
     width, height = size
     if shape.tag == "mask":
         return _boxed_mask(shape, size)
@@ -38,7 +42,10 @@ def mask_of(shape: Element, size: Size) -> rle.Boundaries:
 
 
 def prompt_of(shape: Element) -> Prompt | None:
-    """A box may be turned about its centre. A skeleton holds a shape for each of its points."""
+    """Returns a shape's box or points, or None if it has neither.
+
+    A box may be turned about its centre. A skeleton holds a shape for each of its points.
+    """
     if shape.tag == "box":
         x1, y1, x2, y2 = (float(shape.get(name, "")) for name in ("xtl", "ytl", "xbr", "ybr"))
         corners = np.array([x1, y1, x2, y1, x2, y2, x1, y2]).view(np.complex128)
@@ -58,7 +65,10 @@ def _points(shape: Element) -> list[Point]:
 
 
 def _boxed_mask(shape: Element, size: Size) -> rle.Boundaries:
-    """Its runs go row by row inside a box, which may stick out of the frame."""
+    """Returns a painted mask.
+
+    Its runs go row by row inside a box, which may stick out of the frame.
+    """
     names = ("left", "top", "width", "height")
     left, top, width, height = (whole_number(shape.get(name), name) for name in names)
     runs = _numbers(shape.get("rle", ""))

@@ -1,4 +1,4 @@
-"""A file's tasks, and how CVAT numbers their frames.
+"""Reads the tasks of a CVAT export, and numbers their frames as CVAT does.
 
 The rules are those of `ProjectData` and `TaskData` in CVAT's dataset_manager/bindings.py.
 """
@@ -23,6 +23,8 @@ _DEFAULT_SUBSET = "default"
 
 @dataclass(frozen=True)
 class Task:
+    """Holds what an export says of one task or job."""
+
     id: str | None
     names: list[str]  # of its video file, and its own
     subset: str
@@ -32,9 +34,11 @@ class Task:
     offset: int  # what the file adds to those numbers
 
     def frame(self, shape: Element) -> int:
+        """Returns the number that a shape's frame has in the task's video."""
         return whole_number(shape.get("frame"), "a frame") - self.offset
 
     def timeline(self, track: Element) -> Timeline:
+        """Returns a track's frames in order, each with whether the object is outside there."""
         timeline = [(self.frame(shape), is_outside(shape)) for shape in shapes_of(track)]
         for frame, outside in timeline:
             if not outside and frame not in self.frames:
@@ -48,7 +52,10 @@ class Task:
 
 
 def read_tasks(root: Element) -> list[Task]:
-    """A project lists its tasks by subset, and numbers frames on through each subset."""
+    """Returns the tasks that an export describes.
+
+    A project lists its tasks by subset, and numbers frames on through each subset.
+    """
     if root.find("image") is not None:
         raise ValueError('it is "CVAT for images", which has no tracks')
     meta = next(root.iterfind("meta"), Element("meta"))
@@ -65,7 +72,7 @@ def read_tasks(root: Element) -> list[Task]:
 
 
 def skipped_frames(frames: range, tracks: Iterable[Timeline]) -> set[int]:
-    """Where a track is visible and has no shape.
+    """Returns the frames in which a track is visible and has no shape.
 
     CVAT writes a shape for every frame until the track goes outside or the task ends. Only a shape
     that was drawn without a track may lack its end.
@@ -81,7 +88,10 @@ def skipped_frames(frames: range, tracks: Iterable[Timeline]) -> set[int]:
 
 
 def _subsets(root: Element, elements: list[Element]) -> list[str]:
-    """A task without a subset reads "default" too, and only its tracks tell the two apart."""
+    """Returns each task's subset.
+
+    A task without a subset reads "default" too, and only its tracks tell the two apart.
+    """
     of_tracks = {track.get("task_id"): track.get("subset") for track in root.findall("track")}
     both = root.findtext("meta/project/subsets", "").split().count(_DEFAULT_SUBSET) > 1
     subsets = []

@@ -1,4 +1,4 @@
-"""CVAT for video 1.1, with a task for each video.
+"""Writes "CVAT for video 1.1", with a task for each video.
 
 CVAT has no tracks of masks: its importer keeps the first mask of each, with that mask's attributes.
 So every mask is a track of its own, and both a group and an attribute name its object.
@@ -56,7 +56,10 @@ def _fill(parent: Element, content: object) -> None:
 
 
 def _add_mask(track: Element, one: TrackMask, frame: int, clip: Clip) -> None:
-    """Runs go row by row inside the box. In the next frame, the same shape ends the track."""
+    """Adds a mask to a track's element.
+
+    Runs go row by row inside the box. In the next frame, the same shape ends the track.
+    """
     boundaries = rle.decode(one.mask)
     left, top, width, height = rle.bounding_box(boundaries, clip.size[1])
     columns = rle.to_bitmap(boundaries - left * clip.size[1], clip.size[1], width)

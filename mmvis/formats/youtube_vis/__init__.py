@@ -39,7 +39,7 @@ _ENTRIES, _ENTRIES_PER_MASK = 2**16, 32
 
 
 class _Part(NamedTuple):
-    """What becomes one video of the file."""
+    """Holds the frames and masks of a clip that become one video of the file."""
 
     frames: list[FrameKey]
     masks: dict[int, dict[int, Mask]]  # by the positions of a track and of a frame
@@ -116,8 +116,8 @@ def write_youtube_vis(clips: Sequence[Clip], stream: BinaryIO) -> None:
     head = msgspec.json.encode({"videos": videos, "categories": categories, "annotations": []})
     stream.write(head.removesuffix(b"]}"))
     with progress_bar("Writing labels", len(tracks), "track") as bar:
-        for id_, (instance, own, video) in enumerate(tracks, 1):
-            record = {"id": id_, **_record(instance, own, video, ids[instance.category])}
+        for id_, (instance, in_part, video) in enumerate(tracks, 1):
+            record = {"id": id_, **_record(instance, in_part, video, ids[instance.category])}
             if (first := firsts.setdefault(id(instance), id_)) != id_ and video["id"] in cut_videos:
                 record["part_of"] = first
             stream.write((b"," if id_ > 1 else b"") + msgspec.json.encode(record))

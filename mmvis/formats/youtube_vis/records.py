@@ -22,7 +22,7 @@ Report = Callable[[str], None]  # takes a fault's message; if it returns, the re
 
 
 class VideoRecord(msgspec.Struct):
-    """A video as the file lists it."""
+    """Holds a video as the file lists it."""
 
     id: VideoId
     width: int
@@ -37,6 +37,8 @@ class VideoRecord(msgspec.Struct):
 
 
 class TrackRecord(msgspec.Struct, dict=True):
+    """Holds a track as the file lists it, with `masks` for the frames that show it."""
+
     id: int | str
     video_id: VideoId
     category_id: int
@@ -49,7 +51,7 @@ class TrackRecord(msgspec.Struct, dict=True):
     part_of: int | str | None = None  # the id of its first part, if its video was cut
 
     def __post_init__(self) -> None:
-        """Drop the frames without the object now, before the next record adds its own."""
+        """Drops the frames without the object, before the next record is parsed."""
         columns = {"segmentations": self.segmentations, "bboxes": self.bboxes, "areas": self.areas}
         self.lengths = {name: len(column) for name, column in columns.items() if column is not None}
         self.masks = without_nulls(self.segmentations)

@@ -1,4 +1,4 @@
-"""From labelling tools' files to a data set: readers give clips, which are matched to frames."""
+"""Runs `mmvis convert`: reads labels as clips, matches those to their frames, and writes them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ from mmvis.labels.conversion.writing import write_dataset, write_frames
 
 
 def convert(sources: Sequence[Path], out: Path, options: Options) -> MaskCounts:
-    """Write `out`, whole or not at all."""
+    """Converts the sources into the folder `out`, which appears whole or not at all."""
     if not all(name.strip() for name in options.classes):
         raise MmvisError("--classes has an empty name. Give each class one.")
     with new_folder(out) as (draft, scratch):

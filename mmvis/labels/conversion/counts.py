@@ -1,4 +1,4 @@
-"""What became of all that was read."""
+"""Tells what became of the masks and the files that `convert` met."""
 
 import logging
 from collections import Counter
@@ -18,6 +18,8 @@ _LISTED = 20
 
 @dataclass(frozen=True)
 class MaskCounts:
+    """Counts the masks that were read, written and left out."""
+
     labels: Path  # the annotation file that was written, or the folder of another format
     read: int
     written: int
@@ -25,7 +27,10 @@ class MaskCounts:
 
     @classmethod
     def of(cls, clips: list[Clip], labels: Path, hidden: int = 0) -> "MaskCounts":
-        """`hidden` masks are in the clips, but were lost on export."""
+        """Returns the counts of written clips.
+
+        `hidden` masks are in the clips, but were lost on export.
+        """
         instances = (instance for clip in clips for instance in clip.instances.values())
         written = sum(len(instance.masks) for instance in instances)
         written += sum(len(clip.ignored) for clip in clips if clip.instances)
@@ -41,7 +46,7 @@ class MaskCounts:
 
 
 def warn_of_passed_over(unread: Iterable[Source], matches: list[Match]) -> None:
-    """Files that are neither labels nor labelled footage. Pictures go by their folder."""
+    """Warns of files that were neither labels nor labelled footage."""
     used = {match.footage.path.resolve() for match in matches}
     used |= {file.parent.resolve() for match in matches for file in match.clip.files.values()}
     footage, others = dict[Path, Source](), []

@@ -1,4 +1,4 @@
-"""Applies the flags that hold for every format, and points out what looks like a slip."""
+"""Applies the flags that hold for every format, and warns of likely mistakes in the labels."""
 
 import logging
 import unicodedata
@@ -15,7 +15,7 @@ _FROZEN_FRAMES = 30
 
 
 def apply_options(clips: list[Clip], options: Options) -> None:
-    """`clips` come from one file, or from one tree of PNGs."""
+    """Applies the flags to the clips of one file, or of one tree of PNGs."""
     source = clips[0].source
     prompted = any(one.prompts for clip in clips for one in clip.instances.values())
     _leave_out_lines(clips)
@@ -96,7 +96,8 @@ def note_splits(clips: list[Clip]) -> None:
                 clip.splits = dict.fromkeys(clip.frames, split)
 
 
-def warn_of_slips(clip: Clip) -> None:
+def warn_of_likely_mistakes(clip: Clip) -> None:
+    """Warns of a clip whose frames are mostly empty, or whose track seems never ended."""
     if 2 * (shown := len(clip.frames_with_objects())) < len(clip.frames):
         log.warning(
             "%s: %d of %s no object, and will teach background. If they were "
@@ -119,7 +120,7 @@ def warn_of_slips(clip: Clip) -> None:
 
 
 def warn_of_alike_classes(clips: Iterable[Clip]) -> None:
-    """Those whose names differ only in case, spaces or punctuation."""
+    """Warns of classes whose names differ only in case, spaces or punctuation."""
     alike = defaultdict[str, Counter[str]](Counter)
     for instance in (instance for clip in clips for instance in clip.instances.values()):
         name = unicodedata.normalize("NFKC", instance.category).casefold()

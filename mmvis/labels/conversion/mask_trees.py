@@ -21,6 +21,7 @@ from mmvis.video.frames import has_high_bit_depth
 def mask_folders(
     root: Path, folders: dict[Path, list[Path]], options: Options
 ) -> dict[Path, list[Path]]:
+    """Returns the mask images of each folder under `root` that has any."""
     named = options.frames.resolve() if options.frames else None
     apart = named and not root.resolve().is_relative_to(named)
 
@@ -34,7 +35,7 @@ def mask_folders(
         return {folder: masks for folder, masks in found if masks and not holds_frames(folder)}
 
     def is_a_tiff_of_labels(file: Path) -> bool:
-        """TIFFs are mostly frames, so their folder or the one above must say otherwise."""
+        """Tells a mask by its folders' names, since most TIFFs are frames."""
         names = {part.casefold() for part in file.absolute().parts[-3:-1]}
         return file.suffix.lower() in TIFF_SUFFIXES and not names.isdisjoint(LABEL_FOLDERS)
 
@@ -50,6 +51,7 @@ def mask_folders(
 
 
 def read_masks(root: Source, masks: dict[Path, list[Path]], options: Options) -> list[Clip]:
+    """Reads folders of mask images as a clip for each video."""
     # A folder named 001 is one object of SAM 2, unless it can be a video of that name.
     numbered = [
         folder

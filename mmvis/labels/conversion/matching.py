@@ -25,13 +25,18 @@ _LISTED = 6
 
 
 class Match(NamedTuple):
+    """Holds a clip with its footage, and the place of each labelled frame in that."""
+
     clip: Clip
     footage: Footage
     positions: dict[FrameKey, int]  # of each of the clip's frames in the footage, from 0
 
 
 def match_frames(groups: list[list[Clip]], options: Options) -> list[Match]:
-    """A group's clips come from one file, or from one tree of PNGs."""
+    """Matches each clip to its frames.
+
+    A group's clips come from one file, or from one tree of PNGs.
+    """
     matches = []
     total = sum(map(len, groups))
     with progress_bar("Finding frames", total, "video") as bar:
@@ -57,7 +62,10 @@ def match_frames(groups: list[list[Clip]], options: Options) -> list[Match]:
 
 
 def handle_missing(match: Match, length: int, options: Options) -> None:
-    """Refuse frames that have no position. With --skip-missing, leave them out, unless all do."""
+    """Refuses frames that the footage lacks.
+
+    With --skip-missing, leaves them out unless that is all.
+    """
     clip, footage, positions = match
     if not (missing := len(clip.frames) - len(positions)):
         return
@@ -78,7 +86,10 @@ def handle_missing(match: Match, length: int, options: Options) -> None:
 
 
 def _with_footage(groups: list[list[Clip]], options: Options) -> Iterator[tuple[Clip, Footage]]:
-    """Footage that one clip has by name never stands in for another's."""
+    """Yields each clip with its footage.
+
+    Footage that one clip has by name never stands in for another's.
+    """
     clips = [(clip, len(group) == 1) for group in groups for clip in group if clip.frames]
     search = Search(options.frames, (clip.source.path for clip, _ in clips))
     named = [
@@ -117,7 +128,7 @@ def _in_video(clip: Clip, video: Footage, first: int | None) -> tuple[dict[Frame
 
 
 def _length(video: Footage, at_most: int) -> int:
-    """The length that a file states may be wrong, so labels are not refused on its word."""
+    """Returns a video's length, counting up to `at_most` frames if its header states fewer."""
     if video.count and video.count >= at_most:
         return video.count
     counted = 0

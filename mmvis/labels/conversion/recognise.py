@@ -40,6 +40,8 @@ _FORMATS = (
 
 @dataclass
 class Reading:
+    """Gathers the clips of all sources, and the files that are read later or not at all."""
+
     groups: list[list[Clip]] = field(default_factory=list)  # by label file, or by tree of PNGs
     mots_texts: list[Source] = field(default_factory=list)  # These are read last, and together.
     # So are a folder's files that each label one image.
@@ -48,11 +50,12 @@ class Reading:
 
     @property
     def count(self) -> int:
+        """Returns how many sources of labels have been found so far."""
         return len(self.groups) + len(self.mots_texts) + sum(map(len, self.per_image.values()))
 
 
 def read_sources(paths: Sequence[Path], options: Options, scratch: Path) -> Reading:
-    """Zips are unpacked in `scratch`."""
+    """Reads all the labels at or under these paths. Zips are unpacked in `scratch`."""
     for path in paths:
         if not path.exists():
             raise MmvisError(f"There is no file or folder {path}.")
@@ -110,7 +113,7 @@ def _read(root: Source, reading: Reading, options: Options, scratch: Path) -> No
 
 
 def _folders(root: Path) -> dict[Path, list[Path]]:
-    """Each folder's files, less those of earlier conversions, which would come twice."""
+    """Returns each folder's files, less those of earlier conversions, which would come twice."""
     if _is_converted(root):
         return {root: [root / LABELS]}  # and not its splits too
     folders = dict(walk(root))

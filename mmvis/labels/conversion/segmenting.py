@@ -1,4 +1,4 @@
-"""Has the prompts of clips turned into masks."""
+"""Fits the clips' boxes and points to their frames, and has a model turn them into masks."""
 
 import logging
 from collections import defaultdict
@@ -48,7 +48,10 @@ def fit_prompts(clip: Clip) -> None:
 
 
 def segment(clips: list[Clip], segmenter: Segmenter) -> None:
-    """An object without a mask would teach background, so its frame is left out."""
+    """Replaces the clips' prompts by masks.
+
+    An object without a mask would teach background, so its frame is left out.
+    """
     asked = [(number, *one) for number, clip in enumerate(clips) for one in _prompted(clip)]
     if not asked:
         log.warning("The labels have no box or point, so there is nothing to segment.")

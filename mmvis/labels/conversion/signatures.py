@@ -46,6 +46,7 @@ class _Outline(msgspec.Struct):
 
 
 def reader_of(file: Path) -> Reader | None:
+    """Returns the reader of a file that labels whole videos, or None."""
     if poses.is_a_pose_file(file):
         return poses.read_poses
     if file.suffix.lower() not in (".xml", ".json", ".txt"):
@@ -53,7 +54,7 @@ def reader_of(file: Path) -> Reader | None:
     head = read_head(file)
     if head.startswith("<"):
         return cvat.read_cvat if "<annotations" in head else None
-    if _is_an_object(file, head):
+    if _is_a_json_object(file, head):
         outline = parse_json(read_utf8(file), _Outline, file)
         if outline.annotations and outline.images:
             return coco.read_coco
@@ -63,19 +64,22 @@ def reader_of(file: Path) -> Reader | None:
     return None
 
 
-def _is_an_object(file: Path, head: str) -> bool:
-    """Or is meant to be one, below a comment, so that its fault is told."""
+def _is_a_json_object(file: Path, head: str) -> bool:
+    """Tells whether a file is a JSON object, or a faulty one that starts with a comment."""
     meant = re.search('"(images|annotations|shapes|masklet)"', head) and not head.startswith("[")
     return head.startswith("{") or (file.suffix.lower() == ".json" and bool(meant))
 
 
 def per_image_files(files: list[Path]) -> dict[FolderReader, list[Path]]:
-    """A folder's files that each label one image. Beside YOLO's, so do empty and faulty ones."""
+    """Returns a folder's files that each label one image, by their reader.
+
+    Beside YOLO's files, empty and faulty text files count too.
+    """
     heads = {file: read_head(file) for file in files if file.suffix.lower() in (".json", ".txt")}
     described = [
         file
         for file, head in heads.items()
-        if _is_an_object(file, head) and re.search('"(shapes|imageData|imagePath)"', head)
+        if _is_a_json_object(file, head) and re.search('"(shapes|imageData|imagePath)"', head)
         if parse_json(read_utf8(file), _Outline, file).imagePath
     ]
     texts = [file for file in heads if file.suffix.lower() == ".txt"]
@@ -89,7 +93,7 @@ def per_image_files(files: list[Path]) -> dict[FolderReader, list[Path]]:
 
 
 def without_automatic_twins(files: list[Path]) -> list[Path]:
-    """SA-V labels most videos twice."""
+    """Returns the files less SA-V's automatic labels of manually labelled videos."""
     names = {file.name for file in files}
     manual = {
         name.replace("_manual.json", "_auto.json") for name in names if "_manual.json" in name
@@ -100,6 +104,7 @@ def without_automatic_twins(files: list[Path]) -> list[Path]:
 
 
 def prompt_reader_of(file: Path) -> Reader | None:
+    """Returns the reader of a table of points or boxes, or None."""
     if file.suffix.lower() not in (".csv", ".tsv", ".txt"):
         return None
     if any(map(points.is_a_header, (head := read_head(file)).splitlines())):

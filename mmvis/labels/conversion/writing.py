@@ -14,7 +14,7 @@ from mmvis.base.names import as_text, file_names_for
 from mmvis.base.paths import FRAMES, LABELS
 from mmvis.formats.clips import Clip, FrameKey, Options
 from mmvis.formats.youtube_vis import write_youtube_vis
-from mmvis.labels.conversion.flags import warn_of_slips
+from mmvis.labels.conversion.flags import warn_of_likely_mistakes
 from mmvis.labels.conversion.matching import Match, handle_missing
 from mmvis.labels.conversion.segmenting import segment
 from mmvis.video.footage import Footage, FrameFolder
@@ -56,7 +56,7 @@ def write_frames(matches: list[Match], root: Path, options: Options) -> list[Cli
         segment([match.clip for match in matches], options.segmenter)
     clips = [match.clip for match in matches if match.clip.frames]
     for clip in clips:
-        warn_of_slips(clip)
+        warn_of_likely_mistakes(clip)
     return clips
 
 
@@ -67,7 +67,10 @@ def _store(match: Match, folder: Path, options: Options) -> Iterator[tuple[Frame
 
 
 def _copy(match: Match, footage: FrameFolder, folder: Path) -> Iterator[tuple[FrameKey, str]]:
-    """Deep frames are scaled to 8 bits."""
+    """Links or copies a folder's labelled frames.
+
+    Those of a high bit depth are scaled to 8 bits.
+    """
     positions, size_of = match.positions, match.clip.size_of
     files = [footage.files[position] for position in positions.values()]
     stems = file_names_for(as_text(file.stem) for file in files)

@@ -24,7 +24,7 @@ class _Record(msgspec.Struct):
 
 
 class Earlier(NamedTuple):
-    """An earlier split, as it applies to today's labels."""
+    """Holds an earlier split, as it applies to today's labels."""
 
     folder: Path
     settings: Settings | None  # Release 0.1.0 recorded none.

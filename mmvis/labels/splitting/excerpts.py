@@ -1,4 +1,4 @@
-"""An annotation file again with only some of its frames. All else in its records stays as it is."""
+"""Writes an annotation file again with only some of its frames, and all else as it stands."""
 
 from itertools import compress
 
@@ -22,6 +22,8 @@ class _Track(msgspec.Struct):
 
 
 class Excerpts:
+    """Holds a file's records unparsed, from which it cuts excerpts."""
+
     def __init__(self, annotations: Annotations) -> None:
         self.path = path = annotations.path
         content = as_videos(read_utf8(path), path)
@@ -35,7 +37,10 @@ class Excerpts:
         self.owners = [positions[video_key(id_)] for id_ in ids]
 
     def of(self, selection: Selection, **further: object) -> bytes:
-        """A video or a track keeps its id. Those with nothing in the selection are left out."""
+        """Returns the file's content for a selection of its frames, with `further` fields.
+
+        A video or a track keeps its id. Those with nothing in the selection are left out.
+        """
         videos, tracks = map(self._video, self.videos, selection), []
         with progress_bar("Splitting", len(self.tracks), "track") as bar:
             for record, owner in zip(self.tracks, self.owners, strict=True):

@@ -17,7 +17,7 @@ _Place = tuple[int, int]  # a video's position in the file, and a frame's in the
 
 
 class Sequence(NamedTuple):
-    """The frames of one recording in time order, or a lone picture. Copies count as one frame."""
+    """Holds one recording's frames in time order, or a lone picture. Copies count as one."""
 
     names: list[str]
     copies: list[list[_Place]]  # of each frame

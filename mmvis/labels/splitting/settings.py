@@ -13,7 +13,7 @@ Splits = NDArray[np.int8]  # the Split of each of some frames
 
 
 class Split(IntEnum):
-    """The split that a frame is in."""
+    """Names the split that a frame is in."""
 
     NEITHER = 0  # not yet placed, or in a gap
     VALID = 1
@@ -21,7 +21,7 @@ class Split(IntEnum):
 
 
 class Settings(msgspec.Struct, frozen=True):
-    """The flags of `mmvis split`, as valid.json records them. None leaves the choice to it."""
+    """Holds the flags of `mmvis split`, as valid.json records them. None leaves it the choice."""
 
     fraction: float = 0.2
     seed: int = 0

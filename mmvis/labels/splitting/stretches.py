@@ -10,12 +10,14 @@ _MOST_PLACES = 20  # that are tried for a stretch
 
 
 def gap_of(sequence: Sequence, settings: Settings) -> int:
+    """Returns how many of a sequence's frames are left out beside its held-out stretch."""
     usual = max(round(_GAP_SHARE * len(sequence.names)), 1)
     return usual if settings.gap is None else settings.gap
 
 
 def choose_stretch(sequence: Sequence, settings: Settings) -> Splits | None:
-    """The stretch that leaves the most classes in both splits; None if the video is too short.
+    """Returns the splits around the stretch that leaves the most classes in both, or None if the
+    sequence is too short.
 
     Seed 0 tries the video's end first, which takes only one gap, and each further seed the stretch
     before.
@@ -43,7 +45,11 @@ def choose_stretch(sequence: Sequence, settings: Settings) -> Splits | None:
 
 
 def around_held(splits: Splits, gap: int) -> Splits:
-    """Open frames are held out between held-out ones, and else train, but for the gap."""
+    """Returns the splits with every frame placed.
+
+    A new frame between held-out ones is held out. Any other trains, unless it lies within `gap`
+    frames of a held-out one.
+    """
     frames, placed = np.arange(len(splits)), np.flatnonzero(splits)
     after = placed.searchsorted(frames).clip(max=len(placed) - 1)
     before = (placed.searchsorted(frames, "right") - 1).clip(min=0)

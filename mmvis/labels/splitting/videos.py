@@ -10,9 +10,9 @@ _LEAST_GAIN = 1e-12
 
 
 def choose_videos(has: NDArray[np.bool_], shares: Floats, count: int, seed: int) -> list[int]:
-    """Which `count` of the open videos to hold out.
+    """Returns the positions of `count` videos to hold out, among those in no split yet.
 
-    A random choice is mended by swaps, until no swap brings the classes' held-out shares nearer
+    A random choice is improved by swaps, until no swap brings the classes' held-out shares nearer
     to the videos' share. Leaving a class nothing to train on costs more than any share.
 
     Args:

@@ -230,6 +230,18 @@ def test_a_turned_yolo_box_is_a_prompt_and_a_bare_class_no_fault(source, run, ca
     assert model.prompts == [[Prompt((3, 3, 9, 9))]] and "no outline" in caplog.text
 
 
+@pytest.mark.parametrize("sure", ["", "0.9"])
+def test_a_predicted_pose_is_no_polygon(source, run, sure):
+    save(source / "a.png", picture(0))
+    points = "".join(f" {x} 0.75 {sure}" for x in (0.7, 0.75, 0.8))
+    (source / "a.txt").write_text(f"0 0.75 0.75 0.25 0.25 {points} 0.9 4")
+    with pytest.raises(MmvisError, match="boxes with poses.*kpt_shape"):
+        run(source, classes=["a"])
+    (source / "data.yaml").write_text(f"names: [a]\nkpt_shape: [3, {3 if sure else 2}]")
+    run(source, segmenter=(model := Recorder()))
+    assert model.prompts[0][0].box == (7.5, 7.5, 10.5, 10.5)
+
+
 def test_data_yaml_names_the_classes_and_two_others_are_a_question(source, run):
     save(source / "a.png", picture(0))
     (source / "a.txt").write_text(f"0 {POLYGON}")
