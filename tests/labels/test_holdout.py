@@ -236,6 +236,8 @@ def test_the_sources_split_is_kept_unless_a_fresh_one_is_asked_for(mmvis, tmp_pa
     assert "from between trained ones" in log and "test split is in neither" in log
     for part, split in zip(parts, ("train", "valid"), strict=True):
         assert part == {f"tank_{t}" for t, folder in folders.items() if folder == split}
+    assert mmvis("convert", tmp_path / "out", tmp_path / "again/out")[0] == 0
+    assert [*split_pictures(mmvis, tmp_path / "again")[1:]] == parts
     _, *fresh = split_pictures(mmvis, tmp_path, "--fresh")
     assert fresh[1] == {f"tank_{t}" for t in range(32, 40)}
     assert [*split_pictures(mmvis, tmp_path)[1:]] == fresh

@@ -22,6 +22,7 @@ from mmvis.formats.clips import (
     class_names,
     require_one_class,
 )
+from mmvis.formats.names import TEST
 from mmvis.formats.outlines import warn_of_flat_parts
 from mmvis.formats.youtube_vis.records import (
     TrackRecord,
@@ -50,7 +51,7 @@ def read_youtube_vis(source: Source, options: Options) -> list[Clip]:
     require_one_class(source, options)
     path, clips = source.path, dict[object, Clip]()
     videos, categories = parse_records(read_utf8(path), path)
-    splits = read_splits(path.parent) if path.name == LABELS and is_split(path.parent) else None
+    splits = read_splits(path.parent) if path.name == LABELS and is_split(path.parent) else {}
     with progress_bar(f"Reading {path.name}", len(videos), "video") as bar:
         for video, tracks in videos:
             size, folder = (video.width, video.height), PurePosixPath(video.file_names[0]).parent
@@ -61,8 +62,10 @@ def read_youtube_vis(source: Source, options: Options) -> list[Clip]:
             )
             clip.pictures = video.picture
             clip.sizes |= dict.fromkeys(video.file_names, size)
-            brought = map(splits.get, video.file_names) if splits else video.splits
-            clip.splits |= {k: v for k, v in zip(video.file_names, brought, strict=False) if v}
+            brought = zip(video.file_names, video.splits, strict=False)
+            # A test split is in neither of the folder's two files.
+            clip.splits |= {k: v for k, v in brought if v and (v == TEST or not splits)}
+            clip.splits |= {name: splits[name] for name in video.file_names if name in splits}
             for track in tracks:
                 _add_track(clip, video, track, categories[track.category_id])
             bar.update()
