@@ -12,7 +12,6 @@ class NearestCentre:
     """Links each detection to the nearest free track within `reach` pixels, or opens a new one."""
 
     def __init__(self, reach: float = 50) -> None:
-        """A detection over `reach` pixels from every free track opens a new one."""
         self.reach = reach
         self.centres: dict[int, np.ndarray] = {}  # by track, as last seen
 

@@ -31,9 +31,9 @@ warnings.filterwarnings("ignore", "The image decoding and encoding capabilities 
 
 
 def deferring(load: Callable[[bool], T], compute: Compute) -> T:
-    """`load(defer)`, leaving JPEGs to the GPU if that is a gain.
+    """Returns `load(True)`, which leaves JPEGs to the GPU, if that is faster; else `load(False)`.
 
-    A frame that proves undecodable only then is met again by a plain load, which can skip it.
+    If a frame proves undecodable only on the GPU, `load(False)` runs as well, and can skip it.
     """
     if _decodes_on_gpu(compute):
         with suppress(FrameError):
@@ -53,7 +53,7 @@ def stack_frames(
     canvas: Size,
     gpu: torch.device | None,
 ) -> Tensor:
-    """[count, H, W, 3] with the frames at the top left; the model masks the rest.
+    """Returns [count, H, W, 3] with the frames at the top left. The model masks the rest.
 
     For a `gpu`, the result is either pinned or already there.
     """
@@ -91,10 +91,10 @@ def _decode_on_gpu(jpegs: list[Jpeg], shape: tuple[int, ...], gpu: torch.device)
 
 
 def _resize_on_gpu(frames: list[Unresized], shape: tuple[int, ...], gpu: torch.device) -> Tensor:
-    """On the stream that the network runs on, so nobody has to wait for it."""
+    """Uploads and resizes frames on the network's stream, so that the host need not wait."""
     pinned = [torch.empty(x.frame.shape, dtype=torch.uint8, pin_memory=True) for x in frames]
     for copy, source in zip(pinned, frames, strict=True):
-        if len(frames) == 1:  # Somebody waits for it, and torch copies with all cores.
+        if len(frames) == 1:  # A live stream waits for this frame, and torch copies with all cores.
             copy.copy_(torch.from_numpy(np.require(source.frame, requirements=["C", "W"])))
         else:
             copy.numpy()[...] = source.frame
@@ -106,7 +106,7 @@ def _resize_on_gpu(frames: list[Unresized], shape: tuple[int, ...], gpu: torch.d
 
 
 def _convert_on_gpu(frames: list[Unconverted], shape: tuple[int, ...], gpu: torch.device) -> Tensor:
-    """They are of one video. It takes as many calls for all of them as for one."""
+    """Converts and resizes frames of one video, with as many calls for all as for one."""
     (luma, _, _), colours = frames[0].planes
     pinned = torch.empty(len(frames) * luma.size * 3 // 2, dtype=torch.uint8, pin_memory=True)
     pack([frame.planes for frame in frames], pinned.numpy())
@@ -122,12 +122,12 @@ def _convert_on_gpu(frames: list[Unconverted], shape: tuple[int, ...], gpu: torc
 
 
 def _planar(jpeg: Jpeg, frame: Tensor) -> Target:
-    """For RGB [3, H, W]."""
+    """Returns the target that reads a decoded RGB frame [3, H, W]."""
     return _target(jpeg.view, (*jpeg.view.walk(1, frame.shape[2]), frame.numel() // 3))
 
 
 def _interleaved(view: View, width: int, offset: int = 0) -> Target:
-    """For BGR [H, W, 3], which begins that many bytes into its tensor."""
+    """Returns the target that reads BGR [H, W, 3], which begins `offset` bytes into its tensor."""
     start, across, down = view.walk(3, 3 * width)
     return _target(view, (offset + start + 2, across, down, -1))
 

@@ -1,4 +1,4 @@
-"""Fine-tuning: an ordinary run under a fitted config, and then a test on the held-out videos."""
+"""Fine-tunes a model: trains under a config fitted to the labels, and tests on held-out videos."""
 
 import logging
 from collections.abc import Mapping
@@ -38,7 +38,21 @@ def finetune(
     restart: bool = False,
     trust_code: bool = False,
 ) -> tuple[Path, Scores | None]:
-    """Train on a folder from `mmvis convert`, as `mmvis finetune` does with these flags.
+    """Trains a model on a user's labels, as `mmvis finetune` does with these flags.
+
+    Args:
+        data: a folder from `mmvis convert` or `mmvis split`, or an annotation file.
+        config: a config file or a shipped config's name. By default the weights or the labels
+            choose.
+        steps: how many steps to train. By default that follows from the number of labelled frames.
+        size: the input size, as `--size` takes it. By default it suits the objects.
+        work_dir: the folder of the run. A run that is there is continued.
+        load_from: the weights to start from, such as those of an earlier round.
+        seed: the seed of the run. By default it is drawn at random.
+        pictures: labelled pictures to train on as well.
+        options: config values by dotted key, which override all that is chosen.
+        restart: whether to move an earlier run in `work_dir` aside first.
+        trust_code: whether to import the plug-ins that the checkpoint `load_from` names.
 
     Returns:
         The last checkpoint, and its scores if any videos are held out.
@@ -54,7 +68,7 @@ def finetune(
 
 
 def train_and_score(config: Config, restart: bool) -> tuple[Path, Scores | None]:
-    """Under a fitted config. Only rank 0 gets the scores."""
+    """Trains under a fitted config, and returns the last checkpoint and, on rank 0, its scores."""
     training, place = config.data.train.ann_file, find_placement()
     held_out = config.data.val.ann_file != training
     if not held_out:
@@ -81,7 +95,7 @@ def train_and_score(config: Config, restart: bool) -> tuple[Path, Scores | None]
 
 
 def save_config(config: Config) -> Path:
-    """For the commands that take a config, such as test and submit."""
+    """Writes the config as finetune.json, for commands such as test, and returns the file."""
     path = Path(config.work_dir, "finetune.json").expanduser()
     write_json(path, config)
     return path

@@ -1,4 +1,4 @@
-"""The config of a fine-tuning run: its data, model, sizes and schedule follow from a folder."""
+"""Fits a config to a folder of labels: its data, model, sizes and schedule."""
 
 import math
 import re
@@ -44,7 +44,10 @@ def fit_config(
     pictures: Path | None = None,
     size: Bounds | None = None,
 ) -> Config:
-    """The user's `options` have the last word. `pictures` is a second set to train on."""
+    """Returns the config of a fine-tuning run, in which `options` override all that is chosen.
+
+    The arguments are those of `finetune`, whose `config` is `base` here.
+    """
     training, held_out = _find_files(data)
     trained, scored = (
         {"ann_file": file.absolute(), "img_prefix": ""} for file in (training, held_out or training)
@@ -102,7 +105,7 @@ def fit_config(
         return with_options(msgspec.to_builtins(config), {**settings, **options}, training)
 
     def as_before(chosen: Mapping[str, object]) -> Config:
-        """A run goes on as it began, whatever would be chosen today."""
+        """Applies the settings, except that a continued run keeps the values it began with."""
         return changed({key: began.get(key, value) for key, value in chosen.items()})
 
     automatic = base in (None, recipe.config)  # Any other config is left as it is, but for --size.
@@ -125,7 +128,7 @@ def fit_config(
 
 
 def _default_work_dir(training: Path, start: object) -> Path:
-    """A run that starts from the last round's model goes beside that round."""
+    """Returns work_dirs/NAME, or NAME_round2 and so on if `start` is from the round before."""
     first = Path("work_dirs", training.absolute().parent.name)
     last = Path(str(start)).expanduser().parent.resolve()
     found = re.fullmatch(rf"{re.escape(first.name)}(?:_round(\d+))?", last.name)
@@ -142,7 +145,7 @@ def _fit_schedule(
     epochs: int | None,
     limit: int | None,
 ) -> dict[str, object]:
-    """A small set is repeated within each epoch, so that there are few to save and to score."""
+    """Returns the schedule. A small set is repeated, to have few epochs to save and to score."""
     place = find_placement()
     sampler = new_sampler(datasets, config.data, 0, ORIGINAL)
     step_batches = batches_per_step(config, place.size if place else 1)
@@ -163,7 +166,7 @@ def _fit_schedule(
 
 
 def _find_files(data: Path) -> tuple[Path, Path | None]:
-    """The annotations to train on, and those that are held out."""
+    """Returns the annotation file to train on, and the held-out one if there is one."""
     if data.is_file():
         return data, None
     found = []

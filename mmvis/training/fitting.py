@@ -1,4 +1,4 @@
-"""The settings of `finetune` that follow from the objects: their size, motion and bearing."""
+"""Chooses the settings of `finetune` that follow from the objects' size, motion and orientation."""
 
 import logging
 import math
@@ -28,7 +28,7 @@ _ONE_WAY = 10  # tall boxes for each wide one, or the reverse
 
 
 def size_settings(config: Config, labels: Annotations, size: Bounds | None) -> dict[str, object]:
-    """For this input size, or for one that suits the objects."""
+    """Returns the image scales and the batch size for this input size, or for the objects' size."""
     data, scales = config.data, config.data.train.scales
     usual = max(scales, key=math.prod)
     bounds = size or fitted_bounds(labels, usual)
@@ -48,7 +48,10 @@ def size_settings(config: Config, labels: Annotations, size: Bounds | None) -> d
 
 
 def motion_settings(config: Config, labels: Annotations) -> dict[str, object]:
-    """No network can follow an object between frames that were clicked on far apart."""
+    """Returns the clips' largest gap, which is 0 if most labelled frames lie far apart.
+
+    No network can follow an object between such frames, so a clip is then made from one frame.
+    """
     if not (clips := config.data.train.clips):
         return {}
     gaps, jumps = [np.empty(0)], [np.empty(0)]
@@ -65,9 +68,9 @@ def motion_settings(config: Config, labels: Annotations) -> dict[str, object]:
 
 
 def turning_settings(config: Config, labels: Annotations) -> dict[str, object]:
-    """A few frames show few of the ways that an animal may point, so they are turned.
+    """Returns whether to rotate and flip frames, as few frames show few orientations.
 
-    That is unless a class keeps to one way, as people stand and cars lie in a view from the side.
+    They are not if a class keeps one orientation, as people and cars do in a view from the side.
     """
     wide, tall = Counter[int](), Counter[int]()  # boxes, by class
     for track in (track for track in labels.tracks if not track.crowd):
@@ -81,6 +84,7 @@ def turning_settings(config: Config, labels: Annotations) -> dict[str, object]:
 
 
 def explain(config: Config, labels: Annotations) -> None:
+    """Logs the settings that were chosen, and warns if the objects are too small."""
     [bounds], data = config.data.test.scales, config.data
     log.info(
         "The input size is %dx%d (--size), at which three in four masks cover %dx%d pixels or "

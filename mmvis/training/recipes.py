@@ -1,4 +1,4 @@
-"""Which family `finetune` trains, and what each family's recipe needs for a user's labels."""
+"""Chooses the family that `finetune` trains, and fits each family's recipe to a user's labels."""
 
 import logging
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ from mmvis.tracking.results import PLAIN_RESULTS
 
 log = logging.getLogger(__name__)
 
-# For each object. Some hundred anchors a level overlap it too well to be taught as background, and
+# Proposals for each object. Some hundred anchors a level overlap it too well to be background, and
 # all may score high: with less room before NMS, the clearest objects crowd the others out.
 _PROPOSALS_EACH, _MOST_PROPOSALS = {"nms_pre": 100, "nms_post": 20, "max_num": 20}, 2000
 _SMALL_OBJECTS_IOU = 0.05  # No anchor overlaps an object of 16x16 pixels by the usual 0.3.
@@ -27,6 +27,8 @@ Options = dict[str, object]
 
 
 class Recipe(NamedTuple):
+    """Holds how `finetune` trains one model family."""
+
     title: str
     config: str
     least_steps: int
@@ -36,9 +38,11 @@ class Recipe(NamedTuple):
 
 
 def _room_in_rcnn(config: RcnnConfig, labels: Annotations, start: Weights | None) -> Options:
-    """For twice the objects of the fullest frame, and for objects far smaller than an anchor."""
+    """Returns limits for twice the fullest frame's objects, and a lower IoU for tiny objects."""
     most, iou = labels.most_objects(), config.train_cfg.rpn.assigner.min_pos_iou
-    stages = ["test_cfg.rpn", *["train_cfg.rpn_proposal"] * bool(config.train_cfg.rpn_proposal)]
+    stages = ["test_cfg.rpn"]
+    if config.train_cfg.rpn_proposal:
+        stages.append("train_cfg.rpn_proposal")
     wanted = {"test_cfg.rcnn.max_per_img": 2 * most} | {
         f"{stage}.{limit}": min(each * most, _MOST_PROPOSALS)
         for stage in stages
@@ -50,7 +54,7 @@ def _room_in_rcnn(config: RcnnConfig, labels: Annotations, start: Weights | None
 
 
 def _room_in_queries(config: Config, labels: Annotations, start: Weights | None) -> Options:
-    """For twice the objects of the fullest frame. Trained queries keep their number."""
+    """Returns limits for twice the fullest frame's objects. Trained queries keep their number."""
     room = min(2 * labels.most_objects(), MOST_QUERIES)
     queries = {"model.queries": room} if not start or start.is_backbone else {}
     return _at_least({"test_cfg.detection.max_per_img": room} | queries, config)
@@ -101,7 +105,10 @@ def choose_family(labels: Annotations, earlier: Values | None) -> str:
 
 
 def _favoured(labels: Annotations) -> tuple[str, str]:
-    """As docs/models.md shows: queries learn more from few labels, but mix up look-alikes."""
+    """Returns the family that suits the labels, and the reason.
+
+    As docs/models.md shows, queries learn more from few labels, but mix up look-alikes.
+    """
     alike = []  # in each labelled frame, the most objects of one class
     for video in labels.videos:
         classes = defaultdict[int, Counter[int]](Counter)

@@ -16,7 +16,7 @@ from pycocotools import mask as coco
 from mmvis.base.outputs import claim
 from mmvis.cli import main
 from mmvis.training.workdir import WorkDir
-from tests.support import ROOT, TINY, metrics, read_json, write_json
+from tests.support import ROOT, TINY, metrics, read_json, write_json, write_video
 
 LOW_BAR = "test_cfg.rcnn.score_thr=0.01"  # The model is barely trained.
 
@@ -267,6 +267,14 @@ def test_a_second_track_is_refused_before_its_model_loads(track, tmp_path, monke
     monkeypatch.setattr("mmvis.inference.jobs.track.ModelChoice", None)
     with claim(tmp_path / "o", ["tracks.csv"]):
         assert "Another run" in track()[2] and "Another run" in track("--restart")[2]
+
+
+def test_show_never_moves_the_footage(track, mmvis, tmp_path):
+    (tmp_path / "footage").mkdir()
+    write_video(video := tmp_path / "footage/a.mp4", np.zeros((2, 64, 64, 3), np.uint8))
+    assert track(sources=[video])[0] == 0
+    assert "a.mp4 is an input" in mmvis("show", tmp_path / "o", "--out", video.parent)[2]
+    assert list(video.parent.iterdir()) == [video]
 
 
 def test_after_a_full_disk_the_same_track_command_works(track, full_disk, monkeypatch):

@@ -41,8 +41,8 @@ def test_the_true_masks_lie_where_the_view_puts_them(shapes, name):
         for clip, masks in zip(clips, drawn, strict=True):
             full = np.zeros((*masks.shape[:2], 2 * masks.shape[2], 2 * masks.shape[3]))
             for time, view in enumerate(clip.views):
-                for row, edges in clip.masks[time].items():
-                    white = 255 * rle.to_bitmap(edges, 128, 128).astype(np.uint8, order="C")
+                for row, mask in clip.masks[time].items():
+                    white = 255 * rle.to_bitmap(mask, 128, 128).astype(np.uint8, order="C")
                     full[time, row, : view.size[1], : view.size[0]] = view.pixels(white) / 255
             expected = F.avg_pool2d(torch.from_numpy(full), 2)
             assert (masks - expected).abs().max() < 0.9

@@ -93,8 +93,8 @@ def test_pairs_have_their_boxes(tmp_path):
     sampler, gone = sampler_of(TINY, alone(tmp_path) | {"aug_ref_bbox_param": None}), 0
     for pair in (pair for epoch in range(8) for pair in sampler.load(epoch, 0)):
         assert not np.array_equal(pair.key, pair.reference)
-        for label, edges, match in zip(pair.labels, pair.masks, pair.matches, strict=True):
-            assert (rle.to_bitmap(edges, HEIGHT, WIDTH) == (pair.key[..., label] == 255)).all()
+        for label, mask, match in zip(pair.labels, pair.masks, pair.matches, strict=True):
+            assert (rle.to_bitmap(mask, HEIGHT, WIDTH) == (pair.key[..., label] == 255)).all()
             sure, _ = painted(pair.reference, label)
             x1, y1, x2, y2 = pair.reference_boxes[match - 1].astype(int) if match else (0, 0, 0, 0)
             assert sure[y1:y2, x1:x2].sum() == sure.sum()

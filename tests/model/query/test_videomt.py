@@ -105,7 +105,7 @@ def test_results_are_those_of_the_published_procedure(saved, shapes, tmp_path, m
         query, label = divmod(pair, len(names))
         assert result["category_id"] == label + 1
         stored = (rle.decode(x) if x else rle.EMPTY for x in result["segmentations"])
-        ours = np.array([rle.to_bitmap(edges, 128, 128) for edges in stored])
+        ours = np.array([rle.to_bitmap(mask, 128, 128) for mask in stored])
         assert (ours != masks[:, query].numpy()).mean() < 0.02  # Ours are stretched in one step.
 
 

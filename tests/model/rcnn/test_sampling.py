@@ -24,21 +24,21 @@ def test_assignment_against_a_plain_loop(device, images, count):
     assert not ours.used[1].any()
     for image in (0, *range(2, 8)):
         rows, objects = eligible[image].nonzero()[:, 0], present[image].nonzero()[:, 0].tolist()
-        ious, verdicts = box_iou(truths[image], boxes[image % images]), {}
+        ious, expected = box_iou(truths[image], boxes[image % images]), {}
         for row in rows.tolist():
             best = max(objects, key=lambda g: ious[g, row], default=None)
             if best is None or ious[best, row] < 0.3:
-                verdicts[row] = "negative"
+                expected[row] = "negative"
             elif ious[best, row] >= 0.7:
-                verdicts[row] = best
+                expected[row] = best
         for g in objects:
             if (top := ious[g, rows].max()) >= 0.3:
-                verdicts |= dict.fromkeys(rows[ious[g, rows] == top].tolist(), g)
+                expected |= dict.fromkeys(rows[ious[g, rows] == top].tolist(), g)
         found = {
             row: "negative" if ours.negative[image, row] else ours.objects[image, row].item()
             for row in ours.used[image].nonzero()[:, 0].tolist()
         }
-        assert found == verdicts
+        assert found == expected
 
 
 def draw(positives, negatives, images=1, **options):
