@@ -6,53 +6,44 @@ Twenty fish circle in a tank and cross each other's paths. Their true masks stan
 import sys
 import tempfile
 import time
-from collections import deque
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.growth import MOST_GROWTH
-from benchmarks.tank import FISH, HEIGHT, LOOP, RATE, WIDTH, masks_at, write_tank
-from mmvis.inference.batch.second_pass import SecondPass
-from mmvis.inference.outputs.detections import detections
-from mmvis.inference.tracked import TrackedFrame, TrackedObject
-from mmvis.masks import rle
-from mmvis.video.footage import find_footage
+from benchmarks.tank import FISH, LOOP, detections_of, looped, masks_at, write_tank
+from mmvis import load_tracks
+from mmvis.formats.store import APPEARANCE, VideoStore
+from mmvis.tracking.reid import describe
+from mmvis.tracking.second_pass import assign_identities
 
 LOOPS = 4, 40
 
 
-def objects_at(frame: int) -> list[TrackedObject]:
-    return [
-        TrackedObject(track, "fish", 0.9, (0, 0, 1, 1), rle.encode(mask, HEIGHT, WIDTH))
-        for track, mask in enumerate(masks_at(frame), 1)
-    ]
-
-
 def main() -> None:
-    loop, totals = list(map(objects_at, range(LOOP))), []
-    print(
-        "| Frames | Pieces | Describe and keep (s) | Cut and join (s) | Read back (s) | MB kept |"
-    )
-    print("|---" * 6 + "|")
+    masks, totals = [detections_of(masks_at(frame)).masks for frame in range(LOOP)], []
+    print("| Frames | Describe and store (s) | Cut and join (s) | Read back (s) | MB stored |")
+    print("|---" * 5 + "|")
     with tempfile.TemporaryDirectory() as folder:
         write_tank(Path(folder), 1)
-        (footage,), kept = find_footage(Path(folder, "tank.mp4")), Path(folder, "kept.jsonl")
-        images = [shot.load() for shot in footage.frames()]
-        for frames in (LOOP * loops for loops in LOOPS):
-            clock = [time.process_time()]
-            with detections(kept, ["fish"]) as sink:
-                for at in range(frames):
-                    frame = TrackedFrame(at, at / RATE, images[at % LOOP], loop[at % LOOP], False)
-                    sink([frame])[0]()
+        tank = load_tracks(Path(folder, "tracks"))
+        once, images = tank["tank"], [frame.load() for frame in tank.footage("tank").frames()]
+        for loops in LOOPS:
+            store, clock = VideoStore(Path(folder, str(loops)), once.info), [time.process_time()]
+            for loop in range(loops):
+                part = looped(once, range(loop, loop + 1))
+                features = np.concatenate(list(map(describe, images, masks)))
+                store.append(replace(part, columns={**part.columns, APPEARANCE: features}))
             clock.append(time.process_time())
-            found = SecondPass(kept, {None: FISH})
+            parts = (store.read_parts([path], [APPEARANCE]) for path in store.parts())
+            store.write_identities(assign_identities(parts, {None: FISH})[0])
             clock.append(time.process_time())
-            deque(found.frames(footage, ["fish"], with_pixels=False), maxlen=0)
+            store.read()
             seconds = np.diff([*clock, time.process_time()])
             totals.append(seconds.sum())
-            figures = " | ".join(f"{x:.1f}" for x in (*seconds, kept.stat().st_size / 1e6))
-            print(f"| {frames} | {len(found.tracks)} | {figures} |", flush=True)
+            size = sum(path.stat().st_size for path in store.parts()) / 1e6
+            print(f"| {loops * LOOP} | " + " | ".join(f"{x:.1f}" for x in (*seconds, size)) + " |")
     if totals[1] > MOST_GROWTH * totals[0]:
         sys.exit(f"Ten times the frames took {totals[1] / totals[0]:.0f} times as long.")
 

@@ -27,8 +27,8 @@ from mmvis.distributed.world import World
 from mmvis.labels.dataset import Dataset
 from mmvis.masks import rle
 from mmvis.ops.device import Compute
-from mmvis.tracking.detections import FrameDetections
-from mmvis.tracking.tracks import new_tracker
+from mmvis.structures.detections import FrameDetections
+from mmvis.tracking.linking import new_tracker
 from mmvis.video import frames
 
 Shapes = list[tuple[int, int]]

@@ -24,9 +24,9 @@ from mmvis.labels.checking import read_checked_annotations
 from mmvis.labels.dataset import open_dataset
 from mmvis.labels.holdout import hold_out
 from mmvis.labels.layouts import find_annotations
-from mmvis.tracking.kept import load_detections, origin_of
-from mmvis.tracking.results import PLAIN_RESULTS, TrackedVideo, to_results
-from mmvis.tracking.tracks import link_video
+from mmvis.tracking.cache import load_detections, origin_of
+from mmvis.tracking.linking import link_video
+from mmvis.tracking.results import PLAIN_RESULTS, LinkedVideo, to_results
 
 Options = dict[str, object]
 
@@ -77,7 +77,7 @@ def figures(config: Config, root: Path) -> dict[str, float]:
     annotations = read_checked_annotations(find_annotations(config.data.test.sources[0][0]))
     found = load_detections(kept, origin_of(config, checkpoint, annotations), config, annotations)
     tracker = config.test_cfg.tracker
-    tracked = list(map(TrackedVideo, annotations.videos, (link_video(tracker, x) for x in found)))
+    tracked = list(map(LinkedVideo, annotations.videos, (link_video(tracker, x) for x in found)))
     # Weighting by length would push short tracks under SURE_SCORE, and so hide their switches.
     plain = replace(tracker, **PLAIN_RESULTS)
     identity = score(to_results(tracked, annotations, plain), True, SURE_SCORE).identity

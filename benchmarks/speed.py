@@ -179,7 +179,6 @@ class Bench:
         return {
             "frames/s": run.speed,
             "s from the command to the first tracked frame": run.wait,
-            "s of those after opening the video, which the speed includes": run.warm_up,
             "objects a frame": run.objects,
         }
 

@@ -23,7 +23,7 @@ def main() -> None:
     for video in dataset.annotations.videos:
         if count := sum(not track.crowd for track in video.tracks):
             folders[count].append(dataset.footage(video).path)
-    flags += ["--no-overlay", "--save", "results"]
+    flags += ["--no-overlay"]
 
     print("| Linked | Switches | Mean IDF1 of a video |\n|---|---|---|")
     for name in ("online", "counted"):

@@ -1,22 +1,28 @@
 """Generated fish in a tank: a video of any length that repeats itself, and its true tracks."""
 
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import cv2
-import msgspec
 import numpy as np
 
-from mmvis.base.files import write_json
-from mmvis.editor.rows import Origin, measured
-from mmvis.inference.outputs.table import HEADER
+from mmvis.formats.record import Record, write_record
+from mmvis.formats.store import STORE, VideoStore
 from mmvis.masks import rle
+from mmvis.pipelines.tables import write_tables
+from mmvis.structures.detections import FrameDetections
+from mmvis.structures.video_info import VideoInfo
+from mmvis.structures.video_tracks import VideoTracks
+from mmvis.video.files import VideoFile
+from mmvis.video.fingerprints import fingerprint
 from mmvis.video.frames import Frame
 
 WIDTH, HEIGHT, RATE = 1280, 720, 25
 LOOP = 250  # frames, with one key frame, as x264 spaces them unasked
 FISH = 20
+_LOOPS_A_PART = 26  # about as many rows as `mmvis track` gives a part on a GPU
 
 _OUTLINE = np.array([30, 24 + 6j, 10 + 9j, -8 + 6j, -22 + 2j, -33 + 9j, -30])
 _OUTLINE = np.concatenate([_OUTLINE, _OUTLINE[-2:0:-1].conj()])
@@ -45,7 +51,7 @@ def _picture(masks: list[rle.Boundaries]) -> Frame:
 
 
 def write_tank(folder: Path, loops: int) -> None:
-    """tank.mp4, and tracks/ as from `mmvis track --save results`."""
+    """Writes tank.mp4, and tracks/ as `mmvis track` would."""
     (folder / "tracks").mkdir(parents=True)
     masks = [masks_at(frame) for frame in range(LOOP)]
     _write_video(folder / "tank.mp4", masks, loops)
@@ -68,28 +74,31 @@ def _write_video(path: Path, masks: list[list[rle.Boundaries]], loops: int) -> N
                 file.mux(copy)
 
 
+def detections_of(masks: list[rle.Boundaries]) -> FrameDetections:
+    """Presents one frame's true masks as a network's linked detections."""
+    boxes = np.array([rle.bounding_box(mask, HEIGHT) for mask in masks], np.float32)
+    boxes[:, 2:] += boxes[:, :2]
+    found = boxes, np.full(FISH, 0.9, np.float32), np.zeros(FISH, np.int64), boxes, boxes
+    texts = [rle.encode(mask, HEIGHT, WIDTH) for mask in masks]
+    return FrameDetections(*found, texts, tracks=np.arange(FISH) + 1)
+
+
+def looped(once: VideoTracks, loops: range) -> VideoTracks:
+    """Repeats the tracks of one loop for these loops of the video."""
+    whole = VideoTracks.concatenate([once] * len(loops))
+    frames = np.arange(loops.start * LOOP, loops.stop * LOOP)
+    place = {"frame": frames.repeat(FISH), "time": frames.repeat(FISH) / RATE}
+    return replace(whole, frames=frames, times=frames / RATE, columns={**whole.columns, **place})
+
+
 def _write_tracks(out: Path, video: Path, masks: list[list[rle.Boundaries]], loops: int) -> None:
-    length, ends = loops * LOOP, [list(map(_row_end, found)) for found in masks]
-    with (out / "tracks.csv").open("w") as file:
-        file.write(HEADER)
-        for frame in range(length):
-            for track, end in enumerate(ends[frame % LOOP], 1):
-                file.write(f'"tank",{frame},{frame / RATE:.4f},{track},"fish",0.9000,{end}\n')
-    records = [
-        {"video_id": 1, "category_id": 1, "score": 0.9, "segmentations": track * loops}
-        for track in ([rle.encode(x[fish], HEIGHT, WIDTH) for x in masks] for fish in range(FISH))
-    ]
-    (out / "results.json").write_bytes(msgspec.json.encode(records))
-    names = [f"tank/{frame:06d}.jpg" for frame in range(length)]
-    entry = {"id": 1, "width": WIDTH, "height": HEIGHT, "source": str(video), "file_names": names}
-    write_json(out / "videos.json", {"videos": [entry], "categories": [{"id": 1, "name": "fish"}]})
-    (out / "videos.csv").write_text(
-        "video,status,frames,rate,width,height,first_frame,last_frame,stride,pixel_aspect,source\n"
-        f'tank,done,{length},{RATE},{WIDTH},{HEIGHT},0,{length - 1},1,1,"{video}"\n'
-    )
-
-
-def _row_end(edges: rle.Boundaries) -> str:
-    (row,) = measured(0, Origin.TRACKED, edges, (WIDTH, HEIGHT))
-    values = *row["box"], *row["centre"], row["area"], row["orientation"]
-    return "{:.1f},{:.1f},{:.1f},{:.1f},{:.2f},{:.2f},{},{:.1f}".format(*values)
+    info = VideoInfo("tank", classes=["fish"], size=(WIDTH, HEIGHT), rate=RATE, stride=1)
+    info.source, info.fingerprint = str(video), fingerprint(VideoFile(video))
+    frames = list(map(detections_of, masks))
+    once = VideoTracks.from_detections(info, range(LOOP), [None] * LOOP, frames)
+    store = VideoStore(out / STORE / "tank", info)
+    store.save_info()
+    for first in range(0, loops, _LOOPS_A_PART):
+        store.append(looped(once, range(first, min(first + _LOOPS_A_PART, loops))))
+    write_record(out, Record())
+    write_tables(out, with_results=False)

@@ -14,19 +14,19 @@ import cv2
 import torch
 
 from mmvis import train
+from mmvis.base.files import atomic_write
 from mmvis.checkpoint.classes import KNOWN
 from mmvis.checkpoint.start import start_model, starting_weights
 from mmvis.config import Config
 from mmvis.distributed.world import World
 from mmvis.inference.datasets import track_dataset
-from mmvis.inference.outputs.submission import write_results
-from mmvis.inference.predictor import FrameBatch, Memory, Predictor
+from mmvis.inference.predictor import FrameBatch, Predictor
 from mmvis.inference.side_work import side_processes
 from mmvis.inference.streams import Model
 from mmvis.labels.dataset import Dataset
 from mmvis.model.network import Network
 from mmvis.ops.device import Compute
-from mmvis.tracking.detections import FrameDetections
+from mmvis.structures.detections import FrameDetections
 from mmvis.tracking.results import to_results
 from mmvis.training.log import Record
 from mmvis.video.frames import read_frame
@@ -41,11 +41,9 @@ class _Enough(Exception):
 class CountingPredictor(Predictor):
     """Notes how many detections each frame of the latest run had, before tracking drops any."""
 
-    def detect(
-        self, batches: Iterable[FrameBatch], memory: Memory | None = None
-    ) -> Iterator[FrameDetections]:
+    def detect(self, batches: Iterable[FrameBatch]) -> Iterator[FrameDetections]:
         self.counts: list[int] = []
-        for found in super().detect(batches, memory):
+        for found in super().detect(batches):
             self.counts.append(len(found.scores))
             yield found
 
@@ -79,7 +77,8 @@ def time_inference(config: Config, dataset: Dataset, compute: Compute) -> dict[s
         start = time.perf_counter()
         tracked = track_dataset(predictor, tracker, dataset, World(), None, processes)
     results = to_results(tracked or [], annotations, tracker)
-    write_results(Path(config.work_dir, "results.json"), results)
+    with atomic_write(Path(config.work_dir, "results.json")) as file:
+        results.write(file)
     seconds = time.perf_counter() - start
     counts = predictor.counts
     return {"frames/s": len(counts) / seconds, "detections a frame": fmean(counts)}

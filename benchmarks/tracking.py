@@ -7,7 +7,6 @@ encoding alone.
 import argparse
 import os
 import re
-import shutil
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,19 +19,19 @@ from typing import NamedTuple
 import av
 
 from benchmarks.commands import mmvis
-from mmvis.base.paths import TABLE
-from mmvis.inference.batch.record import PARTS
 from mmvis.video.movie import ENCODING
 
 SHORT = 150  # frames, of each of the many files
 AT_ONCE = 4  # files, for their floor
-_DONE = re.compile(r"^(\S+ \S+) - .* in (\d+) frames, ([\d.]+) frames/s$", re.MULTILINE)
+_DONE = re.compile(r"^(\S+ \S+) - .* in (\d+) frames?, ([\d.]+) frames/s$", re.MULTILINE)
+_ALL_DONE = re.compile(r"^(\S+ \S+) - INFO - Done: ", re.MULTILINE)
 
 
 def repeat(video: Path, frames: int, out: Path) -> Path:
     """The video's packets over and over, which takes no encoding."""
     with av.open(str(video)) as source, av.open(str(out), "w") as target:
         stream = source.streams.video[0]
+        target.metadata["title"] = out.name  # Exact copies would be tracked only once.
         copy, written, shift = target.add_stream_from_template(stream), 0, 0
         period = round(1 / float(stream.average_rate * stream.time_base))
         for _ in count():
@@ -81,32 +80,31 @@ def floor(footage: Path, with_overlay: bool) -> float:
 
 
 class Run(NamedTuple):
-    speed: float  # frames a second, from opening the first video to closing the last
-    wait: float  # seconds from the command to the first row of a table
-    warm_up: float  # those of them that come after opening the video, and so count in the speed
+    speed: float  # frames a second, from opening the first video until the tables are written
+    wait: float  # seconds from a command for one frame until that frame is saved
     memory: float  # peak MiB
     objects: float  # a frame
 
 
 def measure(checkpoint: str, footage: Path, flags: list[str]) -> Run:
-    with tempfile.TemporaryDirectory() as out, ThreadPoolExecutor(1) as pool:
+    with tempfile.TemporaryDirectory() as out:
+        command = "track", checkpoint, min(footage.iterdir()), "--out", Path(out, "first")
         began = time.time()
-        running = pool.submit(mmvis, "track", checkpoint, footage, "--out", out, *flags)
-        while not running.done() and not _has_rows(Path(out)):
-            time.sleep(0.01)
-        first, finished = time.time(), running.result()
-        rows = Path(out, "tracks.csv").read_bytes().count(b"\n") - 1
-    done = [
-        (datetime.fromisoformat(when).timestamp(), int(frames), float(speed))
-        for when, frames, speed in _DONE.findall(finished.log)
-    ]
+        wait = _videos_in(mmvis(*command, "--end", "1f", *flags).log)[0][0] - began
+        finished = mmvis("track", checkpoint, footage, "--out", Path(out, "all"), *flags)
+        rows = Path(out, "all/tracks.csv").read_bytes().count(b"\n") - 1
+    done, (ended,) = _videos_in(finished.log), _ALL_DONE.findall(finished.log)
     start, total = min(end - frames / speed for end, frames, speed in done), sum(x[1] for x in done)
-    speed = total / (max(done)[0] - start)
-    return Run(speed, first - began, first - start, finished.peak_bytes / 2**20, rows / total)
+    speed = total / (datetime.fromisoformat(ended).timestamp() - start)
+    return Run(speed, wait, finished.peak_bytes / 2**20, rows / total)
 
 
-def _has_rows(out: Path) -> bool:
-    return any(path.read_bytes().count(b"\n") > 1 for path in out.glob(f"{PARTS}/*/{TABLE}"))
+def _videos_in(log: str) -> list[tuple[float, int, float]]:
+    """Lists when each video was done, its frames and its speed."""
+    return [
+        (datetime.fromisoformat(when).timestamp(), int(frames), float(speed))
+        for when, frames, speed in _DONE.findall(log)
+    ]
 
 
 def main() -> None:
@@ -118,15 +116,14 @@ def main() -> None:
     parser.add_argument("--overlay", nargs="+", choices=["no", "yes"], default=["no", "yes"])
     args, flags = parser.parse_known_args()
     print(f"{len(os.sched_getaffinity(0))} cores")
-    print(" files  frames  overlay  frames/s     floor  share  first row, s  peak MiB  objects")
+    print(" files  frames  overlay  frames/s     floor  share  one frame, s  peak MiB  objects")
     for files, frames in [(1, x) for x in args.frames] + [(args.files, SHORT)] * bool(args.files):
         with tempfile.TemporaryDirectory() as scratch:
-            first = repeat(args.video, frames, (footage := Path(scratch)) / "0.mp4")
-            for number in range(1, files):
-                shutil.copy(first, footage / f"{number}.mp4")
+            for number in range(files):
+                repeat(args.video, frames, (footage := Path(scratch)) / f"{number}.mp4")
             for overlay in args.overlay:
                 own = flags + ["--no-overlay"] * (overlay == "no")
-                speed, wait, _, memory, objects = measure(args.checkpoint, footage, own)
+                speed, wait, memory, objects = measure(args.checkpoint, footage, own)
                 most = floor(footage, overlay == "yes")
                 speeds = f"{speed:10.1f}{most:10.1f}{speed / most:7.0%}"
                 rest = f"{wait:14.1f}{memory:10.0f}{objects:9.1f}"

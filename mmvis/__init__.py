@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from mmvis.data.samples import Augmentation, ClipSample, Sample
     from mmvis.evaluation import evaluate
     from mmvis.evaluation.scores import Scores
+    from mmvis.formats.tracks_folder import load_tracks
     from mmvis.inference.loading import load_model
     from mmvis.inference.streams import Model, Stream
-    from mmvis.inference.tracked import TrackedFrame, TrackedObject, columns
+    from mmvis.inference.tracked_frames import TrackedFrame, TrackedObject, columns
     from mmvis.measures import measure
     from mmvis.measures.survey import Measures
     from mmvis.model.backbones.protocol import Backbone
@@ -26,9 +27,10 @@ if TYPE_CHECKING:
     from mmvis.model.rcnn.necks import Neck
     from mmvis.model.rcnn.rpn import RPN
     from mmvis.model.rcnn.track_head import TrackHead
-    from mmvis.tracking.detections import FrameDetections
-    from mmvis.tracking.tracks import Tracker
-    from mmvis.training.finetune import finetune
+    from mmvis.pipelines.finetune import finetune
+    from mmvis.structures.detections import FrameDetections
+    from mmvis.structures.video_tracks import VideoTracks
+    from mmvis.tracking.linking import Tracker
     from mmvis.training.run import train
 
 __version__ = "0.2.0"
@@ -58,11 +60,13 @@ __all__ = [
     "TrackedFrame",
     "TrackedObject",
     "Tracker",
+    "VideoTracks",
     "columns",
     "evaluate",
     "finetune",
     "load_config",
     "load_model",
+    "load_tracks",
     "measure",
     "train",
 ]
@@ -72,12 +76,14 @@ _HOMES = {
     "config": ["load_config"],
     "evaluation": ["evaluate"],
     "evaluation.scores": ["Scores"],
+    "formats.tracks_folder": ["load_tracks"],
+    "structures.video_tracks": ["VideoTracks"],
     "inference.loading": ["load_model"],
     "inference.streams": ["Model", "Stream"],
-    "inference.tracked": ["TrackedFrame", "TrackedObject", "columns"],
+    "inference.tracked_frames": ["TrackedFrame", "TrackedObject", "columns"],
     "measures": ["measure"],
     "measures.survey": ["Measures"],
-    "training.finetune": ["finetune"],
+    "pipelines.finetune": ["finetune"],
     "training.run": ["train"],
     # For parts of a user's own: docs/extending.md.
     "data.batch": ["Batch"],
@@ -90,8 +96,8 @@ _HOMES = {
     "model.rcnn.necks": ["Neck"],
     "model.rcnn.rpn": ["RPN"],
     "model.rcnn.track_head": ["TrackHead"],
-    "tracking.detections": ["FrameDetections"],
-    "tracking.tracks": ["Tracker"],
+    "structures.detections": ["FrameDetections"],
+    "tracking.linking": ["Tracker"],
 }
 
 

@@ -92,17 +92,26 @@ def start_mmvis(*arguments, launcher=(), gpu=False, **options):
     )
 
 
-def fork_mmvis(*arguments):
-    """The command as a multiprocessing.Process on one core, which need not import torch first."""
+def fork_mmvis(*arguments, constants=None):
+    """The command as a multiprocessing.Process on one core, which need not import torch first.
+
+    `constants` are set in it first, by their dotted names.
+    """
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["mmvis.training.run", __name__])
-    process = context.Process(target=_exit_with_mmvis, args=[*map(str, arguments)], daemon=True)
+    context.set_forkserver_preload(
+        ["mmvis.training.run", "mmvis.pipelines.track.job", "pandas", __name__]
+    )
+    process = context.Process(
+        target=_exit_with_mmvis, args=[constants or {}, *map(str, arguments)], daemon=True
+    )
     with mock.patch.dict(os.environ, ONE_CORE):  # The first start hands these to the server.
         process.start()
     return process
 
 
-def _exit_with_mmvis(*arguments):
+def _exit_with_mmvis(constants, *arguments):
+    for name, value in constants.items():
+        mock.patch(name, value).start()
     sys.exit(main(arguments))
 
 

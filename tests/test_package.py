@@ -12,13 +12,12 @@ import mmvis
 from tests.support import ROOT, TINY
 
 LAYERS = (
-    "base", "masks", "config", "distributed", "drawing", "video", "formats", "labels", "tracked",
-    "ops", "data", "model",
-    "checkpoint", "evaluation", "tracking", "measures", "prompts",
-    "inference", "training", "editor", "cluster", "cli",
+    "base", "masks", "structures", "config", "distributed", "drawing", "video", "formats", "labels",
+    "ops", "data", "model", "checkpoint", "evaluation", "tracking", "measures", "prompts",
+    "inference", "training", "pipelines", "editor", "cluster", "cli",
 )  # fmt: skip
 WITHOUT_TORCH = (
-    "base", "masks", "config", "drawing", "video", "formats", "labels", "tracked", "evaluation",
+    "base", "masks", "structures", "config", "drawing", "video", "formats", "labels", "evaluation",
     "tracking", "measures",
 )  # fmt: skip
 PACKAGE = ROOT / "mmvis"
@@ -84,7 +83,7 @@ finally:
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     unwanted = (
-        "pandas", "pyarrow", "mmvis.base.tables", "mmvis.tracked", "mmvis.formats.store",
+        "pandas", "pyarrow", "mmvis.base.tables", "mmvis.formats.store",
         "mmvis.measures", "mmvis.prompts", "mmvis.pipelines", "mmvis.editor",
     )  # fmt: skip
     assert "mmvis.training.validation" in printed.split()

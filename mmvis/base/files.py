@@ -15,7 +15,7 @@ from typing import BinaryIO, TypeVar
 import msgspec
 
 from mmvis.base import limits
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, require_version
 from mmvis.base.names import as_text
 
 T = TypeVar("T")
@@ -90,6 +90,28 @@ def parse_json(content: bytes | msgspec.Raw, kind: type[T], where: object) -> T:
             f"{where}: not valid JSON, or cut off ({error}). Give a whole .json file, unzipped "
             "and without NaN."
         ) from None
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def read_version(path: Path) -> int:
+    """Reads the format's version from one of mmvis's JSON files."""
+    return _decode_own(path, _Versioned).version
+
+
+def read_versioned(path: Path, kind: type[T], version: int) -> T:
+    """Reads one of mmvis's JSON files as `kind`, and refuses any other version of its format."""
+    require_version(path, read_version(path), version)
+    return _decode_own(path, kind)
+
+
+def _decode_own(path: Path, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(read_utf8(path), type=kind)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise MmvisError(f"{path} is damaged ({error}). Restore it, or remove it.") from None
 
 
 def write_error(path: Path, error: OSError) -> MmvisError:

@@ -8,7 +8,7 @@ RUNS = 2**22  # of a mask; also the length in pixels of a polygon's outline
 MASK_BYTES = 8 * RUNS
 FRAMES = 2**22  # of a labelled video
 FILE_BYTES = 2**34
-IDENTITIES = 1000  # that `track --count` keeps. Each makes room for two detections a frame.
+OBJECTS = 1000  # that `track` makes room for in a frame, and identities that --count keeps
 DEPTH = 100  # of XML elements
 
 

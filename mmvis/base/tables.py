@@ -4,7 +4,8 @@ import csv
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from contextlib import contextmanager
+from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
 
@@ -14,14 +15,13 @@ from mmvis.base.names import as_text
 _FORMULA = ("=", "+", "-", "@")
 
 
-def cell(name: str) -> str:
-    """Quoted, and behind an apostrophe if a spreadsheet would run it as a formula."""
-    guard = "'" if name.lstrip().startswith(_FORMULA) else ""
-    return '"' + guard + as_text(name).replace('"', '""') + '"'
+def guarded(name: str) -> str:
+    """Puts an apostrophe before a name that a spreadsheet would run as a formula."""
+    return "'" + as_text(name) if name.lstrip().startswith(_FORMULA) else as_text(name)
 
 
 def unguarded(text: str) -> str:
-    """The name that `cell` was given, from what a CSV reader makes of it."""
+    """Undoes `guarded`."""
     return text[1:] if text[:1] == "'" and text[1:].lstrip().startswith(_FORMULA) else text
 
 
@@ -35,7 +35,7 @@ def to_csv(columns: Mapping[str, Sequence[object]]) -> bytes:
 
     def written(value: object) -> str:
         if isinstance(value, str):
-            return cell(value)
+            return '"' + guarded(value).replace('"', '""') + '"'
         if isinstance(value, float):
             return "" if math.isnan(value) else f"{value:.9g}"
         return "" if value is None else str(value)
@@ -45,32 +45,44 @@ def to_csv(columns: Mapping[str, Sequence[object]]) -> bytes:
     return marked(text, [text]).encode()
 
 
-def read_rows(
-    path: Path, needed: Sequence[str], optional: Sequence[str] = ()
-) -> Iterator[tuple[str, ...]]:
-    """Each row's cells in these two or more columns. An absent `optional` one is blank."""
-    try:
+def read_dialect(path: Path, needed: Sequence[str]) -> tuple[str, str, list[str]]:
+    """Returns a table's encoding, its delimiter and its header, which must have these columns."""
+    with _reading(path):
         with path.open("rb") as start:
             encoding = json.detect_encoding(start.read(4))
         with path.open(encoding=encoding, newline="") as file:
             first = file.readline(2**16)
-            delimiter = max(",;\t", key=first.count)
-            reader = csv.reader(chain([first], file), delimiter=delimiter, skipinitialspace=True)
-            header = [name.strip().lower() for name in next(reader, [])]
-            if absent := [name for name in needed if name not in header]:
+        delimiter = max(",;\t", key=first.count)
+        names = next(csv.reader([first], delimiter=delimiter, skipinitialspace=True), [])
+    header = [name.strip().lower() for name in names]
+    if absent := [name for name in needed if name not in header]:
+        raise MmvisError(
+            f"{path} has no column {listing(absent)}. Give the table as mmvis wrote it."
+        )
+    return encoding.removesuffix("-sig"), delimiter, header
+
+
+def read_rows(
+    path: Path, needed: Sequence[str], optional: Sequence[str] = ()
+) -> Iterator[tuple[str, ...]]:
+    """Yields each row's cells in these two or more columns. An absent `optional` one is blank."""
+    encoding, delimiter, header = read_dialect(path, needed)
+    pick = itemgetter(*(header.index(x) if x in header else -1 for x in (*needed, *optional)))
+    with _reading(path), path.open(encoding=encoding, newline="") as file:
+        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+        for row in filter(any, islice(reader, 1, None)):
+            if len(row) != len(header):
                 raise MmvisError(
-                    f"{path} has no column {listing(absent)}. Give the table as mmvis wrote it."
+                    f"{path}, line {reader.line_num}: it has {counted(len(row), 'cell')}, "
+                    f"and the header has {len(header)}. Correct or remove that line."
                 )
-            places = [header.index(x) if x in header else -1 for x in (*needed, *optional)]
-            pick = itemgetter(*places)
-            for row in filter(any, reader):
-                if len(row) != len(header):
-                    raise MmvisError(
-                        f"{path}, line {reader.line_num}: it has {counted(len(row), 'cell')}, "
-                        f"and the header has {len(header)}. Mend or remove that line."
-                    )
-                row.append("")
-                yield pick(row)
+            yield pick([*row, ""])
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise MmvisError(f"Cannot read {path}: {error.strerror}.") from None
     except (UnicodeError, csv.Error):

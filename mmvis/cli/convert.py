@@ -13,7 +13,12 @@ if TYPE_CHECKING:
 
 def configure(parser: ArgumentParser) -> None:
     """Adds the command's arguments."""
-    parser.add_argument("sources", nargs="+", type=Path, help="label files, zips, or their folders")
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        type=Path,
+        help="label files, zips, their folders, or a folder of tracks",
+    )
     parser.add_argument("out", type=Path, help="a new folder, for labels.json and frames/")
     add_flag(
         parser,

@@ -48,7 +48,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from mmvis.evaluation import evaluate
-    from mmvis.tracked.videos import tracks_folder
+    from mmvis.formats.tracks_folder import tracks_folder
 
     mistakes = args.mistakes or bool(tracks_folder(args.results))
     identity = mistakes or args.identity or args.min_score is not None or args.worst is not None

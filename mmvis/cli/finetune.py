@@ -86,7 +86,7 @@ def run(args: Namespace) -> None:
     options = read_options(args, "work_dir", "load_from", "seed")
     start_ranks(args)
     with uncollected():
-        from mmvis.training.finetune import save_config, train_and_score
+        from mmvis.pipelines.finetune import save_config, train_and_score
         from mmvis.training.finetune_config import SHARE, fit_config
 
     options |= {SHARE: args.picture_share} if args.picture_share else {}

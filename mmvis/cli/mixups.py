@@ -50,6 +50,8 @@ def is_model(word: str) -> bool:
         return any((path / name).is_file() for name in ("latest.pth", *HUB_FILES))
     if kind := _kind(path):
         return kind not in (_VIDEO, _IMAGE)
+    if not path.is_file():  # Opening a pipe would wait for its writer.
+        return False
     with path.open("rb") as file:
         start = file.read(9)
     # Weights are a zip, a pickle or safetensors.

@@ -13,13 +13,6 @@ from mmvis.cli.options import (
     read_options,
 )
 
-_KEYS = {
-    "size": "data.test.img_scale",
-    "min_score": "test_cfg.detection.score_thr",
-    "max_objects": "test_cfg.detection.max_per_img",
-    "max_age": "test_cfg.tracker.max_age",
-}
-
 
 def add_model_flags(parser: ArgumentParser) -> None:
     add_flag(parser, "classes", nargs="+", metavar="NAME", help="keep only these")
@@ -35,7 +28,7 @@ def add_model_flags(parser: ArgumentParser) -> None:
         "max_objects",
         type=count,
         metavar="N",
-        help="most objects in a frame (default: the model's own, or more for track --count)",
+        help="most objects in a frame (default: all that it holds; for export, the model's own)",
     )
     add_flag(
         parser,
@@ -51,5 +44,7 @@ def add_model_flags(parser: ArgumentParser) -> None:
 
 
 def read_model_options(args: Namespace) -> dict[str, object]:
-    given = {key: getattr(args, flag) for flag, key in _KEYS.items()}
-    return read_options(args) | {key: value for key, value in given.items() if value is not None}
+    from mmvis.config.footage import footage_keys
+
+    flags = args.size, args.min_score, args.max_objects, args.max_age
+    return read_options(args) | footage_keys(*flags)

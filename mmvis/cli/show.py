@@ -82,9 +82,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from mmvis.inference.jobs.show import show
-    from mmvis.inference.reels import file_reels, folder_reels, truth_reels
-    from mmvis.tracked.videos import tracks_folder
+    from mmvis.formats.tracks_folder import tracks_folder
+    from mmvis.pipelines.show import from_file, from_tracks, from_tracks_and_truth, show
     from mmvis.video.excerpt import Excerpt
 
     part = Excerpt(args.start, args.end)
@@ -94,9 +93,9 @@ def run(args: Namespace) -> None:
     least = (0 if folder else 0.3) if args.min_score is None else args.min_score
     settings = args.frames, least, args.fps or Fraction(6)
     if folder and args.truth:
-        reels = truth_reels(folder, args.truth, *settings)
+        videos = from_tracks_and_truth(folder, args.truth, *settings)
     elif folder:
-        reels = folder_reels(folder, args.frames, least, args.fps)
+        videos = from_tracks(folder, args.frames, least, args.fps)
     else:
-        reels = file_reels(file, args.truth or args.annotations, *settings, bool(args.truth))
-    print(show(reels, args.videos, args.out or out, read_style(args), part))
+        videos = from_file(file, args.truth or args.annotations, *settings, bool(args.truth))
+    print(show(videos, args.videos, args.out or out, read_style(args), part))

@@ -49,7 +49,7 @@ def run(args: Namespace) -> None:
     config = read_config(args)
     start_ranks(args)
     with uncollected():
-        from mmvis.inference.jobs.test import run_test
+        from mmvis.pipelines.test import run_test
         from mmvis.training.workdir import WorkDir
 
     folder = Path(args.checkpoint).expanduser().parent

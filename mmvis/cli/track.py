@@ -1,12 +1,13 @@
 """Track video files and folders of frames, into a table and overlays."""
 
 import os
+import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmvis.base import limits
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, suggestion
 from mmvis.base.garbage import uncollected
 from mmvis.base.memory import keep_freed_memory
 from mmvis.base.paths import is_onnx
@@ -28,7 +29,11 @@ from mmvis.cli.options import (
 from mmvis.distributed.deadline import deadline_for, parse_duration
 
 if TYPE_CHECKING:
-    from mmvis.inference.jobs.track import TrackJob
+    from mmvis.pipelines.track.job import TrackJob
+
+_STREAM = re.compile(
+    r"(?i)(rtsps?|rtmps?|rtp|udp|tcp|srt)://|.+://.+\.(mp4|mov|avi|mkv|webm|m3u8|mjpe?g)$"
+)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -41,7 +46,6 @@ def configure(parser: ArgumentParser) -> None:
         "sources",
         nargs="+",
         default=[],
-        type=Path,
         metavar="SOURCE",
         help="video files, folders of frames, or folders of either",
     ).required = False  # With nargs="*", no flag could stand between the model and the sources.
@@ -74,8 +78,8 @@ def configure(parser: ArgumentParser) -> None:
         "save",
         nargs="+",
         default=[],
-        choices=["results", "png", "mots"],
-        help="also write the masks: as YouTube-VIS results, PNG pictures or MOTS text",
+        metavar="FORMAT",
+        help="also export the masks, now or later: as results (YouTube-VIS), png or mots",
     )
     add_flag(parser, "no_overlay", action="store_true", help="skip the overlay, which is faster")
     add_style(parser)
@@ -95,7 +99,8 @@ def configure(parser: ArgumentParser) -> None:
         metavar="H:MM:SS",
         help="save and stop shortly before this much time has passed",
     )
-    add_flag(parser, "fps", type=frame_rate, help="frame rate of footage that states none")
+    add_flag(parser, "fps", type=frame_rate, help="frame rate, in place of any that a file states")
+    add_flag(parser, "join", action="store_true", help="a folder's video files are one recording")
     add_flag(parser, "device", help="cpu, cuda or cuda:N (default: the GPU if there is one)")
     add_model_flags(parser)
     add_ranks(parser)
@@ -109,17 +114,23 @@ def _class_count(text: str) -> tuple[str | None, int]:
 def _arrange(args: Namespace) -> None:
     """The first argument is the model, or else the first source."""
     first = args.checkpoint
-    if not is_model(first):
-        args.checkpoint, args.sources = args.model or DEFAULT_MODEL, [Path(first), *args.sources]
+    if _STREAM.match(first) or not is_model(first):
+        args.checkpoint, args.sources = args.model or DEFAULT_MODEL, [first, *args.sources]
     elif args.model:
         raise MmvisError(f"{first} is a model, and so is --model {args.model}. Give only one.")
     elif not args.sources:
         raise MmvisError(f"There is nothing to track. The form is: mmvis track {first} SOURCE...")
+    if address := next((word for word in args.sources if "://" in word), None):
+        raise MmvisError(
+            f"{address} is an address, and mmvis track reads files. Download or record it first, "
+            "or push its frames from Python (docs/python.md)."
+        )
+    args.sources = list(map(Path, args.sources))
     if args.count[1:] and not all(name for name, _ in args.count):
         raise MmvisError("Give --count N once, or --count CLASS=N for each class.")
-    if (total := sum(number for _, number in args.count)) > limits.IDENTITIES:
+    if (total := sum(number for _, number in args.count)) > limits.OBJECTS:
         raise MmvisError(
-            f"--count asks for {total} objects in one video, and the limit is {limits.IDENTITIES}. "
+            f"--count asks for {total} objects in one video, and the limit is {limits.OBJECTS}. "
             "Give the number of objects, or leave --count out."
         )
     if args.detections and not args.count:
@@ -136,30 +147,34 @@ def run(args: Namespace) -> None:
     start_gpu("cpu" if is_onnx(Path(args.checkpoint)) else args.device)
     keep_freed_memory()
     with uncollected():
-        from mmvis.inference.jobs.track import run_tracking
+        from mmvis.pipelines.track.job import run_tracking
 
     run_tracking(read_job(args), deadline)
 
 
 def read_job(args: Namespace) -> "TrackJob":
-    from mmvis.inference.jobs.track import TrackJob
+    """Gathers the parsed arguments into a job."""
+    from mmvis.inference.loading import ModelChoice
+    from mmvis.pipelines.exports import FORMATS, Exports
+    from mmvis.pipelines.track.job import TrackJob
     from mmvis.video.excerpt import Excerpt
 
-    kinds = {*args.save, *["overlay"] * (not args.no_overlay), *["joins"] * bool(args.count)}
+    kinds = {*args.save} if args.no_overlay else {*args.save, "overlay"}
+    if unknown := sorted(kinds - {*FORMATS, "results"}):
+        hint = suggestion(unknown[0], [*FORMATS, "results"])
+        raise MmvisError(f"--save {unknown[0]} is not a format that track exports. {hint}")
+    settings = args.classes, args.config, read_model_options(args), args.trust_code
     return TrackJob(
-        checkpoint=args.checkpoint,
+        model=ModelChoice(args.checkpoint, *settings),
         sources=args.sources,
         out=args.out,
-        kinds=sorted(kinds),
+        exports=Exports([kind for kind in FORMATS if kind in kinds], read_style(args)),
+        with_results="results" in kinds,
         excerpt=Excerpt(args.start, args.end, args.stride),
-        style=read_style(args),
         rate=args.fps,
-        classes=args.classes,
+        join=args.join,
         counts=args.count,
         detections=args.detections,
-        config=args.config,
-        options=read_model_options(args),
         device=args.device,
-        trust_code=args.trust_code,
         restart=args.restart,
     )

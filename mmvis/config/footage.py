@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from mmvis.config import PLUS_CONFIG, load_config
 from mmvis.config.schema import Config, QueryConfig
-from mmvis.config.tracker import SlotTrackerConfig, TrackerPlugin
+from mmvis.config.tracker import QueryTrackerConfig, TrackerPlugin
 
 _FOR_QUERIES = {
     "test_cfg.detection.score_thr": 0.3,
@@ -50,7 +50,23 @@ def footage_options(config: Config, stated: Set[str], has_match_head: bool) -> d
     return {key: value for key, value in options.items() if key not in stated}
 
 
+def footage_keys(
+    size: object = None,
+    min_score: object = None,
+    max_objects: object = None,
+    max_age: object = None,
+) -> dict[str, object]:
+    """Returns the options that these flags of `mmvis track` stand for, less any that are None."""
+    given = {
+        "data.test.img_scale": size,
+        "test_cfg.detection.score_thr": min_score,
+        "test_cfg.detection.max_per_img": max_objects,
+        "test_cfg.tracker.max_age": max_age,
+    }
+    return {key: value for key, value in given.items() if value is not None}
+
+
 def following_score(config: Config) -> dict[str, object]:
     """The options that go with a user's own least score: a query that has it opens a track."""
-    follows = isinstance(config.test_cfg.tracker, SlotTrackerConfig)
+    follows = isinstance(config.test_cfg.tracker, QueryTrackerConfig)
     return {"test_cfg.tracker.open_thr": config.test_cfg.detection.score_thr} if follows else {}

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta, field
 
 from mmvis.config.sections import Count, Fraction, Natural, NonNegative, Section
-from mmvis.config.tracker import SlotTrackerConfig, TrackerPlugin
+from mmvis.config.tracker import QueryTrackerConfig, TrackerPlugin
 
 HEAD_WIDTH = 64
 MOST_QUERIES = 1024  # as in csrc/assign.cu
@@ -53,4 +53,4 @@ class QueryInferenceConfig(Section):
     """Sets how VidEoMT detects and tracks."""
 
     detection: SelectionConfig = field(default_factory=SelectionConfig)
-    tracker: SlotTrackerConfig | TrackerPlugin = field(default_factory=SlotTrackerConfig)
+    tracker: QueryTrackerConfig | TrackerPlugin = field(default_factory=QueryTrackerConfig)

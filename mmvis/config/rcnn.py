@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta, field, structs
 
 from mmvis.config.geometry import GeometryName
 from mmvis.config.sections import (
@@ -171,6 +171,16 @@ class ProposalConfig(Section):
     max_num: Count
     nms_thr: Fraction
     min_bbox_size: NonNegative = 0.0
+
+    def enough_for(self, objects: int) -> "ProposalConfig":
+        """Raises the counts, so that they do not hide any of that many objects in a frame.
+
+        A config's own counts suit the original's ten objects. Beyond that each object gets ten
+        proposals up to a thousand, which the GPU's fast path takes, and never fewer than three.
+        """
+        least = min(10 * objects, max(1000, 3 * objects)) if objects > 10 else 0
+        names = "nms_pre", "nms_post", "max_num"
+        return structs.replace(self, **{name: max(getattr(self, name), least) for name in names})
 
 
 class RpnTrainConfig(Section):

@@ -32,7 +32,7 @@ class TrackerConfig(Section):
     max_results: Count | None = None
 
 
-class SlotTrackerConfig(Section):
+class QueryTrackerConfig(Section):
     """For a network that follows objects by itself. The defaults are for benchmarks."""
 
     whole_video: bool = True  # A slot is one track, and the next three keys do not apply.
@@ -52,4 +52,4 @@ class TrackerPlugin(Plugin, kw_only=True):
     max_results: Count | None = None
 
 
-AnyTracker = TrackerConfig | SlotTrackerConfig | TrackerPlugin
+AnyTracker = TrackerConfig | QueryTrackerConfig | TrackerPlugin

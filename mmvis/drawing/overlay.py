@@ -16,6 +16,8 @@ from mmvis.base.files import write_bytes
 from mmvis.drawing.tags import Box, TagPlacer
 from mmvis.masks import rle
 from mmvis.masks.volumes import Patch, Volume
+from mmvis.structures.detections import FrameDetections
+from mmvis.structures.video_tracks import measure_masks
 
 Image = NDArray[np.uint8]
 
@@ -34,7 +36,7 @@ class Mark(NamedTuple):
     """Describes how one tracked object is drawn in one frame."""
 
     track: int
-    text: str  # Without any, only its trail is drawn.
+    text: str
     box: Sequence[float]
     mask: rle.Boundaries | rle.Rle | None
     brief: str | None = None  # where the text finds no room; by default the track's number
@@ -68,6 +70,26 @@ def caption_of(frame: int, time: float | None) -> str:
     return f"frame {frame}  {clock}:{hundredths / 100:05.2f}"
 
 
+def marks_of(
+    found: FrameDetections, names: Sequence[str], with_centres: bool = False
+) -> list[Mark]:
+    """Describes a linked frame's objects for `draw`. `names` are those of their classes.
+
+    They are ordered by track, so that their tags keep their places from frame to frame.
+    """
+    boxes = found.boxes.tolist()
+    masks: Sequence[rle.Rle | None] = [*found.masks] or [None] * len(names)
+    marks = [
+        Mark(track, f"{name} {track}", box, mask)
+        for track, name, box, mask in zip(found.track_ids(), names, boxes, masks, strict=True)
+    ]
+    if with_centres and found.masks:
+        shapes = measure_masks([mask["counts"] for mask in found.masks], found.masks[0]["size"])
+        for row, (x, y, area, _) in enumerate(shapes.tolist()):
+            marks[row] = marks[row]._replace(centre=(x, y) if area else None)
+    return sorted(marks, key=lambda mark: mark.track)
+
+
 def draw(
     frame: Image,
     marks: Sequence[Mark],
@@ -86,7 +108,6 @@ def draw(
     for mark in (mark for mark in marks if mark.trail):
         points = [((x - 0.5) * 2**_SHIFT).round().astype(np.int32) for x in mark.trail]
         cv2.polylines(image, points, False, track_colour(mark.track), line, cv2.LINE_AA, _SHIFT)
-    marks = [mark for mark in marks if mark.text]
     boxes = [_around(mark.box, line) for mark in marks]
     patches = _patches([mark.mask for mark in marks], *image.shape[:2])
     for mark, patch, (x1, y1, x2, y2) in zip(marks, patches, boxes, strict=True):

@@ -21,7 +21,7 @@ from mmvis.formats.prompts import Box, Point
 from mmvis.masks import rle
 from mmvis.measures.places import Places
 from mmvis.prompts.protocol import Bitmap
-from mmvis.tracked.masks import SavedMasks
+from mmvis.structures.video_tracks import VideoTracks
 from mmvis.video.frames import Size
 
 PIECE = 128  # frames
@@ -59,12 +59,16 @@ def only(frame: int) -> range:
 
 
 class Document:
-    """The masks of tracking are not copied into the store. They stay in `saved`."""
+    """Reads and changes one video in the store. Tracked masks stay in `source_tracks`."""
 
     def __init__(
-        self, store: Store, video: int, size: Callable[[], Size], saved: SavedMasks | None
+        self,
+        store: Store,
+        video: int,
+        size: Callable[[], Size],
+        source_tracks: Callable[[], VideoTracks] | None,
     ) -> None:
-        self.store, self.video, self.size, self.saved = store, video, size, saved
+        self.store, self.video, self.size, self.source_tracks = store, video, size, source_tracks
 
     def snapshot(self) -> Snapshot:
         with self.store.lock:
@@ -130,18 +134,20 @@ class Document:
         rows["shape"] = self.store.add_shape(counts, asked)
         self.set_rows(number, only(frame), rows)
 
-    def counts(self, row: Row) -> str:
-        if (shape := int(row["shape"])) > 0:
-            return self.store.shape(shape)[0]
-        assert self.saved
-        if (texts := rle.texts_of([self.saved.at(-shape)], *self.size()[::-1])) is None:
-            raise MmvisError(f"{self.saved.path} is not as mmvis track wrote it. Restore it.")
-        return texts[0]
+    def counts(self, rows: Rows) -> list[str]:
+        """Returns the run-length strings of these rows' masks, which they must all have."""
+        shapes, texts = rows["shape"], np.empty(len(rows), object)
+        texts[shapes > 0] = [self.store.shape(shape)[0] for shape in shapes[shapes > 0].tolist()]
+        if (shapes < 0).any():
+            assert self.source_tracks
+            texts[shapes < 0] = self.source_tracks().mask_texts(-shapes[shapes < 0] - 1)
+        return texts.tolist()
 
     def edges(self, row: Row | None) -> rle.Boundaries:
+        """Returns a row's mask, which is empty if it has none."""
         if row is None or not row["shape"]:
             return rle.EMPTY
-        return rle.from_counts(self.counts(row), *self.size()[::-1])
+        return rle.from_counts(self.counts(np.array([row]))[0], *self.size()[::-1])
 
     def bitmap(self, row: Row | None) -> Bitmap:
         return np.ascontiguousarray(rle.to_bitmap(self.edges(row), *self.size()[::-1]))

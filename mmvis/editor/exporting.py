@@ -59,9 +59,9 @@ def _next_commands(project: Project, folder: Path) -> list[tuple[str, str]]:
         ("Train a model", command("finetune", folder)),
         (
             "Track with it. If there are always N animals, add --count N",
-            command("track", model, footage, "--out", tracks, "--save", "results"),
+            command("track", model, footage, "--out", tracks),
         ),
-        ("Mend the tracks", command("label", tracks)),
+        ("Correct the tracks", command("label", tracks)),
         (
             "Or take the labels to CVAT",
             command("convert", folder / LABELS, f"{folder.name}_cvat", "--to", "cvat"),
@@ -76,12 +76,7 @@ def _frames(tracks: dict[int, Rows], with_mask: bool) -> NDArray[np.int32]:
 
 def _clip(project: Project, id_: int, found: Snapshot, frames: list[int]) -> Clip:
     video, document = project.video(id_), project.document(id_)
-    if video.recording and video.recording.is_overlay:
-        raise MmvisError(
-            f"Only the overlay of {video.title} is known, and a model must not learn from that. "
-            "Run mmvis label again, with the video as --frames."
-        )
-    name = video.footage.name if video.footage and not video.picture else video.title
+    name = video.title if video.picture else video.footage.name
     clip = Clip(name, Source(project.source.path), video.size(), frames, pictures=video.picture)
     for number, rows in found.tracks.items():
         one, rows = found.objects[number], rows[np.isin(rows["frame"], frames)]
@@ -99,7 +94,7 @@ def _require_objects(clips: dict[int, Clip], boxed: int) -> None:
     if boxed:
         raise MmvisError(
             "These tracks have boxes, but no masks. Click on each object in the checked frames, or "
-            "track again with --save results."
+            "track the video again."
         )
     raise MmvisError(
         "No checked frame has a mask yet. Where every object is right, mark the frame as checked."
@@ -113,7 +108,7 @@ def _match(project: Project, id_: int, clip: Clip, scratch: Path) -> Match:
         for frame in map(int, clip.frames):
             number = frames.numbers[frame]
             if isinstance(footage, FrameFolder):
-                files.append(footage.files[number])
+                files.append(footage.files[footage.numbers.index(number)])
             else:
                 files.append(scratch / f"{number:06d}.jpg")
                 write_bytes(

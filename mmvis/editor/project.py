@@ -1,27 +1,33 @@
 """A source together with its store: the documents of its videos, and their frames."""
 
+import logging
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import cache, lru_cache, partial
 from pathlib import Path
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, listing
 from mmvis.base.locks import locked
+from mmvis.base.logs import progress_bar
 from mmvis.editor.document import Document
+from mmvis.editor.migrations import Enrolled, take_over_old_edits
 from mmvis.editor.sources import open_source, place_of
 from mmvis.editor.sources.base import Source, Video
 from mmvis.editor.store import Store
-from mmvis.inference.batch.finding import fingerprint
-from mmvis.video.files import VideoFile
-from mmvis.video.frames import Frame, FrameError, LazyFrame
+from mmvis.video.files import DAMAGED
+from mmvis.video.footage import FrameFolder
+from mmvis.video.frames import Frame, LazyFrame
 from mmvis.video.seeking import Index, Seeker, index_of
+
+log = logging.getLogger(__name__)
 
 STORE = "edits.db"
 
 
 class Frames:
-    """A video's frames as the editor counts them: from 0, and of tracks only the tracked ones.
+    """Gives a video's frames by their positions: from 0, and of tracks only the tracked ones.
 
     Tracks tell how many there are, and so their footage's first frame shows before it is indexed.
     """
@@ -29,55 +35,54 @@ class Frames:
     def __init__(self, video: Video, find_index: Callable[[], Index]) -> None:
         self.video, self._index = video, cache(find_index)
         self._seeker: Seeker | None = None
-        tracked = video.recording and video.recording.frames
-        self.numbers = tracked or range(len(self._index().times))
+        tracked = video.tracks().frames if video.tracks else None
+        self.numbers: list[int] = self._index().numbers if tracked is None else tracked.tolist()
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, frame: int) -> Frame:
-        if (footage := self.video.footage) is None:
-            place = self.video.recording and self.video.recording.source
-            raise FrameError(
-                f"The video is no longer at {place}. Start again with its new place as --frames."
-            )
-        if shot := self._early(frame):
-            return shot.load()
-        index = self._index()
-        self._seeker = self._seeker or Seeker(footage, index)
+        if first := self._early(frame):
+            return first.load()
+        self._seeker = self._seeker or Seeker(self.video.footage, self._index())
         return self._seeker[self.numbers[frame]]
 
     def time(self, frame: int) -> float | None:
-        if shot := self._early(frame):
-            return shot.time
-        number, times = self.numbers[frame], self._index().times
-        return times[number] if number < len(times) else None
+        """Returns a frame's time in seconds, if the footage is there and has times."""
+        with suppress(MmvisError):
+            if first := self._early(frame):
+                return first.time
+            if (position := self._index().position(self.numbers[frame])) is not None:
+                return self._index().times[position]
+        return None
 
     def close(self) -> None:
+        """Frees the decoder."""
         if self._seeker:
             self._seeker.close()
 
     def _early(self, frame: int) -> LazyFrame | None:
-        if self.numbers[frame] or self._index.cache_info().currsize or not self.video.footage:
+        """Returns the footage's first frame, if that is the one and there is no index yet."""
+        if self.numbers[frame] or self._index.cache_info().currsize:
             return None
-        with closing(self.video.footage.frames()) as shots:
-            return next(shots, None)
+        with closing(self.video.footage.frames()) as frames:
+            return next(frames, None)
 
 
 class Project:
-    """Videos go by their ids in the store."""
+    """Joins a source to its store. Videos go by their ids in the store."""
 
     def __init__(self, source: Source, store: Store, out: Path) -> None:
         self.source, self.store, self.out = source, store, out
+        self.warnings = list(source.warnings)
         self._indexing = threading.Lock()
         self.frames = lru_cache(maxsize=2)(self.new_frames)  # for the page, and for clicks
+        self.videos = dict[int, Video]()
         with store.transaction():
-            self.videos = self._enrol()
-            if not store.note("filled"):
-                ids = {video.title: id_ for id_, video in self.videos.items()}
-                source.fill(lambda title: self.document(ids[title]))
-                store.set_note("filled", True)
+            self._enrol()
         store.start_log()
+        for warning in self.warnings:
+            log.warning("%s", warning)
 
     @property
     def revision(self) -> int:
@@ -85,57 +90,67 @@ class Project:
         return self.store.note("revision") or 0
 
     def document(self, id_: int) -> Document:
-        return Document(self.store, id_, self.video(id_).size, self.source.masks)
+        """Returns a video's document."""
+        return Document(self.store, id_, self.video(id_).size, self.video(id_).tracks)
 
     def video(self, id_: int) -> Video:
+        """Returns the video of that id, and refuses if the source no longer has it."""
         if id_ not in self.videos:
             raise MmvisError(f"That video is no longer in {self.source.path}. Put it back.")
         return self.videos[id_]
 
     def new_frames(self, id_: int) -> Frames:
-        """With a decoder of their own, for work that must not hold up the page."""
-        video = self.video(id_)
-        if (footage := video.footage) and footage.size != video.size():
-            raise MmvisError(f"{footage.path} is not the video that was tracked: its size differs.")
-        return Frames(video, partial(self._index, id_))
+        """Returns frames with a decoder of their own, for work that must not hold up the page."""
+        return Frames(self.video(id_), partial(self._index, id_))
 
     def _index(self, id_: int) -> Index:
-        video = self.video(id_)
-        if not isinstance(footage := video.footage, VideoFile):
-            return index_of(footage) if footage else Index([], [], [], [])
+        footage, info = self.video(id_).footage, self.video(id_).info
+        if isinstance(footage, FrameFolder):
+            return index_of(footage)
         with self._indexing:
-            if stored := self.store.note(name := f"frames {id_} {fingerprint(footage)}"):
+            if stored := self.store.note(name := f"frames {id_} {footage.rate}"):
                 return Index(*stored)
-            index = index_of(footage, thorough=bool(video.recording and video.recording.damaged))
-            self.store.set_note(name, index)
+            is_damaged = info is not None and any(DAMAGED in line for line in info.warnings)
+            self.store.set_note(name, index := index_of(footage, thorough=is_damaged))
         return index
 
-    def _enrol(self) -> dict[int, Video]:
-        """Refuse if the edits are of other content. A folder of footage may gain or lose videos."""
+    def _enrol(self) -> None:
+        """Finds each video's edits by its content, and gives a new video a new document."""
         source, store = self.source, self.store
-        if not self.revision:
-            if store.note("source") != self._summary():
-                store.empty()
-            store.set_note("source", self._summary())
-        known = store.note("videos") or {}  # by title: its id and fingerprint
-        strangers = [video for video in source.videos if video.title not in known]
-        changed = [
-            x for x in source.videos if known.get(x.title, [x.fingerprint])[-1] != x.fingerprint
-        ]
-        may_grow = source.kind == "footage" and len(strangers) < len(source.videos)
-        if changed or (known and strangers and not may_grow):
-            raise MmvisError(
-                f"{self.out} holds edits of something else, or {(changed or strangers)[0].title} "
-                f"in {source.path} has changed since. Put the original back, or start afresh with "
-                "another --out."
-            )
-        for video in strangers:
-            known[video.title] = len(known) + 1, video.fingerprint
-        store.set_note("videos", known)
-        return {known[video.title][0]: video for video in source.videos}
+        enrolled: Enrolled = store.note("enrolled") or {}
+        take_over_old_edits(store, source, enrolled)
+        keys = _distinct(video.key for video in source.videos)
+        if not self.revision and set(enrolled) != set(keys):
+            store.empty()
+            enrolled = {}
+        absent = [enrolled[key] for key in enrolled.keys() - keys]
+        if lost := sorted(title for id_, title in absent if store.note(f"edited {id_}")):
+            fault = f"{self.out} holds edits of {listing(lost)}, which {source.path} no longer has"
+            if len(absent) == len(enrolled):
+                raise MmvisError(
+                    f"{fault}, or which has changed since. Put the original back, or start afresh "
+                    "with another --out."
+                )
+            self.warnings.append(f"{fault} as it was. They are kept, and return when it does.")
+        with progress_bar("Reading", len(keys), "video") as bar:
+            for key, video in zip(keys, source.videos, strict=True):
+                id_ = enrolled[key][0] if key in enrolled else len(enrolled) + 1
+                self.videos[id_] = video
+                if key not in enrolled:
+                    video.fill(self.document(id_))
+                enrolled[key] = id_, video.title
+                bar.update()
+        store.set_note("enrolled", enrolled)
 
-    def _summary(self) -> list[list[str]]:
-        return [[video.title, video.fingerprint] for video in self.source.videos]
+
+def _distinct(keys: Iterable[str]) -> list[str]:
+    """Numbers any key that comes again, as that of a video which an old folder has twice."""
+    uses = Counter[str]()
+    numbered = []
+    for key in keys:
+        numbered.append(f"{key} {uses[key]}" if uses[key] else key)
+        uses[key] += 1
+    return numbered
 
 
 @contextmanager
@@ -146,6 +161,6 @@ def open_project(
     place = place_of(path)
     place = place.resolve() if place.name in ("", "..") else place
     out = out or place.with_name(f"{place.name}.edits")
-    source = open_source(path, out, frames)
+    source = open_source(path, frames)
     with locked(out / STORE, "--out"), closing(Store(out / STORE)) as store:
         yield Project(source, store, out)

@@ -17,7 +17,7 @@ ROW = np.dtype(
     [
         ("frame", "<i4"),
         ("origin", "u1"),
-        # The mask's id in the store, or its negated address in results.json, or 0 for only a box.
+        # The mask's id in the store, or -(1 + its row in the source's tracks), or 0 for a box.
         ("shape", "<i8"),
         ("box", "<f4", 4),  # x1, y1, x2, y2; all 0 where the object is absent
         ("centre", "<f4", 2),

@@ -15,9 +15,9 @@ from starlette.staticfiles import StaticFiles
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.names import as_text
+from mmvis.editor.corrected import save_corrected
 from mmvis.editor.edits import Name, Whole
 from mmvis.editor.guard import PAGE, Guard
-from mmvis.editor.mended import save_mended
 from mmvis.editor.session import Change, Session, Stale
 from mmvis.editor.variety import varied_frames
 from mmvis.editor.worker import described
@@ -67,7 +67,7 @@ def application(session: Session, token: str) -> Guard:
         _route("/api/change", session.change, Change),
         _route("/api/stop", lambda _: session.stop(), dict),
         _route("/api/export", export, _Export),
-        _route("/api/save", lambda _: save_mended(project)._asdict(), dict),
+        _route("/api/save", lambda _: save_corrected(project)._asdict(), dict),
     ]
     return Guard(Starlette(routes=routes), token)
 

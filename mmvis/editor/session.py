@@ -59,6 +59,7 @@ class Session:
             "out": as_text(project.out),
             "videos": [{"id": id_, "title": video.title} for id_, video in project.videos.items()],
             "classes": list(dict.fromkeys(one.category for one in objects)),
+            "warnings": project.warnings,
             "view": self.store.note("view") or {},
         }
 
@@ -75,17 +76,18 @@ class Session:
             }
 
     def video(self, video: int) -> Json:
+        """Tells the page a video's size and pace, and the numbers of its frames."""
         frames = self.project.frames(video)
-        (width, height), footage = frames.video.size(), frames.video.footage
+        facts, (width, height) = frames.video.info or frames.video.footage, frames.video.size()
         return {
             "id": video,
             "width": width,
             "height": height,
             "length": len(frames),
-            "first": frames.numbers.start,
-            "stride": frames.numbers.step,
-            "rate": float((footage and footage.rate) or DEFAULT_RATE),
-            "aspect": float(footage.pixel_aspect) if footage else 1,
+            "numbers": frames.numbers,
+            "stride": (frames.video.info and frames.video.info.stride) or 1,
+            "rate": float(facts.rate or DEFAULT_RATE),
+            "aspect": float(facts.pixel_aspect or 1),
         }
 
     def overview(self, video: int) -> Json:

@@ -15,7 +15,7 @@ import msgspec
 
 from mmvis.base.errors import MmvisError, require_version
 
-VERSION = 1
+VERSION = 2  # Version 1 has the same tables, and migrations.py takes over what they hold.
 _MOST_EDITS = 1000  # that can be undone
 
 _SCHEMA = f"""
@@ -66,7 +66,7 @@ class Store:
         # If this precedes the first read, the log needs no shared memory, which NFS lacks.
         self._run("PRAGMA locking_mode = EXCLUSIVE")
         if version := self._one("PRAGMA user_version"):
-            require_version(path, version, VERSION)
+            require_version(path, VERSION if version == 1 else version, VERSION)
         if not version and self._one("SELECT count(*) FROM sqlite_master"):
             raise MmvisError(f"{path} is not from mmvis label. Choose another --out.")
         for setting in _SETTINGS:
@@ -78,6 +78,7 @@ class Store:
 
     def start_log(self) -> None:
         """A log makes small edits quick, but would have the source written twice."""
+        self._run(f"PRAGMA user_version = {VERSION}")
         self._run("PRAGMA journal_mode = WAL")
 
     def close(self) -> None:
@@ -103,6 +104,7 @@ class Store:
         """A step of the history. It becomes part of the edit `joining`, if that is the last one."""
         with self.transaction():
             self._forget("undone")
+            self.set_note(f"edited {video}", True)
             if joining is None or joining != self._one("SELECT max(id) FROM edits"):
                 adding = "INSERT INTO edits VALUES (NULL, ?, ?, ?, 0) RETURNING id"
                 joining = int(self._one(adding, title, video, frame))
@@ -158,6 +160,19 @@ class Store:
             "AND piece < ?4 AND object = coalesce(?5, object) ORDER BY piece, object",
             *(video, kind, pieces.start, pieces.stop, object_),
         )
+
+    def all_values(self, video: int, kind: str) -> dict[tuple[str, int], bytes]:
+        """Returns every value of such items, those in the history too, by table and row."""
+        query = "SELECT rowid, value FROM {} WHERE video = ? AND kind = ? AND value NOT NULL"
+        return {
+            (table, row): value
+            for table in ("items", "history")
+            for row, value in self._run(query.format(table), video, kind)
+        }
+
+    def replace_value(self, place: tuple[str, int], value: bytes) -> None:
+        """Rewrites one of `all_values`, without a step in the history."""
+        self._run(f"UPDATE {place[0]} SET value = ? WHERE rowid = ?", value, place[1])
 
     def add_shape(self, counts: str, clicks: bytes | None) -> int:
         """Its id. A shape is never changed or removed, so the history need not hold it."""

@@ -73,14 +73,12 @@ def evaluate(
 
 def _open_results(results: object, truth: Annotations) -> Results:
     from mmvis.evaluation.tracked import align  # Training scores too, and needs none of these.
-    from mmvis.tracked.videos import tracks_folder
+    from mmvis.formats.tracks_folder import tracks_folder
 
     if isinstance(results, str | PathLike):
         folder = tracks_folder(Path(results))
         if not folder and Path(results).is_dir():
-            raise MmvisError(
-                f"{results} has no tracks.csv. Give a results file, or run mmvis track."
-            )
+            raise MmvisError(f"{results} holds no tracks. Give a results file, or run mmvis track.")
         return align(folder, truth) if folder else read_results(Path(results), truth)
     if isinstance(results, Iterable) and not isinstance(results, Mapping):
         return results_from(results, truth)

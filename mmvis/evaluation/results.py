@@ -7,44 +7,23 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
 
 from mmvis.base.errors import MmvisError, counted, listing
-from mmvis.base.files import parse_json, read_utf8
+from mmvis.base.files import read_utf8
 from mmvis.formats.names import video_key
+from mmvis.formats.results import Result, parse_results, write_results
 from mmvis.labels.annotations import Annotations, Video, VideoId
-from mmvis.masks.columns import Masks, with_nulls, without_nulls
-from mmvis.masks.rle import NULL
+from mmvis.masks.columns import Masks, with_nulls
 from mmvis.masks.volumes import FaultyMask, Volume
 
 log = logging.getLogger(__name__)
 
 _CHECKED_AT_ONCE = 256  # masks
 _IN_MEMORY = "The results"
-
-
-class Result(NamedTuple):
-    """One predicted track. Its masks stay JSON, like those of the annotations."""
-
-    video_id: VideoId
-    category_id: int
-    score: float
-    masks: Masks
-
-
-class _Record(msgspec.Struct, dict=True):
-    video_id: VideoId
-    category_id: int
-    score: float
-    segmentations: list[msgspec.Raw]
-
-    def __post_init__(self) -> None:
-        """Drop the frames without the object now, before the next record adds its own."""
-        self.length, self.masks = len(self.segmentations), without_nulls(self.segmentations)
-        self.segmentations = []
 
 
 @dataclass(frozen=True)
@@ -89,21 +68,10 @@ class Results:
             self.volume(index, video, frames[start : start + _CHECKED_AT_ONCE])
         return self.records[index].masks
 
-    def to_json(self) -> bytes:
-        """As a results file holds them."""
-        return b"".join(self.json_pieces())
-
-    def json_pieces(self) -> Iterator[bytes]:
-        """The same a record at a time, since a data set's masks may take hundreds of MB."""
+    def write(self, file: BinaryIO) -> None:
+        """Writes the records as a results file."""
         lengths = {video_key(video.id): len(video.file_names) for video in self.annotations.videos}
-        yield b"["
-        for index, record in enumerate(self.records):
-            column = [NULL] * lengths[video_key(record.video_id)]
-            for frame, mask in record.masks.items():
-                column[frame] = mask
-            fields = dict(zip(_Record.__struct_fields__, (*record[:3], column), strict=True))
-            yield b"," * (index > 0) + msgspec.json.encode(fields)
-        yield b"]"
+        write_results(file, ((x, lengths[video_key(x.video_id)]) for x in self.records))
 
     def fault(self, index: int, cause: str) -> MmvisError:
         return MmvisError(
@@ -148,20 +116,19 @@ def results_from(records: Iterable[Mapping[str, object]], annotations: Annotatio
 
 
 def _checked(content: bytes, annotations: Annotations, origin: object) -> Results:
-    records = parse_json(content, list[_Record], origin)
-    tracks = [Result(r.video_id, r.category_id, r.score, r.masks) for r in records]
-    results = Results(tracks, annotations, origin)
+    records = parse_results(content, origin)
+    results = Results([record for record, _ in records], annotations, origin)
     videos = {video_key(video.id): video for video in annotations.videos}
-    for index, record in enumerate(records):
+    for index, (record, length) in enumerate(records):
         video = videos.get(video_key(record.video_id))
         if video is None:
             raise results.fault(index, f"there is no video {record.video_id!r}")
         if not math.isfinite(record.score):
             raise results.fault(index, f"the score is {record.score}")
-        if record.length != len(video.file_names):
+        if length != len(video.file_names):
             raise results.fault(
                 index,
-                f"it has {counted(record.length, 'segmentation')}, but video {video.id} has "
+                f"it has {counted(length, 'segmentation')}, but video {video.id} has "
                 f"{counted(len(video.file_names), 'frame')}",
             )
     if unknown := {record.category_id for record in results.records} - set(annotations.categories):

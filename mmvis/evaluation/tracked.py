@@ -11,12 +11,14 @@ import numpy as np
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.names import as_text, file_names_for, frame_numbers
-from mmvis.evaluation.results import Result, Results
+from mmvis.evaluation.results import Results
+from mmvis.formats.results import Result
+from mmvis.formats.tracks_folder import TracksFolder, open_tracks
 from mmvis.labels.annotations import Annotations, Track, Video
 from mmvis.masks import rle
 from mmvis.masks.columns import Masks
-from mmvis.tracked.recordings import Recording, Recordings
-from mmvis.tracked.videos import BOX, SCORE, TrackedVideo, tracked_videos
+from mmvis.structures.video_info import VideoInfo
+from mmvis.structures.video_tracks import BOX, VideoTracks
 from mmvis.video.footage import VIDEO_SUFFIXES, FrameFolder
 
 log = logging.getLogger(__name__)
@@ -27,21 +29,23 @@ def align(folder: Path, labels: Annotations) -> Results:
 
     Unless all of those have their masks, the results are `boxes`.
     """
-    pairs = _pair(labels, tracked_videos(Recordings(folder), folder), folder)
-    categories = _categories(labels, {x for _, v in pairs for x in v.rows.classes.values()})
-    boxes = any(tracked.masks is None for _, tracked in pairs)
+    tracks = open_tracks(folder)
+    pairs = [(video, tracks[title]) for video, title in _pair(labels, list(tracks), folder)]
+    categories = _categories(labels, {x.class_of(k) for _, x in pairs for k in x.rows_by_track})
+    boxes = any(len(tracked) and not tracked.read_masks for _, tracked in pairs)
     videos, records, ids, frames = [], [], [], {}
     for video, tracked in pairs:
-        recording = tracked.recording
-        if recording.size not in (None, (video.width, video.height)):
+        info = tracked.info
+        if info.size not in (None, (video.width, video.height)):
             raise MmvisError(
                 "{} was tracked at {}x{}, and is labelled at {}x{}. Track the footage that was "
-                "labelled.".format(tracked.title, *recording.size or (), video.width, video.height)
+                "labelled.".format(info.title, *info.size or (), video.width, video.height)
             )
+        seen = None if tracked.frames is None else set(tracked.frames.tolist())
         shared = sorted(
             (number, position)
-            for position, number in enumerate(_frame_numbers(video, recording))
-            if number is not None and (recording.frames is None or number in recording.frames)
+            for position, number in enumerate(_frame_numbers(video, tracks, info))
+            if number is not None and (seen is None or number in seen)
         )
         if not shared:
             continue
@@ -49,7 +53,7 @@ def align(folder: Path, labels: Annotations) -> Results:
         videos.append(_excerpt(video, positions))
         frames[video.id] = numbers
         for track, score, masks in _tracks(tracked, video, np.array(numbers), boxes):
-            if (name := tracked.rows.classes[track]) in categories:
+            if (name := tracked.class_of(track)) in categories:
                 records.append(Result(video.id, categories[name], score, masks))
                 ids.append(track)
     _report_left_out([video for video, _ in pairs], videos, folder)
@@ -76,21 +80,16 @@ def as_boxes(labels: Annotations) -> Annotations:
     return replace(labels, videos=videos)
 
 
-def _pair(
-    labels: Annotations, found: Iterable[TrackedVideo], folder: Path
-) -> list[tuple[Video, TrackedVideo]]:
-    """By the name of a labelled video's folder: a video's title, or the name of its footage."""
-    wanted, titles = {video.name for video in labels.videos}, []
-    named, first = defaultdict[str, list[TrackedVideo]](list), []
-    for tracked in found:
-        titles.append(tracked.title)
-        first = [tracked] if len(titles) == 1 else []
-        names = [tracked.title, Path(tracked.title).name, Path(tracked.title).stem]
+def _pair(labels: Annotations, titles: list[str], folder: Path) -> list[tuple[Video, str]]:
+    """Pairs each labelled video with a title, by the name of the folder that its frames are in."""
+    wanted, named = {video.name for video in labels.videos}, defaultdict[str, list[str]](list)
+    for title in titles:
+        names = [title, Path(title).name, Path(title).stem]
         for name in wanted & {*names, *(file_names_for([x])[0] for x in names)}:
-            named[name].append(tracked)
-    if not named and first and len(labels.videos) == 1:
+            named[name].append(title)
+    if not named and len(titles) == len(labels.videos) == 1:
         log.warning("The labels of %s are taken to be those of %s.", *wanted, *titles)
-        return [(labels.videos[0], first[0])]
+        return [(labels.videos[0], titles[0])]
     if not named:
         raise MmvisError(
             f"{labels.path} has the videos {listing(sorted(wanted))}, and {folder} has "
@@ -98,14 +97,14 @@ def _pair(
         )
     pairs = []
     for video in (video for video in labels.videos if video.name in named):
-        choices = [x for x in named[video.name] if x.title == video.name] or named[video.name]
+        choices = [x for x in named[video.name] if x == video.name] or named[video.name]
         if choices[1:]:
             raise MmvisError(
-                f"The labels of {video.name} could be those of {listing(x.title for x in choices)}."
+                f"The labels of {video.name} could be those of {listing(choices)}."
                 " Track the labelled one into a folder of its own."
             )
         pairs.append((video, choices[0]))
-    if len({tracked.title for _, tracked in pairs}) < len(pairs):
+    if len({title for _, title in pairs}) < len(pairs):
         raise MmvisError(f"{labels.path} has several videos of one name. Score them one by one.")
     if absent := sorted(wanted - named.keys()):
         log.warning("These videos are not in %s, and are left out: %s", folder, listing(absent))
@@ -125,23 +124,23 @@ def _categories(labels: Annotations, classes: set[str]) -> dict[str, int]:
     return known
 
 
-def _frame_numbers(video: Video, recording: Recording) -> list[int | None]:
-    """In the tracked footage, of each labelled frame."""
-    stems = [PurePosixPath(name).stem for name in video.file_names]
-    source, footage = recording.source, None if recording.is_overlay else recording.footage()
+def _frame_numbers(video: Video, tracks: TracksFolder, info: VideoInfo) -> list[int | None]:
+    """Returns each labelled frame's number in the tracked footage."""
+    stems, source = [PurePosixPath(name).stem for name in video.file_names], info.path
+    is_video = not source or info.joined or source.suffix.lower() in VIDEO_SUFFIXES
+    # The names of a folder's files number its frames. Footage that has changed is refused.
+    footage = tracks.footage(info.title) if source and (source.exists() or not is_video) else None
     if isinstance(footage, FrameFolder):
         names = file_names_for(as_text(file.stem) for file in footage.files)
-        numbers = {name: number for number, name in enumerate(names)}
+        numbers = dict(zip(names, footage.numbers, strict=True))
         return [numbers.get(stem) for stem in file_names_for(stems)]
-    if source and not footage and source.suffix.lower() not in VIDEO_SUFFIXES:
-        raise MmvisError(f"{source} is gone, and its files' names number the frames. Put it back.")
     if (found := frame_numbers(stems)) is None:
         raise MmvisError(
             f"The name {video.file_names[0]} does not tell which frame of the video it is. Run "
             "mmvis convert on the labels with that video, or track the labelled frames' folder."
         )
     is_converted = all(stem == f"{n:06d}" for stem, n in zip(stems, found, strict=True))
-    if not is_converted or found[:2] == [1, 2] or not source or recording.is_overlay:
+    if not is_converted or found[:2] == [1, 2] or not source:
         log.warning("%s is taken to be frame %d, counted from 0.", video.file_names[0], found[0])
     return list(found)
 
@@ -159,19 +158,20 @@ def _excerpt(video: Video, positions: list[int]) -> Video:
 
 
 def _tracks(
-    tracked: TrackedVideo, video: Video, numbers: np.ndarray, boxes: bool
+    tracked: VideoTracks, video: Video, numbers: np.ndarray, boxes: bool
 ) -> Iterable[tuple[int, float, Masks]]:
-    """Each track that is in any of these frames, with its mean score over the whole video."""
-    saved = tracked.masks or {}
-    labelled = np.isin(tracked.rows.frames, numbers)
-    for track, span in tracked.spans():
-        rows = span.start + np.flatnonzero(labelled[span])
-        frames, masks = tracked.rows.frames[rows].tolist(), {}
-        for place, frame, row in zip(numbers.searchsorted(frames), frames, rows, strict=True):
-            box = tracked.rows.values[row, BOX]
-            masks[int(place)] = _rectangle(box, video) if boxes else saved[track][frame]
-        if masks:
-            yield track, float(np.nan_to_num(tracked.rows.values[span, SCORE]).mean()), masks
+    """Yields each track that is in any of these frames, with its score over the whole video."""
+    labelled = tracked.select(np.flatnonzero(np.isin(tracked.columns["frame"], numbers)))
+    if boxes:
+        masks = [_rectangle(x, video) for x in zip(*map(labelled.columns.get, BOX), strict=True)]
+    else:
+        masks = [
+            msgspec.Raw(msgspec.json.encode(x)) for x in labelled.rles(np.arange(len(labelled)))
+        ]
+    places = numbers.searchsorted(labelled.columns["frame"]).tolist()
+    for track, rows in labelled.rows_by_track.items():
+        score = tracked.labels_and_scores[track][1]
+        yield track, score, {places[row]: masks[row] for row in rows.tolist()}
 
 
 def _rectangle(box: Iterable[float], video: Video) -> msgspec.Raw:

@@ -16,6 +16,7 @@ from mmvis.base.files import link_or_copy
 from mmvis.base.names import as_text
 from mmvis.formats.prompts import Box, Prompt, Segmenter
 from mmvis.masks import rle
+from mmvis.video.footage import Footage
 from mmvis.video.frames import Size
 
 # A frame as its labels name it: by a file's path, by a file's name less the suffix, or by number.
@@ -144,6 +145,7 @@ class Clip:
     files: dict[FrameKey, Path] = field(default_factory=dict)  # if it names the frames' files
     by_path: bool = False  # Its frames' keys are paths under an image root.
     footage: Path | None = None  # the video file or the folder of frames, if it gives their path
+    known_footage: Footage | None = None  # the footage itself, if it has been identified
     aliases: list[str] = field(default_factory=list)  # other names that the footage may have
     first_frame: int | None = None  # the number of a video's first frame, if that is fixed
     same_numbers: bool = False  # A frame's number is the one in its file's name.

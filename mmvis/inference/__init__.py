@@ -1,1 +1,1 @@
-"""From frames to tracks: the predictor, the jobs that use it, and their files."""
+"""Turns frames into detections and tracks: the predictor, and the streams that use it."""

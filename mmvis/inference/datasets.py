@@ -24,9 +24,9 @@ from mmvis.distributed.world import World
 from mmvis.inference.predictor import FrameBatch, Predictor
 from mmvis.labels.annotations import Annotations, Video
 from mmvis.labels.dataset import Dataset
-from mmvis.tracking.detections import FrameDetections
-from mmvis.tracking.results import TrackedVideo
-from mmvis.tracking.tracks import link_videos
+from mmvis.structures.detections import FrameDetections
+from mmvis.tracking.linking import link_videos
+from mmvis.tracking.results import LinkedVideo
 from mmvis.video.frames import BadFrames, Frame, Scales, Size
 
 log = logging.getLogger(__name__)
@@ -57,11 +57,11 @@ def track_dataset(
     world: World,
     stop: StopRequest | None = None,
     processes: SideProcesses = NO_PROCESSES,
-) -> list[TrackedVideo] | None:
+) -> list[LinkedVideo] | None:
     """All videos in the file's order. None if any rank was asked to `stop`."""
     link = partial(link_videos, tracker, processes=processes)
     found = detect_dataset(link, predictor, dataset, world, stop)
-    return None if found is None else list(map(TrackedVideo, dataset.annotations.videos, found))
+    return None if found is None else list(map(LinkedVideo, dataset.annotations.videos, found))
 
 
 def detect_dataset(

@@ -1,91 +1,172 @@
-"""Finds the objects in each frame of a video file or a folder of frames."""
+"""Detects and links the objects of a video file or a folder of frames, from any saved point."""
 
+import logging
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import takewhile
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from mmvis.base.errors import MmvisError, VideoFault
 from mmvis.base.prefetch import loader_threads, prefetch, read_ahead
 from mmvis.data.loading import Unconverted
 from mmvis.distributed.ranks import usable_cores
-from mmvis.inference.predictor import FrameBatch, Predictor
-from mmvis.tracking.detections import FrameDetections
-from mmvis.video.excerpt import Excerpt
-from mmvis.video.footage import Footage, LazyFrame
-from mmvis.video.frames import BadFrames, Frame, FrameError, blank, frames_that_fit
+from mmvis.inference.predictor import FrameBatch, Memory, Predictor
+from mmvis.structures.detections import FrameDetections
+from mmvis.tracking.linking import Linker
+from mmvis.video.excerpt import WHOLE, Excerpt
+from mmvis.video.footage import Footage, LazyFrame, frames_after
+from mmvis.video.frames import BadFrames, Bookmark, Frame, FrameError, blank, frames_that_fit
 
+log = logging.getLogger(__name__)
+
+SAVE_SECONDS, _SAVE_ROWS = 15, 2**17  # A resume point is due after either.
 _MOST_THREADS = 4  # Each holds a batch of frames at their full size.
 
-_Loaded = tuple[int, float | None, Frame]
+
+class ResumePoint(msgspec.Struct):
+    """Holds all that tracking carries from one frame to the next, so that another run can go on."""
+
+    last: Bookmark | None = None  # the last frame that was linked; None before the first
+    tracker: bytes = b""  # from `Linker.save`
+    queries: bytes = b""  # from `Predictor.save_memory`
+    room: int = 0  # as in `Memory`
+    bad_frames: list[int] = []  # the numbers of those that were skipped
+    full_frames: int = 0  # how many reached the limit of objects
+
+
+class TrackedBatch(NamedTuple):
+    """Holds some frames that follow each other, with their linked objects."""
+
+    places: list[Bookmark]  # each frame's number and time
+    images: list[Frame]
+    detections: list[FrameDetections]
+    resume_point: ResumePoint | None  # after these frames, if one is due or they are the last
 
 
 @contextmanager
 def reading() -> Iterator[None]:
-    """Whatever goes wrong in this block is the video's fault."""
+    """Reports whatever goes wrong in the block as the fault of one video."""
     try:
         yield
     except (MmvisError, OSError) as error:
         raise VideoFault(error) from None
 
 
-def detect_footage(
+def track_footage(
     predictor: Predictor,
+    linker: Linker,
     footage: Footage,
-    bad_frames: BadFrames,
-    excerpt: Excerpt,
-    stopping: Callable[[], bool],
-    with_pixels: bool,
-) -> Generator[tuple[int, float | None, Frame, FrameDetections], None, None]:
-    """Each frame's number, time, pixels and objects. The video ends early once it is `stopping`.
+    start: ResumePoint,
+    excerpt: Excerpt = WHOLE,
+    stopping: Callable[[], bool] = lambda: False,
+    with_pixels: bool = True,
+) -> Generator[TrackedBatch, None, None]:
+    """Tracks the frames after `start`, until the video ends or the caller is `stopping`.
 
-    One thread decodes, a few more make batches, and the network runs ahead of the caller. Unless
-    the frames are wanted `with_pixels` they come black, and with a GPU the host converts none.
+    One thread decodes, a few make batches, the caller's runs the network, and one more links.
+    The last batch has no frames, and always has a resume point. Unless the frames are wanted
+    `with_pixels` they come black, and with a GPU the host converts none.
     """
-    waiting = deque[_Loaded]()  # for the network
-    black, view = blank(footage.size), predictor.view(footage.size)
-    compute = predictor.compute
-
-    def decode() -> Generator[LazyFrame, None, None]:
-        with reading(), closing(footage.frames()) as shots:
-            yield from excerpt.of(takewhile(lambda _: not stopping(), shots))
-
-    def pixels(shot: LazyFrame) -> tuple[Frame, Frame | Unconverted]:
-        """For the caller, and for the network."""
-        if compute.on_gpu and not compute.exact and (planes := shot.planes()):
-            return shot.load() if with_pixels else black, Unconverted(planes, shot.load, view)
-        image = shot.load()
-        return image if with_pixels else black, image
-
-    def load(shots: list[LazyFrame]) -> tuple[list[_Loaded], FrameBatch]:
-        loaded = list[_Loaded]()
-
-        def images() -> Iterator[Frame | Unconverted]:
-            """One by one, so that each is resized while it is in the processor's cache."""
-            with reading():
-                for shot in shots:
-                    try:
-                        shown, image = pixels(shot)
-                    except FrameError as error:
-                        bad_frames.skip(footage.path / f"frame {shot.number}", error)
-                    else:
-                        loaded.append((shot.number, shot.time, shown))
-                        yield image
-
-        return loaded, predictor.prepare(images(), footage.size)
+    skipped, point = list(start.bad_frames), replace(start)
+    loaded = deque[tuple[list[Bookmark], list[Frame]]]()  # of the batches in the network
 
     def batches() -> Iterator[FrameBatch]:
-        for loaded, batch in ready:
-            if loaded:
-                waiting.extend(loaded)
+        for places, images, batch in ready:
+            if places:
+                loaded.append((places, images))
                 yield batch
+
+    def detected() -> Iterator[TrackedBatch]:
+        memory, rows, due = predictor.load_memory(start.queries, start.room), 0, _next_save()
+        for detections, memory in predictor.detect_batches(batches(), memory):  # noqa: B020
+            places, images = loaded.popleft()
+            point.last = places[-1]
+            point.full_frames += sum(frame.full for frame in detections)
+            rows += sum(len(frame.scores) for frame in detections)
+            if is_due := rows >= _SAVE_ROWS or time.perf_counter() >= due:
+                rows, due = 0, _next_save()
+            yield TrackedBatch(places, images, detections, resume_point(memory) if is_due else None)
+        yield TrackedBatch([], [], [], resume_point(memory))
+
+    def resume_point(memory: Memory) -> ResumePoint:
+        bad = sorted(number for number in skipped if point.last and number < point.last.number)
+        queries = predictor.save_memory(memory)
+        return replace(point, queries=queries, room=memory.room, bad_frames=bad)
+
+    def link(batch: TrackedBatch) -> TrackedBatch:
+        detections = linker.link(batch.detections)
+        if batch.resume_point:
+            batch.resume_point.tracker = linker.save()
+        return batch._replace(detections=detections)
+
+    frames = _decode(footage, start.last, excerpt, stopping)
+    with ExitStack() as stack:
+        ready = stack.enter_context(
+            closing(_load(predictor, footage, frames, skipped, with_pixels))
+        )
+        room = 1 if linker.processes else 0  # Only a process links while the network runs.
+        yield from stack.enter_context(closing(prefetch(link, detected(), 1, room)))
+
+
+def _next_save() -> float:
+    return time.perf_counter() + SAVE_SECONDS
+
+
+def _decode(
+    footage: Footage, last: Bookmark | None, excerpt: Excerpt, stopping: Callable[[], bool]
+) -> Generator[LazyFrame, None, None]:
+    with reading(), closing(frames_after(footage, last)) as frames:
+        yield from excerpt.of(takewhile(lambda _: not stopping(), frames), last and last.number)
+
+
+def _load(
+    predictor: Predictor,
+    footage: Footage,
+    frames: Generator[LazyFrame, None, None],
+    skipped: list[int],
+    with_pixels: bool,
+) -> Generator[tuple[list[Bookmark], list[Frame], FrameBatch], None, None]:
+    """Makes batches for the network in other threads, and adds unusable frames to `skipped`."""
+    black, view, compute = blank(footage.size), predictor.view(footage.size), predictor.compute
+    bad_frames = BadFrames(predictor.data.max_bad_frames)
+    bad_frames.paths.update(footage.path / f"frame {number}" for number in skipped)
+
+    def pixels(frame: LazyFrame) -> tuple[Frame, Frame | Unconverted]:
+        """Returns a frame's pixels for the caller, and for the network."""
+        if compute.on_gpu and not compute.exact and (planes := frame.planes()):
+            return frame.load() if with_pixels else black, Unconverted(planes, frame.load, view)
+        image = frame.load()
+        return image if with_pixels else black, image
+
+    def load(some: list[LazyFrame]) -> tuple[list[Bookmark], list[Frame], FrameBatch]:
+        places, images = list[Bookmark](), list[Frame]()
+
+        def inputs() -> Iterator[Frame | Unconverted]:
+            """Yields them one by one, so that each is resized while it is in the CPU's cache."""
+            with reading():
+                for frame in some:
+                    try:
+                        image, for_network = pixels(frame)
+                    except FrameError as error:
+                        bad_frames.skip(footage.path / f"frame {frame.number}", error)
+                        skipped.append(frame.number)
+                    else:
+                        places.append(frame.bookmark)
+                        images.append(image)
+                        yield for_network
+
+        return places, images, predictor.prepare(inputs(), footage.size)
 
     threads = min(loader_threads(1, len(usable_cores()), compute.on_gpu), _MOST_THREADS)
     room = frames_that_fit(footage.size)  # Large frames go in short batches, and few of those.
-    with ExitStack() as stack:
-        shots = stack.enter_context(closing(decode()))
-        decoded = read_ahead(shots, min(predictor.batch_size, room), room - 1)
-        stack.enter_context(closing(decoded))
-        ready = stack.enter_context(closing(prefetch(load, decoded, threads, room)))
-        for found in predictor.detect(batches()):
-            yield *waiting.popleft(), found
+    with (
+        closing(frames),
+        closing(read_ahead(frames, min(predictor.batch_size, room), room - 1)) as decoded,
+        closing(prefetch(load, decoded, threads, room)) as batches,
+    ):
+        yield from batches

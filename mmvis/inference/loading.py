@@ -1,4 +1,4 @@
-"""From a file of weights to a model that tracks."""
+"""Loads a file of weights as a model that tracks."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -7,23 +7,25 @@ from pathlib import Path
 
 import torch
 
-from mmvis.base.errors import MmvisError, counted
+from mmvis.base.errors import MmvisError
 from mmvis.base.paths import is_onnx
 from mmvis.checkpoint.published import DEFAULT_MODEL
 from mmvis.checkpoint.restore import restore_model
 from mmvis.checkpoint.sources import fetch
-from mmvis.checkpoint.stored_config import refuse_code, refuse_stored_code
-from mmvis.checkpoint.weights import read_weights
-from mmvis.config import Config
+from mmvis.checkpoint.stored_config import config_for, refuse_code, refuse_stored_code
+from mmvis.checkpoint.weights import Weights, read_weights
+from mmvis.config import Config, stated_keys
+from mmvis.config.footage import footage_keys, footage_options
+from mmvis.config.sections import leaves
 from mmvis.inference.chosen_classes import keep_classes
-from mmvis.inference.footage_config import footage_config
 from mmvis.inference.onnx.network import OnnxNetwork
 from mmvis.inference.predictor import Predictor
 from mmvis.inference.streams import Model
+from mmvis.labels.sizes import bounds_of
 from mmvis.model.network import Network
 from mmvis.ops.device import Compute, use_gpu
 from mmvis.ops.health import check_machine
-from mmvis.tracking.tracks import new_tracker
+from mmvis.tracking.linking import new_tracker
 
 log = logging.getLogger(__name__)
 
@@ -32,37 +34,55 @@ def load_model(
     checkpoint: str | Path = DEFAULT_MODEL,
     *,
     classes: Sequence[str] | None = None,
+    size: int | tuple[int, int] | None = None,
+    min_score: float | None = None,
+    max_objects: int | None = None,
     device: str | torch.device | None = None,
     config: str | Path | None = None,
     options: Mapping[str, object] | None = None,
     trust_code: bool = False,
 ) -> Model:
-    """A model for tracking.
+    """Loads a model for tracking, with the defaults of `mmvis track`.
 
     Args:
         checkpoint: a file (ONNX too), a name from `mmvis models`, a URL or hf://OWNER/REPOSITORY.
         classes: find only these.
+        size: scale frames to this long side, or to fit this width and height.
+        min_score: the least score of a detection, from 0 to 1.
+        max_objects: the most objects in a frame. By default, there is room for all that it holds.
         device: "cpu", "cuda" or "cuda:N". By default, the GPU if there is one.
         config: in place of the checkpoint's own or, for another project's, the default config.
-        options: settings by dotted key, as in `{"test_cfg.detection.max_per_img": 30}`.
+        options: settings by dotted key, as in `{"test_cfg.tracker.max_age": 30}`.
         trust_code: import the classes, from outside mmvis, that the checkpoint's config names.
+
+    Returns:
+        A `Model`, whose `track` takes a video.
     """
     classes = [classes] if isinstance(classes, str) else classes
-    return ModelChoice(str(checkpoint), classes, config, options or {}, trust_code).load(device)
+    bounds = None if size is None else bounds_of(size)
+    chosen = {**(options or {}), **footage_keys(bounds, min_score, max_objects)}
+    return ModelChoice(str(checkpoint), classes, config, chosen, trust_code).load(device)
 
 
 @dataclass(frozen=True)
 class ModelChoice:
-    """The arguments of `load_model`, and the room that `mmvis track --count` needs."""
+    """Holds the arguments of `load_model`, and loads the model that they describe."""
 
     source: str
     classes: Sequence[str] | None = None
     config: str | Path | None = None
     options: Mapping[str, object] = field(default_factory=dict)
     trust_code: bool = False
-    room: int = 0  # A checkpoint's limit of objects is raised to this, unless `options` set it.
+
+    @property
+    def limits_objects(self) -> bool:
+        """Tells whether the limit of objects in a frame is the user's own, or an ONNX file's."""
+        keys = {key for key, _ in leaves(dict(self.options))}
+        keys |= stated_keys(self.config) if self.config else set()
+        return is_onnx(Path(self.source)) or any(key.endswith(".max_per_img") for key in keys)
 
     def load(self, device: str | torch.device | None) -> Model:
+        """Loads the model onto a device. By default, that is the GPU if there is one."""
         exported = is_onnx(Path(self.source))
         if exported and str(device or "cpu") != "cpu":
             raise MmvisError(f"ONNX files run on the CPU. For {device}, give the checkpoint.")
@@ -73,17 +93,26 @@ class ModelChoice:
         with Compute.choose("auto", on_cpu=on_cpu).warming_up():
             network, config = self._exported() if exported else self.network()
             compute = Compute.choose(config.precision, config.cudnn_benchmark, on_cpu)
-            log.info("Tracking on %s%s", compute, ", with onnxruntime" * exported)
-            return Model(Predictor(network, config.data.test, config.data, compute), config)
+            log.info("Tracking on %s%s", compute, ", with onnxruntime" if exported else "")
+            grows = not self.limits_objects
+            return Model(Predictor(network, config.data.test, config.data, compute, grows), config)
+
+    def settings(self, weights: Weights) -> Config:
+        """Returns the config for footage. Options win over `config`, and that over the defaults."""
+        stated = stated_keys(self.config) if self.config else set()
+        config = config_for(weights, self.config, self.options)
+        defaults = footage_options(config, stated, weights.has_match_head)
+        return config_for(weights, self.config, defaults | dict(self.options))
 
     def network(self) -> tuple[Network, Config]:
-        """That of a checkpoint, with the settings that suit footage."""
+        """Builds a checkpoint's network, with the settings that suit footage."""
         weights = read_weights(fetch(self.source))
-        config = footage_config(weights, self.config, self.options, self.room)
+        config = self.settings(weights)
         if not self.config and not self.trust_code:
             refuse_stored_code(weights, config.model, config.test_cfg)
         new_tracker(config.test_cfg.tracker)  # so that a wrong option is refused now
         network = restore_model(config, weights, expected=[])
+        network.make_room(config.test_cfg.detection.max_per_img)
         if self.classes is not None:
             keep_classes(network, self.classes)
         return network, config
@@ -97,10 +126,4 @@ class ModelChoice:
         if not self.trust_code:  # The network's own parts need no code any more.
             refuse_code(path, network.stored, tracker)
         new_tracker(tracker)
-        if self.room > (limit := network.selection.max_per_img):
-            log.warning(
-                "%s finds at most %s in a frame. To leave room for --count, export it "
-                "again with --max-objects %d.",
-                *(self.source, counted(limit, "object"), self.room),
-            )
         return network, network.config

@@ -1,9 +1,9 @@
 """Runs the network on batches of frames, which may come from several videos."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, compress, pairwise
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from mmvis.base import limits
 from mmvis.config.schema import DataConfig, SplitConfig
 from mmvis.data.batch import round_up
 from mmvis.data.canvas import stack_frames
@@ -20,11 +21,15 @@ from mmvis.data.views import View, fit, whole
 from mmvis.model.layers import fused
 from mmvis.model.network import Detections, Network, Past
 from mmvis.ops.device import Compute
-from mmvis.ops.graphs import Graphed
+from mmvis.ops.graphs import NOT_RECORDING, Graphed
 from mmvis.ops.paste import Paster
 from mmvis.ops.transfer import HostCopy
-from mmvis.tracking.detections import ARRAYS, FrameDetections
+from mmvis.structures.detections import ARRAYS, FrameDetections
 from mmvis.video.frames import Frame, Size
+
+log = logging.getLogger(__name__)
+
+_LEAST_CROWD_SCORE = 0.3
 
 
 class FrameBatch(NamedTuple):
@@ -36,11 +41,18 @@ class FrameBatch(NamedTuple):
     starts: Tensor  # as in Past
 
 
-@dataclass
-class Memory:
-    """What a network hands from one frame to the next. Each stream of frames has its own."""
+class Memory(NamedTuple):
+    """Holds what the predictor hands from one batch of a video to the next."""
 
-    latest: Tensor | None = None
+    queries: Tensor | None = None  # as the network left them after the last frame
+    room: int = 0  # for objects in a frame, once the frames have needed more than the config's
+
+
+class _Running(NamedTuple):
+    batch: FrameBatch
+    before: Memory
+    after: Memory
+    finish: Callable[[], list[FrameDetections]]  # waits for the device
 
 
 @lru_cache(maxsize=256)
@@ -49,16 +61,25 @@ def _constant(values: tuple[object, ...], dtype: torch.dtype, pin: bool) -> Tens
 
 
 class Predictor:
-    """It runs a copy of the model, with the weights as they were when it was made."""
+    """Runs a copy of the model, with the weights as they were when the predictor was made.
+
+    If it `grows`, a frame that fills the room for objects is run again with twice the room.
+    """
 
     def __init__(
-        self, model: Network, split: SplitConfig, data: DataConfig, compute: Compute
+        self,
+        model: Network,
+        split: SplitConfig,
+        data: DataConfig,
+        compute: Compute,
+        grows: bool = False,
     ) -> None:
         self.model = fused(model, compute)
-        self.split, self.data, self.compute = split, data, compute
+        self.split, self.data, self.compute, self.grows = split, data, compute, grows
         # A CPU gains nothing from batches, and its rounding would depend on them.
         self.batch_size = data.frames_per_gpu if compute.on_gpu else 1
-        self.network = Graphed(self._forward, compute.device, foreign=model.foreign_modules())
+        self.least_room: int = model.selection.max_per_img
+        self.networks = dict[int, Graphed]()  # by the room for objects
         self.paster = Paster(model.mask_threshold)
         self.lock = threading.Lock()
 
@@ -88,21 +109,59 @@ class Predictor:
         begins = _constant(tuple(row in starts for row in range(rows)), torch.bool, pin)
         return FrameBatch(frame_size, len(resized), (canvas, sizes, scales), begins)
 
-    def detect(
-        self, batches: Iterable[FrameBatch], memory: Memory | None = None
-    ) -> Iterator[FrameDetections]:
-        """Each frame's objects. The GPU runs the next batch while the caller handles these.
+    def detect(self, batches: Iterable[FrameBatch]) -> Iterator[FrameDetections]:
+        """Yields the objects of each frame, for batches that begin with a video's first frame."""
+        for frames, _ in self.detect_batches(batches, Memory()):
+            yield from frames
 
-        The frames come in their order. They begin a video, unless `memory` has earlier ones.
+    def detect_batches(
+        self, batches: Iterable[FrameBatch], memory: Memory
+    ) -> Iterator[tuple[list[FrameDetections], Memory]]:
+        """Yields each batch's objects, with the memory from which the next batch goes on.
+
+        The GPU runs the next batch while the caller handles these.
         """
-        running, memory = deque[Callable[[], list[FrameDetections]]](), memory or Memory()
+        running = deque[_Running]()
+
+        def finish_oldest() -> tuple[list[FrameDetections], Memory]:
+            while self._needs_room(frames := running[0].finish(), before := running[0].before):
+                before = before._replace(room=min(2 * self._room(before), limits.OBJECTS))
+                log.info("Making room for %d objects in a frame", before.room)
+                for position, (batch, *_) in enumerate(list(running)):
+                    running[position] = self._start(batch, before)
+                    before = running[position].after
+            return frames, running.popleft().after
+
         for batch in batches:
-            with self.lock:  # The network's outputs last only until any video's next batch.
-                running.append(self._start(batch, memory))
+            running.append(self._start(batch, running[-1].after if running else memory))
             if len(running) > 1:
-                yield from running.popleft()()
-        for finish in running:
-            yield from finish()
+                yield finish_oldest()
+        if running:
+            yield finish_oldest()
+
+    def save_memory(self, memory: Memory) -> bytes:
+        """Returns the queries as bytes, for `load_memory`."""
+        if memory.queries is None:
+            return b""
+        with NOT_RECORDING:
+            return memory.queries.float().cpu().numpy().tobytes()
+
+    def load_memory(self, queries: bytes, room: int) -> Memory:
+        """Rebuilds the memory that an earlier run has saved."""
+        if not (queries and (shape := self.model.memory_shape)):
+            return Memory(None, room)
+        return Memory(torch.frombuffer(bytearray(queries), dtype=torch.float32).view(shape), room)
+
+    def _room(self, memory: Memory) -> int:
+        return memory.room or self.least_room
+
+    def _needs_room(self, frames: Sequence[FrameDetections], memory: Memory) -> bool:
+        """Tells whether a frame is full. Faint guesses would fill any room, so they get no more."""
+        return (
+            self.grows
+            and self._room(memory) < min(self.model.most_objects or limits.OBJECTS, limits.OBJECTS)
+            and any(x.full and x.scores.min(initial=1) >= _LEAST_CROWD_SCORE for x in frames)
+        )
 
     def _fit(self, frame_size: Size) -> tuple[Size, float, Size]:
         """The size that the network is given, the factor that leads to it, and the canvas."""
@@ -130,22 +189,32 @@ class Predictor:
         found = found._replace(**{name: getattr(found, name).float() for name in numbers})
         return found._replace(mask_windows=found.windows())
 
-    def _run(self, batch: FrameBatch, memory: Memory) -> Any:
-        """The Detections of the rows that hold a frame."""
-        past = []
+    def _run(self, batch: FrameBatch, memory: Memory) -> tuple[Any, Memory]:
+        """Returns the Detections of the rows that hold a frame, and the memory after them."""
+        past, room = [], self._room(memory)
         if shape := self.model.memory_shape:
-            past = [torch.zeros(shape) if memory.latest is None else memory.latest, batch.starts]
-        outputs = self.network(*batch.inputs, *past)
+            past = [torch.zeros(shape) if memory.queries is None else memory.queries, batch.starts]
+        if room not in self.networks:
+            foreign = self.model.foreign_modules()
+            self.networks[room] = Graphed(self._forward, self.compute.device, foreign=foreign)
+        if room != self.model.selection.max_per_img:
+            self.model.make_room(room)
+        outputs = self.networks[room](*batch.inputs, *past)
         if batch.filled < len(batch.starts):
             outputs = [x if x is None else x[: batch.filled] for x in outputs]
         found = Detections._make(outputs)
-        memory.latest = None if found.memory is None else found.memory[-1].clone()
-        return found
+        queries = None if found.memory is None else found.memory[-1].clone()
+        return found, memory._replace(queries=queries)
 
-    def _start(self, batch: FrameBatch, memory: Memory) -> Callable[[], list[FrameDetections]]:
-        """Queue all of a batch's work on the device, and return a function that waits for it."""
-        found = self._run(batch, memory)
-        columns = {name: x for name in ARRAYS if (x := getattr(found, name)) is not None}
+    def _start(self, batch: FrameBatch, memory: Memory) -> _Running:
+        """Queues all of a batch's work on the device."""
+        with self.lock:  # The network's outputs last only until any video's next batch.
+            found, after = self._run(batch, memory)
+            return _Running(batch, memory, after, self._fetch(found, batch))
+
+    def _fetch(self, found: Any, batch: FrameBatch) -> Callable[[], list[FrameDetections]]:
+        """Queues the masks' pasting and the copies to the host, and returns what waits for them."""
+        columns = {name: x for name in ARRAYS if (x := getattr(found, name, None)) is not None}
         numbers = HostCopy(found.kept, *columns.values())
         placed = (x.flatten(0, 1) for x in (found.masks, found.mask_boxes, found.mask_windows))
         soft, boxes, windows = placed

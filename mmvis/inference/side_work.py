@@ -5,7 +5,7 @@ import torch
 from mmvis.base.processes import SideProcesses
 
 _CORES_EACH = 2
-_MODULES = ("mmvis.tracking.tracks", "mmvis.inference.outputs.overlay", "scipy.optimize")
+_MODULES = ("mmvis.tracking.linking", "mmvis.pipelines.overlay", "scipy.optimize")
 
 
 def side_processes(device: torch.device, cores: int, writers: int = 0) -> SideProcesses:

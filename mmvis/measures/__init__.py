@@ -1,7 +1,7 @@
 """From tracks to distances, speeds, zones and lines. Nothing here needs torch."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
@@ -10,18 +10,20 @@ from typing import Any
 import msgspec
 
 from mmvis import __version__
-from mmvis.base.errors import MmvisError, listing, suggestion
+from mmvis.base.errors import MmvisError, suggestion
 from mmvis.base.files import write_json
 from mmvis.base.logs import progress_bar
 from mmvis.base.names import file_names_for
 from mmvis.base.outputs import Claim, claim
 from mmvis.base.tables import to_csv
-from mmvis.measures.paths import CENTROID, Method
+from mmvis.formats.table import table_from
+from mmvis.formats.tracks_folder import TracksFolder, open_table
+from mmvis.measures.paths import Method
 from mmvis.measures.places import PLACES, VERSION, PlacesFile, Scale, read_places
 from mmvis.measures.plots import plot_video
 from mmvis.measures.survey import Measures, Survey
-from mmvis.tracked.recordings import Recordings
-from mmvis.tracked.table import Rows, find_table, read_table, table_from
+from mmvis.structures.video_tracks import VideoTracks
+from mmvis.video.footage import Footage
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +32,7 @@ _ZONES, _LINES, _PLOTS, _METHOD = "per_zone.csv", "per_line.csv", "plots", "meth
 
 
 def measure(
-    tracks: str | Path | Mapping[str, Iterable[Any]],
+    tracks: str | Path | VideoTracks | Mapping[str, Any],
     *,
     zones: str | Path | Mapping[str, Any] | None = None,
     scale: str | None = None,
@@ -45,7 +47,7 @@ def measure(
     """Distances, speeds, times in zones and crossings of lines, as `mmvis measure` gives them.
 
     Args:
-        tracks: a folder from `mmvis track`, its tracks.csv, or that table's columns.
+        tracks: a folder from `mmvis track`, its tracks.csv, what `load_tracks` gives, or a table.
         zones: a file of zones, lines and scale, or its content. Default: the folder's zones.json.
         scale: as in "412px=30cm". It replaces the file's.
         fps: the rate at which the frames were recorded. It replaces the table's times.
@@ -56,57 +58,62 @@ def measure(
         out: a folder for the tables and, with `plots`, the plots. By default nothing is written.
     """
     method = Method(smooth, max_gap, min_frames, fps, stride)
-    videos, folder = _open(tracks)
-    if zones is None and folder and (folder / PLACES).is_file():
-        log.info("Zones, lines and scale are from %s", zones := folder / PLACES)
-    places, recordings = _places(zones, scale), Recordings(folder)
-    if recordings.listed:
-        _require_videos(places, recordings.listed)
-    if unfinished := [name for name, x in recordings.listed.items() if x.status != "done"]:
-        log.warning("These videos were not tracked to their end: %s", listing(unfinished))
+    videos = _open(tracks)
+    folder = videos if isinstance(videos, TracksFolder) else None
+    if zones is None and folder is not None and (folder.path / PLACES).is_file():
+        log.info("Zones, lines and scale are from %s", zones := folder.path / PLACES)
+    places, titles = _places(zones, scale), list(videos)
+    _require_videos(places, titles if folder is None else folder.infos)
+    for warning in [] if folder is None else folder.warnings():
+        log.warning("%s", warning)
 
-    survey, titles = Survey(places, method), []
+    survey = Survey(places, method)
     with ExitStack() as stack:
         names = [PER_TRACK, _ZONES, _LINES, _PLOTS, _METHOD]
         inputs = [Path(x) for x in (tracks, zones) if isinstance(x, str | PathLike)]
         files = stack.enter_context(claim(Path(out), names, inputs=inputs)) if out else None
         drafts = stack.enter_context(files.writing(_PLOTS)) if files and plots else None
-        bar = stack.enter_context(
-            progress_bar("Measuring", len(recordings.listed) or None, "video")
-        )
-        for found in videos:
-            titles.append(found.video)
-            recording = recordings[found.video]
-            measured = survey.add(found, recording)
+        bar = stack.enter_context(progress_bar("Measuring", len(titles), "video"))
+        for title, name in zip(titles, file_names_for(x or "tracks" for x in titles), strict=True):
+            measured = survey.add(video := videos[title])
+            footage = _footage(folder, title) if files and folder is not None else None
             if drafts:
-                plot_video(found.video, measured, recording, drafts.with_name(str(len(titles))))
+                plot_video(video.info, measured, footage, drafts / f"{name}.png")
             bar.update()
         if drafts:
-            drafts.mkdir()
-            for number, name in enumerate(file_names_for(x or "tracks" for x in titles), 1):
-                drafts.with_name(str(number)).rename(drafts / f"{name}.png")
-        _require_videos(places, [*titles, *recordings.listed])
-        if recordings.listed and (strangers := [x for x in titles if x not in recordings.listed]):
-            log.warning(
-                "videos.csv lacks %s, whose stride and pixels are not known.", listing(strangers)
-            )
+            drafts.mkdir(exist_ok=True)
         measures = survey.finish()
         if files:
             _write(files, measures, survey, plots)
     return measures
 
 
-def _open(tracks: Any) -> tuple[Iterator[Rows], Path | None]:
-    """The table's videos, and the folder that it lies in."""
-    if hasattr(tracks, "keys"):  # A DataFrame is no Mapping.
-        return table_from(tracks, CENTROID), None
-    if not isinstance(tracks, str | PathLike):
+def _open(tracks: Any) -> Mapping[str, VideoTracks]:
+    """Returns the videos by title, whichever form the tracks were given in."""
+    if isinstance(tracks, str | PathLike):
+        return open_table(Path(tracks))
+    if isinstance(tracks, VideoTracks):
+        return {tracks.info.title: tracks}
+    if isinstance(tracks, TracksFolder):
+        return tracks
+    if not hasattr(tracks, "keys"):  # A DataFrame is no Mapping.
         raise MmvisError(
             f"tracks is a {type(tracks).__name__}. Give a folder from mmvis track, or a table from "
             "mmvis.columns."
         )
-    table = find_table(Path(tracks))
-    return read_table(table, CENTROID), table.parent
+    return table_from(tracks)
+
+
+def _footage(folder: TracksFolder, title: str) -> Footage | None:
+    """Finds a video's footage. Measures do not need it, but a change to it is worth a warning."""
+    try:
+        return folder.footage(title)
+    except MmvisError:
+        if (info := folder.infos[title]).path and info.path.exists():
+            log.warning(
+                "%s has changed since it was tracked. These are its old tracks.", info.source
+            )
+        return None
 
 
 def _places(zones: Any, scale: str | None) -> PlacesFile:

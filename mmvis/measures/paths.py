@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
-from mmvis.tracked.table import Rows
+from mmvis.structures.video_tracks import CENTROID, VideoTracks
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,6 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
-CENTROID = ("centroid_x", "centroid_y")
 _PAUSE_SECONDS, _PAUSE_STEPS = 1, 10  # A step that outlasts both is a pause in the recording.
 
 
@@ -80,27 +79,31 @@ class Paths:
         return amounts * (1.0 if self.is_timed else np.nan)
 
 
-def join(found: Rows, method: Method, stride: int, pixel_aspect: float) -> Paths:
-    """The rows' values are their CENTROID. An empty mask has none, and counts as not found."""
-    rows = ~np.isnan(found.values[:, 0] + found.values[:, 1])
-    ids, counts = np.unique(found.tracks[rows], return_counts=True)
-    is_long = counts >= method.min_frames
-    rows[rows.copy()] = np.repeat(is_long, counts)
-    owners = np.repeat(np.arange(is_long.sum()), counts[is_long])
-    frames, points = found.frames[rows], found.values[rows] * (pixel_aspect, 1)
-    clock = frames / method.fps if method.fps else found.times[rows]
+def join(video: VideoTracks, method: Method, stride: int, pixel_aspect: float) -> Paths:
+    """Joins each track's centroids into a path. An empty mask has none, and counts as not found."""
+    x, y = (video.columns[name] for name in CENTROID)
+    is_found = ~np.isnan(x + y)
+    found = {track: rows[is_found[rows]] for track, rows in video.rows_by_track.items()}
+    found = {track: rows for track, rows in found.items() if len(rows) >= method.min_frames}
+    ids, rows = np.array([*found], np.int64), np.concatenate([np.arange(0), *found.values()])
+    owners = np.repeat(np.arange(len(ids)), [len(own) for own in found.values()] or 0)
+    frames, points = (
+        video.columns["frame"][rows],
+        np.column_stack([x[rows] * pixel_aspect, y[rows]]),
+    )
+    clock = frames / method.fps if method.fps else video.columns["time"][rows]
     if not (is_timed := not np.isnan(clock).any()):
         clock = frames.astype(float)
 
     within = np.diff(owners) == 0
     missed = -(-np.diff(frames) // stride) - 1
     if is_timed and (plain := within & (missed == 0)).any():
-        missed = _with_pauses(missed, np.diff(clock), plain, found.video)
+        missed = _with_pauses(missed, np.diff(clock), plain, video.info.title)
     seen, counted = within & (missed == 0), within & (missed <= method.max_gap)
     if method.smooth > 1:
         clock, points = _smoothed(clock, points, seen, method.smooth // 2)
     steps = counted, counted & ~seen, within & ~counted
-    return Paths(ids[is_long], owners, frames, clock, points, *steps, is_timed, stride)
+    return Paths(ids, owners, frames, clock, points, *steps, is_timed, stride)
 
 
 def _with_pauses(missed: Ints, durations: Floats, plain: Flags, video: str) -> Ints:

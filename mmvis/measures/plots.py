@@ -1,5 +1,6 @@
 """A video's paths and occupancy, over its first frame and on axes in its pixels."""
 
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,13 +8,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from mmvis.base.errors import MmvisError
 from mmvis.base.files import atomic_write
+from mmvis.base.logs import quiet
 from mmvis.drawing.fonts import make_legible
 from mmvis.drawing.overlay import track_colour
 from mmvis.measures.paths import Floats, Paths
 from mmvis.measures.survey import Measured
 from mmvis.measures.zones import shape_of
-from mmvis.tracked.recordings import Recording
+from mmvis.structures.video_info import VideoInfo
+from mmvis.video.footage import Footage
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,20 +28,21 @@ _MOST_IN_LEGEND = 20
 _SHIFT = 4  # bits of a coordinate that are a fraction
 
 
-def plot_video(title: str, measured: Measured, recording: Recording, path: Path) -> None:
+def plot_video(info: VideoInfo, measured: Measured, footage: Footage | None, path: Path) -> None:
+    """Plots a video's paths and occupancy into a PNG file."""
     from matplotlib.colors import PowerNorm
     from matplotlib.figure import Figure
 
     paths, _, aspect = measured
-    stretch, picture = np.array([aspect, 1]), recording.picture()
-    size = recording.size or (None if picture is None else picture.shape[1::-1])
+    stretch, picture = np.array([aspect, 1]), _first_frame(footage)
+    size = info.size or (None if picture is None else picture.shape[1::-1])
     span = stretch * size if size else paths.points.max(0, initial=1) * 1.05
     backdrop = _backdrop(picture, span)
     extent = 0, span[0] / aspect, span[1], 0
 
     height = float(np.clip(5.1 * span[1] / span[0], 2, 8))
     figure = Figure(figsize=(13, height + 1.1), layout="constrained")
-    figure.suptitle(title, parse_math=False)
+    figure.suptitle(info.title, parse_math=False)
     left, right = figure.subplots(1, 2)
     left.imshow(_with_paths(backdrop, paths, span), extent=extent)
     _add_legend(left, paths)
@@ -63,6 +68,13 @@ def occupancy(paths: Paths, span: Floats) -> Floats:
     bins = np.ceil(span / span.max() * _CELLS).astype(int)
     x, y = paths.points.T
     return np.histogram2d(y, x, bins[::-1], [(0, span[1]), (0, span[0])], weights=weights)[0]
+
+
+def _first_frame(footage: Footage | None) -> NDArray[np.uint8] | None:
+    if footage:
+        with suppress(MmvisError), quiet(), closing(footage.frames()) as frames:
+            return next(frames).load()
+    return None
 
 
 def _backdrop(picture: NDArray[np.uint8] | None, span: Floats) -> NDArray[np.uint8]:

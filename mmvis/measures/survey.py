@@ -13,8 +13,8 @@ from mmvis.measures.paths import Method, Paths, join
 from mmvis.measures.places import Places, PlacesFile
 from mmvis.measures.tracks import Columns, track_columns
 from mmvis.measures.zones import shape_of, zone_columns
-from mmvis.tracked.recordings import Recording
-from mmvis.tracked.table import Rows
+from mmvis.structures.video_info import VideoInfo
+from mmvis.structures.video_tracks import VideoTracks
 
 log = logging.getLogger(__name__)
 
@@ -53,19 +53,20 @@ class Survey:
         self.unit: str | None = None
         self._doubts, self._left_out = defaultdict[str, list[str]](list), Counter[str]()
 
-    def add(self, found: Rows, recording: Recording) -> Measured:
-        video, places = found.video, self.places.of(found.video)
-        aspect = places.pixel_aspect or recording.pixel_aspect or 1.0
-        self._require_fit(video, places, recording, aspect)
-        stride = self.method.stride or (recording.frames.step if recording.frames else 1)
+    def add(self, found: VideoTracks) -> Measured:
+        """Measures one video, and adds its rows to the tables."""
+        info, video, places = found.info, found.info.title, self.places.of(found.info.title)
+        aspect = places.pixel_aspect or info.pixel_aspect or 1.0
+        self._require_fit(video, places, info, aspect)
+        stride = self.method.stride or info.stride or 1
         paths = join(found, self.method, stride, aspect)
-        self._note_doubts(found, Measured(paths, places, aspect), recording)
+        self._note_doubts(found, Measured(paths, places, aspect))
 
         pixel = places.scale.of_a_pixel(aspect) if places.scale else 1.0
-        classes = [found.classes[track] for track in paths.ids.tolist()]
+        classes = [found.class_of(track) for track in paths.ids.tolist()]
         who = {"video": video, "track": paths.ids, "class": np.array(classes, object)}
-        unit = {"unit": self.unit}
-        _extend(self.measures.tracks, who, track_columns(paths, pixel, recording.count), unit)
+        unit, frames = {"unit": self.unit}, found.frame_count
+        _extend(self.measures.tracks, who, track_columns(paths, pixel, frames), unit)
         for zone in places.zones or []:
             columns = zone_columns(paths, shape_of(zone, aspect), pixel)
             _extend(self.measures.zones, who | {"zone": zone.name}, columns, unit)
@@ -86,15 +87,15 @@ class Survey:
             )
         if not self.measures.tracks:  # An empty table still has its columns.
             empty = Survey(self.places, Method())
-            empty.add(Rows.none("", 2), Recording())
+            empty.add(VideoTracks.from_detections(VideoInfo(""), [], [], []))
             return empty.measures
         return self.measures
 
-    def _require_fit(self, video: str, places: Places, recording: Recording, aspect: float) -> None:
-        if places.size and recording.size and places.size != recording.size:
+    def _require_fit(self, video: str, places: Places, info: VideoInfo, aspect: float) -> None:
+        if places.size and info.size and places.size != info.size:
             raise MmvisError(
                 "The zones were drawn on frames of {}x{}, and those of {} are {}x{}. Give that "
-                "video its own, under videos.".format(*places.size, video, *recording.size)
+                "video its own, under videos.".format(*places.size, video, *info.size)
             )
         if places.scale and places.scale.pixels and aspect != 1:
             raise MmvisError(
@@ -109,25 +110,25 @@ class Survey:
             )
         self.unit = unit
 
-    def _note_doubts(self, found: Rows, measured: Measured, recording: Recording) -> None:
-        paths, places, aspect = measured
-        self._left_out["tracks"] += len(found.classes) - len(paths.ids)
-        fps, is_guess = self.method.fps, not (self.method.stride or recording.frames)
+    def _note_doubts(self, found: VideoTracks, measured: Measured) -> None:
+        (paths, places, aspect), info, columns = measured, found.info, found.columns
+        self._left_out["tracks"] += len(found.rows_by_track) - len(paths.ids)
+        fps, is_guess = self.method.fps, not (self.method.stride or info.stride)
         doubts = {
             "untimed": not paths.is_timed,
-            "retimed": fps and (abs(found.frames / fps - found.times) > 1e-3).any(),
+            "retimed": fps and (abs(columns["frame"] / fps - columns["time"]) > 1e-3).any(),
             "stretched": aspect != 1,
-            "shapeless": places.scale and not (places.pixel_aspect or recording.pixel_aspect),
+            "shapeless": places.scale and not (places.pixel_aspect or info.pixel_aspect),
             "strided": is_guess and paths.gaps.any() and not paths.counted.any(),
         }
         for doubt in filter(doubts.get, doubts):
-            self._doubts[doubt].append(found.video)
+            self._doubts[doubt].append(info.title)
         outlines = [(zone.name, shape_of(zone, aspect).outline) for zone in places.zones or []]
         outlines += [(x.name, np.multiply(x.points, (aspect, 1))) for x in places.lines or []]
-        corner = np.multiply(recording.size or np.inf, (aspect, 1))
+        corner = np.multiply(info.size or np.inf, (aspect, 1))
         for name, points in outlines:
             if (points.min(0) > corner).any() or (points.max(0) < 0).any():
-                self._doubts["astray"].append(f"{name} in {found.video}")
+                self._doubts["astray"].append(f"{name} in {info.title}")
 
 
 def _extend(table: Table, who: dict[str, Any], *parts: Columns | dict[str, Any]) -> None:

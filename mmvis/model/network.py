@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 from torch import Tensor, nn
 
 from mmvis.config.geometry import Geometry
@@ -108,6 +109,10 @@ class Network(nn.Module, ABC):
         Returns:
             The detections, on the network's device.
         """
+
+    def make_room(self, objects: int) -> None:
+        """Lets `detect` find up to this many objects in a frame."""
+        self.selection = msgspec.structs.replace(self.selection, max_per_img=objects)
 
     def class_layers(self) -> dict[str, ClassLayer]:
         """Returns by name the layers with rows for each class, which modules list in `by_class`."""

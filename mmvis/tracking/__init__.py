@@ -1,1 +1,1 @@
-"""From detections to tracks."""
+"""Links detections into tracks, online or over a whole video."""

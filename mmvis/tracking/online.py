@@ -1,4 +1,4 @@
-"""The online tracker, which links one video's detections into tracks."""
+"""Links one video's detections into tracks as they come, as MaskTrack R-CNN does."""
 
 from typing import NamedTuple, Self
 
@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from mmvis.base.assignment import best_pairs
 from mmvis.config.tracker import TrackerConfig
+from mmvis.structures.detections import FrameDetections
 from mmvis.tracking.boxes import Floats, centres, iou
-from mmvis.tracking.detections import FrameDetections
 
 Ints = NDArray[np.int64]
 
@@ -19,7 +19,7 @@ _COSINE_SCALE, _NEUTRAL_COSINE = 10.0, 0.3
 
 
 class _Tracks(NamedTuple):
-    """The live tracks, in the order in which they opened."""
+    """Holds the live tracks, in the order in which they opened."""
 
     ids: Ints
     labels: Ints  # of the first detection
@@ -45,7 +45,7 @@ class OnlineTracker:
         self.opened = 0
 
     def update(self, detections: FrameDetections) -> Ints:
-        """A detection that neither continues a track nor opens one is DROPPED."""
+        """Gives each detection a track, or DROPPED if it neither continues one nor opens one."""
         boxes, scores, labels = detections.boxes, detections.scores, detections.labels
         embeddings = detections.embeddings
         if not self.opened:  # The embeddings' width is known only now.
@@ -60,7 +60,7 @@ class OnlineTracker:
         return tracks
 
     def _choose(self, affinity: Floats, scores: Floats) -> Ints:
-        """For each detection, a row of the live tracks, _NEW or _NONE."""
+        """Chooses for each detection a row of the live tracks, _NEW or _NONE."""
         most = self.config.max_tracks
         if self.config.conflicts == "drop" and most is None:
             choices = _winners_take_all(affinity)
@@ -73,7 +73,7 @@ class OnlineTracker:
         return choices
 
     def _continue(self, rows: Ints, boxes: Floats, embeddings: Floats) -> Ints:
-        """These tracks take their detections, and all others age."""
+        """Gives these tracks their detections, and ages all the others."""
         live = self.live
         if momentum := self.config.momentum:
             embeddings = momentum * live.embeddings[rows] + (1 - momentum) * embeddings
@@ -97,7 +97,7 @@ class OnlineTracker:
             self.live = _Tracks._make(column[~expired] for column in self.live)
 
     def _affinity(self, boxes: Floats, scores: Floats, labels: Ints, embeddings: Floats) -> Floats:
-        """[detections, 1 + tracks], where column 0 stands for a new track.
+        """Returns [detections, 1 + tracks], where column 0 stands for a new track.
 
         It adds the log-softmax of the embeddings' similarities to the weighted cues.
         """
@@ -123,9 +123,9 @@ class OnlineTracker:
         return _COSINE_SCALE * (products / np.maximum(lengths, 1e-12) - _NEUTRAL_COSINE)
 
     def _nearness(self, boxes: Floats) -> Floats:
-        """A bell around where each track was heading, as wide as its box and 1 at the top.
+        """Scores boxes by a bell around where each track was heading, as wide as its box.
 
-        While a track is unseen the bell widens and sinks, as for a random walk.
+        The bell is 1 at the top. While a track is unseen it widens and sinks, as for a random walk.
         """
         live = self.live
         offsets = centres(boxes)[:, None] - centres(live.boxes) - live.speeds
@@ -138,7 +138,7 @@ def _lengths(rows: Floats) -> Floats:
 
 
 def _winners_take_all(affinity: Floats) -> Ints:
-    """Each detection chooses its best column. Of those that choose one track, the best gets it."""
+    """Lets each detection choose its best column. Of those that choose one track, the best wins."""
     choices, taken = (affinity.argmax(1) - 1).tolist(), set()
     for row in (-affinity.max(1)).argsort(kind="stable").tolist():
         if choices[row] in taken:
@@ -149,7 +149,7 @@ def _winners_take_all(affinity: Floats) -> Ints:
 
 
 def _one_to_one(affinity: Floats, scores: Floats) -> Ints:
-    """The assignment with the most gain over opening a track, each gain weighted by its score."""
+    """Finds the assignment with the most gain over opening tracks, with gains weighted by score."""
     tracks, rows = affinity.shape[1] - 1, (-scores).argsort(kind="stable")
     gains = np.zeros((len(rows), tracks + len(rows)))  # Each has a spare column, for a new track.
     gains[:, :tracks] = ((affinity[:, 1:] - affinity[:, :1]) * scores[:, None])[rows]
@@ -160,7 +160,7 @@ def _one_to_one(affinity: Floats, scores: Floats) -> Ints:
 
 
 def _limit_openings(choices: Ints, affinity: Floats, scores: Floats, openings: int) -> None:
-    """Only the best `openings` open a track. The next best take the tracks that are left free."""
+    """Lets only the best `openings` open a track. The next best take the tracks that are free."""
     order = np.argsort(-scores, kind="stable")
     surplus = order[choices[order] == _NEW][openings:]
     free = np.setdiff1d(np.arange(affinity.shape[1] - 1), choices)

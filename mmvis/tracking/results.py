@@ -1,56 +1,64 @@
-"""From a data set's tracks to YouTube-VIS results."""
+"""Turns the linked frames of a data set's videos into YouTube-VIS results."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from heapq import nlargest
-from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from mmvis.config.tracker import AnyTracker
-from mmvis.evaluation.results import Result, Results
+from mmvis.evaluation.results import Results
+from mmvis.formats.results import Result
 from mmvis.labels.annotations import Annotations, Video
-from mmvis.masks.columns import Masks
-from mmvis.tracking.tracks import Sighting, TrackSummary
+from mmvis.structures.detections import FrameDetections
+from mmvis.structures.track_classes import label_and_score, ranked_labels
+from mmvis.structures.video_tracks import rows_by_track
 
 # The tracker's settings that list each track once and with its mean score, which is how identities
 # are counted and drawn.
 PLAIN_RESULTS = {"classes_per_track": None, "length_power": 0.0, "max_results": None}
 
 
-class TrackedVideo(NamedTuple):
+class LinkedVideo(NamedTuple):
+    """Pairs a data set's video with its linked frames, whose labels count the file's categories."""
+
     video: Video
-    frames: list[list[Sighting]]  # Labels are positions among the annotation file's categories.
+    frames: list[FrameDetections]
 
 
 def to_results(
-    tracked: Sequence[TrackedVideo], annotations: Annotations, config: AnyTracker
+    tracked: Sequence[LinkedVideo], annotations: Annotations, config: AnyTracker
 ) -> Results:
+    """Lists each track under the classes and scores that the tracker's config asks for."""
     category_ids, results = list(annotations.categories), []
-    for video, frames in tracked:
-        tracks = defaultdict[int, dict[int, Sighting]](dict)
-        for frame, sightings in enumerate(frames):
-            for sighting in sightings:
-                tracks[sighting.track][frame] = sighting
-        listed = [
-            (track, label, score)
-            for track, seen in tracks.items()
-            if any(map(_is_shown, seen.values()))
-            for label, score in TrackSummary(seen.values()).verdicts(config, len(frames))
-        ]
-        if config.max_results:
-            listed = nlargest(config.max_results, listed, key=itemgetter(2))
-        masks = {track: _masks_of(tracks[track]) for track in {row[0] for row in listed}}
-        results += [Result(video.id, category_ids[c], score, masks[t]) for t, c, score in listed]
+    for linked in tracked:
+        listed = list(_results_of(linked, category_ids, config))
+        most = config.max_results
+        results += nlargest(most, listed, key=lambda result: result.score) if most else listed
     return Results(results, annotations)
 
 
-def _is_shown(sighting: Sighting) -> bool:
-    """A slot whose object is away has a box of zeros."""
-    return any(sighting.box)
-
-
-def _masks_of(seen: dict[int, Sighting]) -> Masks:
-    encode = msgspec.json.encode
-    return {frame: msgspec.Raw(encode(x.mask)) for frame, x in seen.items() if _is_shown(x)}
+def _results_of(linked: LinkedVideo, categories: list[int], config: AnyTracker) -> Iterator[Result]:
+    video, frames = linked
+    if not (masks := [mask for frame in frames for mask in frame.masks]):
+        return
+    names = "tracks", "labels", "scores", "class_scores", "boxes"
+    tracks, labels, scores, class_scores, boxes = (
+        np.concatenate([getattr(frame, name) for frame in frames]) for name in names
+    )
+    numbers = np.repeat(np.arange(len(frames)), [len(frame.masks) for frame in frames]).tolist()
+    is_shown = (
+        np.count_nonzero(boxes, axis=1) > 0
+    )  # A query whose object is away has a box of zeros.
+    for rows in sorted(rows_by_track(tracks).values(), key=lambda rows: rows[0]):
+        if not (shown := rows[is_shown[rows]].tolist()):
+            continue
+        if config.classes_per_track and class_scores.size:
+            by_logits = config.class_mean == "logits"
+            ranked = ranked_labels(class_scores[rows], config.classes_per_track, by_logits)
+        else:
+            ranked = [label_and_score(labels[rows], scores[rows])]
+        column = {numbers[row]: msgspec.Raw(msgspec.json.encode(masks[row])) for row in shown}
+        weight = (len(rows) / len(frames)) ** config.length_power
+        yield from (Result(video.id, categories[k], weight * score, column) for k, score in ranked)

@@ -10,7 +10,7 @@ from mmvis.base.errors import counted
 from mmvis.config import PLUS_CONFIG, load_config
 from mmvis.config.tracker import AnyTracker, TrackerConfig
 from mmvis.evaluation.scores import Scores
-from mmvis.tracking.results import TrackedVideo
+from mmvis.tracking.results import LinkedVideo
 
 _LEAST_GAIN = 0.05
 
@@ -23,7 +23,7 @@ def tracker_to_try(tracker: AnyTracker, scores: Scores) -> AnyTracker | None:
 
 
 def broken_tracks(
-    tracked: Sequence[TrackedVideo], ap: float, relinked: Sequence[TrackedVideo], other_ap: float
+    tracked: Sequence[LinkedVideo], ap: float, relinked: Sequence[LinkedVideo], other_ap: float
 ) -> str | None:
     """Returns a warning for the user if the other tracker does much better, and else None."""
     if other_ap < max(2 * ap, ap + _LEAST_GAIN):
@@ -37,7 +37,9 @@ def broken_tracks(
     )
 
 
-def _lengths(tracked: Sequence[TrackedVideo]) -> str:
-    seen = [(video.id, x.track) for video, frames in tracked for frame in frames for x in frame]
+def _lengths(tracked: Sequence[LinkedVideo]) -> str:
+    seen = [
+        (video.id, x) for video, frames in tracked for frame in frames for x in frame.track_ids()
+    ]
     tracks = len(set(seen))
     return f"{counted(tracks, 'track')} of {len(seen) / max(tracks, 1):.1f} frames on average"

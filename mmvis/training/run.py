@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from mmvis.config import Config, load_config
-from mmvis.tracking.results import TrackedVideo
+from mmvis.tracking.results import LinkedVideo
 from mmvis.training.log import Callback
 from mmvis.training.schedule import learning_rate
 from mmvis.training.session import Session, open_session
@@ -28,7 +28,7 @@ def train(
     deadline: float | None = None,
     stage_dir: Path | None = None,
     callback: Callback | None = None,
-    on_tracks: Callable[[list[TrackedVideo]], None] | None = None,
+    on_tracks: Callable[[list[LinkedVideo]], None] | None = None,
 ) -> Path:
     """Trains a model in `config.work_dir`, or continues the run that is there.
 

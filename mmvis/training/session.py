@@ -26,7 +26,7 @@ from mmvis.distributed.signals import OUT_OF_TIME, StopRequest
 from mmvis.distributed.world import World, join
 from mmvis.ops.device import Compute
 from mmvis.ops.health import check_machine
-from mmvis.tracking.results import TrackedVideo
+from mmvis.tracking.results import LinkedVideo
 from mmvis.training.log import Callback, require_hooks
 from mmvis.training.mixing import require_training_sets
 from mmvis.training.recorder import Recorder
@@ -48,7 +48,7 @@ class Session:
     step: TrainStep
     recorder: Recorder | None  # on rank 0 alone
     stop: StopRequest
-    tracked: list[TrackedVideo] | None = None  # by the latest validation
+    tracked: list[LinkedVideo] | None = None  # by the latest validation
 
     def load_batches(self, start: Progress) -> Generator[list[AnyBatch], None, None]:
         """Yields this rank's batches of each step from `start` on, which threads load ahead."""

@@ -25,7 +25,7 @@ from mmvis.inference.datasets import check_classes
 from mmvis.labels.dataset import Dataset, open_dataset
 from mmvis.labels.fingerprints import fingerprints, warn_if_trained_on
 from mmvis.model.network import Network
-from mmvis.tracking.tracks import new_tracker
+from mmvis.tracking.linking import new_tracker
 from mmvis.training.log import require_hooks
 from mmvis.training.mixing import open_training_sets
 from mmvis.training.optimizers import try_optimizer

@@ -73,7 +73,12 @@ class VideoFile:
 
     @property
     def rate(self) -> Fraction | None:
-        return self.given_rate or self._header.rate
+        return self.given_rate or self.own_rate
+
+    @property
+    def own_rate(self) -> Fraction | None:
+        """Returns the frames a second that the file states, if it does."""
+        return self._header.rate
 
     @property
     def files(self) -> list[Path]:

@@ -1,6 +1,7 @@
 """Reads several video files as one recording, as a camera that starts new files leaves it."""
 
-from collections.abc import Generator, Sequence
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
@@ -8,7 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError
+from mmvis.base.names import in_frame_order
 from mmvis.video.files import VideoFile
+from mmvis.video.folders import FrameFolder
 from mmvis.video.frames import Bookmark, LazyFrame, Size
 
 _BEGINNING = Bookmark()
@@ -74,3 +77,19 @@ class JoinedFiles:
                 return
             time = frame.time + 1 / video.rate if frame.time is not None and video.rate else None
             start = Bookmark(frame.number + 1, time, file=start.file + 1)
+
+
+def join_by_folder(
+    found: Iterable[FrameFolder | VideoFile | JoinedFiles],
+) -> list[FrameFolder | VideoFile | JoinedFiles]:
+    """Joins the video files of each folder in the order of their names, and keeps the rest."""
+    videos = defaultdict[Path, list[VideoFile]](list)
+    recordings = list[FrameFolder | VideoFile | JoinedFiles]()
+    for footage in found:
+        if isinstance(footage, VideoFile):
+            videos[footage.path.parent].append(footage)
+        else:
+            recordings.append(footage)
+    for folder, files in videos.items():
+        recordings.append(JoinedFiles(folder, in_frame_order(files, lambda video: video.name)))
+    return recordings

@@ -2,9 +2,10 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import cv2
 import numpy as np
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.files import write_error
+from mmvis.base.files import partial_path, write_error
 from mmvis.drawing.overlay import Image
 from mmvis.video.frames import Size, frames_that_fit
 
@@ -67,10 +68,13 @@ class Movie:
     rate: Fraction  # of the footage
     pixel_aspect: Fraction = Fraction(1)
     stride: int = 1  # It gets every so many of the footage's frames.
+    origin: float | None = (
+        None  # the footage's second at which it starts; by default, its first frame's
+    )
 
     def __post_init__(self) -> None:
         self._stream: Any = None
-        self._origin, self._ticks = 0.0, -1
+        self._ticks = -1
 
     def add(self, planes: Image, number: int, time: float | None) -> None:
         """A frame without a time of its own goes by its number and the rate."""
@@ -79,11 +83,42 @@ class Movie:
         frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
         seconds = float(number / self.rate) if time is None else time
         with self._reporting():
-            if self._stream is None:
-                self._stream, self._origin = self._open(), seconds
-            self._ticks = max(round((seconds - self._origin) * _TICK.denominator), self._ticks + 1)
+            self._stream = self._stream or self._open()
+            self.origin = seconds if self.origin is None else self.origin
+            self._ticks = max(round((seconds - self.origin) * _TICK.denominator), self._ticks + 1)
             frame.pts, frame.time_base = self._ticks, _TICK
             self._stream.container.mux(self._stream.encode(frame))
+
+    def keep_earlier_frames(self) -> int:
+        """Starts with the frames that an unfinished movie at this path has, and counts them.
+
+        They are copied as they are, up to the last key frame, since a kill may have cut the rest.
+        """
+        import av
+
+        earlier, count, group = partial_path(self.path), 0, list[Any]()
+        with suppress(FileNotFoundError):
+            self.path.rename(earlier)
+        try:
+            with suppress(av.FFmpegError, IndexError), av.open(f"file:{earlier}") as source:
+                # The muxer expects packets in the form that the encoder gives them.
+                unpack = av.BitStreamFilterContext("h264_mp4toannexb", source.streams.video[0])
+                packets = filter(lambda packet: packet.size, source.demux(video=0))
+                for packet in chain.from_iterable(map(unpack.filter, packets)):
+                    if packet.is_keyframe and group:
+                        self._copy(group)
+                        count, group = count + len(group), []
+                    group.append(packet)
+        finally:
+            earlier.unlink(missing_ok=True)
+        return count
+
+    def _copy(self, packets: list[Any]) -> None:
+        with self._reporting():
+            self._stream = self._stream or self._open()
+            for packet in packets:
+                packet.stream, packet.time_base, self._ticks = self._stream, _TICK, packet.pts
+                self._stream.container.mux(packet)
 
     def close(self) -> None:
         if self._stream is not None:

@@ -30,7 +30,7 @@ def test_a_users_part_draws_its_values_as_it_did_in_training():
 def test_making_a_model_imports_neither_torchvision_nor_the_compiler():
     script = f"""
 import sys
-import mmvis.inference.jobs.track
+import mmvis.pipelines.track.job
 from mmvis.checkpoint.building import uninitialised_model
 uninitialised_model(mmvis.load_config({TINY!r}), "abc", None)
 assert not sys.modules.keys() & {{"torchvision", "torch._dynamo", "scipy", "matplotlib"}}

@@ -138,7 +138,7 @@ def test_kept_detections_serve_another_tracker(run_test, tmp_path, monkeypatch):
     other = ["test_cfg.tracker={'conflicts':'reassign','classes_per_track':2}"]
     plain, changed = results(), results(options=other)
     assert results(*kept) == plain != changed
-    monkeypatch.delattr("mmvis.inference.jobs.test.Predictor")
+    monkeypatch.delattr("mmvis.pipelines.test.Predictor")
     assert results(*kept) == plain and results(*kept, options=other) == changed
     assert isinstance(results(*kept, options=["model.track_head.match_coeff=None"]), list)
     for option in (
@@ -264,8 +264,8 @@ def track(mmvis, trained, own_shapes, tmp_path):
 
 
 def test_a_second_track_is_refused_before_its_model_loads(track, tmp_path, monkeypatch):
-    monkeypatch.setattr("mmvis.inference.jobs.track.ModelChoice", None)
-    with claim(tmp_path / "o", ["tracks.csv"]):
+    monkeypatch.delattr("mmvis.inference.loading.ModelChoice.load")
+    with claim(tmp_path / "o", ["tracking.json"]):
         assert "Another run" in track()[2] and "Another run" in track("--restart")[2]
 
 

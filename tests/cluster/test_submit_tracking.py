@@ -19,7 +19,7 @@ def submit(mmvis, queue):  # noqa: F811
     random_checkpoint(Path("w.pth"), ["cat", "dog"])
 
     def run(*flags, words=()):
-        track = ("--track", ODD, "--model", "w.pth", "--out", "o", *words)
+        track = ("--track", ODD, "--model", "w.pth", "--out", "o", "--max-objects", 3, *words)
         return mmvis("submit", "--site", "slurm", "--resource", "1gpu", *flags, *track)
 
     return run

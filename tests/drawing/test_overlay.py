@@ -7,7 +7,7 @@ from mmvis.base.processes import NO_PROCESSES
 from mmvis.drawing.overlay import Mark, Style, caption_of, draw, track_colour
 from mmvis.drawing.tags import TagPlacer
 from mmvis.drawing.trails import Trails
-from mmvis.inference.tracked import measure_masks
+from mmvis.inference.tracked_frames import measure_masks
 from mmvis.masks import rle
 
 GREY = np.full((120, 160, 3), 100, np.uint8)

@@ -1,15 +1,18 @@
 """Generated footage whose true masks are known, and tracks of it as `mmvis track` writes them."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from mmvis.base.files import write_json
-from mmvis.base.outputs import claim
-from mmvis.inference.batch.record import OUTCOME, Outcome, Record, Settings, Video
-from mmvis.inference.batch.tables import write_tables
-from mmvis.inference.outputs.results import results
-from mmvis.inference.outputs.table import table
-from mmvis.inference.tracked import TrackedFrame, TrackedObject
+from mmvis.formats.record import Record, write_record
+from mmvis.formats.store import VideoStore
 from mmvis.masks import rle
+from mmvis.pipelines.tables import write_tables
+from mmvis.structures.detections import FrameDetections
+from mmvis.structures.video_info import VideoInfo
+from mmvis.structures.video_tracks import VideoTracks
+from mmvis.video.files import VideoFile
+from mmvis.video.fingerprints import fingerprint
 from tests.support import write_video
 
 WIDTH, HEIGHT, LENGTH = 160, 90, 24
@@ -42,34 +45,26 @@ def right(colour, _):
     return list(COLOURS).index(colour) + 1
 
 
-def tracked(out, video, number=right, masks=True, frames=range(LENGTH)):
-    """`number` gives the track of a colour in a frame, or None."""
-    entry, classes = Video(1, video.stem, video.stem, str(video), ""), ["ball"]
-    part, tracks = entry.part(out), set()
-    part.mkdir(parents=True)
-    with (
-        table(part / "tracks.csv", entry.title, classes) as rows,
-        results(part / "results.json", 1, classes) as records,
-    ):
-        for frame in frames:
-            found = [_object(number(colour, frame), truth(colour, frame)) for colour in COLOURS]
-            objects = sorted(filter(None, found), key=lambda one: one.track)
-            tracks |= {one.track for one in objects}
-            for sink in (rows, records):
-                sink([TrackedFrame(frame, frame / 25, picture(frame), objects, False)])[0]()
-    extent = len(frames), frames.start, frames.step, frames[-1] + 1
-    write_json(part / OUTCOME, Outcome("done", *extent, (WIDTH, HEIGHT), 1, 25, len(tracks)))
-    record = Record(
-        videos=[entry], kinds=["results"] * masks, settings=Settings("", "", classes, {}, {})
-    )
-    with claim(out, ["tracks.csv"]) as files:
-        write_tables(files, record)
+def tracked(out, video, number=right, masks=True, frames=range(LENGTH), **facts):
+    """Adds the video to a folder of tracks. `number` gives a colour's track in a frame, or None."""
+    info = VideoInfo(video.stem, len([*out.glob("store/*")]) + 1, ["ball"], str(video), **facts)
+    info.fingerprint, info.size = fingerprint(VideoFile(video)), (WIDTH, HEIGHT)
+    info.pixel_aspect, info.rate, info.stride = 1, 25, frames.step
+    found = [_detections({number(x, at): truth(x, at) for x in COLOURS}) for at in frames]
+    tracks = VideoTracks.from_detections(info, frames, [at / 25 for at in frames], found)
+    store = VideoStore(out / "store" / video.stem, info)
+    store.append(tracks if masks else replace(tracks, read_masks=None))
+    store.save_info()
+    write_record(out, Record())
+    write_tables(out, masks)
     return out
 
 
-def _object(track, mask):
-    if track is None or not mask.any():
-        return None
-    edges = rle.from_bitmap(mask)
-    x, y, w, h = rle.bounding_box(edges, HEIGHT)
-    return TrackedObject(track, "ball", 0.9, (x, y, x + w, y + h), rle.encode(edges, HEIGHT, WIDTH))
+def _detections(masks):
+    tracks = sorted(track for track, mask in masks.items() if track is not None and mask.any())
+    runs = [rle.from_bitmap(masks[track]) for track in tracks]
+    boxes = np.array([rle.bounding_box(x, HEIGHT) for x in runs], "f").reshape(-1, 4)
+    boxes[:, 2:] += boxes[:, :2]
+    found = boxes, np.full(len(runs), 0.9), np.zeros(len(runs), int), boxes, boxes
+    texts = [rle.encode(x, HEIGHT, WIDTH) for x in runs]
+    return FrameDetections(*found, texts, tracks=np.array(tracks, int))

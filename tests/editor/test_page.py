@@ -18,10 +18,10 @@ pytest.importorskip("playwright")
 from playwright.sync_api import expect
 
 from mmvis.base.errors import MmvisError
-from mmvis.inference.batch.record import JOINS_HEADER
 from mmvis.labels.annotations import read_annotations
 from mmvis.masks import rle
 from mmvis.prompts import load_model
+from mmvis.structures.video_info import Join
 from mmvis.video.files import VideoFile
 from tests.editor import scene
 from tests.editor.scene import BLUE_ARRIVES, LENGTH, centre, truth
@@ -308,9 +308,8 @@ def test_mending_tracks_and_drawing_zones(video, tmp_path, serve, visit):
 
 
 def test_the_key_visits_the_doubtful_joins(video, tmp_path, serve, visit):
-    tracks = scene.tracked(tmp_path / "tracks", video, frames=range(2, LENGTH, 2))
-    joins = '"balls",20,0.8000,3,18,,0.50\n"balls",4,0.1600,2,2,1,1.20\n"other",6,,1,4,,2.00\n'
-    (tracks / "joins.csv").write_text(JOINS_HEADER + joins)
+    joins = [Join(20, 3, 18, None, 0.5), Join(4, 2, 2, 1, 1.2)]
+    tracks = scene.tracked(tmp_path / "tracks", video, frames=range(2, LENGTH, 2), joins=joins)
     page = visit(serve(tracks).link).shows(2)
     page.go_to(4)
     page.press("d")  # It skips none that the user has not been shown.

@@ -12,8 +12,8 @@ import pytest
 
 from mmvis.base.errors import MmvisError
 from mmvis.editor import document, store, timeline
+from mmvis.editor.corrected import save_corrected
 from mmvis.editor.exporting import export_labels
-from mmvis.editor.mended import save_mended
 from mmvis.editor.project import open_project
 from mmvis.editor.session import Change, Session
 from mmvis.labels.checking import read_checked_annotations
@@ -205,7 +205,7 @@ def test_a_label_file_comes_out_as_it_went_in(own_shapes, pictures):
 def test_tracks_of_every_third_frame(video, tmp_path, masks):
     tracks = scene.tracked(tmp_path / "tracks", video, masks=masks, frames=range(2, LENGTH, 3))
     with editing(tracks / "tracks.csv") as editor:
-        saved = tmp_path / save_mended(editor.project).folder
+        saved = tmp_path / save_corrected(editor.project).folder
         for name in ("tracks.csv", "per_track.csv"):
             assert (saved / name).read_bytes() == (tracks / name).read_bytes()
         assert (saved / "results.json").exists() == masks
@@ -217,7 +217,7 @@ def test_tracks_of_every_third_frame(video, tmp_path, masks):
 
         editor.do("check", 1, last=2, checked=True)
         if not masks:
-            with pytest.raises(MmvisError, match="--save results"):
+            with pytest.raises(MmvisError, match="track the video again"):
                 export_labels(editor.project)
             for number, colour in ((1, "red"), (2, "green")):
                 editor.do("click", 1, object=number, category="ball", point=centre(colour, 5))
@@ -244,36 +244,57 @@ def test_edits_stay_with_their_own_videos(video, tmp_path):
     scene.film(folder / "b.mp4")
     with editing(folder) as editor:
         editor.click("red", 0)
-    shutil.copy(video, folder / "a.mp4")
+    scene.write_video(folder / "a.mp4", [scene.picture(5)] * 2)
+    (folder / "b.mp4").rename(folder / "c.mp4")
     with editing(folder) as editor:
         assert editor.outline()["videos"] == [
             {"id": 2, "title": "a.mp4"},
-            {"id": 1, "title": "b.mp4"},
+            {"id": 1, "title": "c.mp4"},
         ]
         assert editor.mask(1, 0).any()
+    (folder / "c.mp4").rename(tmp_path / "away.mp4")
+    with editing(folder) as editor:
+        assert "holds edits of c.mp4" in editor.outline()["warnings"][0]
+    with editing(tmp_path / "away.mp4", tmp_path / "videos.edits") as editor:
+        assert editor.mask(1, 0).any()
+    other = scene.write_video(tmp_path / "other.mp4", [scene.picture(3)])
     with (
-        pytest.raises(MmvisError, match="holds edits of something else"),
-        editing(video, tmp_path / "videos.edits"),
+        pytest.raises(MmvisError, match="holds edits of away.mp4.* has changed since"),
+        editing(other, tmp_path / "videos.edits"),
     ):
         pass
-    scene.write_video(folder / "b.mp4", [scene.picture(3)])
-    with pytest.raises(MmvisError, match="b.mp4 in .* has changed since"), editing(folder):
-        pass
+
+
+def test_tracks_keep_their_edits_and_masks_when_the_folder_changes(video, tmp_path):
+    tracks = scene.tracked(tmp_path / "tracks", video, warnings=["It was dark."])
+    with editing(tracks) as editor:
+        editor.do("swap", 5, object=1, other=2)
+    scene.tracked(
+        tracks, scene.write_video(tmp_path / "new.mp4", [scene.picture(3)]), frames=range(1)
+    )
+    lines = (tracks / "tracks.csv").read_text().splitlines(keepends=True)
+    (tracks / "tracks.csv").write_text("".join(lines[:3] + lines[4:]))
+    video.rename(tmp_path / "renamed.mp4")
+    with editing(tracks) as editor:
+        assert [x["title"] for x in editor.outline()["videos"]] == ["balls", "new"]
+        assert editor.outline()["warnings"] == ["balls: It was dark."]
+        assert (editor.mask(1, 5) == truth("green", 5)).all()
+        assert (editor.project.frames(1)[5] == scene.picture(5)).all()
 
 
 def test_a_real_folder_of_tracks_and_its_changed_video(video, tmp_path, mmvis):
     model, tracks = random_checkpoint(tmp_path / "model.pth", CLASSES), tmp_path / "tracks"
-    flags = "--save", "results", "--no-overlay", "--start", "3f", "--end", "9f"
+    flags = "--save", "results", "--no-overlay", "--start", "3f", "--end", "9f", "--max-objects", 3
     assert mmvis("track", model, video, "--out", tracks, *flags)[0] == 0
     with editing(tracks) as editor:
-        saved = tmp_path / save_mended(editor.project).folder
-        assert editor.video(1)["first"] == 3 and editor.masks(1, 0)["masks"]
+        saved = tmp_path / save_corrected(editor.project).folder
+        assert editor.video(1)["numbers"] == [*range(3, 9)] and editor.masks(1, 0)["masks"]
     ours, theirs = ((folder / "tracks.csv").read_bytes() for folder in (saved, tracks))
     assert sorted(ours.splitlines()) == sorted(theirs.splitlines())
     assert rows_of(saved, "videos.csv") == rows_of(tracks, "videos.csv")
     scene.write_video(video, [scene.picture(3)] * LENGTH)
     with editing(tracks) as editor, pytest.raises(MmvisError, match="changed since it was tracked"):
-        editor.video(1)
+        editor.picture(1, 0)
 
 
 def test_tracks_without_edits_are_read_anew(video, tmp_path):
@@ -284,47 +305,32 @@ def test_tracks_without_edits_are_read_anew(video, tmp_path):
 
 
 def test_edits_are_never_laid_over_other_masks(video, tmp_path):
-    results = scene.tracked(tmp_path / "tracks", video) / "results.json"
-    original = results.read_bytes()
-    with editing(results) as editor:
+    tracks = scene.tracked(tmp_path / "tracks", video)
+    with editing(tracks / "results.json") as editor:
         editor.do("swap", 5, object=1, other=2)
-        results.write_bytes(b" " + original)
-        assert (editor.mask(1, 5) == truth("green", 5)).all()
-    for spoil in (lambda: None, results.unlink):
-        spoil()
-        with pytest.raises(MmvisError, match="has changed since"), editing(results.parent):
-            pass
-    results.write_bytes(original)
-    with editing(results) as editor:
-        assert (editor.mask(1, 5) == truth("green", 5)).all()
-    results.write_bytes(original.replace(b"[90,160]", b"[160,90]"))
-    with pytest.raises(MmvisError, match="not as mmvis track"), editing(results, tmp_path / "new"):
+    tracks.rename(tmp_path / "original")
+    scene.tracked(tracks, video, lambda colour, _: len(colour))
+    with pytest.raises(MmvisError, match="has changed since"), editing(tracks):
         pass
+    with editing(tmp_path / "original", tmp_path / "tracks.edits") as editor:
+        assert (editor.mask(1, 5) == truth("green", 5)).all()
 
 
-def test_a_folder_of_release_0_1_0_without_results(video, tmp_path, mmvis, caplog):
+def test_a_folder_of_release_0_1_0_without_results(video, tmp_path, mmvis):
     (old := tmp_path / "old").mkdir()
     shutil.copy(table := scene.tracked(tmp_path / "tracks", video) / "tracks.csv", old)
-    with pytest.raises(MmvisError, match="footage of balls is. Give it.* --frames"), editing(old):
-        pass
     scene.write_video(old / "overlays/balls.mp4", [scene.picture(0)] * LENGTH)
-    for frames, shown in ((None, 0), (video, 7)):
-        with editing(old, frames=frames) as editor:
-            assert (editor.project.frames(1)[7] == scene.picture(shown)).all()
-            written = save_mended(editor.project)
-            assert (tmp_path / written.folder / "tracks.csv").read_text() == table.read_text()
-            assert mmvis(*shlex.split(written.commands[-1][1])[1:])[0] == 0
-            for number, colour in ((1, "red"), (2, "green")):
-                editor.click(colour, 0, number)
-            editor.do("check", checked=True)
-            if frames:
-                assert export_labels(editor.project).summary == "2 masks in 1 frame"
-            else:
-                assert "the page shows its overlay" in caplog.text
-                with pytest.raises(MmvisError, match="--frames"):
-                    export_labels(editor.project)
-                for _ in range(3):
-                    editor.do("undo")
+    with pytest.raises(MmvisError, match="footage of balls is not.* --frames"), editing(old):
+        pass
+    with editing(old, frames=video) as editor:
+        assert (editor.project.frames(1)[7] == scene.picture(7)).all()
+        written = save_corrected(editor.project)
+        assert (tmp_path / written.folder / "tracks.csv").read_text() == table.read_text()
+        assert mmvis(*shlex.split(written.commands[-1][1])[1:])[0] == 0
+        for number, colour in ((1, "red"), (2, "green")):
+            editor.click(colour, 0, number)
+        editor.do("check", checked=True)
+        assert export_labels(editor.project).summary == "2 masks in 1 frame"
 
 
 def test_the_export_tells_which_tracks_a_model_had_a_part_in(video):
@@ -366,8 +372,8 @@ def test_what_cannot_be_opened(video, tmp_path, mmvis):
     with editing(video) as editor:
         path = editor.store.path
     with closing(sqlite3.connect(path)) as file:
-        file.execute("PRAGMA user_version = 2")
-    assert "format version 2" in refusal(video)
+        file.execute("PRAGMA user_version = 3")
+    assert "format version 3" in refusal(video)
     path.write_bytes(b"something else" * 100)
     assert "not a database" in refusal(video) and path.stat().st_size == 1400
 

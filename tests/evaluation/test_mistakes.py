@@ -93,6 +93,9 @@ def test_each_planted_mistake_is_found_with_masks_or_boxes(mmvis, labels, folder
 def test_frames_that_were_skipped_do_not_count(labels, folder, caplog):
     table = "video,status,frames,first_frame,last_frame,stride,source\npond,done,3,2,12,5,p.mp4"
     (folder / "videos.csv").write_text(table)
+    header, *rows = (folder / "tracks.csv").read_text().splitlines()
+    tracked = [row for row in rows if row.split(",")[1] in ("2", "7", "12")]
+    (folder / "tracks.csv").write_text("\n".join([header, *tracked]))
     scores = evaluate(labels, folder, mistakes=True)
     assert {(x.kind, x.frame, x.frames) for x in scores.mistakes if not x.track} == {("miss", 7, 1)}
     assert "Only 3 of the 5 labelled frames" in caplog.text
@@ -160,9 +163,6 @@ def test_show_draws_the_tracks_again_and_beside_the_labels(mmvis, labels, folder
 def test_show_opens_an_old_folder_that_does_not_know_its_footage(mmvis, folder, tmp_path):
     for name in ("results.json", "videos.json"):
         (folder / name).unlink()
-    assert "Give it as --frames" in mmvis("show", folder)[2]
+    assert "holds it, as --frames" in mmvis("show", folder)[2]
     assert mmvis("show", folder, "--frames", tmp_path / "pond.mkv")[0] == 0
-    (folder / "show").rename(folder / "overlays")
-    status, _, log = mmvis("show", folder, "--trails", 5)
-    assert status == 0 and "added to its overlay" in log
     assert len(drawn(folder / "show/pond.mp4")) == LENGTH

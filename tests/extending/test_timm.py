@@ -115,4 +115,8 @@ def test_it_stays_on_the_graphed_path(name, dtype, shapes):
     predictor = Predictor(step.model, config.data.test, config.data, compute)
     image = first_batch(config).images[0].numpy()
     assert len(list(predictor.detect([predictor.prepare([image], (128, 128))] * 2))) == 2
-    assert step.backward.recordings and step.update.recordings and predictor.network.recordings
+    assert (
+        step.backward.recordings
+        and step.update.recordings
+        and all(x.recordings for x in predictor.networks.values())
+    )

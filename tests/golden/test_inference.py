@@ -1,5 +1,7 @@
 """Detection and tracking against the outputs of the original code."""
 
+import io
+
 import cv2
 import msgspec
 import numpy as np
@@ -82,18 +84,17 @@ def test_detections_and_tracks(device, formula_weights):
 
     detections = read_json(GOLDEN / "detections.json")
     for video, frames in tracked:
-        for name, sightings in zip(video.file_names, frames, strict=True):
-            ours = {sighting.track: sighting for sighting in sightings}
-            assert sorted(ours) == sorted(theirs["track"] for theirs in detections[name])
+        for name, ours in zip(video.file_names, frames, strict=True):
+            rows = {track - 1: row for row, track in enumerate(ours.track_ids())}
+            assert sorted(rows) == sorted(theirs["track"] for theirs in detections[name])
             for theirs in detections[name]:
-                sighting = ours[theirs["track"]]
-                assert sighting.label + 1 == theirs["label"]
-                assert sighting.box - LAST_PIXEL == pytest.approx(theirs["box"], abs=0.05)
-                assert sighting.score == pytest.approx(theirs["score"], abs=1e-4)
+                row = rows[theirs["track"]]
+                assert ours.labels[row] + 1 == theirs["label"]
+                assert ours.boxes[row] - LAST_PIXEL == pytest.approx(theirs["box"], abs=0.05)
+                assert ours.scores[row] == pytest.approx(theirs["score"], abs=1e-4)
 
-    results = msgspec.json.decode(
-        to_results(tracked, dataset.annotations, TrackerConfig()).to_json()
-    )
+    to_results(tracked, dataset.annotations, TrackerConfig()).write(file := io.BytesIO())
+    results = msgspec.json.decode(file.getvalue())
     expected = read_json(GOLDEN / "results.json")
     assert len(results) == len(expected) == 40
     assert sum(any(are_twins(ours, theirs) for ours in results) for theirs in expected) >= 39

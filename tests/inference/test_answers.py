@@ -41,4 +41,7 @@ def test_show_draws_what_track_draws(mmvis, checkpoint, frames, tmp_path):
     first, again = (VideoFile(out / folder / "a.mp4") for folder in ("overlays", "show"))
     assert times(first) == times(again) == approx([0, 0.08, 0.16, 0.24])
     assert (abs(pixels(first).astype(int) - pixels(again)).max(3) > 60).mean() < 0.002
-    assert "--trails: was 3, is now none" in mmvis(*command)[2]
+    styled = pixels(first)
+    assert mmvis(*command)[0] == mmvis("show", out)[0] == 0  # The overlay is drawn again.
+    assert np.array_equal(pixels(first), pixels(again))
+    assert np.array_equal(pixels(VideoFile(out / "previous_1/overlays/a.mp4")), styled)

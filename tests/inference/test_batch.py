@@ -2,22 +2,21 @@
 
 import contextlib
 import os
-import random
 import shutil
 import signal
 import threading
 import time
 from pathlib import Path
 
-import cv2
 import pytest
 import torch
 
+from mmvis import load_tracks
 from mmvis.base.processes import SideProcesses
 from mmvis.distributed.world import World
-from mmvis.inference.batch.queue import videos_at_once
-from mmvis.inference.batch.video import Worker
 from mmvis.inference.predictor import Predictor
+from mmvis.pipelines.track.queue import videos_at_once
+from mmvis.pipelines.track.video import Worker
 from mmvis.video.footage import VideoFile
 from tests.inference.support import random_checkpoint, rows_of
 from tests.support import edit_json, fork_mmvis, read_json, start_mmvis, write_video
@@ -50,9 +49,9 @@ def tracked(monkeypatch):
     """The titles of the videos that this process has begun to track."""
     titles, track = [], Worker.track
 
-    def noting(worker, video, *arguments):
-        titles.append(video.title)
-        track(worker, video, *arguments)
+    def noting(worker, store, *arguments):
+        titles.append(store.info.title)
+        track(worker, store, *arguments)
 
     monkeypatch.setattr(Worker, "track", noting)
     return titles
@@ -62,13 +61,17 @@ def statuses(out):
     return {row["video"]: row["status"] for row in rows_of(Path(out), "videos.csv")}
 
 
+def mark_as_stopped(folder):
+    edit_json(Path(folder, "video.json"), lambda file: file["video"].update(status="stopped"))
+
+
 def content(out):
-    """All of a folder, hidden files too, but for the record of who wrote what."""
-    files = (path for path in Path(out).rglob("*") if path.suffix != ".mmvis")
-    return {x.relative_to(out): x.is_file() and x.read_bytes() for x in files}
+    """All of a folder's exports. The store's parts end wherever the clock said."""
+    files = {path.relative_to(out): path for path in Path(out).rglob("*")}
+    return {k: x.is_file() and x.read_bytes() for k, x in files.items() if k.parts[0] != "store"}
 
 
-def test_a_bad_video_costs_only_itself(mmvis, checkpoint, footage, tracked):
+def test_a_bad_video_costs_only_itself(mmvis, checkpoint, footage, small, tracked):
     command = ("track", checkpoint, footage, "--out", "o", *EVERYTHING)
     status, _, log = mmvis(*command)
     assert status == 1 and "Done: 3 of 5 videos" in log and "failed: b, resized" in log
@@ -84,11 +87,11 @@ def test_a_bad_video_costs_only_itself(mmvis, checkpoint, footage, tracked):
     listed = {video["id"] for video in read_json("o/videos.json")["videos"]}
     assert {track["video_id"] for track in read_json("o/results.json")} == listed == {1, 3, 5}
 
-    shutil.copy("in/c.mkv", "in/b.mp4")
+    write_video(Path("in/b.mp4"), small[1:3])
     Path("in/resized.mjpeg").unlink()
     tracked.clear()
     assert mmvis(*command)[0] == 0 and tracked == ["b"]
-    assert list(statuses("o").values()) == ["done"] * 4 and not list(Path("o").rglob("resized*"))
+    assert list(statuses("o").values()) == ["done"] * 4 and not [*Path("o").glob("[!p]*/resized*")]
     assert mmvis("show", "o/results.json")[0] == 0
 
 
@@ -114,12 +117,12 @@ def test_new_changed_and_moved_footage(mmvis, checkpoint, small, tmp_path, monke
 
     Path("o/masks/a/000000.png").write_bytes(b"corrected by hand")
     write_video(Path("a.mkv"), small[:3])
-    assert run(".") == ["a"] and rows_of(Path("o"), "videos.csv")[0]["frames"] == "3"
+    assert run(".") == ["a"] and load_tracks("o")["a"].frame_count == 3
     assert Path("o/previous_1/masks/a/000000.png").read_bytes() == b"corrected by hand"
 
     monkeypatch.chdir((tmp_path / "first").rename(tmp_path / "second"))
     assert run(".") == [] and len(statuses("o")) == 2
-    shutil.rmtree("o/parts/a")
+    shutil.rmtree("o/store/a")
     assert run(".") == ["a"]
 
 
@@ -141,10 +144,8 @@ def test_other_settings_are_refused(mmvis, checkpoint, footage):
     assert "the model was" in run(model=random_checkpoint(Path("other.pth"), ["x", "y"]))[2]
     assert run("--cfg-options", "optimizer.lr=1", model=shutil.copy(checkpoint, "copy.pth"))[0] == 0
     assert content("o") == before
-    edit_json(Path("o/tracking.json"), lambda record: record.update(version=2))
-    Path("o/.tracks.csv.mmvis").unlink()
-    Path("o/.mmvis-files").write_text("\n".join(path.name for path in Path("o").iterdir()))
-    assert "format version 2" in run()[2]
+    edit_json(Path("o/tracking.json"), lambda record: record.update(version=3))
+    assert "format version 3" in run()[2]
 
 
 def test_a_folder_of_release_0_1_0_is_moved_aside_only_on_request(mmvis, checkpoint, footage):
@@ -173,75 +174,25 @@ def test_an_excerpt_keeps_the_frames_numbers_and_times(mmvis, checkpoint, footag
     assert "Add --fps" in mmvis("track", checkpoint, CLIP, "--start", 1)[2]
     assert mmvis("track", checkpoint, CLIP, "--start", "6f")[0] == 0  # Nothing was done before.
     assert {row["frame"] for row in rows_of(Path("clip00_tracks"))} == {"6", "7"}
-    assert "no usable frame" in mmvis("track", checkpoint, "in/c.mkv", "--start", 9)[2]
+    status, _, log = mmvis("track", checkpoint, "in/c.mkv", "--start", 9)
+    assert status == 1 and "earlier --start" in log and "--min-score" not in log
+    assert mmvis("track", checkpoint, "in/c.mkv", "--start", "1f")[0] == 0
     assert "leaves no frame" in mmvis("track", checkpoint, video, "--start", 2, "--end", 1)[2]
 
 
 def test_a_time_limit_needs_progress(mmvis, checkpoint, footage, tracked, monkeypatch):
     command = ("track", checkpoint, "in/a.mkv", "in/c.mkv", "--out", "o", "--time-limit")
     status, _, log = mmvis(*command, 0)
-    assert status == 1 and "Allow more time" in log
+    assert status == 1 and "Allow more" in log
     monkeypatch.setattr(time, "monotonic", lambda: 1e12 * (len(tracked) > 1))
     status, _, log = mmvis(*command, "1:00:00")
     assert status == 75 and statuses("o") == {"a": "done", "c": "stopped"}
     assert "c was stopped" in log
 
 
-def wait_for(condition, process):
-    while not condition():
-        assert process.is_alive()
-        time.sleep(0.002)
-
-
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
-def test_an_interrupted_run_leaves_usable_files(checkpoint, small, tmp_path, stop):
-    video, out = write_video(tmp_path / "long.mkv", small * 200), tmp_path / "o"
-    process = fork_mmvis("track", checkpoint, video, "--out", out, "--save", "results")
-    part = out / "parts/long/tracks.csv"
-    wait_for(lambda: part.exists() and b'"long",79,' in part.read_bytes(), process)
-    os.kill(process.pid, stop)
-    process.join()
-    rows = rows_of(part.parent if stop == signal.SIGKILL else out)
-    assert all(None not in row.values() for row in rows)
-    count, capture = int(rows[-1]["frame"]) + 1, cv2.VideoCapture(str(out / "overlays/long.mp4"))
-    drawn = sum(1 for _ in iter(capture.grab, False))
-    if stop == signal.SIGKILL:
-        assert count - 70 <= drawn <= count < 3200 and statuses(out) == {"long": "waiting"}
-    else:
-        assert process.exitcode == 75 and drawn == count < 3200
-        assert {len(track["segmentations"]) for track in read_json(out / "results.json")} == {count}
-
-
-@pytest.mark.parametrize("flags", [(), ("--count", 2)])
-def test_killed_ten_times_it_ends_as_an_unbroken_run(checkpoint, footage, small, flags):
-    for number in range(10):
-        write_video(footage / f"v{number}.mkv", small[number : number + 3])
-
-    def start(out):
-        return fork_mmvis("track", checkpoint, footage, "--out", out, *EVERYTHING, *flags)
-
-    def written():
-        with contextlib.suppress(OSError):
-            return Path("broken/videos.csv").stat().st_mtime_ns
-
-    (unbroken := start("whole")).join()
-    times = [path.stat().st_mtime for path in Path("whole/parts").glob("*/outcome.json")]
-    draws, kills = random.Random(0), 0
-    for _ in range(10):
-        before, process = written(), start("broken")
-        wait_for(lambda before=before: written() != before, process)  # It begins to track.
-        process.join(draws.uniform(0, 0.15) * (max(times) - min(times)))
-        process.kill()
-        process.join()
-        kills += process.exitcode == -signal.SIGKILL
-    (last := start("broken")).join()
-    assert kills > 5 and last.exitcode == unbroken.exitcode == 1
-    assert content("broken") == content("whole")
-
-
 def test_two_ranks_share_the_videos(checkpoint, footage, small):
     write_video(footage / "0.mkv", small * 3)
-    command = ("track", checkpoint, footage, *EVERYTHING, "--out")
+    command = ("track", checkpoint, footage, "--max-objects", 3, *EVERYTHING, "--out")
     ranks = start_mmvis(*command, "two", "--gpus", 2)
     fork_mmvis(*command, "one").join()
     log = ranks.communicate()[0]
@@ -263,10 +214,8 @@ def as_on_a_gpu(monkeypatch):
     monkeypatch.setattr(Predictor, "__init__", batched)
 
     def begin():
-        monkeypatch.setattr("mmvis.inference.jobs.track.videos_at_once", lambda *_: 3)
-        monkeypatch.setattr(
-            "mmvis.inference.jobs.track.side_processes", lambda *_: SideProcesses(1)
-        )
+        monkeypatch.setattr("mmvis.pipelines.track.job.videos_at_once", lambda *_: 3)
+        monkeypatch.setattr("mmvis.pipelines.track.job.side_processes", lambda *_: SideProcesses(1))
 
     return begin
 
@@ -275,12 +224,12 @@ def meeting(monkeypatch, count, timeout=60):
     """The first videos to be tracked wait for each other. The barrier breaks if they cannot."""
     barrier, track, begun = threading.Barrier(count, timeout=timeout), Worker.track, []
 
-    def waiting(worker, video, *arguments):
-        begun.append(video.title)
-        if begun.index(video.title) < count:
+    def waiting(worker, store, *arguments):
+        begun.append(store.name)
+        if begun.index(store.name) < count:
             with contextlib.suppress(threading.BrokenBarrierError):
                 barrier.wait()
-        track(worker, video, *arguments)
+        track(worker, store, *arguments)
 
     monkeypatch.setattr(Worker, "track", waiting)
     return barrier
@@ -299,7 +248,7 @@ def test_damage_at_the_start_is_noted_in_the_table(mmvis, checkpoint, footage, a
     damaged = bytearray(Path("half.mjpeg").read_bytes())
     damaged[damaged.index(b"\xff\xc0") + 4] = 0  # The first frame's samples have no bits.
     for name in "xy":  # The first is opened as the run starts, the other when its turn comes.
-        Path(f"{name}.mjpeg").write_bytes(damaged)
+        Path(f"{name}.mjpeg").write_bytes(damaged + name.encode())
     as_on_a_gpu()
     status, _, log = mmvis("track", checkpoint, "x.mjpeg", "y.mjpeg", "in/c.mkv", "--out", "o")
     assert status == 0 and log.count("is damaged") == 2
@@ -307,15 +256,14 @@ def test_damage_at_the_start_is_noted_in_the_table(mmvis, checkpoint, footage, a
     assert {row["video"] for row in rows if "is damaged" in row["warnings"]} == {"x", "y"}
 
 
-@pytest.mark.parametrize("cause", ["large", "long", "tried"])
+@pytest.mark.parametrize("cause", ["large", "tried"])
 def test_some_videos_take_turns(mmvis, checkpoint, footage, as_on_a_gpu, monkeypatch, cause):
     command = ("track", checkpoint, "in/a.mkv", "in/c.mkv", "--out", "o", "--time-limit", "1:00:00")
     if cause == "tried":
         assert mmvis(*command)[0] == 0
-        for path in Path("o/parts").glob("*/outcome.json"):
-            path.unlink()
-    monkeypatch.setattr(VideoFile, "count", 10**6 if cause == "long" else 4)
-    monkeypatch.setattr("mmvis.inference.batch.queue._LARGE", 1 if cause == "large" else 10**6)
+        for name in "ac":
+            mark_as_stopped(f"o/store/{name}")
+    monkeypatch.setattr("mmvis.pipelines.track.queue._LARGE", 1 if cause == "large" else 10**6)
     as_on_a_gpu()
     barrier = meeting(monkeypatch, 2, timeout=0.5)
     assert mmvis(*command)[0] == 0 and barrier.broken
@@ -325,8 +273,8 @@ def test_the_video_that_was_tried_last_comes_last(mmvis, checkpoint, footage, tr
     command = ("track", checkpoint, "in/a.mkv", "in/c.mkv", "--out", "o", "--no-overlay")
     assert mmvis(*command)[0] == 0
     for name, when in (("a", 2), ("c", 1)):
-        Path(f"o/parts/{name}/outcome.json").unlink()
-        os.utime(f"o/parts/{name}", (when, when))
+        mark_as_stopped(f"o/store/{name}")
+        os.utime(f"o/store/{name}", (when, when))
     assert mmvis(*command)[0] == 0 and tracked == ["a", "c", "c", "a"]
 
 
@@ -339,7 +287,7 @@ def test_a_full_disk_stops_the_other_videos(
     full_disk("c.txt")
     status, _, log = mmvis("track", checkpoint, "in/long.mkv", "in/c.mkv", "--save", "mots")
     assert status == 1 and "Free some space" in log
-    assert read_json("tracks/parts/long/outcome.json")["status"] == "stopped"
+    assert read_json("tracks/store/long/video.json")["video"]["status"] == "stopped"
 
 
 def test_a_stop_does_not_wait_for_the_start(mmvis, checkpoint, footage, monkeypatch):

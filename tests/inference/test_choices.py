@@ -13,8 +13,8 @@ from pycocotools import mask as coco
 from mmvis import FrameDetections, MmvisError, columns, load_model
 from mmvis.checkpoint.published import MODELS
 from mmvis.checkpoint.weights import read_weights
-from mmvis.inference.footage_config import footage_config
-from mmvis.tracking.tracks import link_video
+from mmvis.inference.loading import ModelChoice
+from mmvis.tracking.linking import link_video
 from tests.checkpoint import foreign
 from tests.hub import stand_in_hub
 from tests.inference.support import random_checkpoint, rows_of
@@ -125,6 +125,7 @@ def test_chosen_classes_keep_their_scores_and_get_all_the_places(tmp_path, frame
 
     def found(most, classes=None):
         options = {"test_cfg.rcnn": {"max_per_img": most, "max_covered": 1}}
+        options["test_cfg.rpn"] = dict.fromkeys(("nms_pre", "nms_post", "max_num"), 1000)
         model = load_model(weights, classes=classes, options=options)
         objects = model.stream().push(frames[0]).objects
         return sorted(((round(o.score, 4), o.name, o.box) for o in objects), reverse=True)
@@ -141,7 +142,11 @@ def test_chosen_classes_keep_their_scores_and_get_all_the_places(tmp_path, frame
 def test_a_chosen_config_wins_over_the_defaults_for_footage(checkpoint, tmp_path):
     def settings(stated, options=None):
         (config := tmp_path / "mine.py").write_text(f"_base_ = '{TINY}.py'\n{stated}")
-        test = footage_config(read_weights(checkpoint), stated and config, options or {}).test_cfg
+        test = (
+            ModelChoice(checkpoint, None, stated and config, options or {})
+            .settings(read_weights(checkpoint))
+            .test_cfg
+        )
         return test.rcnn.score_thr, test.tracker.max_age, test.tracker.similarity
 
     assert settings(None) == (0.3, 150, "cosine")
@@ -163,10 +168,13 @@ def link_plainly(tmp_path_factory):
             labels, corners = np.zeros(len(boxes), int), np.float32([*boxes.values()])
             return FrameDetections(corners, ones[:, 0], labels, ones, 0 * ones, list(boxes))
 
-        tracker, tracks = footage_config(weights, None, options or {}).test_cfg.tracker, {}
-        for sightings in link_video(tracker, map(detections, frames)):
-            for sighting in sightings:  # Its identity stands in for its mask.
-                tracks.setdefault(sighting.mask, []).append(sighting.track)
+        tracker, tracks = (
+            ModelChoice(path, options=options or {}).settings(weights).test_cfg.tracker,
+            {},
+        )
+        for found in link_video(tracker, map(detections, frames)):
+            for identity, track in zip(found.masks, found.track_ids(), strict=True):
+                tracks.setdefault(identity, []).append(track)  # It stands in for its mask.
         switches = sum(a != b for own in tracks.values() for a, b in pairwise(own))
         return switches, sum(map(len, frames)) - sum(map(len, tracks.values()))
 

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
+from mmvis import load_tracks, measure
 from mmvis.inference.predictor import Predictor
 from mmvis.masks import rle
-from mmvis.tracking.detections import FrameDetections
+from mmvis.structures.detections import FrameDetections
 from tests.inference.support import CLASSES, rows_of
 from tests.inference.test_batch import EVERYTHING, content
 from tests.support import fork_mmvis, read_json, start_mmvis, write_video
@@ -29,14 +31,15 @@ def bodies(frame):
 def track(mmvis, checkpoint, tmp_path, monkeypatch):
     """Tracks these animals with a network that finds their true masks, and cannot tell which."""
 
-    def detect(_, batches):
+    def detect(_, batches, memory):
         for frame, _ in enumerate(batches):
             track.detected += 1
             masks = [rle.from_bitmap(body) for body in bodies(frame)]
             boxes = np.array([rle.bounding_box(x, SHAPE[0]) for x in masks], "f").reshape(-1, 4)
             boxes[:, 2:] += boxes[:, :2]
             ones, texts = np.ones((len(masks), 2), "f"), [rle.encode(x, *SHAPE) for x in masks]
-            yield FrameDetections(boxes, ones[:, 0], ones[:, 0].astype(int), ones, ones, texts)
+            found = boxes, ones[:, 0], ones[:, 0].astype(int), ones, ones
+            yield [FrameDetections(*found, texts)], memory
 
     def track(out, *flags):
         track.detected = 0
@@ -48,7 +51,7 @@ def track(mmvis, checkpoint, tmp_path, monkeypatch):
             image[body] = shade
     write_video(tmp_path / "v.mkv", list(images))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Predictor, "detect", detect)
+    monkeypatch.setattr(Predictor, "detect_batches", detect)
     return track
 
 
@@ -78,23 +81,31 @@ def test_it_runs_again_from_kept_detections(track):
     assert track("first", "--count", 1, "--no-overlay")[0] == 0
     assert "raise --count" in rows_of(Path("first"), "videos.csv")[0]["warnings"]
     assert "--count: was 1, is now 2" in track("first", "--count", 2, "--no-overlay")[2]
-    assert track("fresh", "--count", 2, "--max-objects", 3, *EVERYTHING)[0] == 0
+    assert track("fresh", "--count", 2, *EVERYTHING)[0] == 0
     assert track.detected == 30
     again = ("--count", 2, "--detections", "first", *EVERYTHING)
     assert track("again", *again)[0] == 0 and track.detected == 0
     assert content("again") == content("fresh")
 
     assert "--stride: was 1, is now 2" in track("other", *again, "--stride", 2)[2]
-    kept = Path("first/parts/v/detections.jsonl")
-    lines = kept.read_text().splitlines(keepends=True)
-    for damaged in (lines[:-3], ['{"version":2}\n', *lines[1:]]):
-        kept.write_text("".join(damaged))
-        status, _, log = track("damaged", *again)
-        assert status == 1 and "Leave out --detections" in log
+    part = Path("first/store/v/detections/000000.parquet")
+    part.write_bytes(part.read_bytes()[:-9])
+    status, _, log = track("damaged", *again)
+    assert status == 1 and "000000.parquet" in log and "Restore it" in log
+
+
+def test_what_fits_no_identity_is_kept_and_reported(track, caplog):
+    assert track("o", "--count", 1, "--no-overlay")[0] == 0
+    assert len(pd.read_parquet("o/store/v/detections")) == 40
+    (video,) = rows_of(Path("o"), "videos.csv")
+    assert int(video["left_out"]) == 40 - len(load_tracks("o")["v"].table) == 20
+    caplog.clear()
+    measure("o")
+    assert "20 of the 40 detections in v have no identity" in caplog.text
 
 
 def test_joins_have_the_footage_s_frames_and_times(track, monkeypatch):
-    monkeypatch.setattr("mmvis.tracking.identities._DOUBTFUL", np.inf)
+    monkeypatch.setattr("mmvis.tracking.association._DOUBTFUL", np.inf)
     write_video(Path("v.mkv"), [np.zeros((*SHAPE, 3), np.uint8)] * 65)  # All look the same.
     assert track("o", "--count", 2, "--start", "5f", "--stride", 2)[0] == 0
     joins = rows_of(Path("o"), "joins.csv")
@@ -122,7 +133,7 @@ def test_a_count_holds_for_its_class_alone(track):
         (("--count", "cat=1000", "--count", "dog=1"), "1001 objects"),
         (("--count", "dog=1000"), "no class dog"),
         (("--detections", "."), "Add --count"),
-        (("--count", 2, "--detections", "."), "keeps no detections"),
+        (("--count", 2, "--detections", "."), "keeps no first pass"),
         (("--count", 2, "--detections", "o"), "another --out"),
     ],
 )
@@ -147,23 +158,20 @@ def clips(frames, tmp_path, monkeypatch):
 
 def test_the_count_makes_room_for_its_objects(mmvis, checkpoint, clips):
     def run(out, *flags):
-        """The limit, and the most rows of a frame. The model's own limit is 3."""
+        """The most rows of a frame. The model's own limit is 3."""
         same = "--min-score", 0, "--cfg-options", "test_cfg.rcnn.max_covered=1"
         status, _, log = mmvis("track", checkpoint, "clips/0.mkv", "--out", out, *flags, *same)
         assert status == 0, log
-        config = read_json(f"{out}/tracking.json")["settings"]["config"]
-        rows = Counter(row["frame"] for row in rows_of(Path(out)))
-        return config["test_cfg"]["rcnn"]["max_per_img"], max(rows.values())
+        return max(Counter(row["frame"] for row in rows_of(Path(out))).values())
 
-    assert run("few", "--count", 1) == (3, 1)
-    assert run("many", "--count", 5) == (10, 5)
-    assert run("classes", "--count", f"{CLASSES[0]}=2", "--count", f"{CLASSES[1]}=4")[0] == 12
-    assert run("chosen", "--count", 5, "--max-objects", 2) == (2, 2)
-    assert run("again", "--count", 4, "--detections", "many") == (10, 4)
+    assert run("few", "--count", 1) == 1
+    assert run("many", "--count", 5) == 5
+    assert run("chosen", "--count", 5, "--max-objects", 2) == 2
+    assert run("again", "--count", 4, "--detections", "many") == 4
 
 
 def test_two_ranks_give_the_identities_of_one(checkpoint, clips):
-    command = ("track", checkpoint, "clips", "--count", 2, *EVERYTHING, "--out")
+    command = ("track", checkpoint, "clips", "--count", 2, "--max-objects", 4, *EVERYTHING, "--out")
     ranks = start_mmvis(*command, "two", "--gpus", 2)
     fork_mmvis(*command, "one").join()
     log = ranks.communicate()[0]

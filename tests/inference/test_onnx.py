@@ -181,13 +181,10 @@ def test_what_is_built_in_cannot_change(mmvis, export, clip, tmp_path, flags, ca
     assert status == 1 and cause in log
 
 
-def test_too_little_room_for_the_count_is_said_at_once(mmvis, export, clip, tmp_path):
+def test_a_file_keeps_its_limit_of_objects_and_says_so(mmvis, export, clip, tmp_path):
     video = write_video(tmp_path / "a.mkv", clip)
-    for count in (1, 4):
-        out = tmp_path / str(count)
-        status, _, log = mmvis("track", export("rcnn")[1], video, "--out", out, "--count", count)
-        assert status == 0 and ("export it again with --max-objects" in log) == (count == 4)
-        assert "Export the model with more --max-objects" in log and "Raise --max" not in log
+    status, _, log = mmvis("track", export("rcnn")[1], video, "--out", tmp_path / "o", "--count", 4)
+    assert status == 0 and "Export the model with a higher --max-objects" in log
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from mmvis.drawing.overlay import Mark, Style, draw
-from mmvis.inference.outputs import overlay
 from mmvis.inference.side_work import side_processes
 from mmvis.masks import rle
+from mmvis.pipelines import overlay
 from mmvis.video.movie import to_movie_frame
 
 GPU = torch.device("cuda")
@@ -40,6 +40,8 @@ def test_a_process_draws_frames_of_any_size_as_they_are_drawn_here(monkeypatch):
             masks = (rle.encode(rle.from_bitmap(x), *x.shape) for x in rng.random(shape) < 0.3)
             marks = [[Mark(n, f"fish {n}", (9, 9, 30, 20), mask)] for n, mask in enumerate(masks)]
             pairs, before = list(zip(images, marks, strict=True)), images.copy()
-            drawn = processes.call(overlay._paint, [(*pair, "7") for pair in pairs], Style())
+            drawn = processes.call(
+                overlay._paint, [(x, [overlay.Panel(m, "7")]) for x, m in pairs], Style()
+            )
             assert np.array_equal(drawn, [to_movie_frame(draw(*x, caption="7")) for x in pairs])
             assert np.array_equal(images, before)

@@ -87,15 +87,18 @@ def test_folders_flags_and_nothing_lost(mmvis, checkpoint, own_shapes):
     assert {row["time"] for row in rows_of(out)} == {""}
     assert {row["frame"] for row in rows_of(out) if row["video"] == "0002"} == set("0124567")
 
-    assert "outputs: was overlay png, is now overlay" in mmvis(*command, "--out", out)[2]
     flags = ("--restart", "--no-overlay", "--fps", 4, "--max-objects", 1)
     assert "Raise --max-objects" in mmvis(*command, "--out", out, *flags)[2]
-    written = ["parts", "per_track.csv", "previous_1", "tracking.json", "tracks.csv", "videos.csv"]
-    assert sorted(path.name for path in out.glob("[!.]*")) == written
+    written = ["per_track.csv", "previous_1", "store", "tracking.json", "tracks.csv", "videos.csv"]
+    assert sorted(path.name for path in out.iterdir()) == written
     assert (out / "previous_1/masks/0002/00007.png").exists()  # named as its frame
     assert [row["time"] for row in rows_of(out)][:3] == ["0.0000", "0.2500", "0.5000"]
     assert len(rows_of(out)) == 23
 
+    (out / "masks/0002").mkdir(parents=True)
+    (out / "masks/0002/notes.txt").write_text("the user's own")
+    assert mmvis(*command, "--out", out, *flags[1:], "--save", "png")[0] == 0
+    assert (out / "previous_2/masks/0002/notes.txt").exists()
     status, _, log = mmvis(*command[:2], own_shapes / "train.json", "--out", own_shapes / "new")
     assert status == 1 and "Cannot open" in log and not (own_shapes / "new").exists()
 
@@ -179,7 +182,7 @@ def test_a_streams_memory_is_bounded_and_odd_frames_are_refused(checkpoint, fram
     stream = load_model(checkpoint, options=options).stream()  # Every detection is a new track.
     assert isinstance(stream, Stream)
     assert [stream.push(frame) for frame in frames][-1].objects[-1].track == 48
-    assert len(stream._tracker.live.embeddings) == 9
+    assert len(stream._linker.tracker.live.embeddings) == 9
     deep = Image.fromarray(frames[0][..., 0].astype(np.uint16))
     for image in (frames[0].transpose(2, 0, 1), frames[0] / 255, deep, None):
         with pytest.raises(MmvisError, match="^A frame "):
@@ -211,9 +214,9 @@ def test_any_frames_give_the_columns_of_the_table(mmvis, checkpoint, frames, tmp
 
 
 def test_names_in_latin_1_stay_apart(mmvis, checkpoint, frames, tmp_path):
-    for name in (b"caf\xe9", b"caf\xe8"):
+    for name, frame in ((b"caf\xe9", frames[0]), (b"caf\xe8", frames[1])):
         (folder := tmp_path / "in" / os.fsdecode(name)).mkdir(parents=True)
-        Image.fromarray(frames[0]).save(folder / os.fsdecode(name + b".png"))
+        Image.fromarray(frame).save(folder / os.fsdecode(name + b".png"))
     out = tmp_path / "out"
     assert (
         mmvis("track", checkpoint, tmp_path / "in", "--out", out, "--save", "png", "mots")[0] == 0
@@ -222,20 +225,19 @@ def test_names_in_latin_1_stay_apart(mmvis, checkpoint, frames, tmp_path):
     assert len(list(out.glob("overlays/*.mp4"))) == len(list(out.glob("masks/*/*.png"))) == 2
 
 
-def test_fps_times_a_file_without_a_rate(mmvis, checkpoint, frames, tmp_path):
+def test_fps_times_any_file(mmvis, checkpoint, frames, tmp_path):
     raw = encode(tmp_path / "raw.mjpeg", frames[:2], "mjpeg", "yuvj420p")
     timed = write_video(tmp_path / "timed.mkv", frames[:2])
     assert "Add --fps" in mmvis("track", checkpoint, raw, "--out", tmp_path / "a")[2]
     assert {row["time"] for row in rows_of(tmp_path / "a")} == {""}
-    log = mmvis("track", checkpoint, raw, timed, "--out", tmp_path / "b", "--fps", 2)[2]
-    assert "timed.mkv has times of its own, at 25 frames/s" in log
+    assert mmvis("track", checkpoint, raw, timed, "--out", tmp_path / "b", "--fps", 2)[0] == 0
     second = {(row["video"], row["time"]) for row in rows_of(tmp_path / "b") if row["frame"] == "1"}
-    assert second == {("raw", "0.5000"), ("timed", "0.0400")}
+    assert second == {("raw", "0.5000"), ("timed", "0.5000")}
 
 
 def test_large_frames_go_in_short_batches(checkpoint, frames, tmp_path, monkeypatch):
     model, video = load_model(checkpoint), write_video(tmp_path / "a.mkv", frames[:5])
-    predictor, batches = model._predictor, []
+    predictor, batches = model.predictor, []
     prepare, predictor.batch_size = predictor.prepare, 4
 
     def counting(images, size):

@@ -10,9 +10,9 @@ import pytest
 from pytest import approx
 
 from mmvis import MmvisError, measure
-from mmvis.measures.paths import CENTROID, Method, join
+from mmvis.formats.table import read_table
+from mmvis.measures.paths import Method, join
 from mmvis.measures.plots import occupancy
-from mmvis.tracked.table import read_table
 from mmvis.video.movie import Movie, to_movie_frame
 from tests.support import read_json, write_json
 
@@ -91,7 +91,7 @@ def test_pixel_shapes_come_from_the_folder_of_either_release(folder):
 
 def test_occupancy_holds_the_measured_time_and_no_gap(folder):
     (folder / "tracks.csv").write_text(HEADER + rows("a", [0, 1, 2, 9, 10]))
-    (found,) = read_table(folder / "tracks.csv", CENTROID)
+    found = read_table(folder / "tracks.csv")["a"]
     cells = occupancy(join(found, Method(), 1, 1), np.array([80, 40]))
     assert cells.shape == (20, 40) and cells.sum() == approx(0.6)
     assert (cells[0, 5], cells[1, 7], cells[15, 25]) == approx((0.1, 0.2, 0.1))
@@ -128,7 +128,6 @@ def test_a_table_without_rows(mmvis, folder):
     [
         ("", "has no column video"),
         (HEADER + rows("a")[:-20], "line 12: it has 10 cells"),
-        (HEADER + rows("a") + rows("b") + rows("a"), "Sort the table by video"),
         (HEADER + rows("a", [0, 1, 1]), "track 3 has two rows in frame 1"),
         (HEADER + rows("a").replace("0.4000", "0.1"), "goes back in time after frame 1"),
         (HEADER + rows("a").replace("0.4000", ""), "has no time in frame 2"),

@@ -1,7 +1,6 @@
 """Makes a small file of every stored format in the current folder, as a user would."""
 
 import shutil
-import signal
 from pathlib import Path
 from unittest import mock
 
@@ -15,9 +14,9 @@ from mmvis.base.paths import CONFIGS
 from mmvis.cli import main
 from mmvis.config import PLUS_CONFIG
 from mmvis.data.shapes import _write_movie, generate, generate_example
+from mmvis.editor.corrected import save_corrected
 from mmvis.editor.exporting import export_labels
-from mmvis.editor.mended import save_mended
-from mmvis.inference.batch.video import Worker
+from mmvis.pipelines.track.video import _VideoJob
 from mmvis.video.footage import VideoFile
 from tests.editor.test_session import editing
 from tests.prompts.stand_in import StandIn
@@ -112,20 +111,20 @@ def _train():
     mmvis.train(mmvis.load_config("smallest.json", options))
 
 
-@mock.patch("mmvis.tracking.identities._DOUBTFUL", np.inf)  # so that all joins are listed
+@mock.patch("mmvis.tracking.association._DOUBTFUL", np.inf)  # so that all joins are listed
 def _track():
     run(f"{TRACK} --out tracks")
     shutil.copy("zones.json", "tracks")
     run(MEASURE)
 
-    second_pass = Worker._second_pass
+    measure = _VideoJob._measure
 
-    def stopping(worker, video, footage):
-        if video.id == 2:
-            signal.raise_signal(signal.SIGUSR1)
-        return second_pass(worker, video, footage)
+    def stopping(job, batch):
+        if job.info.id == 2:
+            job.worker.stop.received.append("SIGUSR1")
+        return measure(job, batch)
 
-    with mock.patch.object(Worker, "_second_pass", stopping):
+    with mock.patch.object(_VideoJob, "_measure", stopping):
         run(f"{TRACK} --out stopped", status=75)
 
 
@@ -174,7 +173,7 @@ def _mend():
         ("place", 0, {"places": {"zones": [nest], "lines": [line]}, "everywhere": True}),
         ("split", 8, {"object": 1}),
     ]
-    return _edit("tracks", edits, save_mended)
+    return _edit("tracks", edits, save_corrected)
 
 
 def _edit(source, edits, export):

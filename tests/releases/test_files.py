@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from pycocotools import mask as coco
 
+from mmvis.editor.corrected import save_corrected
 from mmvis.editor.exporting import export_labels
-from mmvis.editor.mended import save_mended
 from tests.editor.test_session import editing
 from tests.inference.support import rows_of
 from tests.prompts.stand_in import StandIn
@@ -108,7 +108,7 @@ def test_its_finished_batch_is_put_together_from_its_parts(run):
     shutil.copytree(TRACKS, "before")
     for name in ("tracks.csv", "joins.csv", "per_track.csv", "videos.csv", "results.json"):
         (TRACKS / name).unlink()
-    assert "2 of the 2 videos are done already" in run(f"{files.TRACK} --out tracks")
+    assert "2 of the 2 videos are tracked already" in run(f"{files.TRACK} --out tracks")
     assert_same_rows(TRACKS, "before", "tracks.csv", "joins.csv", "per_track.csv")
     assert_holds(read_json("tracks/results.json"), read_json("before/results.json"))
     earlier = rows_of(Path("before"), "videos.csv")
@@ -118,12 +118,12 @@ def test_its_finished_batch_is_put_together_from_its_parts(run):
 
 def test_its_stopped_batch_goes_on(run):
     assert [x["status"] for x in rows_of(Path("stopped"), "videos.csv")] == ["done", "stopped"]
-    assert "1 of the 2 videos are done already" in run(f"{files.TRACK} --out stopped")
+    assert "1 of the 2 videos are tracked already" in run(f"{files.TRACK} --out stopped")
     outcomes.assert_same_table(rows_of(Path("stopped")), rows_of(TRACKS))
 
 
 def test_its_first_pass_spares_the_network(run, monkeypatch):
-    monkeypatch.delattr("mmvis.inference.batch.video.track_footage")
+    monkeypatch.delattr("mmvis.pipelines.track.video.track_footage")
     run(f"{files.TRACK} --out again --detections tracks")
     assert_same_rows("again", TRACKS, "tracks.csv")
     assert_holds(read_json("again/results.json"), read_json("tracks/results.json"))
@@ -168,9 +168,11 @@ def test_its_edits_are_exported_as_they_were():
         labels = Path(export_labels(editor.project).folder, "labels.json")
     assert_holds(read_json(labels), read_json("data.edits/data_labels_1/labels.json"))
     with editing(TRACKS, frames=Path("footage")) as editor:
-        folder = save_mended(editor.project).folder
+        folder = save_corrected(editor.project).folder
     assert_same_rows(folder, MENDED, "tracks.csv", "measures/per_zone.csv")
-    assert_holds(read_json(f"{folder}/results.json"), read_json(MENDED / "results.json"))
+    records = read_json(f"{folder}/results.json")  # That release rounded the scores.
+    rounded = [record | {"score": round(record["score"], 4)} for record in records]
+    assert_holds(rounded, read_json(MENDED / "results.json"))
 
 
 def test_its_stopped_segmenting_goes_on(run, monkeypatch):

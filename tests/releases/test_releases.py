@@ -49,5 +49,5 @@ def test_its_weights_give_its_table(stored):
 
 
 def test_its_kept_detections_spare_the_network(stored, monkeypatch):
-    monkeypatch.delattr("mmvis.inference.jobs.test.Predictor")
+    monkeypatch.delattr("mmvis.pipelines.test.Predictor")
     assert outcomes.retrack()

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from mmvis.masks import rle
-from mmvis.tracking.identities import NOBODY, identify
-from mmvis.tracking.looks import CENTRE, LOG_AREA, LOOK, describe
-from mmvis.tracking.pieces import Seen, cut
+from mmvis.tracking.association import NOBODY, identify
+from mmvis.tracking.reid import APPEARANCE, CENTRE, LOG_AREA, describe
+from mmvis.tracking.tracklets import FrameFeatures, cut
 
 HEIGHT, WIDTH = 60, 200
 
@@ -20,24 +20,26 @@ def seen(*animals):
         image[body > 0] = shade
         masks.append(rle.encode(rle.from_bitmap(body > 0), HEIGHT, WIDTH))
     count = len(animals)
-    return Seen([x[0] for x in animals], [0] * count, [0.9] * count, describe(image, masks))
+    return FrameFeatures(
+        [x[0] for x in animals], [0] * count, [0.9] * count, describe(image, masks)
+    )
 
 
 def identities(frames, count):
     """Those of each frame's objects, and the first frames of the doubtful joins."""
-    pieces, within = cut(frames)
-    found, joins = identify(pieces, within, count)
-    spans = zip(pieces.tracks, pieces.first, pieces.last, found, strict=True)
+    tracklets, within, _ = cut(frames)
+    found, joins = identify(tracklets, within, count)
+    spans = zip(tracklets.tracks, tracklets.first, tracklets.last, found, strict=True)
     at = {(track, t): who for track, first, last, who in spans for t in range(first, last + 1)}
     rows = [[at[track, t] for track in frame.tracks] for t, frame in enumerate(frames)]
-    return rows, [(pieces.first[join.piece], join.rival) for join in joins]
+    return rows, [(tracklets.first[join.tracklet], join.rival) for join in joins]
 
 
-def test_a_look_is_the_same_anywhere_and_any_way_round():
+def test_the_features_are_the_same_anywhere_and_any_way_round():
     body = np.zeros((80, 80), np.uint8)
     cv2.fillPoly(body, [np.array([[10, 14], [10, 30], [60, 22]])], 1)
     image = np.repeat(np.arange(40, 200, 2, np.uint8)[None, :, None], 80, 0).repeat(3, 2)
-    looks = []
+    features = []
     for turns in range(4):
         mask, picture = np.rot90(body, turns) > 0, np.rot90(image, turns).copy()
         picture[~mask] = 60 * turns
@@ -45,17 +47,17 @@ def test_a_look_is_the_same_anywhere_and_any_way_round():
         empty, described = describe(picture, masks)
         assert np.isnan(empty).all() and described[LOG_AREA] == pytest.approx(np.log(mask.sum()))
         assert described[CENTRE] == pytest.approx(np.argwhere(mask).mean(0)[::-1], abs=0.3)
-        looks.append(described[LOOK])
-    assert np.ptp(looks, axis=0).max() < 0.1
+        features.append(described[APPEARANCE])
+    assert np.ptp(features, axis=0).max() < 0.1
 
 
-def test_a_piece_ends_at_a_gap_a_jump_and_a_newcomer_nearby():
+def test_a_tracklet_ends_at_a_gap_a_jump_and_a_newcomer_nearby():
     frames = [seen((1, 20 + t + 90 * (t >= 8), 20, 99)) for t in range(16)]
     frames[4] = seen()
     frames[12:] = [seen((1, 110 + t, 20, 99), (2, 110 + t, 30, 99)) for t in range(12, 16)]
-    pieces, _ = cut(frames)
-    assert pieces.first.tolist() == [0, 5, 8, 12, 12]
-    assert pieces.last.tolist() == [3, 7, 11, 15, 15]
+    tracklets = cut(frames)[0]
+    assert tracklets.first.tolist() == [0, 5, 8, 12, 12]
+    assert tracklets.last.tolist() == [3, 7, 11, 15, 15]
 
 
 def test_motion_repairs_a_swap_of_twins_that_cross():
@@ -110,18 +112,18 @@ def test_no_identity_is_twice_in_a_frame(count):
     assert set() < {who for row in rows for who in row} <= set(range(count))
 
 
-def test_a_change_of_area_ends_a_piece_only_beside_a_track_that_ends():
+def test_a_change_of_area_ends_a_tracklet_only_beside_a_track_that_ends():
     def firsts(neighbour):
         frames = [seen((1, 50, 30, 99), *[(2, neighbour, 30, 99)] * (t < 4)) for t in range(8)]
         for frame in frames[4:]:
-            frame.described[0, LOG_AREA] += 0.6
+            frame.descriptors[0, LOG_AREA] += 0.6
         return cut(frames)[0].first.tolist()
 
     assert firsts(neighbour=150) == [0, 0]
     assert firsts(neighbour=70) == [0, 0, 4]
 
 
-def test_a_piece_ends_where_its_mask_slides_onto_another_colour():
+def test_a_tracklet_ends_where_its_mask_slides_onto_another_colour():
     frames = [seen((1, 20 + t, 20, (90, 90, 140) if t < 5 else (140, 90, 90))) for t in range(9)]
     assert cut(frames)[0].first.tolist() == [0, 5]
 
@@ -130,7 +132,7 @@ def test_a_glimpse_of_a_half_hidden_animal_is_known_by_its_hue():
     red, blue = (90, 90, 140), (140, 90, 90)
     before = [seen((1, 20 + 2 * t, 24, red), (2, 20 + 2 * t, 36, blue)) for t in range(15)]
     glimpse = seen((3, 58, 24, blue))
-    glimpse.described[0, LOG_AREA] -= 1.5
+    glimpse.descriptors[0, LOG_AREA] -= 1.5
     assert identities([*before, *[seen()] * 5, glimpse], 2)[0][-1] == [1]
 
 

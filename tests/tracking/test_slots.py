@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from mmvis.config.tracker import SlotTrackerConfig
-from mmvis.tracking.detections import FrameDetections
-from mmvis.tracking.slots import SlotTracker
+from mmvis.config.tracker import QueryTrackerConfig
+from mmvis.structures.detections import FrameDetections
+from mmvis.tracking.query import QueryTracker
 
 AWAY = None
 
 
 def tracks_of(*frames, **settings):
     """Each frame is {slot: x of a box 10 wide, or (x, label, score), or AWAY}."""
-    tracker, linked = SlotTracker(SlotTrackerConfig(**{"whole_video": False, **settings})), []
+    tracker, linked = QueryTracker(QueryTrackerConfig(**{"whole_video": False, **settings})), []
     for frame in frames:
         rows = [x if isinstance(x, tuple) else (x, 0, 0.9) for x in frame.values()]
         boxes = np.array([[0] * 4 if x is AWAY else [x, 0, x + 10, 10] for x, _, _ in rows], float)

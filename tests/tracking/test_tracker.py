@@ -1,3 +1,4 @@
+import pickle
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -7,10 +8,10 @@ import pytest
 from mmvis.base.processes import SideProcesses
 from mmvis.config.tracker import TrackerConfig
 from mmvis.labels.annotations import Video
-from mmvis.tracking.detections import FrameDetections
+from mmvis.structures.detections import FrameDetections
+from mmvis.tracking.linking import Linker, link_video, link_videos
 from mmvis.tracking.online import DROPPED, OnlineTracker
-from mmvis.tracking.results import TrackedVideo, to_results
-from mmvis.tracking.tracks import Sighting, link_video, link_videos
+from mmvis.tracking.results import LinkedVideo, to_results
 
 HERE, THERE = (0, 0, 10, 10), (50, 50, 60, 60)
 RED, BLUE, OTHER = (3, 0), (0, 3), (-3, -3)
@@ -26,6 +27,15 @@ def tracker(coefficients=(1, 2, 10), **settings):
         return inner.update(FrameDetections(boxes, scores, labels, None, embeddings, [])).tolist()
 
     return update
+
+
+def linked(label, score, class_scores, count=1):
+    """A frame that has this many objects, of one track."""
+    boxes, scores, labels, by_class = (
+        np.array([x])[:count] for x in (HERE, score, label, class_scores)
+    )
+    masks = [{"counts": "x"}] * count
+    return FrameDetections(boxes, scores, labels, by_class, boxes, masks, tracks=np.full(count, 4))
 
 
 def test_appearance_carries_tracks_across_a_swap_and_a_gap():
@@ -125,10 +135,10 @@ def test_a_faint_detection_continues_a_track_but_opens_none():
 
 def test_mean_class_scores_give_several_records_weighted_by_length():
     seen = [np.array([0.5, 0.4, 0.0]), np.array([0.1, 0.8, 0.0])]
-    frames = [[Sighting(0, 0, 0.5, HERE, {}, scores)] for scores in seen] + [[]] * 6
+    frames = [linked(0, 0.5, scores) for scores in seen] + [linked(0, 0, seen[0], 0)] * 6
     annotations = SimpleNamespace(categories={1: "a", 2: "b", 3: "c"})
     config = TrackerConfig(classes_per_track=3, length_power=0.5)
-    records = to_results([TrackedVideo(Video(1, 1, 1, []), frames)], annotations, config).records
+    records = to_results([LinkedVideo(Video(1, 1, 1, []), frames)], annotations, config).records
     assert [(record.category_id, round(record.score, 6)) for record in records] == [
         (2, 0.3),
         (1, 0.15),
@@ -149,10 +159,10 @@ def test_appearance_alone_ignores_boxes_and_labels():
 
 def test_a_track_has_its_mean_score_its_commonest_label_and_the_files_ids():
     seen = [(2, 0.2), (1, 0.4), (2, 0.6), (1, 0.8), (0, 0.5)]
-    frames = [[Sighting(4, label, score, HERE, {"counts": "x"})] for label, score in seen] + [[]]
+    frames = [linked(label, score, []) for label, score in seen] + [linked(0, 0, [], 0)]
     annotations = SimpleNamespace(categories={30: "a", 20: "b", 10: "c"})
     (result,) = to_results(
-        [TrackedVideo(Video("clip", 1, 1, []), frames)], annotations, TrackerConfig()
+        [LinkedVideo(Video("clip", 1, 1, []), frames)], annotations, TrackerConfig()
     ).records
     assert (result.video_id, result.category_id, result.score) == ("clip", 20, pytest.approx(0.5))
     assert {t: bytes(mask) for t, mask in result.masks.items()} == dict.fromkeys(
@@ -166,11 +176,21 @@ def test_a_side_process_links_videos_in_groups_as_they_are_linked_here(monkeypat
     def frame(count):
         boxes = rng.random((count, 2, 2)).cumsum(1).reshape(-1, 4)
         scores, labels = rng.random(count), rng.integers(2, size=count)
-        looks, rest = rng.normal(size=(count, 8)), [None] * count
-        return FrameDetections(boxes, scores, labels, rest, looks, rest)
+        embeddings, rest = rng.normal(size=(count, 8)), [None] * count
+        return FrameDetections(boxes, scores, labels, embeddings, embeddings, rest)
 
     videos = [[*map(frame, rng.integers(5, size=length))] for length in (11, 0, 4, 1, 8)]
-    expected = [sightings for video in videos for sightings in link_video(config, video)]
+    expected = [x.track_ids() for video in videos for x in link_video(config, video)]
     monkeypatch.delattr(OnlineTracker, "update")
     with closing(SideProcesses(1)) as processes:
-        assert list(link_videos(config, videos, processes, group=4)) == expected
+        assert [x.track_ids() for x in link_videos(config, videos, processes, group=4)] == expected
+
+
+def test_a_saved_state_runs_no_code(tmp_path):
+    class Hostile:
+        def __reduce__(self):
+            return open, (str(tmp_path / "proof"), "w")
+
+    linker = Linker(TrackerConfig())
+    assert linker.restore(linker.save())
+    assert not linker.restore(pickle.dumps((1, 1, Hostile()))) and not [*tmp_path.iterdir()]

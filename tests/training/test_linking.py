@@ -4,7 +4,7 @@ import pytest
 from mmvis import train
 from mmvis.inference import datasets
 from mmvis.masks import rle
-from mmvis.tracking.detections import FrameDetections
+from mmvis.structures.detections import FrameDetections
 from tests.support import tiny_config
 
 

@@ -54,14 +54,21 @@ watch(["video", "shown"], () => {
   if (!video) return $("#frame").value = $("#position").textContent = "";
   const last = numberOf(video.length - 1);
   $("#videos").value = video.id;
-  Object.assign($("#frame"), { min: video.first, max: last, step: video.stride });
+  Object.assign($("#frame"), { min: numberOf(0), max: last, step: video.stride });
   if (shown && document.activeElement !== $("#frame")) $("#frame").value = numberOf(shown.frame);
   $("#position").textContent = `of ${last}` +
     (Number.isFinite(shown?.time) ? ` · ${clock(shown.time)}` : "");
 });
 $("#frame").addEventListener("change", ({ target }) => {
   target.blur();
-  if (state.video) goTo(Math.round((target.value - state.video.first) / state.video.stride));
+  if (!state.video) return;
+  // A number that the video skips leads on in the direction of the change.
+  const { numbers } = state.video;
+  const isLater = target.value > numberOf(state.shown?.frame ?? 0);
+  const frame = isLater
+    ? numbers.findIndex((number) => number >= target.value)
+    : Math.max(numbers.findLastIndex((number) => number <= target.value), 0);
+  goTo(frame < 0 ? numbers.length - 1 : frame);
 });
 
 watch(["playing"], () => {

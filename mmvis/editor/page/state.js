@@ -57,7 +57,7 @@ function renderAll() {
 }
 
 export const covers = (span, frame) => span.start <= frame && frame < span.stop;
-export const numberOf = (frame) => state.video.first + frame * state.video.stride;
+export const numberOf = (frame) => state.video.numbers[frame];
 export const isChecked = (frame) => state.overview.checked.some((span) => covers(span, frame));
 export const maskOf = (number) => state.shown?.masks.find((mask) => mask.object === number);
 export const nameOf = (number) => state.overview.objects.get(number)?.name || String(number);

@@ -2,7 +2,8 @@
 
 import { get, post } from "./api.js";
 import { fit } from "./camera.js";
-import { toast } from "./dom.js";
+import { tell } from "./dialogs.js";
+import { make, toast } from "./dom.js";
 import { goTo, reloadFrame } from "./frames.js";
 import { isCarrying, state, update, watch } from "./state.js";
 import { FLAGS } from "./words.js";
@@ -23,6 +24,8 @@ export async function start() {
   poll();
   if (videos.some(({ id }) => id === view.video)) await open(view.video, view.frame, view.object);
   else await open(videos[0].id);
+  const notes = outline.warnings.map((warning) => make("p", { className: "note" }, warning));
+  if (notes.length) tell("Before you start", ...notes);
 }
 
 export async function open(id, frame = 0, selected = null) {

@@ -2,18 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.names import as_text
-from mmvis.base.paths import LABELS, TABLE
-from mmvis.editor.document import Object
+from mmvis.base.paths import LABELS
+from mmvis.editor.document import Document, Object
 from mmvis.editor.rows import Origin
-from mmvis.editor.sources.base import Documents, Source, Video, with_progress
-from mmvis.editor.sources.tracks import open_tracks
-from mmvis.inference.batch.finding import find_sources, fingerprint
+from mmvis.editor.sources.base import Source, Video
+from mmvis.editor.sources.tracks import tracks_source
+from mmvis.formats.tracks_folder import tracks_folder
+from mmvis.labels.annotations import Video as LabelledVideo
 from mmvis.labels.dataset import Dataset, open_dataset
-from mmvis.tracked.videos import tracks_folder
+from mmvis.pipelines.sources import find_sources
 from mmvis.video.footage import Footage
 
 _OTHER_LABELS = (".xml", ".zip", ".txt", ".csv")
@@ -23,23 +25,22 @@ def place_of(path: Path) -> Path:
     """The file or folder that stands for the source, whichever of its names was given."""
     if not path.exists():
         raise MmvisError(f"There is no file or folder {path}.")
-    return tracks_folder(path) or (path.parent if path.name in (LABELS, TABLE) else path)
+    return tracks_folder(path) or (path.parent if path.name == LABELS else path)
 
 
-def open_source(path: Path, out: Path, frames: Path | None = None) -> Source:
+def open_source(path: Path, frames: Path | None = None) -> Source:
     """`frames` is the image root of a label file, or the footage of tracks."""
     if folder := tracks_folder(place_of(path)):
-        return open_tracks(folder, frames)
+        return tracks_source(folder, frames)
     if (path / LABELS).is_file() or path.suffix.lower() == ".json":
         file = path / LABELS if path.is_dir() else path
         return _labels(open_dataset(str(file), str(frames or "")))
     if path.is_file() and path.suffix.lower() in _OTHER_LABELS:
         raise MmvisError(f"To open {path}, convert it first: mmvis convert {path} OUT")
-    videos = [
-        Video(_title(footage, path), fingerprint(footage), _giving(footage))
-        for footage in find_sources([path], out, None).values()
-    ]
-    return Source("footage", path, videos)
+    found = find_sources([path]).items()
+    return Source(
+        "footage", path, [Video(_title(x[0], path), key, _giving(x[0])) for key, x in found]
+    )
 
 
 def _giving(footage: Footage) -> Callable[[], Footage]:
@@ -56,21 +57,25 @@ def _labels(dataset: Dataset) -> Source:
     names = Counter(video.name for video in annotations.videos)
     titled = {x.name if names[x.name] == 1 else f"{x.name} ({x.id})": x for x in annotations.videos}
 
-    def fill(documents: Documents) -> None:
-        for title, video in with_progress(titled.items(), len(titled)):
-            document = documents(title)
-            document.set_checked(range(len(video.file_names)), True)
-            for key, track in enumerate(video.tracks, 1):
-                name = "" if str(track.shown_id) == str(key) else str(track.shown_id)
-                category = annotations.categories[track.category_id]
-                document.set_object(key, Object(category, name, track.crowd))
-                origin = Origin.ADOPTED if track.model_labelled else Origin.DRAWN
-                for frame, mask in track.masks.items():
-                    document.set_mask(key, frame, video.boundaries(mask), origin)
+    def fill(video: LabelledVideo, document: Document) -> None:
+        document.set_checked(range(len(video.file_names)), True)
+        for key, track in enumerate(video.tracks, 1):
+            name = "" if str(track.shown_id) == str(key) else str(track.shown_id)
+            category = annotations.categories[track.category_id]
+            document.set_object(key, Object(category, name, track.crowd))
+            origin = Origin.ADOPTED if track.model_labelled else Origin.DRAWN
+            for frame, mask in track.masks.items():
+                document.set_mask(key, frame, video.boundaries(mask), origin)
 
     stamp = f"{annotations.size} {annotations.checksum}"
     videos = [
-        Video(title, stamp, _giving(dataset.footage(video)), picture=video.picture)
-        for title, video in titled.items()
+        Video(
+            title,
+            f"{stamp} {title}",
+            _giving(dataset.footage(x)),
+            partial(fill, x),
+            picture=x.picture,
+        )
+        for title, x in titled.items()
     ]
-    return Source("labels", annotations.path, videos, fill)
+    return Source("labels", annotations.path, videos)

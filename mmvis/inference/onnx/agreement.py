@@ -7,7 +7,7 @@ import numpy as np
 from pycocotools import mask as coco
 
 from mmvis.inference.predictor import Predictor
-from mmvis.tracking.detections import FrameDetections
+from mmvis.structures.detections import FrameDetections
 from mmvis.video.frames import Frame, Size
 
 SCORES_WITHIN, LEAST_IOU = 2e-3, 0.98

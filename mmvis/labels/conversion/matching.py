@@ -93,7 +93,8 @@ def _with_footage(groups: list[list[Clip]], options: Options) -> Iterator[tuple[
     clips = [(clip, len(group) == 1) for group in groups for clip in group if clip.frames]
     search = Search(options.frames, (clip.source.path for clip, _ in clips))
     named = [
-        _listed_files(clip, options.frames) or search.by_name(clip, alone) for clip, alone in clips
+        _listed_files(clip, options.frames) or clip.known_footage or search.by_name(clip, alone)
+        for clip, alone in clips
     ]
     taken = {footage.path.resolve() for footage in named if footage}
     for (clip, alone), footage in zip(clips, named, strict=True):
@@ -133,9 +134,9 @@ def _length(video: Footage, at_most: int) -> int:
         return video.count
     counted = 0
     with closing(video.frames()) as frames, progress_bar(video.name, video.count, "frame") as bar:
-        for _ in islice(frames, at_most):
+        for frame in islice(frames, at_most):
             bar.update()
-            counted += 1
+            counted = frame.number + 1
     return counted
 
 

@@ -12,11 +12,10 @@ from pathlib import Path
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.files import read_head, require_bounded
-from mmvis.base.paths import FRAMES, LABELS
-from mmvis.formats import (
-    mots,
-)
+from mmvis.base.paths import FRAMES, LABELS, RESULTS, TABLE, VIDEO_LIST
+from mmvis.formats import mots
 from mmvis.formats.clips import Clip, Options, Source
+from mmvis.formats.record import RECORD
 from mmvis.formats.unsupported import refuse_known_files
 from mmvis.labels.conversion.mask_trees import mask_folders, read_masks
 from mmvis.labels.conversion.signatures import (
@@ -76,6 +75,14 @@ def read_sources(paths: Sequence[Path], options: Options, scratch: Path) -> Read
 
 
 def _read(root: Source, reading: Reading, options: Options, scratch: Path) -> None:
+    folder = root.path.parent if root.path.name == RESULTS else root.path
+    if (folder / RECORD).is_file() or (
+        (folder / VIDEO_LIST).is_file() and (folder / TABLE).is_file()
+    ):
+        from mmvis.formats.model_labels import read_tracks_as_labels  # Arrow is slow to import.
+
+        reading.groups.append(read_tracks_as_labels(replace(root, path=folder), options))
+        return
     folders = _folders(root.path) if root.path.is_dir() else {root.path.parent: [root.path]}
     count, unread = reading.count, []
     others = []

@@ -65,6 +65,12 @@ class MaskTrackRCNN(Network):
         self.classes, self.geometry = list(classes), geometry
         self.train_cfg, self.test_cfg, self.size_divisor = train, test, size_divisor
         self.selection, self.mask_threshold = test.rcnn, test.rcnn.mask_thr_binary
+        self.proposing = test.rpn  # how `detect` chooses its proposals
+
+    def make_room(self, objects: int) -> None:
+        """Lets `detect` find up to this many objects in a frame, with enough proposals for them."""
+        super().make_room(objects)
+        self.proposing = self.test_cfg.rpn.enough_for(objects)
 
     def pyramid(self, images: Tensor, sizes: Tensor) -> list[Tensor]:
         """Returns P2..P5, each [B, C, H / stride, W / stride], of BGR uint8 [B, H, W, 3]."""
@@ -124,7 +130,7 @@ class MaskTrackRCNN(Network):
     ) -> Detections:
         """Finds the objects in each frame, as `Network.detect` describes."""
         pyramid = self.pyramid(images, sizes)
-        proposals = self.rpn.propose(self.rpn(pyramid), sizes, self.test_cfg.rpn)
+        proposals = self.rpn.propose(self.rpn(pyramid), sizes, self.proposing)
         output = self.box_head(self.box_pooler(pyramid, *proposals))
         objects = self.box_head.detect(output, proposals, sizes, scales, self.selection)
         boxes, scores, labels, class_scores = objects

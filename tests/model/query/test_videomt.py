@@ -59,7 +59,9 @@ def test_streams_and_shared_batches_give_what_whole_clips_give(saved, device):
     memories, streamed = [Memory(), Memory()], {}
     for row in np.arange(10).reshape(2, 5).T.ravel():  # Two streams take turns.
         batch = predictor.prepare([frames[row]], (96, 64), rows=1)
-        (streamed[row],) = predictor.detect([batch], memories[row // 5])
+        (((streamed[row],), memories[row // 5]),) = predictor.detect_batches(
+            [batch], memories[row // 5]
+        )
     for row, scores in enumerate(expected):
         for found in (shared[row], streamed[row]):
             assert len(found.slots) == 12

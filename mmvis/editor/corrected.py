@@ -1,0 +1,85 @@
+"""Saves corrected tracks as a new folder like that of `mmvis track`, and measures them."""
+
+import msgspec
+import numpy as np
+
+from mmvis.base.errors import MmvisError, counted
+from mmvis.base.files import write_json
+from mmvis.base.logs import kept_warnings, quiet
+from mmvis.base.names import as_text, file_names_for
+from mmvis.base.paths import RESULTS
+from mmvis.editor.outputs import Written, command, drafting, next_folder
+from mmvis.editor.project import Project
+from mmvis.editor.rows import NO_ROWS, as_bytes, by_tracking, present
+from mmvis.formats.record import Record, write_record
+from mmvis.formats.store import STORE, VideoStore
+from mmvis.measures import measure
+from mmvis.measures.places import PLACES, VERSION, Places, PlacesFile
+from mmvis.pipelines.tables import write_tables
+from mmvis.structures.video_tracks import BOX, CENTROID, DTYPES, VideoTracks
+
+
+def save_corrected(project: Project) -> Written:
+    """Writes the tracks as they are now, with their zones and measures."""
+    if project.source.kind != "tracks":
+        raise MmvisError("Only a folder from mmvis track has tracks to save. Export the labels.")
+    folder, zones, has_masks = next_folder(project.out, "corrected"), {}, True
+    names = file_names_for(video.title for video in project.videos.values())
+    with drafting(folder) as (draft, _), quiet(), kept_warnings() as warnings:
+        write_record(draft, Record())
+        for id_, name in zip(project.videos, names, strict=True):
+            tracks, places = _as_tracks(project, id_)
+            store = VideoStore(draft / STORE / name, tracks.info)
+            store.append(tracks)
+            store.save_info()
+            has_masks &= tracks.read_masks is not None
+            if places != Places():
+                zones[tracks.info.title] = places
+        if zones:
+            write_json(draft / PLACES, PlacesFile(version=VERSION, videos=zones))
+        rows = write_tables(draft, has_masks and (project.source.path / RESULTS).is_file())
+        measure(draft, out=draft / "measures")
+    frames = ["--frames", project.source.frames] if project.source.frames else []
+    commands = [
+        ("Measure again, with other settings", command("measure", folder, "--max-gap", 3)),
+        ("Draw the corrected tracks as a video", command("show", folder, *frames)),
+    ]
+    summary = counted(sum(row["tracks"] for row in rows.values()), "track")
+    return Written(as_text(folder), summary, commands, list(dict.fromkeys(warnings)))
+
+
+def _as_tracks(project: Project, id_: int) -> tuple[VideoTracks, Places]:
+    """Turns a video's document into tracks, which have no row where an object is absent."""
+    video, document = project.video(id_), project.document(id_)
+    assert video.tracks
+    original, snapshot = video.tracks(), document.snapshot()
+    tracks = {key: x[present(x) | by_tracking(x)] for key, x in snapshot.tracks.items()}
+    categories = [snapshot.objects[key].category for key in tracks]
+    classes = list(dict.fromkeys([*original.info.classes, *categories]))
+    lengths = [len(rows) for rows in tracks.values()]
+    rows = np.concatenate([as_bytes(x) for x in (NO_ROWS, *tracks.values())]).view(NO_ROWS.dtype)
+    order = rows["frame"].argsort(kind="stable")
+    rows = as_bytes(rows)[order].view(rows.dtype)
+
+    frames, times = original.frames, original.times
+    if frames is None or times is None:
+        frames = np.array(project.frames(id_).numbers)
+        times = np.full(len(frames), np.nan)
+        times[frames.searchsorted(original.columns["frame"])] = original.columns["time"]
+    times = times.copy()
+    if not np.isnan(times).all():  # An old folder knows only the times of frames that had a row.
+        for position in np.unique(rows["frame"][np.isnan(times[rows["frame"]])]).tolist():
+            times[position] = project.frames(id_).time(position)
+
+    values = {name: rows[name] for name in ("score", "area", "orientation")}
+    values |= {"frame": frames[rows["frame"]], "time": times[rows["frame"]]}
+    values["track"] = np.repeat([*tracks], lengths)[order]
+    values["label"] = np.repeat([classes.index(name) for name in categories], lengths)[order]
+    values |= zip(BOX, rows["box"].T, strict=True)
+    # Rounding drops the noise of float32, in which the editor keeps them.
+    centres = np.where(rows["area"][:, None] > 0, rows["centre"].astype(float).round(2), np.nan)
+    values |= zip(CENTROID, centres.T, strict=True)
+    columns = {name: np.asarray(values[name], kind) for name, kind in DTYPES.items()}
+    info = msgspec.structs.replace(original.info, classes=classes, joins=[], exports={})
+    masks = (lambda some: document.counts(rows[some])) if rows["shape"].all() else None
+    return VideoTracks(info, frames, times, columns, masks), snapshot.places

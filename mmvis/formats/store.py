@@ -1,0 +1,234 @@
+"""Reads and writes the store, in which `mmvis track` keeps all that it has found in a video.
+
+    video.json                   the format's version, and the VideoInfo
+    detections/000000.parquet    a part: a row for each detection in a stretch of frames
+    resume/000000.bin            what tracking needs to go on after that part
+    identities.parquet           each detection's track, if --count has replaced the parts' own
+
+A part appears whole, by a rename, and never changes. So the store needs no lock, and a kill or a
+full disk cannot damage it. A part's metadata lists its frames, those without objects too.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from mmvis.base.errors import MmvisError
+from mmvis.base.files import atomic_write, link_or_copy, read_versioned, write_bytes, write_json
+from mmvis.base.locks import remove
+from mmvis.structures.video_info import VideoInfo
+from mmvis.structures.video_tracks import DTYPES, Floats, Ints, VideoTracks
+
+VERSION = 1
+STORE = "store"  # the folder that holds a folder for each video
+APPEARANCE = "appearance"  # a further column, [rows, features], from which --count works
+
+_INFO, _IDENTITIES, _FRAMES_KEY = "video.json", "identities.parquet", "mmvis.frames"
+_GROUP_ROWS = 2**14  # of a row group, whose masks are read together
+
+
+class _InfoFile(msgspec.Struct):
+    version: int
+    video: VideoInfo
+
+
+class _Frames(msgspec.Struct):
+    numbers: list[int]
+    times: list[float | None]
+
+
+@dataclass
+class VideoStore:
+    """Reads and writes the folder of one video. Changes to `info` last once they are saved."""
+
+    folder: Path
+    info: VideoInfo
+
+    @classmethod
+    def open(cls, folder: Path) -> "VideoStore":
+        """Reads the info that is saved in a video's folder."""
+        return cls(folder, read_versioned(folder / _INFO, _InfoFile, VERSION).video)
+
+    @property
+    def name(self) -> str:
+        """Returns the name of the video's folder, which its exports have too."""
+        return self.folder.name
+
+    def save_info(self) -> None:
+        """Writes `info`, and so creates the folder."""
+        write_json(self.folder / _INFO, _InfoFile(VERSION, self.info))
+
+    def parts(self) -> list[Path]:
+        """Lists the parts in the order of their frames."""
+        parts = sorted(self.folder.glob("detections/[0-9]*.parquet"))
+        for number, path in enumerate(parts):
+            if path != self._part(number):
+                raise _damaged(self._part(number), "it is missing")
+        return parts
+
+    def append(self, tracks: VideoTracks, resume_point: bytes | None = None) -> None:
+        """Adds a part with these frames, and keeps what is needed to go on after them."""
+        number = len(self.parts())
+        if resume_point:
+            write_bytes(self._resume_file(number), resume_point)
+        with atomic_write(self._part(number)) as file:
+            _write_part(file, tracks)
+        remove(self._resume_file(number - 1))
+
+    def resume_point(self) -> bytes | None:
+        """Returns what was kept with the last part, if it is still there."""
+        path = self._resume_file(len(self.parts()) - 1)
+        return path.read_bytes() if path.is_file() else None
+
+    def finish_linking(self) -> None:
+        """Notes that the last frame has been added."""
+        self.info.is_linked = True
+        self.save_info()
+        remove(self._resume_file(0).parent)
+
+    def copy_parts(self, other: "VideoStore") -> None:
+        """Takes over the detections of another store of the same video."""
+        self._part(0).parent.mkdir(exist_ok=True)
+        for number, path in [*enumerate(other.parts())][len(self.parts()) :]:
+            link_or_copy(path, self._part(number))
+
+    def write_identities(self, tracks: Ints) -> None:
+        """Gives every detection its final track, or 0 to leave it out of the tables."""
+        with atomic_write(self.folder / _IDENTITIES) as file:
+            pq.write_table(pa.table({"track": tracks}), file)
+
+    def read(self) -> VideoTracks:
+        """Reads the tracks. The masks stay on the disk until they are asked for."""
+        tracks = self.read_parts(self.parts())
+        if not (path := self.folder / _IDENTITIES).is_file():
+            return tracks
+        with _reading(path) as file:
+            identities = file.read()["track"].to_numpy()
+        if len(identities) != len(tracks):
+            raise _damaged(path, "it does not have a row for each detection")
+        order = np.lexsort((identities, tracks.columns["frame"]))
+        renamed = replace(tracks, columns={**tracks.columns, "track": identities})
+        return renamed.select(order[identities[order] > 0])
+
+    def read_parts(self, parts: Sequence[Path], more: Sequence[str] = ()) -> VideoTracks:
+        """Reads every detection in these parts, under the online tracker's tracks."""
+        tables, numbers, times, groups = [], list[int](), list[float | None](), []
+        has_masks = True
+        for path in parts:
+            with _reading(path) as file:
+                tables.append(file.read([*DTYPES, *more]))
+                frames = msgspec.json.decode(
+                    file.metadata.metadata[_FRAMES_KEY.encode()], type=_Frames
+                )
+                sizes = (file.metadata.row_group(x).num_rows for x in range(file.num_row_groups))
+                groups += [(path, number, rows) for number, rows in enumerate(sizes)]
+                has_masks &= "mask" in file.schema_arrow.names
+            numbers += frames.numbers
+            times += frames.times
+        if not tables:
+            return VideoTracks.from_detections(self.info, [], [], [])
+        table = pa.concat_tables(tables)
+        columns = {name: _to_numpy(table[name]) for name in table.column_names}
+        masks = _StoredMasks(groups) if has_masks else None
+        seconds: Floats = np.array(times, np.float64)
+        return VideoTracks(self.info, np.array(numbers, np.int64), seconds, columns, masks)
+
+    def _part(self, number: int) -> Path:
+        return self.folder / "detections" / f"{number:06d}.parquet"
+
+    def _resume_file(self, number: int) -> Path:
+        return self.folder / "resume" / f"{number:06d}.bin"
+
+
+def open_stores(folder: Path) -> list[VideoStore]:
+    """Opens the store of every video in a folder of tracks, in the order of their ids."""
+    stores = [VideoStore.open(path.parent) for path in folder.glob(f"{STORE}/*/{_INFO}")]
+    return sorted(stores, key=lambda store: store.info.id)
+
+
+def _write_part(file: Any, tracks: VideoTracks) -> None:
+    assert tracks.frames is not None and tracks.times is not None
+
+    def group(start: int) -> pa.Table:
+        rows = np.arange(start, min(start + _GROUP_ROWS, len(tracks)))
+        arrays = {name: _to_arrow(column[rows]) for name, column in tracks.columns.items()}
+        arrays["class"] = pa.array(tracks.info.classes, pa.string()).take(arrays["label"])
+        if tracks.read_masks:
+            arrays["mask"] = pa.array(tracks.read_masks(rows), pa.string())
+        return pa.table(arrays)
+
+    frames = _Frames(tracks.frames.tolist(), tracks.times.tolist())  # JSON makes null of NaN.
+    first = group(0)
+    options = {"use_dictionary": ["class", "track", "label"], "write_statistics": ["frame"]}
+    with pq.ParquetWriter(file, first.schema, store_schema=False, **options) as writer:
+        writer.write_table(first)
+        for start in range(_GROUP_ROWS, len(tracks), _GROUP_ROWS):
+            writer.write_table(group(start))
+        writer.add_key_value_metadata({_FRAMES_KEY: msgspec.json.encode(frames).decode()})
+
+
+def _to_arrow(column: NDArray[Any]) -> pa.Array:
+    if column.ndim == 1:
+        return pa.array(column)
+    starts = np.arange(len(column) + 1, dtype=np.int32) * column.shape[1]
+    return pa.ListArray.from_arrays(starts, column.ravel())
+
+
+def _to_numpy(column: pa.ChunkedArray) -> NDArray[Any]:
+    if not pa.types.is_list(column.type):
+        return column.to_numpy()
+    values = column.combine_chunks().flatten().to_numpy()
+    return values.reshape(len(column), len(values) // max(len(column), 1))
+
+
+class _StoredMasks:
+    """Reads masks by row number. It keeps the last few row groups, for rows that lie together."""
+
+    def __init__(self, groups: Sequence[tuple[Path, int, int]]) -> None:
+        self._groups = groups  # each row group's file, position and length
+        self._read_group = lru_cache(maxsize=4)(self._read_group_from_disk)
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return np.cumsum([0, *(length for _, _, length in self._groups)])
+
+    def __call__(self, rows: Ints) -> list[str]:
+        texts, groups = np.empty(len(rows), object), self._starts.searchsorted(rows, "right") - 1
+        order = groups.argsort(kind="stable")
+        for places in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+            if len(places):
+                group = int(groups[places[0]])
+                masks = self._read_group(group).take(rows[places] - self._starts[group])
+                texts[places] = masks.to_numpy()
+        return texts.tolist()
+
+    def _read_group_from_disk(self, group: int) -> pa.ChunkedArray:
+        path, position, _ = self._groups[group]
+        with _reading(path) as file:
+            return file.read_row_group(position, ["mask"])["mask"]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pa.OSFile(os.fsencode(path)) as source:  # The path need not be UTF-8.
+            yield pq.ParquetFile(source)
+    except (OSError, pa.ArrowInvalid, KeyError, msgspec.DecodeError) as error:
+        raise _damaged(path, error) from None
+
+
+def _damaged(path: Path, cause: object) -> MmvisError:
+    return MmvisError(
+        f"Cannot read {path}: {cause}. Restore it, or remove that video's folder from {STORE}/ "
+        "and track the video again."
+    )

@@ -1,1 +1,0 @@
-"""What the commands test, track and show do."""

@@ -1,1 +1,0 @@
-"""The files that the jobs write."""

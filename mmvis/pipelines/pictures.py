@@ -1,0 +1,80 @@
+"""`mmvis test --show`: a picture of each frame that has an object, and an overview."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from mmvis.base.outputs import Claim, claim
+from mmvis.drawing.overlay import Mark, draw, marks_of, save_image
+from mmvis.evaluation.results import Results
+from mmvis.labels.annotations import Video
+from mmvis.labels.dataset import Dataset
+from mmvis.labels.scenes import Figure, Scene, scene_of, sheet
+from mmvis.tracking.results import LinkedVideo
+from mmvis.video.footage import Footage
+from mmvis.video.frames import BadFrames
+
+OVERVIEW = "tracks.jpg"
+_LEAST_SCORE = 0.1
+_OVERVIEW_VIDEOS = 6
+
+
+def claim_pictures(folder: Path, dataset: Dataset) -> AbstractContextManager[Claim]:
+    names = [OVERVIEW, *map(str, range(len(dataset.annotations.videos)))]
+    files = (name for video in dataset.annotations.videos for name in video.file_names)
+    return claim(folder, names, "--save_path", map(dataset.image_root.joinpath, files))
+
+
+def write_pictures(
+    outputs: Claim, dataset: Dataset, results: Results, tracked: Sequence[LinkedVideo] | None
+) -> None:
+    """<video position>/<frame position>.png, of the sightings if there are any at hand."""
+    if tracked is None:
+        footage = map(dataset.footage, dataset.annotations.videos)
+        scenes = result_scenes(results, footage, _LEAST_SCORE)
+    else:
+        scenes = [_scene(video, dataset) for video in tracked]
+    bad_frames = BadFrames(limit=sum(len(scene.video.file_names) for scene in scenes))
+    for position, scene in enumerate(scenes):
+        with outputs.writing(str(position)) as folder:
+            folder.mkdir()
+            for shot in scene.footage.frames():
+                if marks := scene.marks(shot.number):
+                    frame = dataset.image_root / scene.video.file_names[shot.number]
+                    with bad_frames.skipping(frame):
+                        save_image(folder / f"{shot.number}.png", draw(shot.load(), marks))
+    if (overview := sheet(scenes, _OVERVIEW_VIDEOS)) is not None:
+        with outputs.writing(OVERVIEW) as path:
+            save_image(path, overview)
+
+
+def result_scenes(results: Results, footage: Iterable[Footage], min_score: float) -> list[Scene]:
+    rows = {video.id: found for video, found in results.by_video()}
+    ids = results.track_ids()
+    return [
+        scene_of(
+            video, frames, _figures(results, video, {x: ids[x] for x in rows[video.id]}, min_score)
+        )
+        for video, frames in zip(results.annotations.videos, footage, strict=True)
+    ]
+
+
+def _figures(results: Results, video: Video, ids: dict[int, int], min_score: float) -> list[Figure]:
+    """`ids` has the video's tracks, by their records' positions."""
+    figures = []
+    for row, number in sorted(ids.items()):
+        if (record := results.records[row]).score >= min_score:
+            name = results.annotations.categories.get(record.category_id, record.category_id)
+            text = f"{name} {number} ({record.score:.2f})"
+            figures.append(Figure(number, text, results.masks(row, video)))
+    return figures
+
+
+def _scene(tracked: LinkedVideo, dataset: Dataset) -> Scene:
+    names = list(dataset.annotations.categories.values())
+
+    def marks(frame: int) -> list[Mark]:
+        found = tracked.frames[frame].select(tracked.frames[frame].scores > _LEAST_SCORE)
+        return marks_of(found, [names[label] for label in found.labels.tolist()])
+
+    return Scene(tracked.video, dataset.footage(tracked.video), marks)

@@ -1,0 +1,68 @@
+"""Finds the footage that a command was given, and passes over mmvis's own outputs among it."""
+
+import logging
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+
+from mmvis.base.errors import MmvisError
+from mmvis.formats.tracks_folder import tracks_folder
+from mmvis.pipelines.exports import FORMATS
+from mmvis.video.fingerprints import fingerprint
+from mmvis.video.footage import Footage, FrameFolder, find_footage
+from mmvis.video.joined import join_by_folder
+
+log = logging.getLogger(__name__)
+
+_IN_TRACKS = ("measures", "show", *(export.folder for export in FORMATS.values()))
+_BESIDE_SOURCES = (".edits", ".show")
+
+
+def find_sources(
+    paths: Sequence[Path], rate: Fraction | None = None, join: bool = False
+) -> dict[str, list[Footage]]:
+    """Finds the footage under the paths, and groups it by its fingerprint, so that copies meet.
+
+    With `join`, the video files of each folder are one recording.
+    """
+    is_tracks_folder = cache(lambda folder: tracks_folder(folder) == folder)
+
+    def is_output(folder: Path) -> bool:
+        is_export = folder.name in _IN_TRACKS or folder.name.startswith("previous_")
+        return folder.suffix in _BESIDE_SOURCES or (is_export and is_tracks_folder(folder.parent))
+
+    def lies_in_output(place: Path, root: Path) -> bool:
+        return any(is_output(x) for x in (place, *place.parents) if root in x.parents)
+
+    found: dict[Path, Footage] = {}
+    for path in paths:
+        inputs = [x for x in find_footage(path, rate) if not lies_in_output(x.path, path)]
+        if not inputs:
+            raise MmvisError(f"{path} holds no video file and no frame, but for mmvis's outputs.")
+        found |= {location_of(footage): footage for footage in inputs}
+    sources = join_by_folder(found.values()) if join else list(found.values())
+    _require_a_readable_one(sources)
+    groups: dict[str, list[Footage]] = {}
+    for footage in sources:
+        groups.setdefault(fingerprint(footage), []).append(footage)
+    return groups
+
+
+def location_of(footage: Footage) -> Path:
+    """Returns the real path under which the footage is found again."""
+    is_still = isinstance(footage, FrameFolder) and footage.files[0].parent != footage.path
+    return (footage.files[0] if is_still else footage.path).resolve()
+
+
+def _require_a_readable_one(sources: Sequence[Footage]) -> None:
+    """Refuses early, so that a wrong argument costs no download and leaves no folder."""
+    faults = []
+    for footage in sources:
+        try:
+            if footage.size:
+                return
+        except MmvisError as error:
+            faults.append(error)
+    others = f" Nor can any of the other {len(faults) - 1} be read." if faults[1:] else ""
+    raise MmvisError(f"{faults[0]}{others}")

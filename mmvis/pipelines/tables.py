@@ -1,0 +1,112 @@
+"""Exports the tables that cover all the videos of a folder of tracks, from its store."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+
+from mmvis.base.errors import listing
+from mmvis.base.files import atomic_write
+from mmvis.base.logs import quiet
+from mmvis.base.outputs import move_aside
+from mmvis.base.paths import JOINS, RESULTS, TABLE, VIDEO_LIST, VIDEO_TABLE
+from mmvis.base.tables import to_csv
+from mmvis.formats.record import checksum, read_record, write_record
+from mmvis.formats.results import VideoList, listed_video, results_of, write_results
+from mmvis.formats.store import open_stores
+from mmvis.formats.table import write_table
+from mmvis.formats.tracks_folder import TracksFolder, open_store
+from mmvis.measures import PER_TRACK, measure
+from mmvis.structures.video_info import VideoInfo
+from mmvis.structures.video_tracks import VideoTracks
+
+log = logging.getLogger(__name__)
+
+TABLES = (TABLE, VIDEO_TABLE, PER_TRACK, JOINS, RESULTS, VIDEO_LIST)
+
+_VIDEO_COLUMNS = (
+    "video", "status", "frames", "rate", "width", "height", "tracks", "left_out", "first_frame",
+    "last_frame", "stride", "pixel_aspect", "warnings", "error", "source",
+)  # fmt: skip
+_JOIN_COLUMNS = ("video", "frame", "time", "track", "previous_frame", "other_track", "margin")
+
+Row = dict[str, Any]
+
+
+def write_tables(out: Path, with_results: bool) -> dict[str, Row]:
+    """Writes the tables anew, and returns each video's row of videos.csv by its title.
+
+    Results that were exported once are kept up to date. A table that the user has edited is moved
+    aside first.
+    """
+    folder, record = open_store(out), read_record(out)
+    videos, joins = {title: _video_row(info) for title, info in folder.infos.items()}, list[Row]()
+    classes = [*dict.fromkeys(name for info in folder.infos.values() for name in info.classes)]
+
+    def tracks() -> Iterator[VideoTracks]:
+        for title, video in folder.items():
+            videos[title] |= _extent(video)
+            joins.extend(_join_rows(video))
+            yield video
+
+    writers: dict[str, Callable[[BinaryIO], object]] = {
+        TABLE: lambda file: write_table(file, tracks(), [*folder, *classes]),
+        VIDEO_TABLE: lambda file: file.write(_as_csv([*videos.values()], _VIDEO_COLUMNS)),
+        PER_TRACK: lambda file: file.write(_per_track(folder)),
+    }
+    if record.settings and record.settings.flags["--count"]:
+        writers[JOINS] = lambda file: file.write(_as_csv(joins, _JOIN_COLUMNS))
+    if with_results or RESULTS in record.tables:
+        results = (x for video in folder.values() for x in results_of(video, classes))
+        writers[RESULTS] = lambda file: write_results(file, results)
+        writers[VIDEO_LIST] = lambda file: file.write(_video_list(folder, classes))
+
+    if edited := [out / name for name in writers if record.is_edited(out / name)]:
+        log.info("Moved the earlier %s to %s", listing(edited), move_aside(out, edited))
+    for name, write in writers.items():
+        with atomic_write(out / name) as file:
+            write(file)
+        record.tables[name] = checksum(out / name)
+        write_record(out, record)
+    return videos
+
+
+def _as_csv(rows: list[Row], columns: tuple[str, ...]) -> bytes:
+    return to_csv({name: [row.get(name) for row in rows] for name in columns})
+
+
+def _video_row(info: VideoInfo) -> Row:
+    row = msgspec.structs.asdict(info) | {"video": info.title, "frames": 0, "tracks": 0}
+    row |= zip(("width", "height"), info.size or (None, None), strict=True)
+    return row | {"warnings": " | ".join(info.warnings), "error": info.error or ""}
+
+
+def _extent(video: VideoTracks) -> Mapping[str, int]:
+    frames = video.columns["frame"] if video.frames is None else video.frames
+    ends = {"first_frame": int(frames[0]), "last_frame": int(frames[-1])} if len(frames) else {}
+    return {"frames": len(frames), "tracks": len(video.rows_by_track), **ends}
+
+
+def _join_rows(video: VideoTracks) -> Iterator[Row]:
+    frames, times = video.columns["frame"], video.columns["time"]
+    for join in video.info.joins:
+        seconds = times[frames.searchsorted(join.frame)]
+        time = None if np.isnan(seconds) else Decimal(f"{seconds:.4f}")
+        rounded = {"video": video.info.title, "time": time, "margin": Decimal(f"{join.margin:.2f}")}
+        yield msgspec.structs.asdict(join) | rounded
+
+
+def _per_track(folder: TracksFolder) -> bytes:
+    with quiet():  # Tracking has warned of the same things.
+        return to_csv(measure(folder, zones={}).tracks)
+
+
+def _video_list(folder: TracksFolder, classes: list[str]) -> bytes:
+    names = {store.info.title: store.name for store in open_stores(folder.path)}
+    videos = [listed_video(video, names[title]) for title, video in folder.items()]
+    categories = [{"id": id_, "name": name} for id_, name in enumerate(classes, 1)]
+    return msgspec.json.encode(VideoList(videos, categories))  # type: ignore[arg-type]

@@ -1,0 +1,97 @@
+"""Makes sure that all the tracks in a folder come from one model and one set of settings."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from mmvis.base.errors import MmvisError, listing
+from mmvis.base.outputs import move_aside, protect_inputs
+from mmvis.config import Config
+from mmvis.config.compare import differences
+from mmvis.formats import migrations
+from mmvis.formats.record import RECORD, Record, Settings, read_record, write_record
+from mmvis.formats.store import STORE, VideoStore, open_stores
+from mmvis.formats.tracks_folder import tracks_folder
+from mmvis.pipelines.exports import FORMATS
+from mmvis.pipelines.tables import TABLES
+
+log = logging.getLogger(__name__)
+
+_DECISIVE_KEYS = (
+    "model.", "test_cfg.", "precision", "data.test.img_scale", "data.test.size_divisor",
+    "data.train.img_norm_cfg.",
+)  # fmt: skip
+_REMEDY = "Choose another --out, or add --restart to move them aside."
+
+
+def prepare_folder(
+    out: Path, asked: Settings, config: Config, restart: bool, inputs: Iterable[Path]
+) -> None:
+    """Leaves `out` as a folder of tracks under these settings, and refuses if it has others.
+
+    `config` is that of `asked`, and `inputs` are files that must not be moved.
+    """
+    has_tracks = tracks_folder(out) is not None
+    if has_tracks and not restart:
+        if (earlier := _settings_of(out)) is None:
+            raise MmvisError(f"{out} has tracks already, which cannot be continued. {_REMEDY}")
+        if not (changes := _changes(earlier, asked, config)):
+            if migrations.is_old_folder(out):
+                migrations.upgrade_in_place(out)
+            return
+        if migrations.is_old_folder(out) or any(store.parts() for store in open_stores(out)):
+            lines = "".join(f"  {line}\n" for line in changes)
+            raise MmvisError(f"{out} has tracks of other settings:\n{lines}{_REMEDY}")
+    exports = [*TABLES, *migrations.FOLDERS, *(export.folder for export in FORMATS.values())]
+    names = [RECORD, STORE, *exports] if has_tracks else [STORE]
+    # The record goes first, so that a kill meanwhile leaves nothing to go on with.
+    if paths := [out / x for x in names if (out / x).exists()]:
+        protect_inputs(paths, inputs)
+        log.info(
+            "Moved the earlier %s to %s", listing(x.name for x in paths), move_aside(out, paths)
+        )
+    write_record(out, Record(settings=asked))
+
+
+def first_passes(
+    folder: Path, out: Path, asked: Settings, config: Config, scratch: Path
+) -> list[VideoStore]:
+    """Opens the finished first passes in the folder that `--detections` names.
+
+    They are refused unless these settings would give the same detections.
+    """
+    if folder.resolve() == out.resolve():
+        raise MmvisError(f"--detections and --out are both {out}. Choose another --out.")
+    earlier = _settings_of(folder) if tracks_folder(folder) else None
+    if earlier is None or not earlier.flags["--count"]:
+        raise MmvisError(f"{folder} keeps no first pass. Give the --out of a run with --count.")
+    changes = [x for x in _changes(earlier, asked, config) if not x.startswith("--count:")]
+    if lines := "".join(f"  {line}\n" for line in changes):
+        raise MmvisError(
+            f"{folder} has detections of other settings:\n{lines}Use those, or leave out "
+            "--detections."
+        )
+    if migrations.is_old_folder(folder):
+        return migrations.import_old_videos(folder, scratch / STORE)
+    return [store for store in open_stores(folder) if store.info.is_linked]
+
+
+def _settings_of(folder: Path) -> Settings | None:
+    is_old = migrations.is_old_folder(folder)
+    return migrations.old_settings(folder) if is_old else read_record(folder).settings
+
+
+def _changes(was: Settings, now: Settings, config: Config) -> list[str]:
+    """Lists the differences that bear on the tracks. The limit of objects counts as its flag."""
+    lines = [
+        f"{flag}: was {was.flags[flag] or 'none'}, is now {value or 'none'}"
+        for flag, value in now.flags.items()
+        if was.flags.get(flag, value) != value
+    ]
+    if (was.sha256, was.classes) != (now.sha256, now.classes):
+        other = f"was {was.model}, is now {now.model}" if was.model != now.model else "has changed"
+        return [*lines, f"the model {other}"]
+    for key, line in differences(was.config, config).items():
+        if key.startswith(_DECISIVE_KEYS) and not key.endswith(".max_per_img"):
+            lines.append(line)
+    return lines

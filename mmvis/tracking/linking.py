@@ -1,0 +1,134 @@
+"""Runs a video's tracker over its frames, and saves and restores it between runs."""
+
+import pickle
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import chain
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mmvis.base.errors import MmvisError, counted
+from mmvis.base.prefetch import in_lists, prefetch
+from mmvis.base.processes import NO_PROCESSES, SideProcesses
+from mmvis.config.plugins import build_plugin
+from mmvis.config.tracker import AnyTracker, QueryTrackerConfig, TrackerConfig, TrackerPlugin
+from mmvis.formats.pickles import load_plain_pickle
+from mmvis.structures.detections import FrameDetections
+from mmvis.tracking.online import DROPPED, OnlineTracker
+from mmvis.tracking.query import QueryTracker
+
+# Raise this when a built-in tracker's attributes change, so that no older state is restored.
+_STATE_VERSION = 1
+
+
+class Tracker(Protocol):
+    """Links the detections of one video into tracks. A new one is made for each video."""
+
+    def update(self, detections: FrameDetections) -> ArrayLike:
+        """Takes the next frame, even an empty one, and gives each detection a track from 0, or -1.
+
+        A detection that gets -1 is dropped.
+        """
+
+
+def new_tracker(config: AnyTracker) -> Tracker:
+    """Builds the tracker that a config's `test_cfg.tracker` describes."""
+    if isinstance(config, TrackerConfig):
+        return OnlineTracker(config)
+    if isinstance(config, QueryTrackerConfig):
+        return QueryTracker(config)
+    return build_plugin(config, "test_cfg.tracker", ("update",))
+
+
+class Linker:
+    """Fills in the tracks of one video's frames, from the answers of its tracker.
+
+    The built-in trackers make many small NumPy calls, so any `processes` run them.
+    """
+
+    def __init__(self, config: AnyTracker, processes: SideProcesses = NO_PROCESSES) -> None:
+        self.config, self.tracker = config, new_tracker(config)
+        self.processes = NO_PROCESSES if isinstance(config, TrackerPlugin) else processes
+        self.first_track = 1  # the id of the tracker's track 0
+
+    def link(self, frames: Sequence[FrameDetections]) -> list[FrameDetections]:
+        """Links the next frames, and returns the objects that the tracker keeps."""
+        self.tracker, answers = self.processes.call(_update, self.tracker, frames)
+        return [
+            frame._replace(
+                tracks=tracks + self.first_track, embeddings=np.empty((len(tracks), 0), np.float32)
+            ).select(tracks != DROPPED)
+            for frame, tracks in zip(frames, answers, strict=True)
+        ]
+
+    def save(self) -> bytes:
+        """Returns the tracker's state, or nothing for a user's tracker that cannot be pickled."""
+        try:
+            return pickle.dumps((_STATE_VERSION, self.first_track, self.tracker))
+        except Exception:  # Pickling runs the tracker's own code.
+            return b""
+
+    def restore(self, state: bytes) -> bool:
+        """Takes up a saved state, and tells whether that was possible.
+
+        A folder of tracks may come from anyone, so only plain values and the classes of the
+        tracker's own module are unpickled.
+        """
+        modules = {type(self.tracker).__module__, type(self.config).__module__}
+        try:
+            version, first_track, tracker = load_plain_pickle(state, modules)
+        except Exception:  # A pickle can hold anything.
+            return False
+        if version == _STATE_VERSION:
+            self.first_track, self.tracker = first_track, tracker
+        return version == _STATE_VERSION
+
+
+def link_video(config: AnyTracker, frames: Iterable[FrameDetections]) -> list[FrameDetections]:
+    """Links all the frames of one video."""
+    return list(link_videos(config, [frames]))
+
+
+def link_videos(
+    config: AnyTracker,
+    videos: Iterable[Iterable[FrameDetections]],
+    processes: SideProcesses = NO_PROCESSES,
+    group: int = 16,
+) -> Generator[FrameDetections, None, None]:
+    """Links one video after another, and yields all of their frames.
+
+    With `processes`, a `group` of frames is linked while the caller's thread makes the next.
+    """
+
+    def groups() -> Iterator[tuple[Linker, list[FrameDetections]]]:
+        for frames in videos:
+            linker = Linker(config, processes)
+            yield from ((linker, some) for some in in_lists(frames, group))
+
+    linked = prefetch(lambda job: job[0].link(job[1]), groups(), 1, room=1 if processes else 0)
+    with closing(linked):
+        yield from chain.from_iterable(linked)
+
+
+def _update(tracker: Tracker, frames: Iterable[FrameDetections]) -> tuple[Tracker, list[Any]]:
+    """Returns the tracker as it is after these frames, and its checked answer for each."""
+    answers = []
+    for frame in frames:
+        tracks = np.asarray(tracker.update(frame)).tolist()
+        if not _are_tracks(tracks, len(frame.scores)):
+            raise MmvisError(
+                f"{type(tracker).__name__}.update gave {tracks} for "
+                f"{counted(len(frame.scores), 'detection')}. It must give each a whole number: a "
+                "track from 0, at most once in a frame, or -1."
+            )
+        answers.append(np.array(tracks, np.int64))
+    return tracker, answers
+
+
+def _are_tracks(tracks: Any, count: int) -> bool:
+    if not isinstance(tracks, list) or len(tracks) != count:
+        return False
+    kept = [track for track in tracks if track != DROPPED]
+    return {*map(type, kept)} <= {int} and min(kept, default=0) >= 0 and len({*kept}) == len(kept)
