@@ -37,8 +37,8 @@ def twelve_numbers(annotations: Path, results: Path) -> list[float]:
         judged = [_judge(*groups[key], ious[key], bounds, threshold) for key in keys]
         if count := sum(count for count, _ in judged):
             for m, limit in enumerate(LIMITS):
-                verdicts = [verdict for _, video in judged for verdict in video[:limit]]
-                ap[r, m, t, c], ar[r, m, t, c] = _curve(verdicts, count)
+                outcomes = [outcome for _, video in judged for outcome in video[:limit]]
+                ap[r, m, t, c], ar[r, m, t, c] = _curve(outcomes, count)
     parts = [ap[0, 2], ap[0, 2, 0], ap[0, 2, 5], *ap[1:, 2], *ar[0], *ar[1:, 2]]
     return [-1 if np.isnan(part).all() else float(np.nanmean(part)) for part in parts]
 
@@ -64,9 +64,9 @@ def _judge(
     bounds: tuple[float, float],
     threshold: float,
 ) -> tuple[int, list[tuple[float, bool | None]]]:
-    """How many truths count, and each prediction's score and verdict (None if it is ignored)."""
+    """How many truths count, and each prediction's score and outcome (None if it is ignored)."""
     ignored = [bool(track["iscrowd"]) or _outside(track, bounds) for track in truths]
-    free, verdicts = set(range(len(truths))), list[tuple[float, bool | None]]()
+    free, outcomes = set(range(len(truths))), list[tuple[float, bool | None]]()
     for prediction, row in zip(predictions[:100], ious, strict=False):
         best, least = None, threshold
         for kind in (False, True):
@@ -76,12 +76,12 @@ def _judge(
         if best is not None and not truths[best]["iscrowd"]:
             free.remove(best)
         skip = _outside(prediction, bounds) if best is None else ignored[best]
-        verdicts.append((prediction["score"], None if skip else best is not None))
-    return ignored.count(False), verdicts
+        outcomes.append((prediction["score"], None if skip else best is not None))
+    return ignored.count(False), outcomes
 
 
-def _curve(verdicts: list[tuple[float, bool | None]], count: int) -> tuple[float, float]:
-    hits = [hit for _, hit in sorted(verdicts, key=lambda pair: -pair[0]) if hit is not None]
+def _curve(outcomes: list[tuple[float, bool | None]], count: int) -> tuple[float, float]:
+    hits = [hit for _, hit in sorted(outcomes, key=lambda pair: -pair[0]) if hit is not None]
     true = np.cumsum(hits)
     precision = true / np.arange(1, len(hits) + 1)
     best = [precision[true / count >= point].max(initial=0) for point in np.linspace(0, 1, 101)]

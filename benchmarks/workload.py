@@ -69,12 +69,15 @@ def write_annotations(
 
     @cache
     def labels(width: int, height: int, variant: int) -> dict[str, Any]:
-        edges = ellipse(rng, width, height)
-        mask = {"size": (height, width), "counts": rle.to_counts(edges, height, width).tolist()}
+        boundaries = ellipse(rng, width, height)
+        mask = {
+            "size": (height, width),
+            "counts": rle.to_counts(boundaries, height, width).tolist(),
+        }
         return {
             "segmentations": [msgspec.Raw(json.dumps(mask))] * length,
-            "bboxes": [rle.bounding_box(edges, height)] * length,
-            "areas": [rle.area(edges)] * length,
+            "bboxes": [rle.bounding_box(boundaries, height)] * length,
+            "areas": [rle.area(boundaries)] * length,
         }
 
     videos, tracks = [], list[dict[str, Any]]()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mmvis.inference.streams import Model, Stream
     from mmvis.inference.tracked_frames import TrackedFrame, TrackedObject, columns
     from mmvis.measures import measure
-    from mmvis.measures.survey import Measures
+    from mmvis.measures.measurer import Measures
     from mmvis.model.backbones.protocol import Backbone
     from mmvis.model.network import ClassLayer, Detections, Network
     from mmvis.model.rcnn.box_head import BoxHead
@@ -82,7 +82,7 @@ _HOMES = {
     "inference.streams": ["Model", "Stream"],
     "inference.tracked_frames": ["TrackedFrame", "TrackedObject", "columns"],
     "measures": ["measure"],
-    "measures.survey": ["Measures"],
+    "measures.measurer": ["Measures"],
     "pipelines.finetune": ["finetune"],
     "training.run": ["train"],
     # For parts of a user's own: docs/extending.md.

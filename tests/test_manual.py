@@ -13,7 +13,7 @@ import textwrap
 import pytest
 
 from mmvis.cli import COMMANDS
-from mmvis.measures.places import read_places
+from mmvis.measures.zones_file import read_zones
 from mmvis.video.footage import VideoFile
 from tests.support import ROOT, metrics
 
@@ -46,7 +46,7 @@ def test_the_walk_through_and_the_python_examples(mmvis, tmp_path, monkeypatch):
             measured[column] = sum(float(row[column]) for row in csv.DictReader(file))
     assert measured == pytest.approx({"distance": 252, "entries": 12, "crossings": 12}, rel=0.2)
     assert (tmp_path / "tracks/measures/plots/footage.png").is_file()
-    assert read_places(json.loads(*examples("measuring.md", "json"))).of("day2").zones
+    assert read_zones(json.loads(*examples("measuring.md", "json"))).of("day2").zones
 
     names = {}
     exec("".join(examples("python.md", "python")), names)

@@ -203,12 +203,12 @@ class Lines:
 
     def add(self, text: str) -> None:
         """Appends all of the text or, if writing fails, none of it."""
-        rest = piece = as_text(text).encode()
+        rest = encoded = as_text(text).encode()
         try:
             while rest:
                 rest = rest[self.file.write(rest) :]
         except OSError as error:
-            if written := len(piece) - len(rest):
+            if written := len(encoded) - len(rest):
                 self.file.truncate(self.file.tell() - written)
             raise write_error(self.path, error) from None
 

@@ -18,7 +18,7 @@ from mmvis import __version__
 from mmvis.base.errors import MmvisError, Unfinished
 from mmvis.base.logs import log_to_console
 from mmvis.base.names import as_text
-from mmvis.cli.mixups import require_kinds
+from mmvis.cli.argument_checks import require_kinds
 
 # As `mmvis --help` lists the commands: each way in, with its steps in their order.
 GROUPS = {

@@ -4,7 +4,7 @@ from argparse import REMAINDER, ArgumentParser, Namespace
 
 from mmvis.base.errors import MmvisError
 from mmvis.cli import track
-from mmvis.cli.mixups import require_kinds
+from mmvis.cli.argument_checks import require_kinds
 from mmvis.cli.options import add_flag, add_run, count, read_run
 from mmvis.cluster.sites import Request, load_site, make_request
 from mmvis.distributed.deadline import parse_duration

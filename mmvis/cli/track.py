@@ -12,7 +12,7 @@ from mmvis.base.garbage import uncollected
 from mmvis.base.memory import keep_freed_memory
 from mmvis.base.paths import is_onnx
 from mmvis.checkpoint.published import DEFAULT_MODEL
-from mmvis.cli.mixups import is_model
+from mmvis.cli.argument_checks import is_model
 from mmvis.cli.model_flags import add_model_flags, read_model_options
 from mmvis.cli.options import (
     WEIGHTS,

@@ -19,7 +19,7 @@ from mmvis.model.backbones.vit import Block, run_blocks
 from mmvis.model.layers import ConvNorm
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import Graphed
-from mmvis.ops.health import Fault, Machine, diagnose, survey
+from mmvis.ops.health import Fault, Machine, describe_machine, diagnose
 from mmvis.ops.nms import nms
 from mmvis.ops.paste import Paster
 from mmvis.ops.roi_align import roi_align
@@ -29,7 +29,7 @@ _HALF_PRECISION_ERROR = 0.05  # of a tensor's norm; bf16 stays under 0.01
 
 def examine(backend: str, show: Callable[[str], None]) -> None:
     """Shows each node's report on rank 0, and raises if any fault would stop a run."""
-    machine = survey()
+    machine = describe_machine()
     with join(backend, Path()) as world:
         faults = diagnose(machine, max(world.size, len(machine.gpus)))
         rows = _describe(machine)

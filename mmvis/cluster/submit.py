@@ -19,7 +19,7 @@ from mmvis.cluster.sites import Request
 from mmvis.config import Config, load_config
 from mmvis.inference.datasets import check_classes
 from mmvis.labels.dataset import open_dataset
-from mmvis.ops.health import Gpu, missing_code, survey
+from mmvis.ops.health import Gpu, describe_machine, missing_code
 from mmvis.training.resume import changes_to_result, find_start
 from mmvis.training.setup import open_data, set_up
 from mmvis.training.workdir import WorkDir
@@ -168,7 +168,7 @@ def _as_submitted(config: Config, path: Path) -> Config:
 def _check_torch(request: Request, fatal: bool) -> None:
     if architecture := request.site.resources[request.resource].architecture:
         gpu = Gpu(f"GPUs of {request.resource}", architecture, 0)
-        if fault := missing_code(survey().torch_architectures, gpu):
+        if fault := missing_code(describe_machine().torch_architectures, gpu):
             if fatal:
                 raise MmvisError(fault.message)
             log.warning(fault.message)

@@ -35,7 +35,7 @@ class TrackerConfig(Section):
 class QueryTrackerConfig(Section):
     """For a network that follows objects by itself. The defaults are for benchmarks."""
 
-    whole_video: bool = True  # A slot is one track, and the next three keys do not apply.
+    whole_video: bool = True  # A query id is one track, and the next three keys do not apply.
     open_thr: Fraction = 0.5
     max_age: Natural | None = 30
     max_jump: Positive = 1.5

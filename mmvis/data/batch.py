@@ -68,7 +68,7 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Clip:
+class TrainingClip:
     """Holds frames of one video in their order, and the objects that show in any."""
 
     frames: Sequence[Frame | Jpeg]
@@ -138,7 +138,9 @@ def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None =
     )
 
 
-def collate_clips(clips: Sequence[Clip], size_divisor: int, gpu: torch.device | None) -> ClipBatch:
+def collate_clips(
+    clips: Sequence[TrainingClip], size_divisor: int, gpu: torch.device | None
+) -> ClipBatch:
     """Packs clips into a batch. For a `gpu`, each tensor is pinned or already there."""
     tensor = partial(_tensor, pin=gpu is not None)
     views = [clip.views[0] for clip in clips]

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from mmvis.config.schema import DataConfig
 from mmvis.data.augment import draw_clip_views
-from mmvis.data.batch import Clip, ClipBatch, collate_clips
+from mmvis.data.batch import ClipBatch, TrainingClip, collate_clips
 from mmvis.data.motion import draw_motions
 from mmvis.data.sampler import Draft, Sampler
 from mmvis.data.samples import augmented_clip
@@ -16,7 +16,7 @@ from mmvis.data.videos import TrainingVideo
 from mmvis.labels.dataset import Dataset
 
 
-class Clips(Sampler[Clip]):
+class Clips(Sampler[TrainingClip]):
     """Samples clips for VidEoMT. `antialias` is the geometry's rule for shrinking frames."""
 
     unit = "clip"
@@ -28,7 +28,9 @@ class Clips(Sampler[Clip]):
         assert config.train.clips is not None
         self.settings, self.antialias = config.train.clips, antialias
 
-    def draft(self, source: TrainingVideo, key: int, turned: bool, rng: Generator) -> Draft[Clip]:
+    def draft(
+        self, source: TrainingVideo, key: int, turned: bool, rng: Generator
+    ) -> Draft[TrainingClip]:
         """Draws the frames, views and labels of a clip around a key frame."""
         video, frame_size = source.video, (source.video.width, source.video.height)
         if video.picture:
@@ -51,14 +53,16 @@ class Clips(Sampler[Clip]):
         seed = int(rng.integers(2**29))
         return Draft(
             [source.frame(frame, view) for frame, view in shown],
-            lambda *images: Clip(images, frame_size, views, labels, masks, seed),
+            lambda *images: TrainingClip(images, frame_size, views, labels, masks, seed),
         )
 
-    def augment(self, sample: Clip) -> Clip:
+    def augment(self, sample: TrainingClip) -> TrainingClip:
         """Passes a clip through the user's augmentations."""
         return augmented_clip(sample, self.augmentations)
 
-    def collate(self, samples: Sequence[Clip], gpu: torch.device | None = None) -> ClipBatch:
+    def collate(
+        self, samples: Sequence[TrainingClip], gpu: torch.device | None = None
+    ) -> ClipBatch:
         """Packs clips into a batch."""
         return collate_clips(samples, self.split.size_divisor, gpu)
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from mmvis.data.views import View
 from mmvis.video.frames import (
+    DepthScales,
     Frame,
-    Scales,
     Size,
     decode_frame,
     decode_image,
@@ -64,7 +64,7 @@ class Unconverted:
 
 
 def load_frame(
-    path: Path, frame_size: Size, view: View, defer: bool = False, scales: Scales | None = None
+    path: Path, frame_size: Size, view: View, defer: bool = False, scales: DepthScales | None = None
 ) -> Frame | Jpeg:
     """Returns the frame as the network takes it. With `defer`, a plain JPEG stays encoded.
 

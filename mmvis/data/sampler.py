@@ -21,7 +21,7 @@ from mmvis.data.batch import AnyBatch
 from mmvis.data.loading import Jpeg, load_frame
 from mmvis.data.videos import FrameToLoad, TrainingVideo, class_names, training_videos
 from mmvis.labels.dataset import Dataset
-from mmvis.video.frames import BadFrames, Frame, Scales, read_frame
+from mmvis.video.frames import BadFrames, DepthScales, Frame, read_frame
 
 S = TypeVar("S")
 
@@ -66,7 +66,7 @@ class Sampler(ABC, Generic[S]):
 
     def __init__(self, datasets: Sequence[Dataset], config: DataConfig, seed: int) -> None:
         self.split, self.batch_size, self.seed = config.train, config.imgs_per_gpu, seed
-        self.bad_frames, self.scales = BadFrames(config.max_bad_frames), Scales()
+        self.bad_frames, self.scales = BadFrames(config.max_bad_frames), DepthScales()
         self.augmentations = [
             build_plugin(part, f"data.train.augmentations[{index}]", ("__call__",))
             for index, part in enumerate(self.split.augmentations)

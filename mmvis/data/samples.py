@@ -11,7 +11,7 @@ from numpy.random import Generator, default_rng
 from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
-from mmvis.data.batch import Clip, Pair
+from mmvis.data.batch import Pair, TrainingClip
 from mmvis.data.views import View, whole
 from mmvis.masks import rle
 from mmvis.video.frames import Frame, Size
@@ -80,7 +80,9 @@ def augmented(pair: Pair, augmentations: Sequence[Augmentation[Sample]]) -> Pair
     )
 
 
-def augmented_clip(clip: Clip, augmentations: Sequence[Augmentation[ClipSample]]) -> Clip:
+def augmented_clip(
+    clip: TrainingClip, augmentations: Sequence[Augmentation[ClipSample]]
+) -> TrainingClip:
     """Returns the clip after the augmentations, whose results are checked."""
     images = np.array(clip.frames)
     masks = np.zeros((len(images), len(clip.labels), *images.shape[1:3]), bool)
@@ -97,7 +99,9 @@ def augmented_clip(clip: Clip, augmentations: Sequence[Augmentation[ClipSample]]
         for frame in masks
     ]
     views = [whole(size, size)] * len(images)
-    return Clip(list(images), size, views, np.array(labels)[shown].tolist(), runs, clip.seed)
+    return TrainingClip(
+        list(images), size, views, np.array(labels)[shown].tolist(), runs, clip.seed
+    )
 
 
 def _apply(

@@ -12,7 +12,7 @@ from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import write_error
 from mmvis.base.prefetch import prefetch
 from mmvis.labels.dataset import Dataset
-from mmvis.video.frames import FrameError, Scales, Size, has_high_bit_depth, read_frame
+from mmvis.video.frames import DepthScales, FrameError, Size, has_high_bit_depth, read_frame
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ _THREADS = 16  # A cluster's file system answers slowly, but answers many at onc
 def staged(dataset: Dataset, scratch: Path, copy: bool) -> Dataset:
     """Returns the data set with its frames under `scratch`. One rank of each node should `copy`."""
     root = scratch / f"mmvis-{dataset.annotations.checksum:08x}"
-    scales = Scales()
+    scales = DepthScales()
 
     def copy_frame(name: str) -> None:
         if not (root / name).resolve().is_relative_to(root.resolve()):
@@ -43,7 +43,7 @@ def staged(dataset: Dataset, scratch: Path, copy: bool) -> Dataset:
     return replace(dataset, image_root=root)
 
 
-def _copy(source: Path, target: Path, frame_size: Size, scales: Scales) -> None:
+def _copy(source: Path, target: Path, frame_size: Size, scales: DepthScales) -> None:
     """Copies a frame. One of high bit depth is scaled to 8 bits now.
 
     Its range depends on other files of its folder, which may not be copied.

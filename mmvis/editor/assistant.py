@@ -15,7 +15,7 @@ from mmvis.editor.project import Project
 from mmvis.editor.rows import Row, by_hand, present
 from mmvis.editor.worker import Worker, described
 from mmvis.formats.prompts import Box
-from mmvis.measures.places import Point
+from mmvis.measures.zones_file import Point
 from mmvis.prompts.protocol import Bitmap, Hint, Promptable
 
 _PREPARED_FRAMES = 4

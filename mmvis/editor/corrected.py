@@ -14,7 +14,7 @@ from mmvis.editor.rows import NO_ROWS, as_bytes, by_tracking, present
 from mmvis.formats.record import Record, write_record
 from mmvis.formats.store import STORE, VideoStore
 from mmvis.measures import measure
-from mmvis.measures.places import PLACES, VERSION, Places, PlacesFile
+from mmvis.measures.zones_file import PLACES, VERSION, Places, ZonesFile
 from mmvis.pipelines.tables import write_tables
 from mmvis.structures.video_tracks import BOX, CENTROID, DTYPES, VideoTracks
 
@@ -36,7 +36,7 @@ def save_corrected(project: Project) -> Written:
             if places != Places():
                 zones[tracks.info.title] = places
         if zones:
-            write_json(draft / PLACES, PlacesFile(version=VERSION, videos=zones))
+            write_json(draft / PLACES, ZonesFile(version=VERSION, videos=zones))
         rows = write_tables(draft, has_masks and (project.source.path / RESULTS).is_file())
         measure(draft, out=draft / "measures")
     frames = ["--frames", project.source.frames] if project.source.frames else []

@@ -19,7 +19,7 @@ from mmvis.editor.rows import NO_ROWS, ROW, Origin, Row, Rows, as_bytes, measure
 from mmvis.editor.store import Key, Store
 from mmvis.formats.prompts import Box, Point
 from mmvis.masks import rle
-from mmvis.measures.places import Places
+from mmvis.measures.zones_file import Places
 from mmvis.prompts.protocol import Bitmap
 from mmvis.structures.video_tracks import VideoTracks
 from mmvis.video.frames import Size

@@ -13,7 +13,7 @@ from mmvis.base.errors import MmvisError
 from mmvis.editor.document import ALL, Document, Object, only
 from mmvis.editor.rows import Origin, Rows, model_labelled, present
 from mmvis.masks import rle
-from mmvis.measures.places import Places, Point
+from mmvis.measures.zones_file import Places, Point
 
 Whole = Annotated[int, Meta(ge=0, le=10**12)]
 Name = Annotated[str, Meta(max_length=200)]

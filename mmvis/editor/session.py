@@ -10,10 +10,10 @@ from mmvis.base.errors import MmvisError
 from mmvis.base.names import as_text
 from mmvis.editor import edits
 from mmvis.editor.assistant import Assistant, Click
-from mmvis.editor.carrying import Carry, Carrying
 from mmvis.editor.document import only
 from mmvis.editor.edits import AnyEdit, Request, existing_or_new
 from mmvis.editor.project import Project
+from mmvis.editor.propagation import Carry, Carrying
 from mmvis.editor.rows import Origin, by_hand, present
 from mmvis.editor.store import Key
 from mmvis.editor.timeline import forget_spans, spans_of

@@ -179,8 +179,8 @@ def _rectangle(box: Iterable[float], video: Video) -> msgspec.Raw:
     corners = np.nan_to_num(list(box)).round().clip(0, size[::-1] * 2)
     x1, y1, x2, y2 = corners.astype(int).tolist()
     tops = np.arange(x1, x2 if y2 > y1 else x1) * video.height
-    edges = np.setxor1d(tops + y1, tops + y2)  # Columns of full height run into each other.
-    return msgspec.Raw(msgspec.json.encode(rle.encode(edges, *size)))
+    boundaries = np.setxor1d(tops + y1, tops + y2)  # Columns of full height run into each other.
+    return msgspec.Raw(msgspec.json.encode(rle.encode(boundaries, *size)))
 
 
 def _report_left_out(labelled: list[Video], kept: list[Video], folder: Path) -> None:

@@ -27,7 +27,7 @@ from mmvis.labels.dataset import Dataset
 from mmvis.structures.detections import FrameDetections
 from mmvis.tracking.linking import link_videos
 from mmvis.tracking.results import LinkedVideo
-from mmvis.video.frames import BadFrames, Frame, Scales, Size
+from mmvis.video.frames import BadFrames, DepthScales, Frame, Size
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ def _detect(
     file_labels = np.array(map_classes(predictor.model.classes, names))
     merge = (file_labels[:, None] == np.arange(len(names))).astype(np.float32)
     as_they_are = np.array_equal(file_labels, np.arange(len(names)))
-    bad_frames, scales = BadFrames(predictor.data.max_bad_frames), Scales()
+    bad_frames, scales = BadFrames(predictor.data.max_bad_frames), DepthScales()
 
     def image(path: Path, frame_size: Size, view: View, defer: bool) -> Frame | Jpeg:
         with bad_frames.skipping(path):

@@ -42,7 +42,7 @@ class ResumePoint(msgspec.Struct):
 class TrackedBatch(NamedTuple):
     """Holds some frames that follow each other, with their linked objects."""
 
-    places: list[Bookmark]  # each frame's number and time
+    bookmarks: list[Bookmark]  # each frame's number and time
     images: list[Frame]
     detections: list[FrameDetections]
     resume_point: ResumePoint | None  # after these frames, if one is due or they are the last
@@ -76,21 +76,23 @@ def track_footage(
     loaded = deque[tuple[list[Bookmark], list[Frame]]]()  # of the batches in the network
 
     def batches() -> Iterator[FrameBatch]:
-        for places, images, batch in ready:
-            if places:
-                loaded.append((places, images))
+        for bookmarks, images, batch in ready:
+            if bookmarks:
+                loaded.append((bookmarks, images))
                 yield batch
 
     def detected() -> Iterator[TrackedBatch]:
         memory, rows, due = predictor.load_memory(start.queries, start.room), 0, _next_save()
         for detections, memory in predictor.detect_batches(batches(), memory):  # noqa: B020
-            places, images = loaded.popleft()
-            point.last = places[-1]
+            bookmarks, images = loaded.popleft()
+            point.last = bookmarks[-1]
             point.full_frames += sum(frame.full for frame in detections)
             rows += sum(len(frame.scores) for frame in detections)
             if is_due := rows >= _SAVE_ROWS or time.perf_counter() >= due:
                 rows, due = 0, _next_save()
-            yield TrackedBatch(places, images, detections, resume_point(memory) if is_due else None)
+            yield TrackedBatch(
+                bookmarks, images, detections, resume_point(memory) if is_due else None
+            )
         yield TrackedBatch([], [], [], resume_point(memory))
 
     def resume_point(memory: Memory) -> ResumePoint:
@@ -144,7 +146,7 @@ def _load(
         return image if with_pixels else black, image
 
     def load(some: list[LazyFrame]) -> tuple[list[Bookmark], list[Frame], FrameBatch]:
-        places, images = list[Bookmark](), list[Frame]()
+        bookmarks, images = list[Bookmark](), list[Frame]()
 
         def inputs() -> Iterator[Frame | Unconverted]:
             """Yields them one by one, so that each is resized while it is in the CPU's cache."""
@@ -156,11 +158,11 @@ def _load(
                         bad_frames.skip(footage.path / f"frame {frame.number}", error)
                         skipped.append(frame.number)
                     else:
-                        places.append(frame.bookmark)
+                        bookmarks.append(frame.bookmark)
                         images.append(image)
                         yield for_network
 
-        return places, images, predictor.prepare(inputs(), footage.size)
+        return bookmarks, images, predictor.prepare(inputs(), footage.size)
 
     threads = min(loader_threads(1, len(usable_cores()), compute.on_gpu), _MOST_THREADS)
     room = frames_that_fit(footage.size)  # Large frames go in short batches, and few of those.

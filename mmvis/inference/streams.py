@@ -77,8 +77,8 @@ class Stream:
     def _read(self, footage: Footage) -> Generator[TrackedFrame, None, None]:
         batches = track_footage(self._predictor, self._linker, footage, ResumePoint())
         with closing(batches):
-            for places, images, detections, _ in batches:
-                for place, image, found in zip(places, images, detections, strict=True):
+            for bookmarks, images, detections, _ in batches:
+                for place, image, found in zip(bookmarks, images, detections, strict=True):
                     yield self._present(place.number, place.time, image, found)
 
     def _present(

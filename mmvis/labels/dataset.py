@@ -13,7 +13,7 @@ from mmvis.labels.annotations import Annotations, Video
 from mmvis.labels.checking import read_checked_annotations
 from mmvis.labels.layouts import find_annotations, find_image_root
 from mmvis.video.footage import FrameFolder
-from mmvis.video.frames import Scales, require_size, single_frame_size
+from mmvis.video.frames import DepthScales, require_size, single_frame_size
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Dataset:
 
     annotations: Annotations
     image_root: Path
-    scales: Scales = field(default_factory=Scales, compare=False, repr=False)
+    scales: DepthScales = field(default_factory=DepthScales, compare=False, repr=False)
 
     def footage(self, video: Video, rate: Fraction | None = None) -> FrameFolder:
         """Returns a video's listed frames as footage."""

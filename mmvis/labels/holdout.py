@@ -20,7 +20,7 @@ from mmvis.labels.splitting.earlier import FILES, Earlier, as_splits, read_earli
 from mmvis.labels.splitting.excerpts import Excerpts
 from mmvis.labels.splitting.placing import place
 from mmvis.labels.splitting.sequences import sequences_of
-from mmvis.labels.splitting.settings import VERSION, Settings, Split, Splits
+from mmvis.labels.splitting.settings import VERSION, Split, Splits, SplitSettings
 
 log = logging.getLogger(__name__)
 
@@ -54,13 +54,17 @@ def hold_out(
         binding = {} if keep or fresh else asked
         here = [_replaceable(out, annotations, binding)] if is_split(out) else []
         beside = _beside(annotations, out)
-        suitable = here + [x for x in beside if not _differences(x.settings or Settings(), asked)]
+        suitable = here + [
+            x for x in beside if not _differences(x.settings or SplitSettings(), asked)
+        ]
         earlier = _named(keep, annotations) if keep else next(iter(suitable), None)
         for other in filter(None, [*here, earlier]):
-            version = (other.settings or Settings()).version
+            version = (other.settings or SplitSettings()).version
             require_version(other.folder / FILES[Split.VALID], version, VERSION)
         earlier = None if fresh else earlier
-        settings = msgspec.structs.replace((earlier and earlier.settings) or Settings(), **asked)
+        settings = msgspec.structs.replace(
+            (earlier and earlier.settings) or SplitSettings(), **asked
+        )
         known, wholes = _known(excerpts.records, earlier, settings.fresh)
         splits = place(annotations, sequences_of(annotations, wholes, root), settings, known)
         _report(annotations, splits, earlier, here + beside)
@@ -145,7 +149,7 @@ def _replaceable(out: Path, annotations: Annotations, asked: Mapping[str, object
     )
 
 
-def _differences(settings: Settings, asked: Mapping[str, object]) -> list[str]:
+def _differences(settings: SplitSettings, asked: Mapping[str, object]) -> list[str]:
     return [f"--{name}" for name, value in asked.items() if getattr(settings, name) != value]
 
 

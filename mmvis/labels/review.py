@@ -17,7 +17,7 @@ from mmvis.drawing.overlay import Image, save_image
 from mmvis.labels.annotations import Annotations, Selection, Video
 from mmvis.labels.checking import read_checked_annotations
 from mmvis.labels.dataset import Dataset, image_root_of
-from mmvis.labels.scenes import label_scenes, sheet
+from mmvis.labels.scenes import contact_sheet, label_scenes
 from mmvis.labels.sizes import USUAL_BOUNDS, fitted_bounds, warn_of_small_objects
 from mmvis.video.frames import read_frame
 
@@ -113,7 +113,7 @@ def _examine(
             faults += _frame_faults(dataset)
             names = (name for video in annotations.videos for name in video.file_names)
             protect_inputs([preview], map(dataset.image_root.joinpath, names), "--preview")
-            return faults, sheet(
+            return faults, contact_sheet(
                 label_scenes(annotations, map(dataset.footage, annotations.videos))
             )
     except MmvisError as error:

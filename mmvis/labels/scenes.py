@@ -79,7 +79,7 @@ def label_scenes(annotations: Annotations, footage: Iterable[Footage]) -> list[S
     ]
 
 
-def sheet(scenes: Sequence[Scene], most: int = SHEET_ROWS) -> Image | None:
+def contact_sheet(scenes: Sequence[Scene], most: int = SHEET_ROWS) -> Image | None:
     """Returns a contact sheet, with a row of frames for each of up to `most` videos."""
     if all(scene.video.picture for scene in scenes):
         return _sheet_of_pictures(scenes, most)

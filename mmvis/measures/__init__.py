@@ -18,10 +18,10 @@ from mmvis.base.outputs import Claim, claim
 from mmvis.base.tables import to_csv
 from mmvis.formats.table import table_from
 from mmvis.formats.tracks_folder import TracksFolder, open_table
+from mmvis.measures.measurer import Measures, Survey
 from mmvis.measures.paths import Method
-from mmvis.measures.places import PLACES, VERSION, PlacesFile, Scale, read_places
 from mmvis.measures.plots import plot_video
-from mmvis.measures.survey import Measures, Survey
+from mmvis.measures.zones_file import PLACES, VERSION, Scale, ZonesFile, read_zones
 from mmvis.structures.video_tracks import VideoTracks
 from mmvis.video.footage import Footage
 
@@ -116,17 +116,17 @@ def _footage(folder: TracksFolder, title: str) -> Footage | None:
         return None
 
 
-def _places(zones: Any, scale: str | None) -> PlacesFile:
+def _places(zones: Any, scale: str | None) -> ZonesFile:
     if not isinstance(zones, str | PathLike | Mapping | None):
         raise MmvisError(f"zones is a {type(zones).__name__}. Give a file's path, or a dict.")
-    places = read_places({} if zones is None else zones)
+    places = read_zones({} if zones is None else zones)
     if scale is None:
         return places
     videos = {k: msgspec.structs.replace(own, scale=None) for k, own in places.videos.items()}
     return msgspec.structs.replace(places, scale=Scale.parse(scale), videos=videos)
 
 
-def _require_videos(places: PlacesFile, titles: Collection[str]) -> None:
+def _require_videos(places: ZonesFile, titles: Collection[str]) -> None:
     if unknown := [video for video in places.videos if video not in titles]:
         raise MmvisError(
             f"The zones name a video {unknown[0]!r}, and the tracks have none. "

@@ -13,8 +13,8 @@ from mmvis.base.files import atomic_write
 from mmvis.base.logs import quiet
 from mmvis.drawing.fonts import make_legible
 from mmvis.drawing.overlay import track_colour
+from mmvis.measures.measurer import Measured
 from mmvis.measures.paths import Floats, Paths
-from mmvis.measures.survey import Measured
 from mmvis.measures.zones import shape_of
 from mmvis.structures.video_info import VideoInfo
 from mmvis.video.footage import Footage

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from mmvis.base.errors import counted
-from mmvis.measures.survey import Measures, Table
+from mmvis.measures.measurer import Measures, Table
 
 
 def summary(measures: Measures) -> str:

@@ -10,8 +10,8 @@ import numpy as np
 
 from mmvis.measures.lines import meetings, side_of
 from mmvis.measures.paths import Flags, Floats, Ints, Paths
-from mmvis.measures.places import Zone
 from mmvis.measures.tracks import Columns
+from mmvis.measures.zones_file import Zone
 
 _TOUCH = 1e-7  # A piece that is a smaller share of its step only touches.
 

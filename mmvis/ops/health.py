@@ -56,7 +56,7 @@ class Machine:
     cluster: bool = False  # A scheduler's commands are at hand.
 
 
-def survey() -> Machine:
+def describe_machine() -> Machine:
     """Gathers the facts about this machine."""
     with warnings.catch_warnings(action="ignore"):  # The faults below say it better.
         usable = torch.cuda.is_available()
@@ -104,7 +104,7 @@ def diagnose(machine: Machine, ranks: int) -> list[Fault]:
 
 def check_machine(ranks: int) -> None:
     """Logs this machine's problems, and refuses to use the CPU beside a GPU that does not work."""
-    for fault in diagnose(survey(), ranks):
+    for fault in diagnose(describe_machine(), ranks):
         if fault.fatal:
             raise MmvisError(f'{fault.message}\nTo use the CPU, set CUDA_VISIBLE_DEVICES="".')
         log.warning(fault.message)

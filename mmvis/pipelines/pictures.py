@@ -9,7 +9,7 @@ from mmvis.drawing.overlay import Mark, draw, marks_of, save_image
 from mmvis.evaluation.results import Results
 from mmvis.labels.annotations import Video
 from mmvis.labels.dataset import Dataset
-from mmvis.labels.scenes import Figure, Scene, scene_of, sheet
+from mmvis.labels.scenes import Figure, Scene, contact_sheet, scene_of
 from mmvis.tracking.results import LinkedVideo
 from mmvis.video.footage import Footage
 from mmvis.video.frames import BadFrames
@@ -38,12 +38,12 @@ def write_pictures(
     for position, scene in enumerate(scenes):
         with outputs.writing(str(position)) as folder:
             folder.mkdir()
-            for shot in scene.footage.frames():
-                if marks := scene.marks(shot.number):
-                    frame = dataset.image_root / scene.video.file_names[shot.number]
+            for lazy in scene.footage.frames():
+                if marks := scene.marks(lazy.number):
+                    frame = dataset.image_root / scene.video.file_names[lazy.number]
                     with bad_frames.skipping(frame):
-                        save_image(folder / f"{shot.number}.png", draw(shot.load(), marks))
-    if (overview := sheet(scenes, _OVERVIEW_VIDEOS)) is not None:
+                        save_image(folder / f"{lazy.number}.png", draw(lazy.load(), marks))
+    if (overview := contact_sheet(scenes, _OVERVIEW_VIDEOS)) is not None:
         with outputs.writing(OVERVIEW) as path:
             save_image(path, overview)
 

@@ -81,7 +81,7 @@ def read_network(source: str) -> Any:
     return model
 
 
-class Network:
+class SamNetwork:
     """Runs SAM 2.1's parts on one device, in that device's precision."""
 
     def __init__(self, model: Any, compute: Compute) -> None:

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmvis.prompts.network import ABSENT, Encoding, Network, Recalled
+from mmvis.prompts.network import ABSENT, Encoding, Recalled, SamNetwork
 from mmvis.prompts.protocol import Answer, Bitmap, Step
 
 ANCHORS = 2  # the latest of an object. Each that is kept slows all later frames.
@@ -17,7 +17,7 @@ GPU_BATCH, CPU_BATCH = 16, 1  # objects
 
 
 def batches(
-    network: Network, keys: Sequence[int], kind: Callable[[int], Hashable]
+    network: SamNetwork, keys: Sequence[int], kind: Callable[[int], Hashable]
 ) -> Iterator[list[int]]:
     """Yields the keys in batches, each of which is of one kind."""
     size = GPU_BATCH if network.compute.on_gpu else CPU_BATCH
@@ -36,7 +36,7 @@ class _Seen(NamedTuple):
 class _Memory:
     """Holds what SAM 2.1 remembers of one object."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: SamNetwork) -> None:
         self.anchor_frames, self.anchor_pointers = (deque[_Seen](maxlen=ANCHORS) for _ in range(2))
         self.frames = deque[_Seen](maxlen=network.frames_recalled)
         self.pointers = deque[_Seen](maxlen=network.pointers_recalled)
@@ -59,7 +59,7 @@ class _Memory:
 class Propagator:
     """Propagates objects through one run of frames."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: SamNetwork) -> None:
         self.network, self.time = network, 0
         self.memories: dict[int, _Memory] = {}
 

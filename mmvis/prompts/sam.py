@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from mmvis.ops.device import Compute
-from mmvis.prompts.network import BOTTOM_RIGHT, OFF, ON, TOP_LEFT, Encoding, Network
+from mmvis.prompts.network import BOTTOM_RIGHT, OFF, ON, TOP_LEFT, Encoding, SamNetwork
 from mmvis.prompts.propagation import Propagator, batches
 from mmvis.prompts.protocol import Answer, Hint, Step
 from mmvis.video.frames import Frame
@@ -20,7 +20,7 @@ class Sam:
     """Implements `Promptable` with SAM 2.1."""
 
     def __init__(self, model: Any, compute: Compute) -> None:
-        self.network = Network(model, compute)
+        self.network = SamNetwork(model, compute)
 
     @property
     def slow(self) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmvis.tracking.boxes import Floats
-from mmvis.tracking.costs import Appearance, Motion
+from mmvis.tracking.costs import Appearance, MotionModel
 from mmvis.tracking.tracklets import Ints, Tracklets
 
 NOBODY = -1
@@ -17,7 +17,7 @@ _LEFT_OUT = 2.0  # the cost of a frame of score 1 without an identity, on top of
 _DOUBTFUL = 5.0  # Joins of a smaller margin are listed.
 
 
-class Doubt(NamedTuple):
+class DoubtfulJoin(NamedTuple):
     """Describes a join of two tracklets that another hypothesis nearly beats."""
 
     margin: float  # by which the next best hypothesis costs more
@@ -26,7 +26,7 @@ class Doubt(NamedTuple):
     rival: int  # the tracklet's identity in that hypothesis, or NOBODY for a newcomer
 
 
-def identify(tracklets: Tracklets, within: Floats, count: int) -> tuple[Ints, list[Doubt]]:
+def identify(tracklets: Tracklets, within: Floats, count: int) -> tuple[Ints, list[DoubtfulJoin]]:
     """Gives each tracklet an identity, and lists the doubtful joins.
 
     Args:
@@ -37,12 +37,12 @@ def identify(tracklets: Tracklets, within: Floats, count: int) -> tuple[Ints, li
     Returns:
         The identities, from 0 in their order of appearance or NOBODY, and the doubts.
     """
-    motion, appearance = Motion(tracklets), Appearance(tracklets, within)
+    motion, appearance = MotionModel(tracklets), Appearance(tracklets, within)
     identities = _search(tracklets, motion, appearance, min(count, len(tracklets.first)))
     return identities, _doubts(tracklets, motion, appearance, identities)
 
 
-def _search(tracklets: Tracklets, motion: Motion, appearance: Appearance, count: int) -> Ints:
+def _search(tracklets: Tracklets, motion: MotionModel, appearance: Appearance, count: int) -> Ints:
     """Runs a beam search along the video, so that a long tracklet decides the short ones before it.
 
     In each hypothesis, an identity has its latest tracklet, and the features of all of them so far.
@@ -79,8 +79,8 @@ def _search(tracklets: Tracklets, motion: Motion, appearance: Appearance, count:
 
 
 def _doubts(
-    tracklets: Tracklets, motion: Motion, appearance: Appearance, identities: Ints
-) -> list[Doubt]:
+    tracklets: Tracklets, motion: MotionModel, appearance: Appearance, identities: Ints
+) -> list[DoubtfulJoin]:
     """Compares each join with a newcomer, and with a swap with every other identity."""
     chains = [np.flatnonzero(identities == identity) for identity in range(identities.max() + 1)]
     if not chains:
@@ -110,4 +110,4 @@ def _doubts(
         closer = can_swap & (margin < margins)
         margins[closer], rivals[closer] = margin[closer], rival
     columns = (x[margins < _DOUBTFUL].tolist() for x in (margins, joined, previous, rivals))
-    return sorted(map(Doubt, *columns))
+    return sorted(map(DoubtfulJoin, *columns))

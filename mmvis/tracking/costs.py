@@ -25,7 +25,7 @@ _DRIFT, _ALIKE = 0.5, 3.0
 _ODD, _SPREADS = 0.35, 3.0
 
 
-class Motion:
+class MotionModel:
     """Expects an object to go on as it went, less and less surely, at this video's usual pace."""
 
     def __init__(self, tracklets: Tracklets) -> None:

@@ -29,13 +29,15 @@ def describe(image: NDArray[np.uint8], masks: Sequence[rle.Rle]) -> NDArray[np.f
     if not masks:
         return descriptors
     height, width = image.shape[:2]
-    edges, bounds = rle.from_texts([mask["counts"] for mask in masks], height, width)
-    before = np.concatenate(([0], (edges[1::2] - edges[0::2]).cumsum()))  # pixels, at each run
+    boundaries, bounds = rle.from_texts([mask["counts"] for mask in masks], height, width)
+    before = np.concatenate(
+        ([0], (boundaries[1::2] - boundaries[0::2]).cumsum())
+    )  # pixels, at each run
     areas = np.diff(before[bounds // 2])
     filled = areas > 0
     ranks = before[bounds[:-1] // 2][filled, None] + (areas[filled, None] * _SHARES).astype(int)
     runs = before.searchsorted(ranks, "right") - 1
-    x, y = np.divmod((edges[2 * runs] + ranks - before[runs]) % (height * width), height)
+    x, y = np.divmod((boundaries[2 * runs] + ranks - before[runs]) % (height * width), height)
     colours = image[y, x].astype(np.float32)
     descriptors[filled] = _described(x + 1j * y, colours, areas[filled])
     return descriptors

@@ -31,7 +31,7 @@ def to_bgr(pixels: Pixels) -> Pixels:
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels
 
 
-class Scale:
+class DepthScale:
     """One video's way to 8 bits. It takes its `sample` when it first meets a deep frame."""
 
     def __init__(self, where: object, sample: Callable[[], Iterable[Pixels]]) -> None:

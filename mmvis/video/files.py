@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError
-from mmvis.video.depth import SAMPLES, Pixels, Scale, spread
+from mmvis.video.depth import SAMPLES, DepthScale, Pixels, spread
 from mmvis.video.frames import (
     Bookmark,
     Frame,
@@ -110,7 +110,7 @@ class VideoFile:
             )
         if not self._header.known_colours:
             self._warn("codes its colours in a way that FFmpeg cannot convert, so they may be off.")
-        scale, bookmark = Scale(self.path, self._sample), None
+        scale, bookmark = DepthScale(self.path, self._sample), None
         with self._open() as stream, closing(self._numbered(stream, start)) as frames:
             for frame, bookmark in frames:
                 load = partial(self._frame, frame, bookmark.number, scale)
@@ -157,8 +157,8 @@ class VideoFile:
                     yield frame.pts, partial(self._frame, frame, scale=self._scale)
 
     @cached_property
-    def _scale(self) -> Scale:
-        return Scale(self.path, self._sample)
+    def _scale(self) -> DepthScale:
+        return DepthScale(self.path, self._sample)
 
     def _numbered(
         self, stream: Any, start: Bookmark
@@ -294,7 +294,7 @@ class VideoFile:
         if _is_cut_off(stream, max(seconds, default=0)):
             damaged()
 
-    def _frame(self, frame: Any, number: int, scale: Scale) -> Frame:
+    def _frame(self, frame: Any, number: int, scale: DepthScale) -> Frame:
         import av
 
         try:

@@ -17,8 +17,8 @@ from mmvis.base.names import frame_numbers, in_frame_order
 from mmvis.video.depth import spread
 from mmvis.video.frames import (
     Bookmark,
+    DepthScales,
     LazyFrame,
-    Scales,
     Size,
     peek_size,
     read_frame,
@@ -41,7 +41,7 @@ class FrameFolder:
     files: Sequence[Path]
     rate: Fraction | None = None  # frames a second, if the user has told
     stated_size: Size | None = None
-    scales: Scales = field(default_factory=Scales, compare=False, repr=False)
+    scales: DepthScales = field(default_factory=DepthScales, compare=False, repr=False)
     keeps_gaps: bool = False  # A number that the files' names skip counts as a missing frame.
 
     pixel_aspect = Fraction(1)

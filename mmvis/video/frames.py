@@ -18,7 +18,7 @@ from mmvis.base import limits
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.files import require_bounded
 from mmvis.base.names import entries
-from mmvis.video.depth import SAMPLES, Pixels, Scale, spread
+from mmvis.video.depth import SAMPLES, DepthScale, Pixels, spread
 from mmvis.video.headers import Header, Size, is_tiff, plain_jpeg_size, read_header
 from mmvis.video.pixels import pixels_of
 from mmvis.video.planes import Planes
@@ -56,18 +56,18 @@ class LazyFrame(NamedTuple):
     bookmark: Bookmark = Bookmark()
 
 
-class Scales:
+class DepthScales:
     """The scale of each folder's deep frames. Keep one for as long as a job reads frames.
 
     A frame's range is that of all files of its kind in its folder, whichever of them a job reads.
     """
 
     def __init__(self) -> None:
-        self.known: dict[tuple[Path, str], Scale] = {}
+        self.known: dict[tuple[Path, str], DepthScale] = {}
 
-    def of(self, path: Path) -> Scale:
+    def of(self, path: Path) -> DepthScale:
         folder, _ = key = path.parent, path.suffix.lower()
-        return self.known.setdefault(key, Scale(folder, partial(_sample, *key)))
+        return self.known.setdefault(key, DepthScale(folder, partial(_sample, *key)))
 
 
 def _sample(folder: Path, suffix: str) -> Iterator[Pixels]:
@@ -88,7 +88,7 @@ def blank(size: Size) -> Frame:
     return np.broadcast_to(np.uint8(0), (size[1], size[0], 3))
 
 
-def read_frame(path: Path, frame_size: Size, scales: Scales | None = None) -> Frame:
+def read_frame(path: Path, frame_size: Size, scales: DepthScales | None = None) -> Frame:
     """Without `scales`, the range of a deep frame is found anew, from many files."""
     return decode_frame(path, read_file(path), frame_size, scales)
 
@@ -152,13 +152,13 @@ def read_file(path: Path) -> NDArray[np.uint8]:
 
 
 def decode_frame(
-    path: Path, content: NDArray[np.uint8], frame_size: Size, scales: Scales | None
+    path: Path, content: NDArray[np.uint8], frame_size: Size, scales: DepthScales | None
 ) -> Frame:
     if size := plain_jpeg_size(content) or single_frame_size(path):  # before a huge one is decoded
         require_size(path, size, frame_size)
     pixels = decode_image(path, content)
     require_size(path, (pixels.shape[1], pixels.shape[0]), frame_size)
-    return (scales or Scales()).of(path)(pixels)
+    return (scales or DepthScales()).of(path)(pixels)
 
 
 def decode_image(path: Path, content: NDArray[np.uint8]) -> Pixels:

@@ -151,10 +151,10 @@ def test_show_draws_labels_and_results(mmvis, own_shapes, tmp_path):
 
     def change(*arguments):
         assert mmvis("show", *arguments, "--out", tmp_path / "show", "--videos", "0002")[0] == 0
-        shots = list(VideoFile(tmp_path / "show/0002.mp4").frames())
+        lazy_frames = list(VideoFile(tmp_path / "show/0002.mp4").frames())
         frame = cv2.imread(str(own_shapes / "valid/JPEGImages/0002/00000.jpg"))
-        assert len(shots) == 8 and shots[3].time == 0.5
-        return (np.abs(shots[0].load().astype(int) - frame).max(2) > 60).mean()
+        assert len(lazy_frames) == 8 and lazy_frames[3].time == 0.5
+        return (np.abs(lazy_frames[0].load().astype(int) - frame).max(2) > 60).mean()
 
     assert "Add --annotations" in mmvis("show", results)[2]
     assert change(truth) > 0.05 and change(results, "--annotations", truth) > 0.05

@@ -31,7 +31,7 @@ def test_a_fault_that_only_half_precision_has_is_found(mmvis, monkeypatch):
         return compute_on("cpu", torch.bfloat16 if precision == "auto" else torch.float32)
 
     machine = Machine("580.1", [Gpu("A40", 86, 48)], "13.0", ["sm_80"], True, True, None)
-    monkeypatch.setattr(doctor, "survey", lambda: machine)
+    monkeypatch.setattr(doctor, "describe_machine", lambda: machine)
     monkeypatch.setattr(doctor.Compute, "choose", choose)
     assert mmvis("doctor")[0] == 0
     monkeypatch.setattr(F, "scaled_dot_product_attention", attention)

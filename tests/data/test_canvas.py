@@ -125,8 +125,8 @@ def test_the_resize_kernel_against_pillow_on_interleaved_frames(size):
 @pytest.mark.parametrize("gpu", [None, pytest.param(GPU, marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("coding", CODINGS)
 def test_the_gpu_converts_a_videos_frames_as_ffmpeg_does(tmp_path, coding, gpu):
-    shots = VideoFile(coded_noise(tmp_path / "a.mp4", *coding, count=18)).frames()
-    frames = [Unconverted(x.planes(), x.load, whole((80, 38), (50, 24))) for x in shots]
+    lazy_frames = VideoFile(coded_noise(tmp_path / "a.mp4", *coding, count=18)).frames()
+    frames = [Unconverted(x.planes(), x.load, whole((80, 38), (50, 24))) for x in lazy_frames]
     images = canvas.stack_frames(frames, 20, (64, 32), gpu)
     assert images.is_cuda == bool(gpu)
     errors = images.cpu().numpy().astype(int)[:18, :24, :50] - [x.decode() for x in frames]

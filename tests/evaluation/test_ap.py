@@ -191,5 +191,5 @@ def test_a_long_crowded_video_is_never_decoded_whole(tmp_path, monkeypatch):
     tracemalloc.start()
     scores, peak = score(results), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    edges_of_the_truth = 50 * 2000 * 200 * 8  # bytes
-    assert scores.summary["AP"] == pytest.approx(1) and peak < edges_of_the_truth / 4
+    true_boundaries = 50 * 2000 * 200 * 8  # bytes
+    assert scores.summary["AP"] == pytest.approx(1) and peak < true_boundaries / 4

@@ -14,8 +14,12 @@ def mask(box):
     bitmap = np.zeros(SIZE, bool)
     x1, y1, x2, y2 = np.maximum(box, 0)
     bitmap[y1:y2, x1:x2] = True
-    edges = rle.from_bitmap(bitmap)
-    return {"size": SIZE, "counts": rle.to_counts(edges, *SIZE).tolist()} if len(edges) else None
+    boundaries = rle.from_bitmap(bitmap)
+    return (
+        {"size": SIZE, "counts": rle.to_counts(boundaries, *SIZE).tolist()}
+        if len(boundaries)
+        else None
+    )
 
 
 def write_case(root, videos, truths, results):

@@ -146,7 +146,7 @@ def test_the_switches_that_are_listed_are_those_that_are_counted(tmp_path):
 
 def drawn(path):
     """Whether each frame is coloured at the centres of the four places, in each panel."""
-    frames = np.array([shot.load() for shot in VideoFile(path).frames()])
+    frames = np.array([lazy.load() for lazy in VideoFile(path).frames()])
     return (frames[:, 37, 11::24].max(2) > 70).astype(int).tolist()
 
 

@@ -164,7 +164,7 @@ def test_an_excerpt_keeps_the_frames_numbers_and_times(mmvis, checkpoint, footag
     assert mmvis("track", checkpoint, video, *flags)[0] == 0
     rows = rows_of(Path("v_tracks"))
     assert {(row["frame"], row["time"]) for row in rows} == {("2", "0.1000"), ("4", "0.3400")}
-    played = [shot.time for shot in VideoFile(Path("v_tracks/overlays/v.mp4")).frames()]
+    played = [lazy.time for lazy in VideoFile(Path("v_tracks/overlays/v.mp4")).frames()]
     assert played == pytest.approx([0, 0.24])
     masks = read_json("v_tracks/results.json")[0]["segmentations"]
     assert [bool(mask) for mask in masks[:4]] == [False, False, True, False]
@@ -291,14 +291,14 @@ def test_a_full_disk_stops_the_other_videos(
 
 
 def test_a_stop_does_not_wait_for_the_start(mmvis, checkpoint, footage, monkeypatch):
-    shots, passed = VideoFile.frames, []
+    lazy_frames, passed = VideoFile.frames, []
 
     def interrupted(video):
-        for shot in shots(video):
-            passed.append(shot.number)
+        for lazy in lazy_frames(video):
+            passed.append(lazy.number)
             os.kill(os.getpid(), signal.SIGUSR1)
             time.sleep(0.5)  # for the main thread to note it
-            yield shot
+            yield lazy
 
     monkeypatch.setattr(VideoFile, "frames", interrupted)
     assert mmvis("track", checkpoint, "in/c.mkv", "--start", "3f", "--out", "o")[0] == 75

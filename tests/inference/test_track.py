@@ -42,10 +42,10 @@ def test_every_output_tells_the_same_tracks(mmvis, checkpoint, frames, tmp_path)
         ids = np.asarray(Image.open(out / f"masks/@cage 1/{frame:06d}.png"))
         assert ids[y, x].all() and not (ids == track)[bitmap == 0].any()
 
-    shots = list(VideoFile(out / "overlays/@cage 1.mp4").frames())
-    assert [shot.time for shot in shots] == pytest.approx([t / 1000 for t in times])
-    assert shots[0].load().shape == (102, 128, 3)
-    change = np.abs(shots[0].load()[:101].astype(int) - frames[0]).max(2)
+    lazy_frames = list(VideoFile(out / "overlays/@cage 1.mp4").frames())
+    assert [lazy.time for lazy in lazy_frames] == pytest.approx([t / 1000 for t in times])
+    assert lazy_frames[0].load().shape == (102, 128, 3)
+    change = np.abs(lazy_frames[0].load()[:101].astype(int) - frames[0]).max(2)
     covered = np.asarray(Image.open(out / "masks/@cage 1/000000.png")) > 0
     assert np.median(change[covered]) > 40 > 2 * np.percentile(change[~covered], 25)
 
@@ -183,8 +183,8 @@ def test_a_streams_memory_is_bounded_and_odd_frames_are_refused(checkpoint, fram
     assert isinstance(stream, Stream)
     assert [stream.push(frame) for frame in frames][-1].objects[-1].track == 48
     assert len(stream._linker.tracker.live.embeddings) == 9
-    deep = Image.fromarray(frames[0][..., 0].astype(np.uint16))
-    for image in (frames[0].transpose(2, 0, 1), frames[0] / 255, deep, None):
+    sixteen_bit = Image.fromarray(frames[0][..., 0].astype(np.uint16))
+    for image in (frames[0].transpose(2, 0, 1), frames[0] / 255, sixteen_bit, None):
         with pytest.raises(MmvisError, match="^A frame "):
             stream.push(image)
 

@@ -63,9 +63,9 @@ def test_tags_and_outlines_leave_small_objects_in_sight():
         x, y = 100 + number % 4 * 26, 70 + number // 4 * 14
         cv2.rectangle(ids, (x, y), (x + 3, y + 3), number + 1, cv2.FILLED)
     marks = []
-    for track, edges in rle.from_ids(ids).items():
-        x, y, w, h = rle.bounding_box(edges, 192)
-        marks.append(Mark(track, f"zebrafish larva {track}", (x, y, x + w, y + h), edges))
+    for track, boundaries in rle.from_ids(ids).items():
+        x, y, w, h = rle.bounding_box(boundaries, 192)
+        marks.append(Mark(track, f"zebrafish larva {track}", (x, y, x + w, y + h), boundaries))
     image = draw(np.zeros((192, 256, 3), np.uint8), marks)
     for mark in marks:
         assert np.abs(image[ids == mark.track] - np.divide(track_colour(mark.track), 2)).max() <= 1

@@ -39,9 +39,9 @@ def test_each_fault_has_its_remedy(changes, remedy, fatal):
 
 def test_a_laptop_is_not_taken_for_a_login_node(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert diagnose(replace(health.survey(), gpus=[]), 1) == []
+    assert diagnose(replace(health.describe_machine(), gpus=[]), 1) == []
     (tmp_path / "sbatch").touch(0o755)
-    assert "login node" in diagnose(replace(health.survey(), gpus=[]), 1)[0].message
+    assert "login node" in diagnose(replace(health.describe_machine(), gpus=[]), 1)[0].message
 
 
 def test_a_gpu_that_torch_cannot_see_stops_training_and_the_doctor(mmvis, tmp_path, monkeypatch):

@@ -131,7 +131,7 @@ def test_places_are_in_the_frames_own_pixels(tiny):
 
 
 @pytest.mark.parametrize("presence", [5, -5])
-def test_carrying_gives_the_librarys_logits(tiny, batched, monkeypatch, presence):
+def test_propagation_gives_the_librarys_logits(tiny, batched, monkeypatch, presence):
     """For longer than the memory reaches, and with an object that joins later."""
     tiny, video = copy.deepcopy(tiny), frames(20)
     tiny.mask_decoder.pred_obj_score_head.proj_out.bias.fill_(presence)
@@ -171,14 +171,14 @@ def test_carrying_gives_the_librarys_logits(tiny, batched, monkeypatch, presence
 def test_anchors_are_their_own_answers_and_objects_come_and_go(tiny):
     nothing, first = square(0, 0, 0), square(4, 4)
     anchors = [{}, {1: nothing}, {2: first}, {1: square(30, 30, 30)}, {2: nothing}, {1: None}, {}]
-    carried = [*Sam(tiny, CPU).propagate(map(Step, frames(7), anchors))]
-    assert [sorted(answers) for answers in carried] == [[], [1], *[[1, 2]] * 3, [2], [2]]
-    assert not carried[2][1].mask.any() and not carried[4][2].mask.any()
-    assert np.array_equal(carried[2][2].mask, first) and carried[6][2].mask.any()
-    assert not (carried[3][1].mask & carried[3][2].mask).any()
+    propagated = [*Sam(tiny, CPU).propagate(map(Step, frames(7), anchors))]
+    assert [sorted(answers) for answers in propagated] == [[], [1], *[[1, 2]] * 3, [2], [2]]
+    assert not propagated[2][1].mask.any() and not propagated[4][2].mask.any()
+    assert np.array_equal(propagated[2][2].mask, first) and propagated[6][2].mask.any()
+    assert not (propagated[3][1].mask & propagated[3][2].mask).any()
 
 
-def test_carrying_holds_no_more_as_it_goes_on_and_leaves_the_thread_as_it_was(tiny):
+def test_propagation_holds_no_more_as_it_goes_on_and_leaves_the_thread_as_it_was(tiny):
     def tensors():
         return sum(type(thing) is torch.Tensor for thing in gc.get_objects())
 
@@ -229,6 +229,6 @@ def test_the_real_model_finds_a_disc_and_follows_it():
         for disc in discs
     ]
     [clicked] = model.segment(model.encode(video[0]), [Hint(on=((90, 100),))])
-    _, carried = model.propagate([Step(video[0], {4: clicked.mask}), Step(video[1])])
-    for (mask, confidence, _), disc in zip((clicked, carried[4]), discs, strict=True):
+    _, propagated = model.propagate([Step(video[0], {4: clicked.mask}), Step(video[1])])
+    for (mask, confidence, _), disc in zip((clicked, propagated[4]), discs, strict=True):
         assert (mask & disc).sum() / (mask | disc).sum() > 0.9 and confidence > 0.8

@@ -18,6 +18,6 @@ def test_the_stand_in_segments_and_carries():
     assert np.array_equal(masks, [blue, red, red])
 
     anchors = [{3: blue}, {8: scene(1)[2]}, {}, {3: None}]
-    carried = [*model.propagate(Step(scene(at)[0], known) for at, known in enumerate(anchors))]
-    assert [sorted(answers) for answers in carried] == [[3], [3, 8], [3, 8], [8]]
-    assert np.array_equal([carried[2][3].mask, carried[2][8].mask], scene(2)[1:])
+    propagated = [*model.propagate(Step(scene(at)[0], known) for at, known in enumerate(anchors))]
+    assert [sorted(answers) for answers in propagated] == [[3], [3, 8], [3, 8], [8]]
+    assert np.array_equal([propagated[2][3].mask, propagated[2][8].mask], scene(2)[1:])

@@ -94,7 +94,7 @@ def _convert():
     run(f"{SPLIT} --fraction 0.3 --seed 3")
     Path("footage").mkdir()
     for video in Path("example/videos").iterdir():
-        frames = np.array([shot.load() for shot in VideoFile(video).frames()])
+        frames = np.array([lazy.load() for lazy in VideoFile(video).frames()])
         frames[16:20] = 70  # The objects are hidden, so their tracks need joining.
         _write_movie(Path("footage", video.name), frames)
     Path("example/zones.json").rename("zones.json")

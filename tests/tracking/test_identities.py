@@ -43,7 +43,9 @@ def test_the_features_are_the_same_anywhere_and_any_way_round():
     for turns in range(4):
         mask, picture = np.rot90(body, turns) > 0, np.rot90(image, turns).copy()
         picture[~mask] = 60 * turns
-        masks = [rle.encode(edges, 80, 80) for edges in (rle.EMPTY, rle.from_bitmap(mask))]
+        masks = [
+            rle.encode(boundaries, 80, 80) for boundaries in (rle.EMPTY, rle.from_bitmap(mask))
+        ]
         empty, described = describe(picture, masks)
         assert np.isnan(empty).all() and described[LOG_AREA] == pytest.approx(np.log(mask.sum()))
         assert described[CENTRE] == pytest.approx(np.argwhere(mask).mean(0)[::-1], abs=0.3)

@@ -21,11 +21,11 @@ def encode(path, frames, codec, layout, *, given="bgr24", rate=25, options=None,
 
 
 def pixels(footage):
-    return np.array([shot.load() for shot in footage.frames()])
+    return np.array([lazy.load() for lazy in footage.frames()])
 
 
 def times(footage):
-    return [shot.time for shot in footage.frames()]
+    return [lazy.time for lazy in footage.frames()]
 
 
 # FFmpeg's layout, and its numbers for the colours' standard and their range.

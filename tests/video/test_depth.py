@@ -58,8 +58,8 @@ def test_deep_files_are_scaled_by_one_range(tmp_path, levels, suffix, dtype, gai
 )
 def test_deep_videos_are_scaled_likewise(tmp_path, name, codec, layout, levels, gain, offset):
     given = "bgr48le" if levels is COLOURS else layout
-    deep = (levels * gain + offset).astype(np.uint16)
-    video = VideoFile(encode(tmp_path / name, deep, codec, layout, given=given))
+    sixteen_bit = (levels * gain + offset).astype(np.uint16)
+    video = VideoFile(encode(tmp_path / name, sixteen_bit, codec, layout, given=given))
     assert np.array_equal(pixels(video), in_colour(levels))
 
 

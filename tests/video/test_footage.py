@@ -17,12 +17,12 @@ FRAMES = np.random.default_rng(0).integers(256, size=(6, 16, 24, 3), dtype=np.ui
 def test_rotation_and_uneven_times(tmp_path, rotation):
     times = [100, 140, 150, 400, 440, 1100]
     (video,) = find_footage(write_video(tmp_path / "a:b.mp4", FRAMES, times, rotation))
-    shots = list(video.frames())
+    lazy_frames = list(video.frames())
     upright = np.rot90(FRAMES, rotation // 90, (1, 2))
-    assert np.array_equal([shot.load() for shot in shots], upright)
+    assert np.array_equal([lazy.load() for lazy in lazy_frames], upright)
     assert np.array_equal(cv2.VideoCapture(str(video.path)).read()[1], upright[0])
     assert video.size == upright.shape[2:0:-1]
-    assert [shot.time for shot in shots] == pytest.approx([(t - 100) / 1000 for t in times])
+    assert [lazy.time for lazy in lazy_frames] == pytest.approx([(t - 100) / 1000 for t in times])
 
 
 def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
@@ -44,9 +44,9 @@ def test_frames_are_in_numeric_order_turned_by_exif_and_free_of_clutter(
     for name in (".DS_Store", "._1.jpg", "Thumbs.db"):
         (tmp_path / name).write_bytes(b"clutter")
     (folder,) = find_footage(tmp_path, Fraction(2))
-    for shot, number in zip(folder.frames(), (1, 2, 10), strict=True):
-        assert np.allclose(shot.load()[..., 0], np.rot90(ramp + 5 * number, turns), atol=2)
-        assert shot.time == shot.number / 2
+    for lazy, number in zip(folder.frames(), (1, 2, 10), strict=True):
+        assert np.allclose(lazy.load()[..., 0], np.rot90(ramp + 5 * number, turns), atol=2)
+        assert lazy.time == lazy.number / 2
 
 
 def test_a_tree_of_videos_and_frames_with_a_circular_link(tmp_path):
@@ -78,10 +78,10 @@ def test_a_cut_off_video_gives_what_it_has_and_junk_is_refused(tmp_path, caplog)
 )
 def test_real_clips(name, count, rate):
     path = REFERENCE / "data/clips" / name
-    shots = list(VideoFile(path).frames())
-    assert [shot.time * rate for shot in shots] == pytest.approx(range(count), abs=1e-6)
+    lazy_frames = list(VideoFile(path).frames())
+    assert [lazy.time * rate for lazy in lazy_frames] == pytest.approx(range(count), abs=1e-6)
     theirs = cv2.VideoCapture(str(path)).read()[1]
-    assert np.abs(shots[0].load().astype(int) - theirs).mean() < 3
+    assert np.abs(lazy_frames[0].load().astype(int) - theirs).mean() < 3
 
 
 def test_file_names_are_distinct_and_stay_in_their_folder():

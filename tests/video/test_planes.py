@@ -8,9 +8,9 @@ from tests.video.encoding import CODINGS, coded_noise
 
 @pytest.mark.parametrize("coding", CODINGS)
 def test_packed_planes_and_their_colours_give_the_frames(tmp_path, coding):
-    shots = list(VideoFile(coded_noise(tmp_path / "a.mp4", *coding)).frames())
-    frames = np.array([shot.load() for shot in shots])
-    planes, packed = [shot.planes() for shot in shots], np.empty(frames.size // 2, np.uint8)
+    lazy_frames = list(VideoFile(coded_noise(tmp_path / "a.mp4", *coding)).frames())
+    frames = np.array([lazy.load() for lazy in lazy_frames])
+    planes, packed = [lazy.planes() for lazy in lazy_frames], np.empty(frames.size // 2, np.uint8)
     pack(planes, packed)
     luma, *halves = np.split(packed.astype(float), [frames.size // 3, frames.size * 5 // 12])
     cb, cr = (x.reshape(frames[:, ::2, ::2, 0].shape).repeat(2, 1).repeat(2, 2) for x in halves)
@@ -22,10 +22,10 @@ def test_packed_planes_and_their_colours_give_the_frames(tmp_path, coding):
 
 @pytest.mark.parametrize("coding", [("yuv444p", 1, 1), ("yuv420p10le", 1, 1), ("yuv420p", 9, 1)])
 def test_other_codings_have_no_planes(tmp_path, coding):
-    shots = VideoFile(coded_noise(tmp_path / "a.mp4", *coding)).frames()
-    assert {shot.planes() for shot in shots} == {None}
+    lazy_frames = VideoFile(coded_noise(tmp_path / "a.mp4", *coding)).frames()
+    assert {lazy.planes() for lazy in lazy_frames} == {None}
 
 
 def test_a_frame_that_has_to_be_turned_has_no_planes(tmp_path):
     path = coded_noise(tmp_path / "a.mp4", *CODINGS[0], rotation=180)
-    assert {shot.planes() for shot in VideoFile(path).frames()} == {None}
+    assert {lazy.planes() for lazy in VideoFile(path).frames()} == {None}

@@ -14,7 +14,7 @@ from mmvis.editor.document import ALL, Document, Object
 from mmvis.editor.rows import ROW, Origin, Rows
 from mmvis.editor.sources.base import Source, Video
 from mmvis.formats.tracks_folder import open_tracks
-from mmvis.measures.places import PLACES, read_places
+from mmvis.measures.zones_file import PLACES, read_zones
 from mmvis.structures.video_tracks import BOX, CENTROID, VideoTracks
 
 
@@ -44,7 +44,7 @@ def _key(video: VideoTracks) -> str:
 def _fill(read: Callable[[], VideoTracks], folder: Path, document: Document) -> None:
     video, doubts = read(), defaultdict[int | None, list[int]](list)
     columns = video.columns
-    places = read_places(folder / PLACES if (folder / PLACES).is_file() else {})
+    places = read_zones(folder / PLACES if (folder / PLACES).is_file() else {})
     document.set_places(places.of(video.info.title))
     for join in video.info.joins:  # The track that it may have been swapped with is in doubt too.
         for track in (join.track, join.other_track):

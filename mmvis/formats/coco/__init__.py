@@ -9,7 +9,7 @@ from mmvis.base.logs import progress_bar
 from mmvis.formats.clips import Clip, LeftOut, Options, Source, require_one_class
 from mmvis.formats.coco.records import Annotation, File
 from mmvis.formats.coco.videos import (
-    Places,
+    ImageFrames,
     check_cvat_export,
     empty_clips,
     empty_pictures,
@@ -29,11 +29,11 @@ def read_coco(source: Source, options: Options) -> list[Clip]:
     categories = {category.id: category.name for category in file.categories}
     _handle_rectangles(file, source, options)
     pictures = options.pictures or not _has_identities(file, source, options.identity)
-    clips, places = (empty_pictures if pictures else empty_clips)(file, source)
+    clips, image_frames = (empty_pictures if pictures else empty_clips)(file, source)
     with progress_bar(f"Reading {source.path.name}", len(file.annotations), "mask") as bar:
         for record in file.annotations:
             try:
-                _add(record, places, categories, options.identity)
+                _add(record, image_frames, categories, options.identity)
             except ValueError as error:
                 raise MmvisError(
                     f"{source}, annotation {record.id}: {error}. Correct or remove it."
@@ -42,16 +42,18 @@ def read_coco(source: Source, options: Options) -> list[Clip]:
     flat_parts = sum(rle.flat_parts(record.segmentation) for record in file.annotations)
     warn_of_flat_parts(source, flat_parts)
     if len(clips) == 1 and not file.videos and not pictures:
-        check_cvat_export(clips[0], file.annotations, places)
+        check_cvat_export(clips[0], file.annotations, image_frames)
     return clips
 
 
-def _add(record: Annotation, places: Places, categories: dict[int, str], rule: str | None) -> None:
-    if video_key(record.image_id) not in places:
+def _add(
+    record: Annotation, image_frames: ImageFrames, categories: dict[int, str], rule: str | None
+) -> None:
+    if video_key(record.image_id) not in image_frames:
         raise ValueError(f"image_id {record.image_id!r} is not among the images")
     if record.category_id not in categories:
         raise ValueError(f"category_id {record.category_id} is not among the categories")
-    (clip, frame), name = places[video_key(record.image_id)], categories[record.category_id]
+    (clip, frame), name = image_frames[video_key(record.image_id)], categories[record.category_id]
     crowd = record.is_a_crowd
     prompt = record.prompt if record.is_a_box else None
     if record.is_a_box and not prompt:

@@ -16,7 +16,7 @@ class Category(msgspec.Struct):
     name: str
 
 
-class VideoRecord(msgspec.Struct):
+class CocoVideo(msgspec.Struct):
     """Holds a video, as mmtracking and TAO list them."""
 
     id: int | str
@@ -95,7 +95,7 @@ class File(msgspec.Struct):
     images: list[Image]
     categories: list[Category]
     annotations: list[Annotation] = []
-    videos: list[VideoRecord] = []
+    videos: list[CocoVideo] = []
 
     @property
     def has_videos(self) -> bool:

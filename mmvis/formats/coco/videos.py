@@ -19,27 +19,27 @@ from mmvis.formats.cvat.projects import (
 )
 from mmvis.formats.names import by_video, video_key, video_name, without_upload_prefix
 
-Places = dict[object, tuple[Clip, str]]  # by image id, a clip and a frame
+ImageFrames = dict[object, tuple[Clip, str]]  # by image id, a clip and a frame
 
 
-def empty_pictures(file: File, source: Source) -> tuple[list[Clip], Places]:
+def empty_pictures(file: File, source: Source) -> tuple[list[Clip], ImageFrames]:
     """Returns a clip of all the file's images, without objects, and each image's place."""
     if not file.images:
         raise MmvisError(f"{source} lists no images.")
     names, size = [category.name for category in file.categories], file.images[0].size
     clip = Clip(_set_name(source), source, size, [], names, pictures=True, by_path=True)
-    places = Places()
+    image_frames = ImageFrames()
     for image in file.images:
-        _require_sound(image, image, places, source)
+        _require_sound(image, image, image_frames, source)
         frame = image.file_name.replace("\\", "/")
         if clip.sizes.setdefault(frame, image.size) != image.size:
             raise MmvisError(f"{source} lists {frame} twice, with two sizes. Correct it.")
-        places[video_key(image.id)] = clip, frame
+        image_frames[video_key(image.id)] = clip, frame
     clip.frames = [*clip.sizes]
-    return [clip], places
+    return [clip], image_frames
 
 
-def empty_clips(file: File, source: Source) -> tuple[list[Clip], Places]:
+def empty_clips(file: File, source: Source) -> tuple[list[Clip], ImageFrames]:
     """Returns a clip for each video, without objects, and each image's place in one.
 
     Without video ids, the file names tell the videos.
@@ -63,7 +63,7 @@ def empty_clips(file: File, source: Source) -> tuple[list[Clip], Places]:
     }
     categories = [category.name for category in file.categories]
     file_name = _set_name(source)
-    clips, places = [], Places()
+    clips, image_frames = [], ImageFrames()
     for key, images in groups.items():
         images = in_frame_order(images, _stem)
         images.sort(key=lambda image: image.frame_id)
@@ -73,9 +73,9 @@ def empty_clips(file: File, source: Source) -> tuple[list[Clip], Places]:
         size, frames = first.size, [*dict.fromkeys(i.file_name for i in images)]
         clips.append(Clip(name, source, size, frames, categories, by_path=True))
         for image in images:
-            _require_sound(image, first, places, source)
-            places[video_key(image.id)] = clips[-1], image.file_name
-    return clips, places
+            _require_sound(image, first, image_frames, source)
+            image_frames[video_key(image.id)] = clips[-1], image.file_name
+    return clips, image_frames
 
 
 def _stem(image: Image) -> str:
@@ -88,11 +88,11 @@ def _set_name(source: Source) -> str:
     return video_name(path.parent) if plain else path.stem
 
 
-def _require_sound(image: Image, first: Image, places: Places, source: Source) -> None:
+def _require_sound(image: Image, first: Image, image_frames: ImageFrames, source: Source) -> None:
     remedy = "Correct it."
     try:
         limits.require_frame_size(image.width, image.height)
-        if video_key(image.id) in places:
+        if video_key(image.id) in image_frames:
             raise ValueError(f"its id {image.id} occurs twice")
         if image.size != first.size:
             if image.video_id is None:
@@ -117,14 +117,14 @@ def _refuse_renamed_images(file: File, source: Source) -> None:
                 )
 
 
-def check_cvat_export(clip: Clip, records: list[Annotation], places: Places) -> None:
+def check_cvat_export(clip: Clip, records: list[Annotation], image_frames: ImageFrames) -> None:
     """Refuses or warns of a CVAT export that may join several tasks.
 
     A track has one class, so an id with two comes from two tasks.
     """
     classes, interpolated = dict[str, int](), set[FrameKey]()
     for record in (record for record in records if record.in_cvat_track):
-        attributes, (_, frame) = record.attributes or {}, places[video_key(record.image_id)]
+        attributes, (_, frame) = record.attributes or {}, image_frames[video_key(record.image_id)]
         track = str(attributes.get("track_id"))
         if classes.setdefault(track, record.category_id) != record.category_id:
             raise MmvisError(

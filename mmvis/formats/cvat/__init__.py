@@ -24,7 +24,7 @@ from mmvis.formats.cvat.shapes import (
     prompt_of,
     shapes_of,
 )
-from mmvis.formats.cvat.tasks import Task, read_tasks, skipped_frames
+from mmvis.formats.cvat.tasks import CvatTask, read_tasks, skipped_frames
 from mmvis.formats.names import video_name
 from mmvis.formats.outlines import warn_of_flat_parts
 from mmvis.formats.search import Search
@@ -60,7 +60,7 @@ def read_cvat(source: Source, options: Options) -> list[Clip]:
     return clips
 
 
-def _empty_clip(source: Source, task: Task, tasks: list[Task]) -> Clip:
+def _empty_clip(source: Source, task: CvatTask, tasks: list[CvatTask]) -> Clip:
     names, path = [*task.names], source.path
     if len(tasks) == 1:
         names.append(video_name(path.parent) if path.stem == "annotations" else path.stem)
@@ -80,7 +80,7 @@ def _empty_clip(source: Source, task: Task, tasks: list[Task]) -> Clip:
     )
 
 
-def _leave_out_deleted(clip: Clip, task: Task, tracks: list[Element]) -> None:
+def _leave_out_deleted(clip: Clip, task: CvatTask, tracks: list[Element]) -> None:
     """Leaves out the frames that were deleted in CVAT.
 
     CVAT does not list deleted frames. Tracks skip them, and they have no exported image.
@@ -113,7 +113,7 @@ def _leave_out_deleted(clip: Clip, task: Task, tracks: list[Element]) -> None:
         )
 
 
-def _add_tracks(clip: Clip, task: Task, tracks: list[Element], rule: str | None) -> None:
+def _add_tracks(clip: Clip, task: CvatTask, tracks: list[Element], rule: str | None) -> None:
     with progress_bar(f"Reading {clip.name}", len(tracks), "track") as bar:
         for track in tracks:
             try:
@@ -123,7 +123,7 @@ def _add_tracks(clip: Clip, task: Task, tracks: list[Element], rule: str | None)
             bar.update()
 
 
-def _add_track(clip: Clip, task: Task, track: Element, rule: str | None) -> None:
+def _add_track(clip: Clip, task: CvatTask, track: Element, rule: str | None) -> None:
     visible = [shape for shape in shapes_of(track) if not is_outside(shape)]
     if not (label := track.get("label", "").strip()):
         raise ValueError("it has no label")

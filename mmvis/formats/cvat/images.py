@@ -7,7 +7,7 @@ from pathlib import Path
 from mmvis.base.errors import MmvisError, counted
 from mmvis.base.names import entries
 from mmvis.formats.clips import Clip, FrameKey, Options, Source
-from mmvis.formats.cvat.tasks import Task
+from mmvis.formats.cvat.tasks import CvatTask
 from mmvis.video.footage import IMAGE_SUFFIXES, Footage, FrameFolder
 
 Files = dict[FrameKey, Path]
@@ -15,14 +15,16 @@ Files = dict[FrameKey, Path]
 _WITH_NAMES = 'Export the task as "COCO 1.0", which names the image of each shape.'
 
 
-def exported_frames(source: Source, tasks: list[Task], options: Options) -> dict[str | None, Files]:
+def exported_frames(
+    source: Source, tasks: list[CvatTask], options: Options
+) -> dict[str | None, Files]:
     """Returns the exported frames of each video task that has them, by its id.
 
     They are images/frame_N, or in a project images/SUBSET/frame_N.
     """
     if options.first_frame is not None:
         return {}
-    subsets = defaultdict[str, list[Task]](list)
+    subsets = defaultdict[str, list[CvatTask]](list)
     for task in tasks:
         subsets[task.subset] += [task] if task.size else []
     root = options.frames or source.path.parent
@@ -39,7 +41,7 @@ def exported_frames(source: Source, tasks: list[Task], options: Options) -> dict
     return found
 
 
-def task_images(clip: Clip, task: Task, footage: Footage) -> Files:
+def task_images(clip: Clip, task: CvatTask, footage: Footage) -> Files:
     """Returns the frames of a task that was made from images, in their names' order."""
     place = clip.source.shown(footage.path)
     if not isinstance(footage, FrameFolder):
@@ -74,6 +76,6 @@ def _numbered_frames(folder: Path) -> dict[int, Path]:
     }
 
 
-def _share(task: Task, files: dict[int, Path]) -> Files:
+def _share(task: CvatTask, files: dict[int, Path]) -> Files:
     numbers = ((frame, frame + task.offset) for frame in task.frames)
     return {frame: files[number] for frame, number in numbers if number in files}

@@ -22,7 +22,7 @@ _DEFAULT_SUBSET = "default"
 
 
 @dataclass(frozen=True)
-class Task:
+class CvatTask:
     """Holds what an export says of one task or job."""
 
     id: str | None
@@ -51,7 +51,7 @@ class Task:
         return sorted(timeline)
 
 
-def read_tasks(root: Element) -> list[Task]:
+def read_tasks(root: Element) -> list[CvatTask]:
     """Returns the tasks that an export describes.
 
     A project lists its tasks by subset, and numbers frames on through each subset.
@@ -62,7 +62,7 @@ def read_tasks(root: Element) -> list[Task]:
     elements = meta.findall("project/tasks/task") or meta.findall("*[size]")
     if not elements:
         raise ValueError("it describes no task or job")
-    tasks, offset = list[Task](), 0
+    tasks, offset = list[CvatTask](), 0
     for element, subset in zip(elements, _subsets(root, elements), strict=True):
         if tasks and subset != tasks[-1].subset:
             offset = 0
@@ -107,7 +107,7 @@ def _subsets(root: Element, elements: list[Element]) -> list[str]:
     return subsets
 
 
-def _task(meta: Element, element: Element, subset: str, offset: int) -> Task:
+def _task(meta: Element, element: Element, subset: str, offset: int) -> CvatTask:
     video = element.findtext("source") or meta.findtext("source") or ""
     names = [PurePosixPath(video).stem, element.findtext("name", "")]
     labels = element.findall("labels/label") or meta.findall("project/labels/label")
@@ -119,7 +119,7 @@ def _task(meta: Element, element: Element, subset: str, offset: int) -> Task:
         )
         limits.require_frame_size(*size)
     classes = [label.findtext("name", "").strip() for label in labels]
-    return Task(
+    return CvatTask(
         element.findtext("id"), names, subset, classes, size, _frames(meta, element), offset
     )
 

@@ -13,21 +13,21 @@ import numpy as np
 from mmvis.base.files import parse_json, read_utf8
 from mmvis.formats.youtube_vis.records import SPLIT_FILES, read_splits
 from mmvis.labels.annotations import Annotations
-from mmvis.labels.splitting.settings import Settings, Split, Splits
+from mmvis.labels.splitting.settings import Split, Splits, SplitSettings
 
 _NAMED = {"train": Split.TRAIN, "valid": Split.VALID}
 FILES = {split: SPLIT_FILES[name] for name, split in _NAMED.items()}
 
 
 class _Record(msgspec.Struct):
-    mmvis_split: Settings | None = None
+    mmvis_split: SplitSettings | None = None
 
 
 class Earlier(NamedTuple):
     """Holds an earlier split, as it applies to today's labels."""
 
     folder: Path
-    settings: Settings | None  # Release 0.1.0 recorded none.
+    settings: SplitSettings | None  # Release 0.1.0 recorded none.
     splits: list[Splits]  # that it gave to the frames of each of today's videos
     gone: list[str]  # the folders of its trained frames of which none is left
 

@@ -7,7 +7,7 @@ import numpy as np
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.labels.annotations import Annotations
 from mmvis.labels.splitting.sequences import Sequence
-from mmvis.labels.splitting.settings import Settings, Split, Splits, held_share
+from mmvis.labels.splitting.settings import Split, Splits, SplitSettings, held_share
 from mmvis.labels.splitting.stretches import around_held, choose_stretch, gap_of
 from mmvis.labels.splitting.videos import choose_videos
 
@@ -15,7 +15,10 @@ log = logging.getLogger(__name__)
 
 
 def place(
-    annotations: Annotations, sequences: list[Sequence], settings: Settings, known: list[Splits]
+    annotations: Annotations,
+    sequences: list[Sequence],
+    settings: SplitSettings,
+    known: list[Splits],
 ) -> list[Splits]:
     """Returns the splits of each video's frames. Those that have a `known` one keep it."""
     splits = []
@@ -37,7 +40,7 @@ def place(
     return placed
 
 
-def _extend(sequence: Sequence, splits: Splits, settings: Settings) -> Splits:
+def _extend(sequence: Sequence, splits: Splits, settings: SplitSettings) -> Splits:
     """Places the frames that have been labelled since the sequence was split."""
     used = set(splits.tolist()) - {Split.NEITHER}
     if len(used) == 2:
@@ -46,7 +49,10 @@ def _extend(sequence: Sequence, splits: Splits, settings: Settings) -> Splits:
 
 
 def _by_time(
-    annotations: Annotations, sequences: list[Sequence], splits: list[Splits], settings: Settings
+    annotations: Annotations,
+    sequences: list[Sequence],
+    splits: list[Splits],
+    settings: SplitSettings,
 ) -> list[Splits]:
     """Holds out a stretch of each open sequence, if there are too few to hold out whole ones.
 
@@ -73,7 +79,10 @@ def _by_time(
 
 
 def _by_videos(
-    annotations: Annotations, sequences: list[Sequence], splits: list[Splits], settings: Settings
+    annotations: Annotations,
+    sequences: list[Sequence],
+    splits: list[Splits],
+    settings: SplitSettings,
 ) -> list[Splits]:
     if len(sequences) == 1:
         raise MmvisError(f"{annotations.path} has only one video. Leave out --by videos.")

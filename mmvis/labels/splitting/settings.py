@@ -20,7 +20,7 @@ class Split(IntEnum):
     TRAIN = 2  # It is the highest, since a frame is trained on if any copy of it is.
 
 
-class Settings(msgspec.Struct, frozen=True):
+class SplitSettings(msgspec.Struct, frozen=True):
     """Holds the flags of `mmvis split`, as valid.json records them. None leaves it the choice."""
 
     fraction: float = 0.2

@@ -3,19 +3,19 @@
 import numpy as np
 
 from mmvis.labels.splitting.sequences import Sequence
-from mmvis.labels.splitting.settings import Settings, Split, Splits
+from mmvis.labels.splitting.settings import Split, Splits, SplitSettings
 
 _GAP_SHARE = 0.05  # of a video's labelled frames
 _MOST_PLACES = 20  # that are tried for a stretch
 
 
-def gap_of(sequence: Sequence, settings: Settings) -> int:
+def gap_of(sequence: Sequence, settings: SplitSettings) -> int:
     """Returns how many of a sequence's frames are left out beside its held-out stretch."""
     usual = max(round(_GAP_SHARE * len(sequence.names)), 1)
     return usual if settings.gap is None else settings.gap
 
 
-def choose_stretch(sequence: Sequence, settings: Settings) -> Splits | None:
+def choose_stretch(sequence: Sequence, settings: SplitSettings) -> Splits | None:
     """Returns the splits around the stretch that leaves the most classes in both, or None if the
     sequence is too short.
 

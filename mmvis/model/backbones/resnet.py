@@ -20,7 +20,7 @@ BLOCKS = {
 }
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     """Adds a stack of convolutions to a shortcut, which is the identity or a 1x1 convolution."""
 
     def __init__(self, convs: list[ConvNorm], shortcut: ConvNorm | None) -> None:
@@ -69,7 +69,9 @@ class ResNet(nn.Module):
         return [x := stage(x) for stage in self.stages]
 
 
-def _block(config: ResNetConfig, inputs: int, outputs: int, stride: int, eps: float) -> Block:
+def _block(
+    config: ResNetConfig, inputs: int, outputs: int, stride: int, eps: float
+) -> ResidualBlock:
     if config.depth < 50:
         convs = [ConvNorm(inputs, outputs, 3, eps, stride), ConvNorm(outputs, outputs, 3, eps)]
     else:
@@ -83,4 +85,4 @@ def _block(config: ResNetConfig, inputs: int, outputs: int, stride: int, eps: fl
             ConvNorm(width, outputs, 1, eps),
         ]
     same = inputs == outputs and stride == 1
-    return Block(convs, None if same else ConvNorm(inputs, outputs, 1, eps, stride))
+    return ResidualBlock(convs, None if same else ConvNorm(inputs, outputs, 1, eps, stride))

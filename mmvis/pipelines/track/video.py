@@ -227,13 +227,13 @@ class _VideoJob:
                     saving.result()  # It raises what the last part's writing met.
                 if batch.resume_point:
                     saving, unsaved = submit(thread, save, (unsaved, batch.resume_point)), []
-                self.frames += len(batch.places)
-                bar.update(len(batch.places))
+                self.frames += len(batch.bookmarks)
+                bar.update(len(batch.bookmarks))
                 yield batch
         saving.result()
 
     def _measure(self, batch: TrackedBatch) -> tuple[TrackedBatch, VideoTracks]:
-        numbers, times = [x.number for x in batch.places], [x.time for x in batch.places]
+        numbers, times = [x.number for x in batch.bookmarks], [x.time for x in batch.bookmarks]
         call = self.worker.processes.call
         tracks = VideoTracks.from_detections(self.info, numbers, times, batch.detections, call)
         if not self.worker.counts:

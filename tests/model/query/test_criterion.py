@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from mmvis.config.query import QueryTrainConfig, SelectionConfig
-from mmvis.data.batch import Clip, ClipBatch, collate_clips
+from mmvis.data.batch import ClipBatch, TrainingClip, collate_clips
 from mmvis.data.truth import draw_masks
 from mmvis.data.views import whole
 from mmvis.masks import rle
@@ -32,7 +32,7 @@ def batch_of(clips, device):
     samples = []
     for labels, frames in clips:
         runs = [{i: rle.from_bitmap(x.numpy()) for i, x in enumerate(f) if x.any()} for f in frames]
-        samples.append(Clip([image] * 2, size, [whole(size, size)] * 2, labels, runs, 0))
+        samples.append(TrainingClip([image] * 2, size, [whole(size, size)] * 2, labels, runs, 0))
     batch = ClipBatch(*(x.to(device) for x in collate_clips(samples, 32, None)))
     return batch, draw_masks(batch)
 

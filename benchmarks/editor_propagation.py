@@ -23,8 +23,8 @@ from benchmarks.clicks import Case, case, read_centres
 from benchmarks.commands import python
 from benchmarks.tank import HEIGHT, LOOP, masks_at, write_tank
 from mmvis.editor.assistant import Click
-from mmvis.editor.carrying import Carry
 from mmvis.editor.project import open_project
+from mmvis.editor.propagation import Carry
 from mmvis.editor.rows import present
 from mmvis.editor.session import Session
 from mmvis.editor.timeline import spans_of
@@ -140,7 +140,7 @@ def main() -> None:
         write_tank(Path(scratch), 2000 // LOOP + 1)
         for frames in (200, 2000):
             call = f"memory(Path({scratch!r}, 'tank.mp4'), {args.model!r}, {frames})"
-            done = python("-c", f"from benchmarks.editor_carrying import *; print({call})")
+            done = python("-c", f"from benchmarks.editor_propagation import *; print({call})")
             print(f"{done.output}, at most {done.peak_bytes >> 20} MiB in memory", flush=True)
 
 

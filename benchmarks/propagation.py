@@ -1,4 +1,4 @@
-"""Times SAM 2.1 as it carries objects through a video, and watches the GPU's memory."""
+"""Times SAM 2.1 as it propagates objects through a video, and watches the GPU's memory."""
 
 import argparse
 import time
@@ -25,7 +25,7 @@ def main() -> None:
     if not torch.cuda.is_available():
         raise SystemExit("This benchmark needs a GPU.")
     model = load_model(args.model)
-    frames = [shot.load() for shot in islice(VideoFile(args.video).frames(), 50)]
+    frames = [lazy.load() for lazy in islice(VideoFile(args.video).frames(), 50)]
     height, width, _ = frames[0].shape
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {width}x{height}")
     print(

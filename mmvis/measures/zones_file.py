@@ -100,7 +100,7 @@ class Places(_Part, frozen=True):
                     raise ValueError(f"two {kind} are named {name!r}")
 
 
-class PlacesFile(Places, frozen=True, kw_only=True):
+class ZonesFile(Places, frozen=True, kw_only=True):
     version: int
     videos: dict[str, Places] = {}
 
@@ -113,7 +113,7 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def read_places(given: str | PathLike[str] | Mapping[str, Any]) -> PlacesFile:
+def read_zones(given: str | PathLike[str] | Mapping[str, Any]) -> ZonesFile:
     """From the file, or from what it would hold."""
     where = "zones" if isinstance(given, Mapping) else given
     try:
@@ -122,7 +122,7 @@ def read_places(given: str | PathLike[str] | Mapping[str, Any]) -> PlacesFile:
         else:
             content = msgspec.json.decode(read_utf8(Path(given)))
         require_version(where, msgspec.convert(content, _Versioned).version, VERSION)
-        return msgspec.convert(content, PlacesFile, strict=False)
+        return msgspec.convert(content, ZonesFile, strict=False)
     except (msgspec.DecodeError, UnicodeError, RecursionError, TypeError) as error:
         raise MmvisError(f"{where}: {error}. docs/measuring.md describes the file.") from None
 

@@ -10,9 +10,9 @@ import numpy as np
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.measures.lines import line_columns
 from mmvis.measures.paths import Method, Paths, join
-from mmvis.measures.places import Places, PlacesFile
 from mmvis.measures.tracks import Columns, track_columns
 from mmvis.measures.zones import shape_of, zone_columns
+from mmvis.measures.zones_file import Places, ZonesFile
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import VideoTracks
 
@@ -48,7 +48,7 @@ class Measured(NamedTuple):
 
 
 class Survey:
-    def __init__(self, places: PlacesFile, method: Method) -> None:
+    def __init__(self, places: ZonesFile, method: Method) -> None:
         self.places, self.method, self.measures = places, method, Measures()
         self.unit: str | None = None
         self._doubts, self._left_out = defaultdict[str, list[str]](list), Counter[str]()

@@ -9,7 +9,7 @@ AWAY = None
 
 
 def tracks_of(*frames, **settings):
-    """Each frame is {slot: x of a box 10 wide, or (x, label, score), or AWAY}."""
+    """Each frame is {query id: x of a box 10 wide, or (x, label, score), or AWAY}."""
     tracker, linked = QueryTracker(QueryTrackerConfig(**{"whole_video": False, **settings})), []
     for frame in frames:
         rows = [x if isinstance(x, tuple) else (x, 0, 0.9) for x in frame.values()]
