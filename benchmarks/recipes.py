@@ -36,6 +36,7 @@ GROUPS = {
     "geometry": ("model.geometry",),
     "optimisation": ("optimizer", "lr_config", "train_cfg.rcnn.match_negatives"),
     "augmentation": ("data.train.img_scale", "data.train.least_crop", "data.train.colour_jitter"),
+    "crowds": ("data.train.ignore_crowds",),
 }
 NAMED = {"default": (), **GROUPS, "plus": tuple(chain(*GROUPS.values()))}
 

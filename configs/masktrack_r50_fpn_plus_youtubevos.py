@@ -19,8 +19,15 @@ test_cfg = dict(
     ),
 )
 
-# Small scales zoom out and crops zoom in, so no canvas is larger than the default's.
-data = dict(train=dict(img_scale=[(448, 252), (640, 360)], least_crop=0.7, colour_jitter=0.3))
+data = dict(
+    train=dict(
+        # Small scales zoom out and crops zoom in, so no canvas is larger than the default's.
+        img_scale=[(448, 252), (640, 360)],
+        least_crop=0.7,
+        colour_jitter=0.3,
+        ignore_crowds=True,
+    )
+)
 
 optimizer = dict(_delete_=True, type="AdamW", lr=0.0003, weight_decay=0.05, backbone_lr_mult=0.3)
 lr_config = dict(policy="cosine", step=None, warmup_iters=200)

@@ -29,6 +29,7 @@ data = dict(
         clips=dict(frames=5, crop=dict(ratio=0.5, short_sides=[400, 500, 600], sides=(384, 600))),
         flip_ratio=0.5,
         with_empty=True,
+        ignore_crowds=True,
         # Half the clips are COCO's pictures, turned. With ann_file=None, all are from videos.
         pictures=dict(
             ann_file="data/coco/annotations/instances_train2017.json",

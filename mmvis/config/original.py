@@ -52,7 +52,7 @@ FIXED: Values = {
     **_each(("data.train",), with_mask=True, with_label=True, with_track=True, test_mode=False),
     **_each(_SPLITS, extra_aug=None, resize_keep_ratio=True),
     **_each(_TEST_SPLITS, flip_ratio=0, overhead=False, least_crop=1, colour_jitter=0),
-    **_each(_TEST_SPLITS, with_empty=False, repeat=1, aug_ref_bbox_param=None),
+    **_each(_TEST_SPLITS, with_empty=False, ignore_crowds=False, repeat=1, aug_ref_bbox_param=None),
     "workflow": [["train", 1]],
 }
 # These have no effect, whatever their values.

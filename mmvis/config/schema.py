@@ -108,6 +108,7 @@ class TrainSplitConfig(SplitConfig, kw_only=True):
     aug_ref_bbox_param: tuple[NonNegative, BelowOne] | None = None
     augmentations: tuple[Plugin, ...] = ()
     with_empty: bool = False
+    ignore_crowds: bool = False  # The original learns them as background.
     repeat: Count = 1
     pictures: PicturesConfig = field(default_factory=PicturesConfig)
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mmvis.data.canvas import stack_frames
+from mmvis.data.crowds import CROWD, FrameCrowds, ignored_cells
 from mmvis.data.loading import Jpeg
 from mmvis.data.views import View
 from mmvis.masks import rle
@@ -36,7 +37,7 @@ class Pair:
     view: View  # of the key frame
     video: int
     boxes: NDArray[np.float64]
-    labels: list[int]
+    labels: list[int]  # CROWD for a region to ignore
     masks: list[rle.Boundaries]  # of the whole frame as stored
     matches: list[int]
     reference_boxes: NDArray[np.float64]
@@ -56,7 +57,7 @@ class Batch(NamedTuple):
     videos: Tensor  # [B], equal for pairs of one video
     seeds: Tensor  # [B], all the randomness of a step
     boxes: Tensor  # [B, G, 4]
-    labels: Tensor  # [B, G], from 0; -1 is padding
+    labels: Tensor  # [B, G], from 0; -1 is padding or a crowd
     matches: Tensor  # [B, G], 1 + the object's row in reference_boxes, or 0 if it is not there
     mask_boundaries: (
         Tensor  # [E], the boundaries of all masks, as if their frames were laid end to end
@@ -65,6 +66,7 @@ class Batch(NamedTuple):
     mask_steps: Tensor  # [B, 2], to a window's next column and row in that line
     reference_boxes: Tensor  # [B, G, 4]
     has_reference: Tensor  # [B, G], false for padding
+    ignored: Tensor  # [B, H / 4, W / 4], the key frames' crowds; [B, 0, 0] if they have none
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class TrainingClip:
     frames: Sequence[Frame | Jpeg]
     frame_size: Size  # as stored
     views: list[View]  # alike but for where their windows lie
-    labels: list[int]
+    labels: list[int]  # CROWD for a region to ignore
     masks: list[dict[int, rle.Boundaries]]  # of each whole frame as stored, by the object's row
     seed: int
 
@@ -92,6 +94,7 @@ class ClipBatch(NamedTuple):
     mask_boundaries: Tensor
     mask_starts: Tensor  # [B, T, G]
     mask_steps: Tensor
+    ignored: Tensor  # [B, T, H / 4, W / 4]
 
 
 AnyBatch = Batch | ClipBatch
@@ -110,18 +113,22 @@ def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None =
     matches, starts = np.zeros((2, *shape), np.int64)
     has_reference = np.zeros(shape, bool)
     walks = np.array([pair.view.walk(pair.frame_size[1], 1) for pair in pairs])
-    line = _MaskLine()
+    line, crowds, canvas = _MaskLine(), [], _canvas(sizes, size_divisor)
     for row, pair in enumerate(pairs):
         objects, references = len(pair.boxes), len(pair.reference_boxes)
         boxes[row, :objects], labels[row, :objects] = pair.boxes, pair.labels
         matches[row, :objects] = pair.matches
         reference_boxes[row, :references] = pair.reference_boxes
         has_reference[row, :references] = True
+        crowds.append(FrameCrowds([], pair.frame_size, pair.view))
         for column, mask in enumerate(pair.masks):
-            starts[row, column] = line.add(mask, pair.frame_size) + walks[row, 0]
+            if pair.labels[column] == CROWD:
+                crowds[-1].masks.append(mask)
+            else:
+                starts[row, column] = line.add(mask, pair.frame_size) + walks[row, 0]
 
     return Batch(
-        images=stack_frames(frames, len(frames), _canvas(sizes, size_divisor), gpu),
+        images=stack_frames(frames, len(frames), canvas, gpu),
         sizes=tensor(sizes),
         extents=tensor([pair.view.extent for pair in pairs]),
         mirrored=tensor([pair.view.mirrored for pair in pairs]),
@@ -135,6 +142,7 @@ def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None =
         mask_steps=tensor(walks[:, 1:]),
         reference_boxes=tensor(reference_boxes),
         has_reference=tensor(has_reference),
+        ignored=tensor(ignored_cells(crowds, canvas)),
     )
 
 
@@ -152,15 +160,19 @@ def collate_clips(
     starts = np.zeros((len(clips), len(clips[0].frames), capacity), np.int64)
     visible = np.zeros(starts.shape, bool)
     walks = np.array([[view.walk(clip.frame_size[1], 1) for view in clip.views] for clip in clips])
-    line = _MaskLine()
+    line, crowds, canvas = _MaskLine(), [], _canvas(sizes, size_divisor)
     for row, clip in enumerate(clips):
         labels[row, : len(clip.labels)] = clip.labels
         for time, masks in enumerate(clip.masks):
+            crowds.append(FrameCrowds([], clip.frame_size, clip.views[time]))
             for column, mask in masks.items():
+                if clip.labels[column] == CROWD:
+                    crowds[-1].masks.append(mask)
+                    continue
                 starts[row, time, column] = line.add(mask, clip.frame_size) + walks[row, time, 0]
                 visible[row, time, column] = True
 
-    images = stack_frames(frames, len(frames), _canvas(sizes, size_divisor), gpu)
+    images = stack_frames(frames, len(frames), canvas, gpu)
     return ClipBatch(
         images=images.unflatten(0, (len(clips), -1)),
         sizes=tensor(sizes),
@@ -172,6 +184,7 @@ def collate_clips(
         mask_boundaries=line.boundaries(pin=gpu is not None),
         mask_starts=tensor(starts),
         mask_steps=tensor(walks[:, 0, 1:]),
+        ignored=tensor(ignored_cells(crowds, canvas)).unflatten(0, starts.shape[:2]),
     )
 
 

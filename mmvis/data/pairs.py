@@ -37,7 +37,7 @@ class Pairs(Sampler[Pair]):
         view, reference_view, factor = draw_views(frame_size, self.split, turned, rng)
 
         objects, boxes = source.seen_in(key, view)
-        references, reference_boxes = source.seen_in(reference, reference_view)
+        references, reference_boxes = source.seen_in(reference, reference_view, crowds=False)
         rule = factor if self.inclusive else None
         reference_boxes = reference_view.boxes(reference_boxes, rule)
         if jitter := self.split.aug_ref_bbox_param:

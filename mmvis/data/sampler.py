@@ -71,8 +71,10 @@ class Sampler(ABC, Generic[S]):
             build_plugin(part, f"data.train.augmentations[{index}]", ("__call__",))
             for index, part in enumerate(self.split.augmentations)
         ]
-        self.classes, numbers = class_names(datasets), count()
-        sources = [x for each in datasets for x in training_videos(each, self.classes, numbers)]
+        self.classes, numbers, crowds = class_names(datasets), count(), self.split.ignore_crowds
+        sources = [
+            x for each in datasets for x in training_videos(each, self.classes, numbers, crowds)
+        ]
         self.keys = [(source, int(frame)) for source in sources for frame in source.usable]
         if self.split.with_empty:
             self.keys += [(source, int(frame)) for source in sources for frame in source.empty]

@@ -26,7 +26,7 @@ class Sample(NamedTuple):
 
     image: Frame  # [H, W, 3] uint8 BGR
     boxes: NDArray[np.float64]  # [N, 4] as (x1, y1, x2, y2)
-    labels: NDArray[np.int64]  # [N]
+    labels: NDArray[np.int64]  # [N], from 0, or -1 for a region to ignore
     masks: NDArray[np.bool_]  # [N, H, W]
     matches: NDArray[np.int64]  # [N]: the object's row in reference_boxes, or -1
     reference_image: Frame  # [H, W, 3]
@@ -40,7 +40,7 @@ class ClipSample(NamedTuple):
     """
 
     images: Frame  # [T, H, W, 3] uint8 BGR
-    labels: NDArray[np.int64]  # [N]
+    labels: NDArray[np.int64]  # [N], from 0, or -1 for a region to ignore
     masks: NDArray[np.bool_]  # [T, N, H, W]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
+from mmvis.data.crowds import CROWD
 from mmvis.data.motion import Motion, moved_track
 from mmvis.data.views import View
 from mmvis.labels.annotations import Track, Video
@@ -46,7 +47,7 @@ class _VisibleBoxes(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingVideo:
-    """Holds the part of a video that trains: its non-crowd tracks, and the frames that show any.
+    """Holds the part of a video that trains: its tracks, and the frames that show an object.
 
     In its `empty` frames nothing is labelled, not even a crowd.
     """
@@ -79,9 +80,13 @@ class TrainingVideo:
         name = video.file_names[0 if self.motions else frame]
         return FrameToLoad(self.image_root / name, (video.width, video.height), view, motion)
 
-    def seen_in(self, frame: int, view: View) -> tuple[list[int], NDArray[np.float64]]:
+    def seen_in(
+        self, frame: int, view: View, crowds: bool = True
+    ) -> tuple[list[int], NDArray[np.float64]]:
         """Returns the tracks that show in the view's window, and their (x, y, w, h) boxes there."""
-        here = self.visible.frames == frame
+        here = np.flatnonzero(self.visible.frames == frame)
+        if not crowds and CROWD in self.labels:
+            here = here[np.take(self.labels, self.visible.tracks[here]) != CROWD]
         tracks, boxes = self.visible.tracks[here].tolist(), self.visible.boxes[here]
         video, (x, y, width, height) = self.video, view.window
         if (width, height) == (video.width, video.height):
@@ -102,23 +107,27 @@ def class_names(datasets: Sequence[Dataset]) -> list[str]:
 
 
 def training_videos(
-    dataset: Dataset, classes: list[str], numbers: Iterator[int]
+    dataset: Dataset, classes: list[str], numbers: Iterator[int], crowds: bool
 ) -> list[TrainingVideo]:
-    """Returns a data set's videos, numbered from `numbers`, or refuses if none has an object."""
+    """Returns a data set's videos, numbered from `numbers`, or refuses if none has an object.
+
+    With `crowds`, those are among the tracks, with the label CROWD.
+    """
     annotations = dataset.annotations
     label_of = {id_: classes.index(name) for id_, name in annotations.categories.items()}
     videos = []
     for video in annotations.videos:
-        tracks = [track for track in video.tracks if not track.crowd and len(track.visible_frames)]
-        labels = [label_of[track.category_id] for track in tracks]
+        tracks = [x for x in video.tracks if (crowds or not x.crowd) and len(x.visible_frames)]
+        labels = [CROWD if track.crowd else label_of[track.category_id] for track in tracks]
         seen = _VisibleBoxes.of(tracks)
-        usable, empty = np.unique(seen.frames), np.flatnonzero(~video.shows(video.tracks))
+        usable = np.unique(seen.frames[np.array(labels)[seen.tracks] != CROWD])
+        empty = np.flatnonzero(~video.shows(video.tracks))
         videos.append(
             TrainingVideo(
                 next(numbers), video, dataset.image_root, tracks, labels, seen, usable, empty
             )
         )
-    if any(video.tracks for video in videos):
+    if any(len(video.usable) for video in videos):
         return videos
     annotations.require_objects()
     raise MmvisError(f"{annotations.path} has no labelled object. Train on a file with labels.")

@@ -74,9 +74,10 @@ def fit_config(
     else:
         family = choose_family(labels, earlier)
     recipe = RECIPES[family]
+    sampling = {"with_empty": True, "ignore_crowds": True, "repeat": 1, "pictures": mixed}
     settings = {
         "data": {
-            "train": trained | {"with_empty": True, "repeat": 1, "pictures": mixed},
+            "train": trained | sampling,
             "val": scored,
             "test": scored,
         },

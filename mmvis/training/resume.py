@@ -156,6 +156,8 @@ def _choose_seed(config: Config, work_dir: WorkDir, resumed: Weights | None, res
 def changes_to_result(stored: dict[str, Any], config: Config) -> dict[str, str]:
     """Returns a line for each changed setting that would alter the trained weights, by key."""
     free = (*_FREE, *inference_only(config))
+    if "ignore_crowds" not in stored["data"]["train"]:  # The run is older than that setting.
+        free += ("data.train.ignore_crowds",)
     return {k: line for k, line in differences(stored, config).items() if not k.startswith(free)}
 
 

@@ -17,6 +17,7 @@ from mmvis.ops.assign import assign
 CLASS_WEIGHT, MASK_WEIGHT, DICE_WEIGHT = 2.0, 5.0, 5.0  # in the matching and in the loss
 BACKGROUND_WEIGHT = 0.1
 _CANDIDATES, _UNCERTAIN_SHARE = 3, 0.75  # points drawn for each one used; of those used
+_EMPTY_LOGIT = -30.0  # costs nothing where a mask is to be empty
 
 
 def criterion(
@@ -24,7 +25,8 @@ def criterion(
 ) -> dict[str, Tensor]:
     """Returns the class, mask and Dice losses of one prediction for a batch of clips.
 
-    In a frame that lacks an object, its query is to keep the class and give an empty mask.
+    In a frame that lacks an object, its query is to keep the class and give an empty mask,
+    except in a region to ignore, where the object may be.
     """
     clips, frames, _ = batch.visible.shape
     queries = match(prediction, batch, true_masks, config)[:, None].expand(
@@ -32,6 +34,9 @@ def criterion(
     )  # [B, T, G]
     matched = queries >= 0
     masks = prediction.masks(queries.clamp(min=0).flatten(0, 1)).unflatten(0, (clips, frames))
+    if batch.ignored.numel():
+        unknown = batch.ignored[:, :, None] & ~batch.visible[..., None, None]
+        masks = masks.masked_fill(unknown, _EMPTY_LOGIT)
 
     points = _uncertain_points(masks.detach(), config.points)
     logits, truth = _read(masks, points), _read(true_masks, points)
@@ -39,7 +44,7 @@ def criterion(
     soft = logits.sigmoid()
     dice = _dice((soft * truth).sum(3), soft.sum(3), truth.sum(3))
     return {
-        "loss_cls": CLASS_WEIGHT * _class_loss(prediction.logits, queries, batch),
+        "loss_cls": CLASS_WEIGHT * _class_loss(prediction, queries, batch),
         "loss_mask": MASK_WEIGHT * masked_mean(entropy, matched),
         "loss_dice": DICE_WEIGHT * masked_mean(dice, matched),
     }
@@ -71,14 +76,25 @@ def match(
     return assign(at_first_sight, first.where(seen, -1), frames)
 
 
-def _class_loss(logits: Tensor, queries: Tensor, batch: ClipBatch) -> Tensor:
-    """Returns the cross-entropy, with background as the target of queries not in `queries`."""
+def _class_loss(prediction: Prediction, queries: Tensor, batch: ClipBatch) -> Tensor:
+    """Returns the cross-entropy, with background as the target of queries not in `queries`.
+
+    Such a query has no target in a frame where its mask lies mostly in a region to ignore.
+    """
+    logits = prediction.logits
     _, count, background = *logits.shape[:2], logits.shape[2] - 1
     has = queries[..., None] == torch.arange(count, device=queries.device)  # [B, T, G, Q]
     labels = batch.labels[:, None, :, None].where(has, background).amin(2).flatten()
     weights = torch.where(labels == background, BACKGROUND_WEIGHT, 1.0)
     entropy = F.cross_entropy(logits.flatten(0, 1), labels, reduction="none")
-    return (weights * entropy).sum() / weights.sum()
+    if not batch.ignored.numel():
+        return (weights * entropy).sum() / weights.sum()
+    with torch.no_grad():
+        masks = prediction.masks() > 0
+    inside = (masks & batch.ignored.flatten(0, 1)[:, None]).sum((2, 3))
+    spared = (2 * inside > masks.sum((2, 3))).flatten() & (labels == background)
+    weights = weights.masked_fill(spared, 0)
+    return (weights * entropy).sum() / weights.sum().clamp(min=BACKGROUND_WEIGHT)
 
 
 def _uncertain_points(masks: Tensor, count: int) -> Tensor:

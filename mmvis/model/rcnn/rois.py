@@ -15,7 +15,7 @@ from mmvis.data.batch import Batch
 from mmvis.model.layers import take
 from mmvis.model.rcnn.necks import STRIDES
 from mmvis.model.rcnn.rpn import Proposals
-from mmvis.model.rcnn.sampling import Assignment, assign, sample
+from mmvis.model.rcnn.sampling import Assignment, assign, outside_crowds, sample
 from mmvis.ops.planes import as_planes
 from mmvis.ops.roi_align import locate, roi_align
 
@@ -41,6 +41,7 @@ def sample_rois(proposals: Proposals, batch: Batch, config: RoiTrainConfig) -> R
     """Matches the proposals with the true objects, and draws those that the heads train on."""
     boxes, present = proposals.boxes, batch.labels >= 0
     assignment = assign(boxes, proposals.valid, batch.boxes, present, config.assigner)
+    assignment = outside_crowds(assignment, boxes, batch.ignored)
     if config.sampler.add_gt_as_proposals:
         objects = torch.arange(present.shape[1], device=present.device).expand_as(present)
         truths = Assignment(objects, present, torch.zeros_like(present))

@@ -18,7 +18,7 @@ from mmvis.model.layers import Conv, initialise, masked_sum, take
 from mmvis.model.rcnn.anchors import Anchors
 from mmvis.model.rcnn.boxes import BoxCoder, sides
 from mmvis.model.rcnn.necks import STRIDES
-from mmvis.model.rcnn.sampling import assign, sample
+from mmvis.model.rcnn.sampling import assign, outside_crowds, sample
 from mmvis.ops.detect import MOST_BOXES, best_proposals
 from mmvis.ops.nms import nms
 from mmvis.ops.patches import gather_patches
@@ -156,6 +156,7 @@ class RPN(nn.Module):
         anchors, present = output.anchors, batch.labels >= 0
         eligible = _eligible(output, batch.sizes[:, None], size_divisor, config.allowed_border)
         assignment = assign(anchors[None], eligible, batch.boxes, present, config.assigner)
+        assignment = outside_crowds(assignment, anchors[None], batch.ignored)
         rows, drawn = sample(assignment, batch.seeds, config.sampler)
 
         targets = self.coder.encode(take(batch.boxes, drawn.objects), anchors[rows])

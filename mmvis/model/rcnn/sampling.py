@@ -6,10 +6,12 @@ Shapes: B images, N boxes, G ground-truth objects (a capacity).
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mmvis.config.rcnn import AssignerConfig, SamplerConfig
-from mmvis.model.rcnn.boxes import iou
+from mmvis.data.crowds import CELL
+from mmvis.model.rcnn.boxes import area, iou
 from mmvis.ops.sampling import KEYS, match_boxes, random_keys
 
 
@@ -51,6 +53,24 @@ def assign(
     positive = (best >= config.pos_iou_thr) | (claimant > 0)
     negative = eligible & (best < config.neg_iou_thr) & ~positive
     return Assignment(objects.where(claimant == 0, claimant - 1), positive, negative)
+
+
+def outside_crowds(assignment: Assignment, boxes: Tensor, ignored: Tensor) -> Assignment:
+    """Returns the assignment less the negatives that lie half or more in a region to ignore.
+
+    `boxes` are [B or 1, N, 4], and `ignored` is the batch's map of those regions.
+    """
+    if not ignored.numel():
+        return assignment
+    # A summed-area table, read bilinearly, gives the exact area above and left of any point.
+    table = F.pad(ignored.cumsum(1).cumsum(2), (1, 0, 1, 0)).float()[:, None]
+    height, width = (CELL * side for side in ignored.shape[1:])
+    x, y = boxes[..., None, 0::2] / width, boxes[..., 1::2, None] / height
+    corners = torch.stack(torch.broadcast_tensors(x, y), -1).flatten(2, 3)  # [B or 1, N, 4, 2]
+    grid = (2 * corners - 1).expand(len(table), -1, -1, -1)
+    sums = F.grid_sample(table, grid, padding_mode="border", align_corners=True)[:, 0]
+    inside = (sums[..., 0] - sums[..., 1] - sums[..., 2] + sums[..., 3]) * CELL**2
+    return assignment._replace(negative=assignment.negative & (2 * inside < area(boxes)))
 
 
 def sample(

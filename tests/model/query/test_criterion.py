@@ -4,6 +4,7 @@ import torch.nn.functional as F
 
 from mmvis.config.query import QueryTrainConfig, SelectionConfig
 from mmvis.data.batch import ClipBatch, TrainingClip, collate_clips
+from mmvis.data.crowds import CROWD
 from mmvis.data.truth import draw_masks
 from mmvis.data.views import whole
 from mmvis.masks import rle
@@ -94,6 +95,33 @@ def test_the_losses_of_a_flat_prediction(device):
 def test_a_batch_without_objects_has_finite_losses(device):
     problem = predicting([{}, {}], device), *batch_of([([], [[], []])], device), QueryTrainConfig()
     assert sum(criterion(*problem).values()) < 1e-5
+
+
+def test_a_spare_query_is_not_taught_background_in_a_crowd(device):
+    def class_loss(mask, crowd=B):
+        prediction = predicting([{0: (1, A), 1: (2, mask)}] * 2, device)
+        batch = batch_of([([CROWD, 1], [[crowd, A]] * 2)], device)
+        return criterion(prediction, *batch, QueryTrainConfig())["loss_cls"]
+
+    assert class_loss(B) < 1e-5 and class_loss(square(28, 32)) < 1e-5
+    assert min(class_loss(square(20, 32)), class_loss(NOTHING), class_loss(B, NOTHING)) > 1
+
+
+def test_an_object_may_be_in_a_crowd_where_it_has_no_mask(device):
+    def losses(mask, crowd):
+        torch.manual_seed(0)
+        prediction = predicting([{0: (1, A)}, {0: (1, mask)}], device)
+        batch = batch_of([([1, CROWD], [[A, NOTHING], [NOTHING, crowd]])], device)
+        return criterion(prediction, *batch, QueryTrainConfig())
+
+    torch.testing.assert_close(losses(B, B), losses(NOTHING, B))
+    assert min(losses(B, NOTHING)["loss_dice"], losses(A, B)["loss_dice"]) > 2
+
+
+def test_losses_are_finite_if_every_query_lies_in_a_crowd(device):
+    prediction = predicting([dict.fromkeys(range(QUERIES), (1, B))] * 2, device)
+    batch = batch_of([([CROWD], [[B], [B]])], device)
+    assert sum(criterion(prediction, *batch, QueryTrainConfig()).values()) == 0
 
 
 def test_an_object_is_selected_once_but_may_hold_one_of_another_class(device):
