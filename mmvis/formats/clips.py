@@ -67,7 +67,7 @@ class LeftOut(StrEnum):
     NO_OUTLINE = "lines and other shapes without an area"
     NOT_SEGMENTED = "boxes or points, which have no mask (--segment)"
     DRAWN = "boxes or points of an object that has a mask in that frame"
-    NOT_FOUND = "on frames in which the model found no object for a box or point"
+    NOT_FOUND = "boxes or points for which the model found no object"
     NO_PIXEL = "without a pixel inside the frame"
     UNITED = "united with another mask of the same object in the same frame"
     INCOMPLETE = "on frames in which another object has no mask"
@@ -85,6 +85,7 @@ _ONE_LEFT_OUT = {
     LeftOut.NO_OUTLINE: "line or other shape without an area",
     LeftOut.NOT_SEGMENTED: "box or point, which has no mask (--segment)",
     LeftOut.DRAWN: "box or point of an object that has a mask in that frame",
+    LeftOut.NOT_FOUND: "box or point for which the model found no object",
     LeftOut.NO_CLASS: "region to ignore in a video without objects",
     LeftOut.EMPTY_FRAME: "crowd on a frame without an object",
     LeftOut.NOT_EXPORTED: "crowd or wholly hidden mask, which the format cannot hold",
@@ -204,6 +205,27 @@ class Clip:
     def ignore(self, frame: FrameKey, region: rle.Boundaries) -> None:
         """Adds a region that was not labelled to a frame."""
         self._put(self.ignored, frame, region)
+
+    def ignore_prompts(self, reason: LeftOut) -> set[FrameKey]:
+        """Turns the boxes that got no mask into regions to ignore, and leaves out the points.
+
+        Returns:
+            The frames that are left out: those with a bare point, which has no extent, and those
+            with a box if the clip has no mask, since a crowd needs a class.
+        """
+        prompts = [x for one in self.instances.values() for x in one.prompts.items()]
+        lost = {frame for frame, prompt in prompts if not prompt.box}
+        if all(one.masks.keys() <= lost for one in self.instances.values()):
+            lost = {frame for frame, _ in prompts}
+        boxes = [(frame, x.box) for frame, x in prompts if x.box and frame not in lost]
+        self.ignored_boxes += boxes
+        self.read -= len(boxes)  # They are counted again when they are drawn.
+        self.left_out[reason] += len(prompts) - len(boxes)
+        for one in self.instances.values():
+            one.prompts = {}
+        if prompts:
+            self.drop(lost, LeftOut.INCOMPLETE)
+        return lost
 
     def add_line(self, frame: FrameKey, label: str | None) -> None:
         """Notes a shape that has no area, and so can become neither a mask nor a prompt."""

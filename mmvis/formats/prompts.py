@@ -47,7 +47,7 @@ class PromptedFrame:
 
 
 # Gets all prompted frames at once, video by video and in time order, and yields for each of them a
-# bitmap [height, width] by object. A frame in which an object gets no pixel is left out.
+# bitmap [height, width] by object.
 Segmenter = Callable[[Sequence[PromptedFrame]], Iterable[Mapping[int, NDArray[np.bool_]]]]
 
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from mmvis.base.errors import MmvisError, counted, listing
-from mmvis.formats.clips import Clip, FrameKey, LeftOut, Options
+from mmvis.formats.clips import Clip, LeftOut, Options
 from mmvis.formats.names import TEST, TRAIN, VALID, split_named
 
 log = logging.getLogger(__name__)
@@ -44,28 +44,26 @@ def _leave_out_empty_frames(clip: Clip) -> None:
 
 
 def _leave_out_prompts(clips: list[Clip]) -> None:
-    """Leaves out each frame with a box or point whose object has no mask, and so no label."""
+    """Keeps each object that has a box or a point, but no mask, from teaching background."""
     source, count, frames = clips[0].source, 0, 0
     for clip in clips:
-        incomplete = set[FrameKey]()
         for instance in clip.instances.values():
-            incomplete |= instance.prompts.keys() - instance.masks.keys()
+            for frame in instance.prompts.keys() & instance.masks.keys():
+                del instance.prompts[frame]
+                clip.left_out[LeftOut.DRAWN] += 1
             count += len(instance.prompts)
-            clip.left_out[LeftOut.NOT_SEGMENTED] += len(instance.prompts)
-            instance.prompts = {}
-        frames += len(incomplete)
-        if incomplete:
-            clip.drop(incomplete, LeftOut.INCOMPLETE)
+        frames += len(clip.ignore_prompts(LeftOut.NOT_SEGMENTED))
     remedy = "To have a model turn them into masks, add --segment."
     if count and not any(clip.frames_with_objects() for clip in clips):
         raise MmvisError(
             f"{source} has boxes or points alone for some object in each frame. {remedy}"
         )
-    if frames:
+    if count:
         log.warning(
-            "%s: leaving out %s with boxes or points, whose objects would teach background. %s",
+            "%s has %s without a mask. Boxes become regions to ignore.%s %s",
             source,
-            counted(frames, "frame"),
+            counted(count, "box or point", "boxes or points"),
+            f" Leaving out {counted(frames, 'frame')} where that cannot be done." if frames else "",
             remedy,
         )
 

@@ -50,7 +50,7 @@ def fit_prompts(clip: Clip) -> None:
 def segment(clips: list[Clip], segmenter: Segmenter) -> None:
     """Replaces the clips' prompts by masks.
 
-    An object without a mask would teach background, so its frame is left out.
+    An object that gets none must not teach background, which `Clip.ignore_prompts` sees to.
     """
     asked = [(number, *one) for number, clip in enumerate(clips) for one in _prompted(clip)]
     if not asked:
@@ -69,11 +69,13 @@ def segment(clips: list[Clip], segmenter: Segmenter) -> None:
     for number, frames in failed.items():
         clip = clips[number]
         log.warning(
-            "Leaving out %s, in which a box or point gave no mask, or one of most of the frame.",
+            "In %s, a box or point gave no mask, or one of most of the frame. Such a box becomes a "
+            "region to ignore, and such a point's frame is left out.",
             listing(clip.path_of(frame) for frame in clip.frames if frame in frames),
         )
-        clip.drop(frames, LeftOut.NOT_FOUND)
-        for frame in frames:
+        lost = clip.ignore_prompts(LeftOut.NOT_FOUND)
+        fit_prompts(clip)
+        for frame in lost:
             clip.files[frame].unlink()
     if not any(clip.instances for clip in clips):
         raise MmvisError(

@@ -307,13 +307,16 @@ def test_the_cell_challenges_faulty_outlines_find_their_frames(source, run):
 
 
 @pytest.mark.parametrize("kind", ["rectangle", "point", "linestrip"])
-def test_an_object_without_a_mask_takes_its_frame_out(source, run, kind):
+def test_an_object_without_a_mask_is_ignored_or_takes_its_frame_out(source, run, kind):
     for t in (0, 1):
         save(source / f"{t}.png", picture(t))
         shapes = [{"label": "a", "points": outline(t)}]
         shapes += [{"label": "a", "shape_type": kind, "points": [[8, 8], [10, 10]]}] * t
         labelme_file(source / f"{t}.json", shapes, (SIDE, SIDE))
-    assert run(source, reader=landed) == [(0, 0)]
+    boxed = [(1, 1), (8, 1)] if kind == "rectangle" else []
+    assert run(source, reader=landed) == [(0, 0), *boxed]
+    tracks = read_json(run.counts.labels)["annotations"]
+    assert sum(track["iscrowd"] for track in tracks) == (kind == "rectangle")
 
 
 def test_void_is_a_region_to_ignore(source, run):

@@ -173,8 +173,19 @@ def test_masks_beside_prompts(footage, run):
     assert model.prompts[0][0].box == pytest.approx((8, 0, 10, 8))
     assert model.prompts[1] == [Prompt(points=((1, 2),))] and [*model.frames[0].drawn] == [0]
     assert +run.counts.left_out == {LeftOut.DRAWN: 1, LeftOut.NO_PIXEL: 1}
-    with pytest.raises(MmvisError, match="boxes or points alone.*--segment"):
-        run(footage)
+
+
+@pytest.mark.parametrize("segmenter", [None, lambda frames: [{}] * len(frames)])
+def test_a_box_that_gets_no_mask_becomes_a_region_to_ignore(footage, run, segmenter):
+    square = '<polygon frame="{}" points="0,0;2,0;2,2;0,2"/>'
+    box = '<box frame="{}" xtl="4" ytl="3" xbr="14" ybr="5"/>'
+    point = '<points frame="4" points="7,7"/>'
+    cvat_file(footage, square.format(3) + square.format(4), box.format(3) + box.format(4), point)
+    assert run(footage, skip_empty=True, segmenter=segmenter)["v"][0] == [60]
+    tracks = read_json(run.counts.labels)["annotations"]
+    found = [(track["iscrowd"], track["bboxes"]) for track in tracks]
+    assert found == [(0, [[0, 0, 2, 2]]), (1, [[4, 3, 8, 2]])]
+    assert (run.counts.read, run.counts.written, run.counts.left_out.total()) == (5, 2, 3)
 
 
 def test_a_frame_goes_if_an_object_gets_no_mask(footage, run, tmp_path):
@@ -184,7 +195,7 @@ def test_a_frame_goes_if_an_object_gets_no_mask(footage, run, tmp_path):
         return [{n: m for n, m in found.items() if not m[6, 6]} for found in Recorder()(frames)]
 
     assert run(footage, classes=["fly"], segmenter=blind_at_6)["v"][0] == [0]
-    assert +run.counts.left_out == {LeftOut.NOT_FOUND: 2}
+    assert +run.counts.left_out == {LeftOut.NOT_FOUND: 1, LeftOut.INCOMPLETE: 1}
     assert len([*(tmp_path / "out/frames/v").iterdir()]) == 1
     with pytest.raises(MmvisError, match="No frame is left"):
         run(footage, classes=["fly"], segmenter=lambda frames: [{}] * len(frames))
