@@ -85,6 +85,7 @@ finally:
     unwanted = (
         "pandas", "pyarrow", "mmvis.base.tables", "mmvis.formats.store",
         "mmvis.measures", "mmvis.prompts", "mmvis.pipelines", "mmvis.editor",
+        "mmvis.formats.clips", "mmvis.formats.cvat",
     )  # fmt: skip
     assert "mmvis.training.validation" in printed.split()
     assert not [name for name in printed.split() if name.startswith(unwanted)]

@@ -3,15 +3,18 @@
 import logging
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import TypeVar
 
 from tqdm import tqdm
 
 from mmvis.base.files import write_error
 from mmvis.base.names import as_text
+
+T = TypeVar("T")
 
 _logger = logging.getLogger("mmvis")
 _changing = threading.Lock()  # guards the logger's handlers and level
@@ -135,6 +138,14 @@ def progress_bar(title: str, total: int | None, unit: str, done: int = 0) -> tqd
         dynamic_ncols=True,
         smoothing=0.02,
     )
+
+
+def progress(items: Collection[T], title: str, unit: str) -> Iterator[T]:
+    """Yields the items under a progress bar."""
+    with progress_bar(title, len(items), unit) as bar:
+        for item in items:
+            yield item
+            bar.update()
 
 
 def rough_time(seconds: float) -> str:

@@ -45,6 +45,11 @@ def to_csv(columns: Mapping[str, Sequence[object]]) -> bytes:
     return marked(text, [text]).encode()
 
 
+def delimiter_of(line: str) -> str:
+    """Returns the delimiter that a table's line has most of. At a tie, commas are decimal ones."""
+    return max(";\t,", key=line.count)
+
+
 def read_dialect(path: Path, needed: Sequence[str]) -> tuple[str, str, list[str]]:
     """Returns a table's encoding, its delimiter and its header, which must have these columns."""
     with _reading(path):
@@ -52,7 +57,7 @@ def read_dialect(path: Path, needed: Sequence[str]) -> tuple[str, str, list[str]
             encoding = json.detect_encoding(start.read(4))
         with path.open(encoding=encoding, newline="") as file:
             first = file.readline(2**16)
-        delimiter = max(",;\t", key=first.count)
+        delimiter = delimiter_of(first)
         names = next(csv.reader([first], delimiter=delimiter, skipinitialspace=True), [])
     header = [name.strip().lower() for name in names]
     if absent := [name for name in needed if name not in header]:

@@ -1,17 +1,14 @@
 """Defines the clip: a video's labels, as every reader gives them and every writer takes them."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from mmvis.base.errors import MmvisError, counted
+from mmvis.base.errors import MmvisError
 from mmvis.base.files import link_or_copy
 from mmvis.base.names import as_text
 from mmvis.formats.prompts import Box, Prompt, Segmenter
@@ -21,6 +18,8 @@ from mmvis.video.frames import Size
 
 # A frame as its labels name it: by a file's path, by a file's name less the suffix, or by number.
 FrameKey = str | int
+
+Shape = rle.Boundaries | Prompt | None  # None is a line, which has no area.
 
 UNSTATED = (0, 0)  # the size of a clip that takes its footage's
 
@@ -75,21 +74,6 @@ class LeftOut(StrEnum):
     EMPTY_FRAME = "crowds on frames without an object"
     NOT_EXPORTED = "crowds or wholly hidden masks, which the format cannot hold"
     MISSING_FRAME = "on frames that the video lacks (--skip-missing)"
-
-    def of(self, count: int) -> str:
-        """Returns a count with this reason, in the singular or the plural."""
-        return counted(count, _ONE_LEFT_OUT.get(self, self), self)
-
-
-_ONE_LEFT_OUT = {
-    LeftOut.NO_OUTLINE: "line or other shape without an area",
-    LeftOut.NOT_SEGMENTED: "box or point, which has no mask (--segment)",
-    LeftOut.DRAWN: "box or point of an object that has a mask in that frame",
-    LeftOut.NOT_FOUND: "box or point for which the model found no object",
-    LeftOut.NO_CLASS: "region to ignore in a video without objects",
-    LeftOut.EMPTY_FRAME: "crowd on a frame without an object",
-    LeftOut.NOT_EXPORTED: "crowd or wholly hidden mask, which the format cannot hold",
-}
 
 
 class Mask(NamedTuple):
@@ -165,36 +149,30 @@ class Clip:
         identity: Hashable,
         category: str,
         frame: FrameKey,
-        mask: rle.Boundaries,
+        shape: Shape,
         source_id: object,
         crowd: bool = False,
     ) -> None:
-        """Adds a mask to the object of this `identity`. Two in one frame are united."""
-        instance = self._instance(identity, category, source_id, crowd)
-        self._put(instance.masks, frame, mask)
-        if instance.masks:
+        """Adds a shape to the object of this `identity`. Two in one frame are united.
+
+        An empty `category` is left to --classes. A line is only noted.
+        """
+        shown = None if source_id is None else as_text(source_id)
+        instance = self.instances.get(identity) or Instance(category, crowd, source_id=shown)
+        if shape is None:
+            self.lines.append((frame, category))
+            self.leave_out(LeftOut.NO_OUTLINE)
+        elif isinstance(shape, Prompt):
+            self._put_prompt(instance.prompts, frame, shape)
+        else:
+            self._put(instance.masks, frame, shape)
+        if instance.masks or instance.prompts:
             self.instances[identity] = instance
 
-    def prompt(
-        self, identity: Hashable, category: str, frame: FrameKey, prompt: Prompt, source_id: object
-    ) -> None:
-        """Adds a box or points to the object of this `identity`. Two in one frame are united."""
-        if not all(math.isfinite(x) for part in (prompt.box or (), *prompt.points) for x in part):
-            raise ValueError("a coordinate is not a finite number")
-        instance = self.instances[identity] = self._instance(identity, category, source_id)
-        if earlier := instance.prompts.get(frame):
-            self.leave_out(LeftOut.UNITED)
-        else:
-            self.read += 1
-        instance.prompts[frame] = earlier | prompt if earlier else prompt
-
-    def replace_prompt(
-        self, instance: Instance, frame: FrameKey, bitmap: NDArray[np.bool_]
-    ) -> None:
+    def replace_prompt(self, instance: Instance, frame: FrameKey, mask: rle.Boundaries) -> None:
         """Puts a model's mask in a prompt's place."""
-        assert bitmap.shape == self.size_of(frame)[::-1]
         del instance.prompts[frame]
-        instance.masks[frame] = self._mask(frame, rle.from_bitmap(bitmap))
+        instance.masks[frame] = self._mask(frame, mask)
         instance.model_labelled = True
 
     def frames_with_objects(self) -> set[FrameKey]:
@@ -202,9 +180,15 @@ class Clip:
         objects = (instance for instance in self.instances.values() if not instance.crowd)
         return {frame for instance in objects for frame in (*instance.masks, *instance.prompts)}
 
-    def ignore(self, frame: FrameKey, region: rle.Boundaries) -> None:
-        """Adds a region that was not labelled to a frame."""
-        self._put(self.ignored, frame, region)
+    def ignore(self, frame: FrameKey, region: Shape) -> None:
+        """Adds a region that was not labelled to a frame. Lines and points have no area."""
+        if isinstance(region, Prompt) and region.box:
+            region.require_finite()
+            self.ignored_boxes.append((frame, region.box))
+        elif isinstance(region, Prompt) or region is None:
+            self.leave_out(LeftOut.NO_OUTLINE)
+        else:
+            self._put(self.ignored, frame, region)
 
     def ignore_prompts(self, reason: LeftOut) -> set[FrameKey]:
         """Turns the boxes that got no mask into regions to ignore, and leaves out the points.
@@ -226,11 +210,6 @@ class Clip:
         if prompts:
             self.drop(lost, LeftOut.INCOMPLETE)
         return lost
-
-    def add_line(self, frame: FrameKey, label: str | None) -> None:
-        """Notes a shape that has no area, and so can become neither a mask nor a prompt."""
-        self.lines.append((frame, label or ""))
-        self.leave_out(LeftOut.NO_OUTLINE)
 
     def drop(self, frames: Container[FrameKey], reason: LeftOut) -> None:
         """Leaves out these frames, with their masks."""
@@ -293,11 +272,13 @@ class Clip:
             name = pattern.format(number) + file.suffix if pattern else file.name
             link_or_copy(file, folder / name)
 
-    def _instance(
-        self, identity: Hashable, category: str, source_id: object, crowd: bool = False
-    ) -> Instance:
-        shown = None if source_id is None else as_text(source_id)
-        return self.instances.get(identity) or Instance(category, crowd, source_id=shown)
+    def _put_prompt(self, prompts: dict[FrameKey, Prompt], frame: FrameKey, prompt: Prompt) -> None:
+        prompt.require_finite()
+        if earlier := prompts.get(frame):
+            self.leave_out(LeftOut.UNITED)
+        else:
+            self.read += 1
+        prompts[frame] = earlier | prompt if earlier else prompt
 
     def _put(self, masks: Masks, frame: FrameKey, boundaries: rle.Boundaries) -> None:
         if not rle.area(boundaries):
@@ -326,17 +307,18 @@ def class_names(clips: Sequence[Clip]) -> list[str]:
     return [*dict.fromkeys([*declared, *used])]
 
 
-def require_one_class(source: Source, options: Options) -> None:
-    """Refuses several --classes for a format that names its classes itself."""
-    if len(options.classes) > 1:
-        raise MmvisError(f"{source} names its own classes. Give --classes one name, or none.")
+@contextmanager
+def blaming(place: object, remedy: str = "Correct or remove it.") -> Iterator[None]:
+    """Reports a ValueError of the block as a fault at this place in the user's labels."""
+    try:
+        yield
+    except ValueError as error:
+        raise MmvisError(f"{place}: {error}. {remedy}") from None
 
 
 def whole_number(text: str | None, what: str) -> int:
     """Parses a whole number, which may be written as 3.0. `what` names it in the error."""
-    try:
+    with suppress(ValueError):
         if (number := float(text or "")).is_integer():
             return int(number)
-    except ValueError:
-        pass
     raise ValueError(f"{what} is {text!r}, not a whole number")

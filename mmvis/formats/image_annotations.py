@@ -2,29 +2,27 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.names import entries, in_frame_order
-from mmvis.formats.clips import Clip, Options, Source
+from mmvis.formats.clips import Clip, Options, Shape, Source
 from mmvis.formats.names import by_video, video_name
-from mmvis.formats.prompts import Prompt
-from mmvis.masks import rle
 from mmvis.video.footage import IMAGE_SUFFIXES
 from mmvis.video.frames import Size
 
 log = logging.getLogger(__name__)
 
 
-class Shape(NamedTuple):
-    """Holds one shape of an image annotation. Its outline is None if it has no area."""
+class Labelled(NamedTuple):
+    """Holds one shape of an image annotation, with its label."""
 
     label: str | None  # None for a region to ignore
     group: object  # None if it has none
-    outline: rle.Boundaries | Prompt | None
+    shape: Shape
 
 
 class ImageAnnotation(NamedTuple):
@@ -33,7 +31,7 @@ class ImageAnnotation(NamedTuple):
     file: Path
     image: Path | None
     size: Size
-    shapes: list[Shape]
+    shapes: list[Labelled]
 
 
 def clips_of(
@@ -58,9 +56,8 @@ def clips_of(
     name, groups = video or video_name(source.path), by_video([x.file.stem for x in annotations])
     videos = defaultdict[str, list[ImageAnnotation]](list)
     for prefix, positions in groups.items():
-        videos[prefix if prefix and len(groups) > 1 else name] += [
-            annotations[at] for at in positions
-        ]
+        video = prefix if prefix and len(groups) > 1 else name
+        videos[video] += [annotations[at] for at in positions]
     reason = _why_no_video(annotations, videos) if options.identity is None else None
     if reason and not options.pictures:
         log.info("%s: taking the images as separate pictures, since %s.", source, reason)
@@ -88,8 +85,8 @@ def _why_no_video(
 
     A group alone is no proof, since it also joins the parts of an object in one picture.
     """
-    shapes: Iterable[Shape] = (shape for annotation in annotations for shape in annotation.shapes)
-    if any(shape.label and shape.outline is not None and shape.group is None for shape in shapes):
+    shapes = (one for annotation in annotations for one in annotation.shapes)
+    if any(label and shape is not None and group is None for label, group, shape in shapes):
         return "not every object has a group or track id (see --identity)"
     if 2 * len(videos) > len(annotations):
         return "their names do not count frames"
@@ -119,20 +116,11 @@ def _clip(
                 f"{source.shown(annotation.file)} has another size than "
                 f"{annotations[0].file.name} of its video. If they are no video, add --pictures."
             )
-        for label, group, outline in annotation.shapes:
+        for label, group, shape in annotation.shapes:
             shown = label if options.identity == "label" else group
             key = len(clip.instances) if shown is None else f"{label} {shown}"
-            if outline is None:
-                clip.add_line(frame, label)
-            elif not isinstance(outline, Prompt):
-                if label:
-                    clip.add(key, label, frame, outline, shown)
-                else:
-                    clip.ignore(frame, outline)
-            elif label:
-                clip.prompt(key, label, frame, outline, shown)
-            elif outline.box:
-                clip.ignored_boxes.append((frame, outline.box))
+            if label:
+                clip.add(key, label, frame, shape, shown)
             else:
-                clip.add_line(frame, label)
+                clip.ignore(frame, shape)
     return clip

@@ -11,11 +11,10 @@ import numpy as np
 from PIL import Image
 
 from mmvis.base import limits
-from mmvis.base.errors import MmvisError
 from mmvis.base.files import parse_json, read_utf8
-from mmvis.base.logs import progress_bar
-from mmvis.formats.clips import Clip, Options, Source, require_one_class
-from mmvis.formats.image_annotations import ImageAnnotation, Shape, clips_of, images_in
+from mmvis.base.logs import progress
+from mmvis.formats.clips import Clip, Options, Shape, Source, blaming
+from mmvis.formats.image_annotations import ImageAnnotation, Labelled, clips_of, images_in
 from mmvis.formats.names import typed_name
 from mmvis.formats.outlines import ellipse, placed
 from mmvis.formats.prompts import Point, Prompt, box_around
@@ -44,12 +43,9 @@ class _File(msgspec.Struct, rename="camel"):
 
 def read_labelme(source: Source, files: Sequence[Path], options: Options) -> list[Clip]:
     """Reads a folder's files as clips. An image that has no file was not labelled."""
-    require_one_class(source, options)
     annotations = []
-    with progress_bar(f"Reading {source.path.name}", len(files), "file") as bar:
-        for file in files:
-            annotations.append(_annotation(file, source.shown(file), options))
-            bar.update()
+    for file in progress(files, f"Reading {source.path.name}", "file"):
+        annotations.append(_annotation(file, source.shown(file), options))
     return clips_of(source, annotations, options)
 
 
@@ -61,20 +57,19 @@ def _annotation(file: Path, shown: str, options: Options) -> ImageAnnotation:
         size = peek_size(image) or size
     # The points of a pose are labelled by body part, and share a group with their object.
     owners = {s.group_id: s.label for s in content.shapes if s.shape_type != "point"}
-    shapes, place = [], shown
-    try:
+    with blaming(shown):
         limits.require_frame_size(*size)
-        for number, shape in enumerate(content.shapes, 1):
-            place, label, group = f"{shown}, shape {number}", shape.label, shape.group_id
+    shapes = []
+    for number, shape in enumerate(content.shapes, 1):
+        with blaming(f"{shown}, shape {number}"):
+            label, group = shape.label, shape.group_id
             if shape.shape_type == "point" and group is not None:
                 label = owners.get(group) or next(iter(options.classes), label)
             if not (name := typed_name(label)):
                 raise ValueError("it has no label")
             id_ = None if group in (None, "") else str(group).removesuffix(".0")
             outline = None if name == _BACKGROUND else _outline(shape, size)
-            shapes.append(Shape(None if name == _IGNORE else name, id_, outline))
-    except ValueError as error:
-        raise MmvisError(f"{place}: {error}. Correct or remove it.") from None
+            shapes.append(Labelled(None if name == _IGNORE else name, id_, outline))
     return ImageAnnotation(file, image, size, shapes)
 
 
@@ -91,7 +86,7 @@ def _image(file: Path, stated: str, chosen: Path | None) -> Path | None:
     return next(filter(None, found), None)
 
 
-def _outline(shape: _Shape, size: Size) -> rle.Boundaries | Prompt | None:
+def _outline(shape: _Shape, size: Size) -> Shape:
     kind, points = shape.shape_type or "polygon", shape.points
     if not np.isfinite(points).all():
         raise ValueError("a coordinate is not a finite number")

@@ -6,13 +6,8 @@ from typing import NamedTuple
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import read_text
-from mmvis.formats.clips import (
-    UNSTATED,
-    Clip,
-    Options,
-    Source,
-    whole_number,
-)
+from mmvis.base.tables import delimiter_of
+from mmvis.formats.clips import UNSTATED, Clip, Options, Source, blaming, whole_number
 from mmvis.formats.mots import CLASS_LIST, SEQUENCE_INFO, is_challenge_truth, name_classes
 from mmvis.formats.names import video_name
 from mmvis.formats.prompts import Prompt
@@ -55,7 +50,7 @@ def has_a_track(text: str) -> bool:
 
 def _fields(line: str) -> list[str]:
     """Returns a line's fields. Between semicolons or tabs, a comma is a decimal one."""
-    delimiter = next((mark for mark in ";\t" if mark in line.strip()), ",")
+    delimiter = delimiter_of(line)
     cells = line.strip().rstrip(delimiter).split(delimiter)
     return [cell.strip().strip('"').replace(",", ".") for cell in cells]
 
@@ -73,23 +68,14 @@ def read_mot(source: Source, options: Options) -> list[Clip]:
             continue
         if not columns:
             columns, dialect = len(fields), _dialect(source, len(fields), options)
-        try:
+        with blaming(f"{source}, line {number}"):
             if len(fields) != columns or not 6 <= columns <= 10:
                 raise ValueError("it is not `frame,id,left,top,width,height,…` like the others")
             frames.add(_add(clip, fields, dialect))
-        except ValueError as error:
-            raise MmvisError(f"{source}, line {number}: {error}. Correct or remove it.") from None
-    # X-AnyLabeling takes a frame's number from its file's name.
-    clip.frames, clip.first_frame, clip.same_numbers = (
-        sorted(frames),
-        dialect.first,
-        not dialect.first,
-    )
-    unnamed = any(instance.category == str(_NONE) for instance in clip.instances.values())
-    if not unnamed:
+    clip.frames, clip.first_frame = sorted(frames), dialect.first
+    clip.same_numbers = not dialect.first  # X-AnyLabeling takes the number from a file's name.
+    if all(instance.category for instance in clip.instances.values()):
         name_classes(clip, source.path.parent, options, dialect.first, _CLASSES)
-    elif len(options.classes) != 1:
-        raise MmvisError(f"{source} gives its boxes no class. Add --classes NAME.")
     return [clip]
 
 
@@ -122,12 +108,13 @@ def _add(clip: Clip, fields: list[str], dialect: _Dialect) -> int:
     if not (width >= 0 and height >= 0):
         raise ValueError("the box's width or height is not a positive number")
     left, top = left - dialect.origin, top - dialect.origin
-    box = left, top, left + width, top + height
+    box = Prompt((left, top, left + width, top + height))
     label = whole_number(fields[7], "the class") if len(fields) in (8, 9) else _NONE
+    name = "" if label == _NONE else str(label)
     if rest[:1] == [0] or (dialect.hidden and len(fields) == 9 and rest[2] == 0):
-        clip.ignored_boxes.append((frame, box))
+        clip.ignore(frame, box)
     elif id_ == _NONE:
-        clip.prompt(len(clip.instances), str(label), frame, Prompt(box), None)
+        clip.add(len(clip.instances), name, frame, box, None)
     else:
-        clip.prompt((label, id_), str(label), frame, Prompt(box), id_)
+        clip.add((label, id_), name, frame, box, id_)
     return frame

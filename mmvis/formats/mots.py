@@ -9,9 +9,9 @@ from pathlib import Path
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.files import atomic_write, read_text, write_bytes
-from mmvis.base.logs import progress_bar
+from mmvis.base.logs import progress
 from mmvis.base.names import as_text
-from mmvis.formats.clips import Clip, Options, Source, TrackMask, whole_number
+from mmvis.formats.clips import UNSTATED, Clip, Options, Source, TrackMask, blaming, whole_number
 from mmvis.formats.cvat.projects import warn_of_joined_tasks
 from mmvis.formats.id_maps import CROWD, Flattener
 from mmvis.formats.names import video_name
@@ -56,15 +56,14 @@ def read_mots_texts(sources: Sequence[Source], options: Options) -> list[Clip]:
 
 def read_mots_pngs(source: Source, files: Sequence[Path], options: Options) -> Clip:
     """Reads a folder of PNGs as a clip. A value is 1000 times the class, plus a number."""
-    clip = None
+    clip = Clip(video_name(source.path), source, UNSTATED, stems(files))
     for file, size, masks, _ in read_id_maps(files):
-        clip = clip or Clip(video_name(source.path), source, size, stems(files))
+        clip.size = size
         for value, mask in masks.items():
             if value == IGNORE:
                 clip.ignore(file.stem, mask)
             else:
                 clip.add(value, str(value // _IDS), file.stem, mask, value)
-    assert clip is not None
     name_classes(clip, source.path, options, 1)
     if files[0].stem.startswith("frame_") and (source.path / CLASS_LIST).is_file():  # as CVAT's
         warn_of_joined_tasks(clip)
@@ -73,33 +72,24 @@ def read_mots_pngs(source: Source, files: Sequence[Path], options: Options) -> C
 
 def _read_text(source: Source) -> Clip:
     """Reads a text file as a clip whose classes are still numbers."""
-    lines, clip, frames = read_text(source.path).splitlines(), None, set()
-    with progress_bar(f"Reading {source.path.name}", len(lines), "line") as bar:
-        for number, line in enumerate(lines, 1):
-            bar.update()
-            fields = line.split()
-            is_title = clip is None and not re.match(r"\s*[-\d]", line)
-            if not fields or is_title or fields[0].startswith("#"):
-                continue
-            try:
-                frame, id_, label, height, width = _numbers(fields)
-                clip = clip or Clip(
-                    source.path.stem, source, (width, height), [], same_numbers=True
-                )
-                if clip.size != (width, height):
-                    raise ValueError(f"the mask is {width}x{height}, unlike those before it")
-                mask = rle.from_counts(fields[5], height, width)
-            except ValueError as error:
-                raise MmvisError(
-                    f"{source}, line {number}: {error}. Correct or remove it."
-                ) from None
-            if (id_, label) == (IGNORE, _IGNORE_CLASS):
-                clip.ignore(frame, mask)
-            else:
-                identity = len(clip.instances) if id_ < 0 else (label, id_)  # -1 is no id.
-                clip.add(identity, str(label), frame, mask, id_)
-            frames.add(frame)
-    assert clip is not None
+    clip, frames = Clip(source.path.stem, source, UNSTATED, [], same_numbers=True), set[int]()
+    lines = read_text(source.path).splitlines()
+    for number, line in enumerate(progress(lines, f"Reading {source.path.name}", "line"), 1):
+        fields = line.split()
+        is_title = not frames and not re.match(r"\s*[-\d]", line)
+        if not fields or is_title or fields[0].startswith("#"):
+            continue
+        with blaming(f"{source}, line {number}"):
+            frame, id_, label, height, width = _numbers(fields)
+            if frames and clip.size != (width, height):
+                raise ValueError(f"the mask is {width}x{height}, unlike those before it")
+            clip.size, mask = (width, height), rle.from_counts(fields[5], height, width)
+        if (id_, label) == (IGNORE, _IGNORE_CLASS):
+            clip.ignore(frame, mask)
+        else:
+            identity = len(clip.instances) if id_ < 0 else (label, id_)  # -1 is no id.
+            clip.add(identity, str(label), frame, mask, id_)
+        frames.add(frame)
     clip.frames = range(min(frames), max(frames) + 1)
     if is_challenge_truth(source):
         _follow_mots_challenge(clip, min(frames), max(frames))
@@ -164,10 +154,7 @@ def _listed_classes(clip: Clip, folder: Path, first: int, usual: Sequence[str]) 
     if first != 1:
         return []
     log.warning(
-        "%s has no %s: taking the classes to be %s.",
-        clip.source,
-        CLASS_LIST,
-        listing(usual),
+        "%s has no %s: taking the classes to be %s.", clip.source, CLASS_LIST, listing(usual)
     )
     return usual
 

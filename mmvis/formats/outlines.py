@@ -1,17 +1,11 @@
 """Draws the masks of shapes that several formats have."""
 
-import logging
-
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis.base.errors import counted
-from mmvis.formats.clips import Source
 from mmvis.formats.prompts import Point
 from mmvis.masks import rle
 from mmvis.video.frames import Size
-
-log = logging.getLogger(__name__)
 
 _ELLIPSE_POINTS = 64
 
@@ -34,9 +28,3 @@ def placed(bitmap: NDArray[np.bool_], left: int, top: int, size: Size) -> rle.Bo
     columns = np.zeros((size[1], inside.shape[1]), bool, order="F")
     columns[y : y + len(inside)] = inside
     return rle.from_bitmap(columns) + x * size[1]
-
-
-def warn_of_flat_parts(source: Source, count: int) -> None:
-    """Warns that a file had `count` polygons of under three points, if it had any."""
-    if count:
-        log.warning("%s: dropped %s of under 3 points.", source, counted(count, "polygon part"))

@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,10 @@ from PIL import Image
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import parse_json, read_utf8, write_bytes, write_json
-from mmvis.base.logs import progress_bar
+from mmvis.base.logs import progress
 from mmvis.base.names import as_text, in_frame_order
 from mmvis.drawing.overlay import track_colour
-from mmvis.formats.clips import Clip, Options, Source, TrackMask
+from mmvis.formats.clips import UNSTATED, Clip, Options, Source, TrackMask
 from mmvis.formats.id_maps import CROWD, Flattener
 from mmvis.formats.names import pattern_of, video_name
 from mmvis.masks import rle
@@ -56,11 +57,9 @@ class _Meta(msgspec.Struct):
 def read_id_maps(files: Sequence[Path], one_size: bool = True) -> Iterator[IdMap]:
     """Yields each file's id map, and refuses one that is a photograph or in colour."""
     size = None
-    with progress_bar(f"Reading {files[0].parent.name}", len(files), "mask") as bar:
-        for file in files:
-            yield (id_map := _read_id_map(file, size))
-            size = id_map.size if one_size else None
-            bar.update()
+    for file in progress(files, f"Reading {files[0].parent.name}", "mask"):
+        yield (id_map := _read_id_map(file, size))
+        size = id_map.size if one_size else None
 
 
 def _read_id_map(file: Path, size: Size | None) -> IdMap:
@@ -93,19 +92,18 @@ def _read_id_map(file: Path, size: Size | None) -> IdMap:
 def read_mask_folder(source: Source, files: Sequence[Path], options: Options) -> Clip:
     """Reads a folder of id maps as a clip. A frame that has no file was not labelled."""
     folder = source.path
-    names, clip, whites = ClassNames(folder, options), None, dict[str, rle.Boundaries]()
+    names, whites = ClassNames(folder, options), dict[str, rle.Boundaries]()
     areas, palette = Counter[int](), False
-    pictures = options.pictures or len({pattern_of(file.stem) for file in files}) > 1
-    for file, size, masks, mode in read_id_maps(files, one_size=not pictures):
-        clip = clip or Clip(video_name(folder), source, size, stems(files), pictures=pictures)
-        clip.sizes[file.stem] = size
+    clip = Clip(video_name(folder), source, UNSTATED, stems(files), [*options.classes])
+    clip.pictures = options.pictures or len({pattern_of(file.stem) for file in files}) > 1
+    for file, size, masks, mode in read_id_maps(files, one_size=not clip.pictures):
+        clip.size = clip.sizes[file.stem] = size
         palette |= mode == "P"
         areas.update({value: rle.area(mask) for value, mask in masks.items()})
         if VOID in masks and not mode.startswith(("I", "F")):
             whites[file.stem] = masks.pop(VOID)
         for value, mask in masks.items():
             clip.add(value, names.of(value), file.stem, mask, value)
-    assert clip is not None
     if whites and _white_is_an_object(folder, areas, palette):
         for frame, mask in whites.items():
             name = names.of(VOID if clip.instances.keys() - {VOID} else 1)
@@ -141,16 +139,14 @@ def _soft(path: Path) -> MmvisError:
 
 def read_object_folders(source: Source, objects: dict[Path, list[Path]], options: Options) -> Clip:
     """Reads a clip that has a folder for each object, from 000, as SAM 2 can write."""
-    names, clip = ClassNames(source.path, options), None
-    for position, (folder, files) in enumerate(objects.items(), 1):
-        for file, size, masks, _ in read_id_maps(files):
-            clip = clip or Clip(video_name(source.path), source, size, [])
-            require_size(file, size, clip.size)
-            for mask in masks.values():
-                number = int(folder.name)
-                clip.add(folder.name, names.of(number, position), file.stem, mask, number)
-    assert clip is not None
-    clip.frames = stems([file for files in objects.values() for file in files])
+    names, files = ClassNames(source.path, options), [*chain(*objects.values())]
+    clip = Clip(video_name(source.path), source, UNSTATED, stems(files), [*options.classes])
+    positions = {folder: position for position, folder in enumerate(objects, 1)}
+    for file, size, masks, _ in read_id_maps(files):
+        clip.size, number = size, int(file.parent.name)
+        for mask in masks.values():
+            name = names.of(number, positions[file.parent])
+            clip.add(file.parent.name, name, file.stem, mask, number)
     return clip
 
 

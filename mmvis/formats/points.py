@@ -4,21 +4,13 @@ import csv
 import io
 import logging
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.files import read_text
-from mmvis.formats.clips import (
-    Clip,
-    FrameKey,
-    LeftOut,
-    Options,
-    Source,
-    require_one_class,
-    whole_number,
-)
+from mmvis.base.tables import delimiter_of
+from mmvis.formats.clips import Clip, FrameKey, LeftOut, Options, Source, blaming, whole_number
 from mmvis.formats.names import typed_name
 from mmvis.formats.prompts import Prompt
 from mmvis.formats.search import clips_of_videos
@@ -40,15 +32,12 @@ def is_a_header(line: str) -> bool:
 
 def read_points(source: Source, options: Options) -> list[Clip]:
     """Reads a table as a clip of prompts for each video. Only a frame with a point is labelled."""
-    require_one_class(source, options)
     if not (rows := dict(_rows(source))):
         raise MmvisError(f"{source} has no row. Give each point one.")
     of_video = clips_of_videos(source, dict.fromkeys(row.get("video", "") for row in rows.values()))
     for number, row in rows.items():
-        try:
+        with blaming(f"{source}, line {number}"):
             _add(of_video[row.get("video", "")], row, options)
-        except ValueError as error:
-            raise MmvisError(f"{source}, line {number}: {error}. Correct or remove it.") from None
     clips = [*{clip.name: clip for clip in of_video.values()}.values()]
     for clip in clips:
         clip.frames = sorted(clip.frames_with_objects())
@@ -61,7 +50,7 @@ def _rows(source: Source) -> Iterator[tuple[int, _Row]]:
     lines = [*io.StringIO(read_text(source.path), newline="")]
     above = line = next(number for number, text in enumerate(lines) if is_a_header(text))
     try:
-        delimiter = csv.Sniffer().sniff(lines[above].replace('"', ""), ",;\t").delimiter
+        delimiter = delimiter_of(lines[above])
         table = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=True)
         header = [name.strip().casefold() for name in next(table)]
         if spots := {*header} >= _TRACKMATE.keys():
@@ -103,12 +92,9 @@ def _add(clip: Clip, row: dict[str, str], options: Options) -> None:
     if row["x"].casefold() in _BLANK and row["y"].casefold() in _BLANK:
         clip.leave_out(LeftOut.NO_PIXEL)
         return
-    if not (name := typed_name(row.get("class", "")) or next(iter(options.classes), None)):
-        raise MmvisError(
-            f"{clip.source}: track {track} has no class. Add --classes NAME, or a column class."
-        )
+    name = typed_name(row.get("class", "")) or next(iter(options.classes), "")
     point = _coordinate(row["x"], "x"), _coordinate(row["y"], "y")
-    clip.prompt(f"{name} {track}", name, frame, Prompt(points=(point,)), track)
+    clip.add(f"{name} {track}", name, frame, Prompt(points=(point,)), track)
 
 
 def _coordinate(text: str, what: str) -> float:
@@ -123,21 +109,14 @@ def _coordinate(text: str, what: str) -> float:
 
 def _warn_of_gaps(clip: Clip) -> None:
     """Warns of labelled frames that lack a track which has points before and after them."""
-    positions, expected = {frame: at for at, frame in enumerate(clip.frames)}, Counter[int]()
-    shown = Counter[FrameKey]()
-    for instance in clip.instances.values():
-        shown.update(instance.prompts.keys())
-        expected[positions[min(instance.prompts)]] += 1
-        expected[positions[max(instance.prompts)] + 1] -= 1
-    alive, gaps = 0, []
-    for frame, at in positions.items():
-        if shown[frame] < (alive := alive + expected[at]):
-            gaps.append(frame)
+    positions, gaps = {frame: at for at, frame in enumerate(clip.frames)}, set[FrameKey]()
+    for prompts in (instance.prompts for instance in clip.instances.values()):
+        gaps |= {*clip.frames[positions[min(prompts)] : positions[max(prompts)]]} - prompts.keys()
     if gaps:
         log.warning(
             "%s: frames %s of %s lack a track that they lie within. If its object shows there, it "
             "will teach background: give it a point, or remove those frames' rows.",
             clip.source,
-            listing(gaps),
+            listing(sorted(gaps)),
             clip.name,
         )

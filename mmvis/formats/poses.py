@@ -23,8 +23,6 @@ def is_a_pose_file(file: Path) -> bool:
 
 def read_poses(source: Source, options: Options) -> list[Clip]:
     """Reads a clip for each video. Poses that a model predicted are not read."""
-    if len(options.classes) != 1:
-        raise MmvisError(f"{source} gives its animals no class. Give --classes one name.")
     labels = _load(source)
     frames = sorted((x for x in labels if x.user_instances), key=lambda frame: frame.frame_idx)
     paths = [*map(_path_of, frames)]
@@ -41,7 +39,7 @@ def read_poses(source: Source, options: Options) -> list[Clip]:
             if points and track != _LANDMARKS:
                 clip.pictures |= track is None
                 identity = len(clip.instances) if track is None else track
-                clip.prompt(identity, options.classes[0], key, Prompt(points=points), track)
+                clip.add(identity, "", key, Prompt(points=points), track)
     if not clips:
         raise MmvisError(f"{source} has no frame with a pose that a person labelled. Label some.")
     for clip in clips.values():

@@ -1,12 +1,12 @@
 """Defines prompts, which are boxes and points, and what `convert` asks of their segmenter."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmvis.masks import rle
 from mmvis.video.frames import Size
@@ -25,6 +25,11 @@ class Prompt(NamedTuple):
     def __or__(self, other: "Prompt") -> "Prompt":
         corners = [box[at : at + 2] for box in (self.box, other.box) if box for at in (0, 2)]
         return Prompt(box_around(corners) if corners else None, self.points + other.points)
+
+    def require_finite(self) -> None:
+        """Raises a ValueError if a coordinate is NaN or infinite."""
+        if not all(math.isfinite(x) for part in (self.box or (), *self.points) for x in part):
+            raise ValueError("a coordinate is not a finite number")
 
     def within(self, size: Size) -> "Prompt | None":
         """Returns the part that lies inside the frame, or None."""
@@ -47,8 +52,8 @@ class PromptedFrame:
 
 
 # Gets all prompted frames at once, video by video and in time order, and yields for each of them a
-# bitmap [height, width] by object.
-Segmenter = Callable[[Sequence[PromptedFrame]], Iterable[Mapping[int, NDArray[np.bool_]]]]
+# mask by object.
+Segmenter = Callable[[Sequence[PromptedFrame]], Iterable[Mapping[int, rle.Boundaries]]]
 
 
 def box_around(points: Iterable[Sequence[float]]) -> Box:

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.files import read_text
-from mmvis.base.logs import progress_bar
+from mmvis.base.logs import progress
 from mmvis.base.names import entries
-from mmvis.formats.clips import UNSTATED, Clip, Options, Source, whole_number
-from mmvis.formats.image_annotations import ImageAnnotation, Shape, clips_of, images_in
+from mmvis.formats.clips import UNSTATED, Clip, Options, Source, blaming, whole_number
+from mmvis.formats.image_annotations import ImageAnnotation, Labelled, clips_of, images_in
 from mmvis.formats.names import by_video, typed_name, video_name
 from mmvis.formats.prompts import Prompt, box_around
 from mmvis.formats.search import Search
@@ -68,10 +68,8 @@ def read_yolo(source: Source, files: Sequence[Path], options: Options) -> list[C
     """
     legend, images = _legend(source, options), _images(source, files, options)
     lines = dict[Path, list[_Line]]()
-    with progress_bar(f"Reading {source.path.name}", len(files), "file") as bar:
-        for file in files:
-            lines[file] = [*_lines(file, source, legend, options)]
-            bar.update()
+    for file in progress(files, f"Reading {source.path.name}", "file"):
+        lines[file] = [*_lines(file, source, legend, options)]
     every = [line for of_file in lines.values() for line in of_file]
     if not legend.pose and not options.format and any(_are_poses(every, n) for n in (2, 3)):
         raise MmvisError(
@@ -186,14 +184,11 @@ def _lines(file: Path, source: Source, legend: _Legend, options: Options) -> Ite
     for number, line in enumerate(read_text(file).splitlines(), 1):
         if not (fields := line.split()) or fields[0].startswith("#"):
             continue
-        place = f"{source.shown(file)}, line {number}"
-        try:
+        with blaming(place := f"{source.shown(file)}, line {number}"):
             label = whole_number(fields[0], "the class")
             if not (name := legend.names.get(0 if len(options.classes) == 1 else label)):
                 raise ValueError(f"class {label} has no name")
             yield _Line(place, name, [*map(float, fields[1:])])
-        except ValueError as error:
-            raise MmvisError(f"{place}: {error}. Correct or remove it.") from None
 
 
 def _are_poses(lines: list[_Line], each: int) -> bool:
@@ -241,22 +236,20 @@ def _pose_length(legend: _Legend) -> int:
     return 4 + legend.pose[0] * legend.pose[1] if legend.pose else 0
 
 
-def _shape(line: _Line, size: Size, legend: _Legend, scored: bool) -> Shape:
+def _shape(line: _Line, size: Size, legend: _Legend, scored: bool) -> Labelled:
     """Returns a line's shape, with the track id that may follow it and its score."""
     numbers = line.numbers
     extra = len(numbers) % 2 or 2 * scored
     if len(numbers) < 4 or (scored and not legend.pose and len(numbers) - extra < 4):
-        return Shape(line.label, 0, rle.EMPTY)
+        return Labelled(line.label, 0, rle.EMPTY)
     end = _pose_length(legend) or len(numbers) - extra
-    try:
+    others = "Other lines end in a score, so all must. " if scored else ""
+    with blaming(line.place, f"{others}Correct or remove it."):
         ids = numbers[end + scored :]
         if len(ids) > 1 or len(numbers) < end + scored:
             raise ValueError("it has too few or too many numbers")
         track = whole_number(str(ids[0]), "the track id at its end") if ids else None
-        return Shape(line.label, track, _outline(numbers[:end], size, legend))
-    except ValueError as error:
-        others = " Other lines end in a score, so all must." if scored else ""
-        raise MmvisError(f"{line.place}: {error}.{others} Correct or remove it.") from None
+        return Labelled(line.label, track, _outline(numbers[:end], size, legend))
 
 
 def _outline(numbers: list[float], size: Size, legend: _Legend) -> rle.Boundaries | Prompt:

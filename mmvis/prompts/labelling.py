@@ -4,7 +4,7 @@ import hashlib
 import heapq
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -20,8 +20,8 @@ from mmvis.drawing.overlay import SHEET_HEIGHT, Image, outline_mask, save_image,
 from mmvis.formats.prompts import PromptedFrame
 from mmvis.masks import rle
 from mmvis.prompts.outlining import Outline, outline
-from mmvis.prompts.protocol import Bitmap, Promptable
-from mmvis.video.frames import Size, read_frame
+from mmvis.prompts.protocol import Promptable
+from mmvis.video.frames import read_frame
 
 log = logging.getLogger(__name__)
 
@@ -44,22 +44,6 @@ class _Uncertain(NamedTuple):
     key: int
 
 
-class _Bitmaps(Mapping[int, Bitmap]):
-    """Makes each object's bitmap on demand, since a frame may have a thousand cells."""
-
-    def __init__(self, outlines: Mapping[int, Outline], size: Size) -> None:
-        self.outlines, self.size = outlines, size
-
-    def __getitem__(self, key: int) -> Bitmap:
-        return rle.to_bitmap(self.outlines[key].mask, *self.size[::-1])
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self.outlines)
-
-    def __len__(self) -> int:
-        return len(self.outlines)
-
-
 class Labeller:
     """Serves as the `Segmenter` for one output folder. Call `finish` once that is written.
 
@@ -71,13 +55,13 @@ class Labeller:
         self.journal = out.resolve().with_name(f".{out.resolve().name}.segmented")
         self.picture: Image | None = None
 
-    def __call__(self, frames: Sequence[PromptedFrame]) -> Iterator[Mapping[int, Bitmap]]:
+    def __call__(self, frames: Sequence[PromptedFrame]) -> Iterator[dict[int, rle.Boundaries]]:
         uncertain: dict[tuple[object, int], _Uncertain] = {}  # each object's least certain mask
         for frame, outlines in zip(frames, self._outline_all(frames), strict=True):
             for key in outlines if len(outlines) == len(frame.prompts) else ():
                 one, whose = _Uncertain(outlines[key], frame, key), PurePosixPath(frame.name).parent
                 uncertain[whose, key] = min(uncertain.get((whose, key), one), one, key=_confidence)
-            yield _Bitmaps(outlines, frame.size)
+            yield {key: outline.mask for key, outline in outlines.items()}
         if uncertain:
             self.picture = _contact_sheet(
                 heapq.nsmallest(_COLUMNS * _ROWS, uncertain.values(), _confidence)

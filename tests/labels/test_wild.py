@@ -8,6 +8,7 @@ from mmvis import MmvisError, evaluate
 from mmvis.formats.clips import Options
 from mmvis.labels.checking import read_checked_annotations
 from mmvis.labels.conversion import convert
+from mmvis.masks import rle
 from tests.labels.conversion.formats import save
 from tests.support import REFERENCE, needs_reference, read_json, write_json
 
@@ -62,7 +63,10 @@ def filled(frames):
     ys, xs = np.ogrid[0.5:720, 0.5:1280]
     for frame in frames:
         boxes = {index: prompt.box for index, prompt in frame.prompts.items()}
-        yield {n: (xs > a) & (ys > b) & (xs < c) & (ys < d) for n, (a, b, c, d) in boxes.items()}
+        yield {
+            n: rle.from_bitmap((xs > a) & (ys > b) & (xs < c) & (ys < d))
+            for n, (a, b, c, d) in boxes.items()
+        }
 
 
 def test_cvat_with_boxes_alone(tmp_path):

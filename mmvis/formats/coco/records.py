@@ -33,6 +33,9 @@ class Image(msgspec.Struct):
     video_id: int | str | None = None
     frame_id: int = 0
 
+    def __post_init__(self) -> None:
+        self.file_name = self.file_name.replace("\\", "/")
+
     @property
     def size(self) -> tuple[int, int]:
         """Returns the width and the height."""

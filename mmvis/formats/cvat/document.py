@@ -1,13 +1,12 @@
 """Parses CVAT's XML, with a limit on its depth and without a DOCTYPE."""
 
+import io
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from mmvis.base import limits
 from mmvis.base.files import read_text
-
-_CHUNK = 2**20
 
 
 class _Builder(ElementTree.TreeBuilder):
@@ -32,7 +31,8 @@ def parse(path: Path) -> Element:
 
     The text is decoded first, because editors change the encoding but not its declaration.
     """
-    text, parser = read_text(path).lstrip(), ElementTree.XMLParser(target=_Builder())
-    for start in range(0, len(text), _CHUNK):
-        parser.feed(text[start : start + _CHUNK])
-    return parser.close()
+    parser = ElementTree.XMLParser(target=_Builder(), encoding="utf-8")
+    try:
+        return ElementTree.parse(io.BytesIO(read_text(path).lstrip().encode()), parser).getroot()
+    except ElementTree.ParseError as error:
+        raise ValueError(error) from None

@@ -5,13 +5,11 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from mmvis.base import limits
-from mmvis.formats.clips import whole_number
+from mmvis.formats.clips import Shape, whole_number
 from mmvis.formats.outlines import ellipse, placed
 from mmvis.formats.prompts import Point, Prompt, box_around
 from mmvis.masks import rle
 from mmvis.video.frames import Size
-
-WITH_A_MASK = ("polygon", "mask", "ellipse")
 
 
 def shapes_of(track: Element) -> list[Element]:
@@ -24,28 +22,18 @@ def is_outside(shape: Element) -> bool:
     return shape.get("outside", "0").lower() in ("1", "1.0", "true")
 
 
-def is_flat(polygon: Element) -> bool:
-    """Tells whether a visible polygon has under three points."""
-    return not is_outside(polygon) and polygon.get("points", "").count(",") < 3
+def shape_of(shape: Element, size: Size) -> Shape:
+    """Returns the mask of a polygon, an ellipse or a painted mask, or a box's or points' prompt.
 
-
-def mask_of(shape: Element, size: Size) -> rle.Boundaries:
-    """Returns the mask of a polygon, an ellipse or a painted mask."""
-    width, height = size
+    A box may be turned about its centre. A skeleton holds a shape for each of its points.
+    """
     if shape.tag == "mask":
         return _boxed_mask(shape, size)
     if shape.tag == "ellipse":
         cx, cy, rx, ry = (float(shape.get(name, "")) for name in ("cx", "cy", "rx", "ry"))
         return ellipse((cx, cy), (rx, ry), float(shape.get("rotation", 0)), size)
-    points = _numbers(shape.get("points", "").replace(";", ","))
-    return rle.from_polygons([points], height, width)
-
-
-def prompt_of(shape: Element) -> Prompt | None:
-    """Returns a shape's box or points, or None if it has neither.
-
-    A box may be turned about its centre. A skeleton holds a shape for each of its points.
-    """
+    if shape.tag == "polygon":
+        return rle.from_polygons([_numbers(shape.get("points", "").replace(";", ","))], *size[::-1])
     if shape.tag == "box":
         x1, y1, x2, y2 = (float(shape.get(name, "")) for name in ("xtl", "ytl", "xbr", "ybr"))
         corners = np.array([x1, y1, x2, y1, x2, y2, x1, y2]).view(np.complex128)

@@ -41,7 +41,7 @@ class MaskCounts:
 
     def __str__(self) -> str:
         title = f"Masks: {self.read} read, {self.written} written."
-        reasons = [f"  {reason.of(count)}" for reason, count in self.left_out.most_common()]
+        reasons = [f"  {reason}: {count}" for reason, count in self.left_out.most_common()]
         return "\n".join([f"{title} The others:", *reasons]) if reasons else title
 
 

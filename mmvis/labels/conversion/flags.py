@@ -18,7 +18,13 @@ def apply_options(clips: list[Clip], options: Options) -> None:
     """Applies the flags to the clips of one file, or of one tree of PNGs."""
     source = clips[0].source
     prompted = any(one.prompts for clip in clips for one in clip.instances.values())
+    _require_classes(clips, options)
     _leave_out_lines(clips)
+    for clip in clips:
+        for instance in clip.instances.values():  # A mask goes before a prompt.
+            for frame in instance.prompts.keys() & instance.masks.keys():
+                del instance.prompts[frame]
+                clip.left_out[LeftOut.DRAWN] += 1
     if not options.segmenter:
         _leave_out_prompts(clips)
     if not any(clip.instances for clip in clips):
@@ -36,6 +42,15 @@ def apply_options(clips: list[Clip], options: Options) -> None:
             _leave_out_empty_frames(clip)
 
 
+def _require_classes(clips: list[Clip], options: Options) -> None:
+    """Refuses objects without a class, and several --classes that the reader had no use for."""
+    for clip in clips if len(options.classes) != 1 else ():
+        if not all(instance.category for instance in clip.instances.values()):
+            raise MmvisError(f"{clip.source} gives objects no class. Give --classes one name.")
+        if options.classes and clip.categories != [*options.classes]:
+            raise MmvisError(f"{clip.source} names its classes. Give --classes one name, or none.")
+
+
 def _leave_out_empty_frames(clip: Clip) -> None:
     shown = clip.frames_with_objects()
     clip.keep([frame for frame in clip.frames if frame in shown], LeftOut.EMPTY_FRAME)
@@ -47,11 +62,7 @@ def _leave_out_prompts(clips: list[Clip]) -> None:
     """Keeps each object that has a box or a point, but no mask, from teaching background."""
     source, count, frames = clips[0].source, 0, 0
     for clip in clips:
-        for instance in clip.instances.values():
-            for frame in instance.prompts.keys() & instance.masks.keys():
-                del instance.prompts[frame]
-                clip.left_out[LeftOut.DRAWN] += 1
-            count += len(instance.prompts)
+        count += sum(len(instance.prompts) for instance in clip.instances.values())
         frames += len(clip.ignore_prompts(LeftOut.NOT_SEGMENTED))
     remedy = "To have a model turn them into masks, add --segment."
     if count and not any(clip.frames_with_objects() for clip in clips):
@@ -74,9 +85,9 @@ def _leave_out_lines(clips: list[Clip]) -> None:
     for clip in (clip for clip in clips if clip.lines):
         incomplete = {frame for frame, label in clip.lines if label in classes}
         log.warning(
-            "%s: left out %s, and %s in which one stands for an object.",
+            "%s: left out %s without an area, and %s in which one stands for an object.",
             clip.source,
-            LeftOut.NO_OUTLINE.of(len(clip.lines)),
+            counted(len(clip.lines), "line"),
             counted(len(incomplete), "frame"),
         )
         clip.drop(incomplete, LeftOut.INCOMPLETE)

@@ -6,12 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from mmvis.base.logs import progress_bar
-from mmvis.formats import (
-    cells,
-    mots,
-    png,
-)
+from mmvis.base.logs import progress
+from mmvis.formats import cells, mots, png
 from mmvis.formats.clips import Clip, Options, Source
 from mmvis.formats.names import FRAME_FOLDERS, LABEL_FOLDERS, distinct_names
 from mmvis.formats.search import TIFF_SUFFIXES, Search
@@ -67,18 +63,13 @@ def read_masks(root: Source, masks: dict[Path, list[Path]], options: Options) ->
             objects[folder.parent][folder] = masks.pop(folder)
 
     clips = []
-    with progress_bar("Reading masks", len(masks) + len(objects), "video") as bar:
-        for folder, files in masks.items():
-            is_mots = mots.PNG_FOLDER in folder.absolute().parts[-2:] and has_high_bit_depth(
-                files[0]
-            )
-            read = mots.read_mots_pngs if is_mots else png.read_mask_folder
-            read = cells.read_cells if cells.is_a_mask(files[0]) else read
-            clips.append(read(replace(root, path=folder), files, options))
-            bar.update()
-        for folder, parts in objects.items():
-            clips.append(png.read_object_folders(replace(root, path=folder), parts, options))
-            bar.update()
+    for folder, files in progress(masks.items(), "Reading masks", "video"):
+        is_mots = mots.PNG_FOLDER in folder.absolute().parts[-2:] and has_high_bit_depth(files[0])
+        read = mots.read_mots_pngs if is_mots else png.read_mask_folder
+        read = cells.read_cells if cells.is_a_mask(files[0]) else read
+        clips.append(read(replace(root, path=folder), files, options))
+    for folder, parts in progress(objects.items(), "Reading masks", "video"):
+        clips.append(png.read_object_folders(replace(root, path=folder), parts, options))
     unplaced = {clip.source.path.absolute(): clip for clip in clips if not clip.files}
     for path, name in distinct_names(unplaced).items():
         if "/" in name:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError, counted, listing
-from mmvis.base.logs import progress_bar
+from mmvis.base.logs import progress, progress_bar
 from mmvis.formats.clips import UNSTATED, Clip, FrameKey, LeftOut, Options
 from mmvis.formats.names import composed, numbers_in, without_upload_prefix
 from mmvis.formats.search import Search
@@ -37,26 +37,31 @@ def match_frames(groups: list[list[Clip]], options: Options) -> list[Match]:
 
     A group's clips come from one file, or from one tree of PNGs.
     """
-    matches = []
-    total = sum(map(len, groups))
-    with progress_bar("Finding frames", total, "video") as bar:
-        for clip, footage in _with_footage(groups, options):
-            if clip.size == UNSTATED:
-                clip.size = footage.size
-            if not isinstance(footage, FrameFolder):
-                for size in {clip.size, *clip.sizes.values()}:
-                    _require_size(clip, size, footage.path, footage.size)
-                positions, length = _in_video(clip, footage, options.first_frame)
-            else:
-                positions, length = _in_folder(clip, footage, options), footage.count
-                for frame, position in positions.items():
-                    file = footage.files[position]
-                    _require_size(clip, clip.size_of(frame), file, single_frame_size(file))
-            handle_missing(Match(clip, footage, positions), length, options)
-            fit_prompts(clip)
-            if kept := {frame: positions[frame] for frame in clip.frames}:
-                matches.append(Match(clip, footage, kept))
-            bar.update()
+    clips = [(clip, len(group) == 1) for group in groups for clip in group if clip.frames]
+    search, matches = Search(options.frames, (clip.source.path for clip, _ in clips)), []
+    named = [
+        _listed_files(clip, options.frames) or clip.known_footage or search.by_name(clip, alone)
+        for clip, alone in clips
+    ]
+    # Footage that one clip has by name never stands in for another's.
+    taken = {footage.path.resolve() for footage in named if footage}
+    for (clip, alone), found in zip(progress(clips, "Finding frames", "video"), named, strict=True):
+        footage = found or search.find(clip, alone, taken)
+        if clip.size == UNSTATED:
+            clip.size = footage.size
+        if not isinstance(footage, FrameFolder):
+            for size in {clip.size, *clip.sizes.values()}:
+                _require_size(clip, size, footage.path, footage.size)
+            positions, length = _in_video(clip, footage, options.first_frame)
+        else:
+            positions, length = _in_folder(clip, footage, options), footage.count
+            for frame, position in positions.items():
+                file = footage.files[position]
+                _require_size(clip, clip.size_of(frame), file, single_frame_size(file))
+        handle_missing(Match(clip, footage, positions), length, options)
+        fit_prompts(clip)
+        if kept := {frame: positions[frame] for frame in clip.frames}:
+            matches.append(Match(clip, footage, kept))
     _require_distinct(matches)
     return matches
 
@@ -83,22 +88,6 @@ def handle_missing(match: Match, length: int, options: Options) -> None:
         )
     log.warning("%s Leaving those out.", message)
     clip.keep([*positions], LeftOut.MISSING_FRAME)
-
-
-def _with_footage(groups: list[list[Clip]], options: Options) -> Iterator[tuple[Clip, Footage]]:
-    """Yields each clip with its footage.
-
-    Footage that one clip has by name never stands in for another's.
-    """
-    clips = [(clip, len(group) == 1) for group in groups for clip in group if clip.frames]
-    search = Search(options.frames, (clip.source.path for clip, _ in clips))
-    named = [
-        _listed_files(clip, options.frames) or clip.known_footage or search.by_name(clip, alone)
-        for clip, alone in clips
-    ]
-    taken = {footage.path.resolve() for footage in named if footage}
-    for (clip, alone), footage in zip(clips, named, strict=True):
-        yield clip, footage or search.find(clip, alone, taken)
 
 
 def _listed_files(clip: Clip, chosen: Path | None) -> FrameFolder | None:
@@ -143,8 +132,7 @@ def _length(video: Footage, at_most: int) -> int:
 def _in_folder(clip: Clip, folder: FrameFolder, options: Options) -> dict[FrameKey, int]:
     """Returns the positions of a clip's frames among a folder's files."""
     if clip.files:
-        positions = {frame: position for position, frame in enumerate(clip.files)}
-        return {frame: positions[frame] for frame in clip.frames if frame in positions}
+        return _positions(clip, clip.frames, clip.files)
     names = [composed(file.stem) for file in folder.files]
     stated = options.first_frame is not None or options.same_numbers
     if not stated and isinstance(clip.frames[0], str):
@@ -220,13 +208,8 @@ def _require_distinct(matches: list[Match]) -> None:
     for clip, footage, positions in matches:
         place = footage.path.resolve()
         for frame, position in positions.items():
-            if isinstance(footage, FrameFolder):
-                key: tuple[Path, object] = (
-                    footage.files[position].parent.resolve(),
-                    footage.files[position].stem,
-                )
-            else:
-                key = place, position
+            file = footage.files[position] if isinstance(footage, FrameFolder) else None
+            key = (file.parent.resolve(), file.stem) if file else (place, position)
             first, other = users.setdefault(key, (clip, frame))
             if first is not clip or other != frame:
                 raise MmvisError(

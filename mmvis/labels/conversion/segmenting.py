@@ -1,8 +1,11 @@
 """Fits the clips' boxes and points to their frames, and has a model turn them into masks."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Iterator
+
+import numpy as np
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.formats.clips import Clip, FrameKey, LeftOut
@@ -16,14 +19,11 @@ _COORDINATES = "x and y must be pixels, counted from the top left corner."
 
 
 def fit_prompts(clip: Clip) -> None:
-    """Cuts a clip's prompts and regions to ignore to its frames. A mask goes before a prompt."""
+    """Cuts a clip's prompts and regions to ignore to its frames."""
     labelled, missed = clip.frames_with_objects(), set[FrameKey]()
     for instance in clip.instances.values():
         for frame, prompt in [*instance.prompts.items()]:
-            if frame in instance.masks:
-                del instance.prompts[frame]
-                clip.left_out[LeftOut.DRAWN] += 1
-            elif inside := prompt.within(clip.size_of(frame)):
+            if inside := prompt.within(clip.size_of(frame)):
                 instance.prompts[frame] = inside
             else:
                 del instance.prompts[frame]
@@ -31,10 +31,9 @@ def fit_prompts(clip: Clip) -> None:
                 if not prompt.box:  # A box may leave the frame, but nobody clicks outside it.
                     missed.add(frame)
     for frame, box in clip.ignored_boxes:
-        x1, y1, x2, y2 = (Prompt(box).within(clip.size_of(frame)) or Prompt()).box or (0, 0, 0, 0)
-        clip.ignore(
-            frame, rle.from_polygons([[x1, y1, x2, y1, x2, y2, x1, y2]], *clip.size_of(frame)[::-1])
-        )
+        width, height = clip.size_of(frame)
+        x1, y1, x2, y2 = np.clip(box, 0, (width, height) * 2).tolist()
+        clip.ignore(frame, rle.from_polygons([[x1, y1, x2, y1, x2, y2, x1, y2]], height, width))
     clip.ignored_boxes = []
     if missed := missed | (labelled - clip.frames_with_objects()):
         log.warning(
@@ -59,11 +58,11 @@ def segment(clips: list[Clip], segmenter: Segmenter) -> None:
     instances = [[*clip.instances.values()] for clip in clips]
     failed = defaultdict[int, set[FrameKey]](set)
     answers = segmenter([prompted for _, _, prompted in asked])
-    for (number, frame, prompted), bitmaps in zip(asked, answers, strict=True):
+    for (number, frame, prompted), masks in zip(asked, answers, strict=True):
         for index, prompt in prompted.prompts.items():
-            bitmap = bitmaps.get(index)
-            if bitmap is not None and 0 < bitmap.mean() <= (1 if prompt.box else _FLOOR):
-                clips[number].replace_prompt(instances[number][index], frame, bitmap)
+            share = rle.area(masks.get(index, rle.EMPTY)) / math.prod(prompted.size)
+            if 0 < share <= (1 if prompt.box else _FLOOR):
+                clips[number].replace_prompt(instances[number][index], frame, masks[index])
             else:
                 failed[number].add(frame)
     for number, frames in failed.items():

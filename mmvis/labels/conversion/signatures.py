@@ -9,21 +9,11 @@ import msgspec
 
 from mmvis.base.errors import listing
 from mmvis.base.files import parse_json, read_head, read_utf8
-from mmvis.formats import (
-    cells,
-    coco,
-    cvat,
-    labelme,
-    mot,
-    mots,
-    png,
-    points,
-    poses,
-    sav,
-    yolo,
-    youtube_vis,
-)
+from mmvis.formats import cells, labelme, mot, mots, png, points, poses, sav, yolo
 from mmvis.formats.clips import Clip, Options, Source
+from mmvis.formats.coco.reading import read_coco
+from mmvis.formats.cvat.reading import read_cvat
+from mmvis.formats.youtube_vis.clips import read_youtube_vis
 from mmvis.video.footage import IMAGE_SUFFIXES
 
 log = logging.getLogger(__name__)
@@ -53,14 +43,14 @@ def reader_of(file: Path) -> Reader | None:
         return None
     head = read_head(file)
     if head.startswith("<"):
-        return cvat.read_cvat if "<annotations" in head else None
+        return read_cvat if "<annotations" in head else None
     if _is_a_json_object(file, head):
         outline = parse_json(read_utf8(file), _Outline, file)
         if outline.annotations and outline.images:
-            return coco.read_coco
+            return read_coco
         if outline.masklet:
             return sav.read_sav
-        return youtube_vis.read_youtube_vis if outline.annotations and outline.videos else None
+        return read_youtube_vis if outline.annotations and outline.videos else None
     return None
 
 

@@ -13,7 +13,7 @@ from mmvis.base.logs import progress_bar
 from mmvis.base.names import as_text, file_names_for
 from mmvis.base.paths import FRAMES, LABELS
 from mmvis.formats.clips import Clip, FrameKey, Options
-from mmvis.formats.youtube_vis import write_youtube_vis
+from mmvis.formats.youtube_vis.clips import write_youtube_vis
 from mmvis.labels.conversion.flags import warn_of_likely_mistakes
 from mmvis.labels.conversion.matching import Match, handle_missing
 from mmvis.labels.conversion.segmenting import segment

@@ -4,8 +4,14 @@ import pytest
 
 from mmvis.formats.clips import Options
 from mmvis.labels.conversion import convert
+from mmvis.masks import rle
 from tests.labels.conversion.formats import read_back
 from tests.support import read_json
+
+
+def as_boundaries(bitmaps):
+    """The stand-ins for a model draw bitmaps."""
+    return {key: rle.from_bitmap(bitmap) for key, bitmap in bitmaps.items()}
 
 
 @pytest.fixture
@@ -20,6 +26,8 @@ def run(tmp_path):
 
     def run(*sources, reader=read_back, **options):
         shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        if segment := options.get("segmenter"):
+            options["segmenter"] = lambda frames: map(as_boundaries, segment(frames))
         run.counts = counts = convert(sources, tmp_path / "out", Options(**options))
         assert counts.read == counts.written + counts.left_out.total()
         tracks = read_json(counts.labels)["annotations"]

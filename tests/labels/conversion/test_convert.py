@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from mmvis import MmvisError
-from mmvis.formats.clips import Options
+from mmvis.formats.clips import LeftOut, Options
 from mmvis.labels.annotations import read_annotations
 from mmvis.labels.conversion import convert
 from mmvis.labels.scenes import label_scenes
@@ -280,8 +280,9 @@ def test_cvats_other_shapes_and_slips(source, run, caplog):
     text = f'<track id="0" label="a">{frozen}</track><track id="1" label="b">{others}</track>'
     bitmaps = np.array(run(cvat_file(source, text, size=31))["v"][1][1][1])
     assert bitmaps.sum(2)[:3].tolist() == [[0, 6, 6, 0], [0, 0, 0, 2], [0, 0, 0, 0]]
-    for warning in ("object 0 has one and the same mask", "1 polygon part ", "left out 1 line "):
+    for warning in ("object 0 has one and the same mask", "left out 1 line "):
         assert warning in caplog.text
+    assert run.counts.left_out[LeftOut.NO_PIXEL] == 1  # the polygon of two points
 
 
 @pytest.mark.parametrize(
@@ -292,7 +293,7 @@ def test_cvats_other_shapes_and_slips(source, run, caplog):
             f'<polygon frame="3" {SQUARE}/>',
             "track 0: .* in frame 3, but its task has frames 0 to 2",
         ),
-        ('<polygon frame="0" points="1,x"/>', "track 0: in frame 0, .*'x'"),
+        ('<polygon frame="0" points="1,x"/>', "track 0, frame 0: .*'x'"),
         ('<mask frame="0" left="0" top="0" width="2" height="2" rle="1,2"/>', "do not add up"),
         ("<polygon", "not well-formed"),
     ],

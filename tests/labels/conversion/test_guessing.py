@@ -390,8 +390,8 @@ def test_sleaps_labelled_poses_are_prompts_and_its_predictions_are_not(source, r
 
 
 def test_a_video_of_many_short_tracks_is_cut_and_joined_again(source, run, mmvis, monkeypatch):
-    monkeypatch.setattr("mmvis.formats.youtube_vis._ENTRIES", 64)
-    monkeypatch.setattr("mmvis.formats.youtube_vis._ENTRIES_PER_MASK", 2)
+    monkeypatch.setattr("mmvis.formats.youtube_vis.clips._ENTRIES", 64)
+    monkeypatch.setattr("mmvis.formats.youtube_vis.clips._ENTRIES_PER_MASK", 2)
 
     def entries(frames):
         lines = [f"{t} {t // 7} 1 {SIDE} {SIDE} {compressed(mask(t % 9))}" for t in range(frames)]

@@ -125,7 +125,7 @@ def test_regions_to_ignore_become_a_crowd_of_each_class(source, run):
     ]
     assert str(run.counts) == "Masks: 4 read, 4 written."
     run(source, skip_empty=True)
-    assert "3 written. The others:\n  1 crowd on a frame without an object" in str(run.counts)
+    assert "3 written. The others:\n  crowds on frames without an object: 1" in str(run.counts)
 
 
 def test_cvats_pngs_may_join_a_projects_videos(source, run, caplog):

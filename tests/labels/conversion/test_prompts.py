@@ -265,7 +265,7 @@ def test_mots_flagged_and_hidden_boxes_are_regions_to_ignore(footage, run):
     assert (levels, name, model.prompts) == ([20], "pedestrian", [[Prompt((0, 0, 2, 2))]])
     assert read_json(run.counts.labels)["annotations"][1]["areas"] == [8]
     (footage / "v.txt").write_text("2,1,1,1,2,2,1,3.5,7.1,0")  # with a place in the world
-    with pytest.raises(MmvisError, match="gives its boxes no class"):
+    with pytest.raises(MmvisError, match="gives objects no class"):
         run(footage, segmenter=model)
 
 

@@ -37,10 +37,10 @@ def test_the_command_ends_with_its_counts(source, mmvis, tmp_path):
     write_video(source / "v.mkv", [BLACK] * 3)
     status, out, _ = mmvis("convert", source, tmp_path / "out", "--skip-missing")
     assert status == 0 and sorted(out.splitlines()[-5:]) == [
-        "  1 line or other shape without an area",
-        "  1 on frames that the video lacks (--skip-missing)",
-        "  1 united with another mask of the same object in the same frame",
-        "  1 without a pixel inside the frame",
+        "  lines and other shapes without an area: 1",
+        "  on frames that the video lacks (--skip-missing): 1",
+        "  united with another mask of the same object in the same frame: 1",
+        "  without a pixel inside the frame: 1",
         "Masks: 5 read, 1 written. The others:",
     ]
     assert read_json(tmp_path / "out/labels.json")["annotations"][0]["areas"] == [5, None]
