@@ -22,7 +22,7 @@ from mmvis.video.frames import Frame
 WIDTH, HEIGHT, RATE = 1280, 720, 25
 LOOP = 250  # frames, with one key frame, as x264 spaces them unasked
 FISH = 20
-_LOOPS_A_PART = 26  # about as many rows as `mmvis track` gives a part on a GPU
+_LOOPS_A_PART = 7  # about as many rows as `mmvis track` gives a part on a GPU
 
 _OUTLINE = np.array([30, 24 + 6j, 10 + 9j, -8 + 6j, -22 + 2j, -33 + 9j, -30])
 _OUTLINE = np.concatenate([_OUTLINE, _OUTLINE[-2:0:-1].conj()])

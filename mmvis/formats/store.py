@@ -21,11 +21,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import atomic_write, link_or_copy, read_versioned, write_bytes, write_json
 from mmvis.base.locks import remove
+from mmvis.formats.arrays import texts_to_arrow, to_arrow, to_numpy
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import DTYPES, Floats, Ints, VideoTracks
 
@@ -53,6 +53,7 @@ class VideoStore:
 
     folder: Path
     info: VideoInfo
+    _saved: str = ""  # the info as it was last written, which spares syncing the same again
 
     @classmethod
     def open(cls, folder: Path) -> "VideoStore":
@@ -66,7 +67,9 @@ class VideoStore:
 
     def save_info(self) -> None:
         """Writes `info`, and so creates the folder."""
-        write_json(self.folder / _INFO, _InfoFile(VERSION, self.info))
+        if (current := repr(self.info)) != self._saved:
+            write_json(self.folder / _INFO, _InfoFile(VERSION, self.info))
+            self._saved = current
 
     def parts(self) -> list[Path]:
         """Lists the parts in the order of their frames."""
@@ -105,7 +108,7 @@ class VideoStore:
     def write_identities(self, tracks: Ints) -> None:
         """Gives every detection its final track, or 0 to leave it out of the tables."""
         with atomic_write(self.folder / _IDENTITIES) as file:
-            pq.write_table(pa.table({"track": tracks}), file)
+            pq.write_table(pa.table({"track": to_arrow(tracks)}), file)
 
     def read(self) -> VideoTracks:
         """Reads the tracks. The masks stay on the disk until they are asked for."""
@@ -113,7 +116,7 @@ class VideoStore:
         if not (path := self.folder / _IDENTITIES).is_file():
             return tracks
         with _reading(path) as file:
-            identities = file.read()["track"].to_numpy()
+            identities = to_numpy(file.read()["track"])
         if len(identities) != len(tracks):
             raise _damaged(path, "it does not have a row for each detection")
         order = np.lexsort((identities, tracks.columns["frame"]))
@@ -138,7 +141,7 @@ class VideoStore:
         if not tables:
             return VideoTracks.from_detections(self.info, [], [], [])
         table = pa.concat_tables(tables)
-        columns = {name: _to_numpy(table[name]) for name in table.column_names}
+        columns = {name: to_numpy(table[name]) for name in table.column_names}
         masks = _StoredMasks(groups) if has_masks else None
         seconds: Floats = np.array(times, np.float64)
         return VideoTracks(self.info, np.array(numbers, np.int64), seconds, columns, masks)
@@ -161,10 +164,10 @@ def _write_part(file: Any, tracks: VideoTracks) -> None:
 
     def group(start: int) -> pa.Table:
         rows = np.arange(start, min(start + _GROUP_ROWS, len(tracks)))
-        arrays = {name: _to_arrow(column[rows]) for name, column in tracks.columns.items()}
-        arrays["class"] = pa.array(tracks.info.classes, pa.string()).take(arrays["label"])
+        arrays = {name: to_arrow(column[rows]) for name, column in tracks.columns.items()}
+        arrays["class"] = texts_to_arrow(tracks.info.classes).take(arrays["label"])
         if tracks.read_masks:
-            arrays["mask"] = pa.array(tracks.read_masks(rows), pa.string())
+            arrays["mask"] = texts_to_arrow(tracks.read_masks(rows))
         return pa.table(arrays)
 
     frames = _Frames(tracks.frames.tolist(), tracks.times.tolist())  # JSON makes null of NaN.
@@ -175,20 +178,6 @@ def _write_part(file: Any, tracks: VideoTracks) -> None:
         for start in range(_GROUP_ROWS, len(tracks), _GROUP_ROWS):
             writer.write_table(group(start))
         writer.add_key_value_metadata({_FRAMES_KEY: msgspec.json.encode(frames).decode()})
-
-
-def _to_arrow(column: NDArray[Any]) -> pa.Array:
-    if column.ndim == 1:
-        return pa.array(column)
-    starts = np.arange(len(column) + 1, dtype=np.int32) * column.shape[1]
-    return pa.ListArray.from_arrays(starts, column.ravel())
-
-
-def _to_numpy(column: pa.ChunkedArray) -> NDArray[Any]:
-    if not pa.types.is_list(column.type):
-        return column.to_numpy()
-    values = column.combine_chunks().flatten().to_numpy()
-    return values.reshape(len(column), len(values) // max(len(column), 1))
 
 
 class _StoredMasks:
@@ -208,8 +197,8 @@ class _StoredMasks:
         for places in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
             if len(places):
                 group = int(groups[places[0]])
-                masks = self._read_group(group).take(rows[places] - self._starts[group])
-                texts[places] = masks.to_numpy()
+                masks = self._read_group(group).take(to_arrow(rows[places] - self._starts[group]))
+                texts[places] = masks.to_pylist()
         return texts.tolist()
 
     def _read_group_from_disk(self, group: int) -> pa.ChunkedArray:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.prefetch import prefetch
 from mmvis.base.tables import guarded, marked, number, read_dialect, unguarded
+from mmvis.formats.arrays import texts_to_arrow, to_arrow
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import BOX, CENTROID, COLUMNS, DTYPES, VideoTracks
 
@@ -43,14 +44,14 @@ def _stretches(videos: Iterable[VideoTracks]) -> Iterator[tuple[VideoInfo, dict[
 def _as_csv(stretch: tuple[VideoInfo, dict[str, Any]]) -> pa.Buffer:
     def cells(name: str) -> pa.Array:
         if name == "class":
-            return pa.array(map(guarded, info.classes), pa.string()).take(columns["label"])
+            return texts_to_arrow([*map(guarded, info.classes)]).take(to_arrow(columns["label"]))
         if name not in _DECIMALS:
-            return pa.array(columns[name])
+            return to_arrow(columns[name])
         rounded = columns[name].astype(np.float64).round(_DECIMALS[name])
-        return pa.array(rounded, from_pandas=True).cast(pa.decimal128(24, _DECIMALS[name]))
+        return to_arrow(rounded, nan_is_null=True).cast(pa.decimal128(24, _DECIMALS[name]))
 
     (info, columns), text = stretch, pa.BufferOutputStream()
-    titles = pa.repeat(guarded(info.title), len(columns["label"]))
+    titles = pa.repeat(texts_to_arrow([guarded(info.title)])[0], len(columns["label"]))
     table = pa.table({"video": titles} | {name: cells(name) for name in COLUMNS})
     pyarrow.csv.write_csv(table, text, pyarrow.csv.WriteOptions(include_header=False))
     return text.getvalue()

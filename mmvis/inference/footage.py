@@ -24,7 +24,7 @@ from mmvis.video.frames import BadFrames, Bookmark, Frame, FrameError, blank, fr
 
 log = logging.getLogger(__name__)
 
-SAVE_SECONDS, _SAVE_ROWS = 15, 2**17  # A resume point is due after either.
+SAVE_SECONDS, _SAVE_ROWS = 15, 2**15  # A resume point is due after either.
 _MOST_THREADS = 4  # Each holds a batch of frames at their full size.
 
 

@@ -282,13 +282,14 @@ def test_after_a_full_disk_the_same_track_command_works(track, full_disk, monkey
     assert "run the command again" in track()[2]
     monkeypatch.undo()
     assert track()[0] == 0
-    assert "1 of the 1 video is done already" in track()[2]
+    assert "1 of the 1 video is tracked already" in track()[2]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs file names of any bytes")
 def test_names_in_latin_1(track, mmvis, own_shapes, tmp_path):
     frames = own_shapes / "valid/JPEGImages/0001"
     sources = [shutil.copytree(frames, tmp_path / name) for name in ("caf\udce8", "caf\udce9")]
+    min(sources[0].iterdir()).unlink()  # Copies would be tracked once.
     status, _, log = track("--save", "results", sources=sources)
     assert status == 0 and r"caf\xe9: " in log
     rows = (tmp_path / "o/tracks.csv").read_text("utf-8-sig").splitlines()[1:]

@@ -2,13 +2,12 @@ import cv2
 import numpy as np
 import pytest
 
-from mmvis import TrackedFrame, TrackedObject
-from mmvis.base.processes import NO_PROCESSES
+from mmvis import FrameDetections, TrackedFrame, TrackedObject
 from mmvis.drawing.overlay import Mark, Style, caption_of, draw, track_colour
 from mmvis.drawing.tags import TagPlacer
 from mmvis.drawing.trails import Trails
-from mmvis.inference.tracked_frames import measure_masks
 from mmvis.masks import rle
+from mmvis.structures.video_tracks import measure_masks
 
 GREY = np.full((120, 160, 3), 100, np.uint8)
 
@@ -43,8 +42,11 @@ def test_captions():
 
 def test_a_frame_draws_itself_and_shows_in_a_notebook():
     mark = square(60, 60)
-    found = TrackedObject(1, "zebrafish", 0.9, mark.box, rle.encode(mark.mask, 120, 160))
-    frame = TrackedFrame(7, 0.28, GREY, [found], False)
+    none, masks = np.zeros((1, 0)), [rle.encode(mark.mask, 120, 160)]
+    found = np.array([mark.box], float), np.array([0.9]), np.array([0]), none, none, masks
+    frame = TrackedFrame(
+        7, 0.28, GREY, FrameDetections(*found, tracks=np.array([1])), ["zebrafish"], [0]
+    )
     assert (frame.draw() == draw(GREY, [mark], caption="frame 7  0:00.28")).all()
     assert frame.draw()[:14, :100].max() > 200 and (GREY == 100).all()
     assert (cv2.imdecode(np.frombuffer(frame._repr_png_(), np.uint8), 1) == frame.draw()).all()
@@ -65,18 +67,13 @@ def test_a_tag_moves_aside_then_shrinks_and_at_last_hides_the_least():
 
 def test_masks_that_are_decoded_together_are_as_each_alone():
     bitmaps = np.random.default_rng(0).random((5, 12, 16)) < [[[0.5]], [[0]], [[1]], [[0.1]], [[0]]]
-
-    def objects():
-        masks = (rle.encode(rle.from_bitmap(bitmap), 12, 16) for bitmap in bitmaps)
-        return [TrackedObject(1, "a", 0.9, (0, 0, 1, 1), mask) for mask in masks]
-
-    measure_masks(together := objects(), NO_PROCESSES)
+    masks = [rle.encode(rle.from_bitmap(bitmap), 12, 16) for bitmap in bitmaps]
+    together = [TrackedObject(1, "a", 0.9, (0, 0, 1, 1), mask) for mask in masks]
     assert np.array_equal([found.mask for found in together], bitmaps)
     marks = [Mark(n, "a", (0, 0, 1, 1), found.rle) for n, found in enumerate(together)]
     decoded = [mark._replace(mask=rle.decode(mark.mask)) for mark in marks]
     for others in (decoded, decoded[:2] + marks[2:]):
         assert np.array_equal(draw(GREY[:12, :16], marks), draw(GREY[:12, :16], others))
-    shapes = (
-        [(x.area, *x.centroid, x.orientation) for x in some] for some in (together, objects())
-    )
-    assert np.array_equal(*shapes, equal_nan=True)
+    shapes = measure_masks([mask["counts"] for mask in masks], (12, 16))
+    alone = [(*x.centroid, x.area, x.orientation) for x in together]
+    assert np.array_equal(shapes, alone, equal_nan=True)

@@ -334,7 +334,7 @@ def test_without_a_model_or_the_video(video, tmp_path, serve, visit):
     tracks = scene.tracked(tmp_path / "tracks", video, mistaken, masks=False)
     video.unlink()
     page = visit(serve(tracks, unreachable).link).shows(0)
-    page.says("#fault", "The video is no longer at")
+    page.says("#fault", "The footage of balls is not at")
     page.says("#model", "No model")
     page.click(centre("green", 0))
     page.says("#objects [aria-selected=true]", "2")

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import cv2
@@ -190,3 +192,18 @@ def test_tracks_become_labels_on_their_own_frames(mmvis, track, small, source):
             assert sorted(x.astype(bool).tobytes() for x in masks) == sorted(
                 x.tobytes() for x in theirs
             )
+
+
+def test_tracking_and_measuring_do_without_pandas(checkpoint, small, tmp_path):
+    """Arrow imports it unasked, which takes as long as tracking a thousand frames on a GPU."""
+    write_video(tmp_path / "v.mkv", small[:3])
+    commands = [
+        ["track", str(checkpoint), "v.mkv", "--out", "o", "--count", "2", *EVERYTHING],
+        ["measure", "o"],
+    ]
+    code = (
+        f"import sys, mmvis.cli; print(*map(mmvis.cli.main, {commands}), 'pandas' in sys.modules)"
+    )
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
+    assert printed.split()[-3:] == [b"0", b"0", b"False"]

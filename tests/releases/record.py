@@ -14,6 +14,7 @@ import sys
 import tarfile
 import tempfile
 from contextlib import chdir
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from types import UnionType
@@ -29,6 +30,7 @@ from mmvis.data.shapes import generate
 from tests.releases import files, outcomes
 from tests.support import ROOT
 
+_PROPERTIES = property, cached_property
 ARCHIVE = "files.tar.xz"
 RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
 if trial := os.environ.get("MMVIS_RELEASE"):
@@ -62,7 +64,7 @@ def _members(name, value):
         if dataclasses.is_dataclass(value):
             yield from (f"{name}.{field.name}" for field in dataclasses.fields(value))
         for key, member in vars(value).items():
-            if key[0] != "_" and (inspect.isfunction(member) or isinstance(member, property)):
+            if key[0] != "_" and (inspect.isfunction(member) or isinstance(member, _PROPERTIES)):
                 yield from _members(f"{name}.{key}", member)
 
 
