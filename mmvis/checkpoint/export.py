@@ -44,8 +44,5 @@ def _content(weights: Weights, meta: native.Meta, original_names: bool) -> dict[
             "boxes and masks would be off. Export it without --original, or train with "
             "--cfg-options model.geometry=original."
         )
-    return {"meta": _original_meta(meta), "state_dict": to_original(weights.tensors)}
-
-
-def _original_meta(meta: native.Meta) -> dict[str, Any]:
-    return {"epoch": meta.progress.epoch, "iter": meta.progress.iter, "CLASSES": meta.classes}
+    theirs = {"epoch": meta.progress.epoch, "iter": meta.progress.iter, "CLASSES": meta.classes}
+    return {"meta": theirs, "state_dict": to_original(weights.tensors)}

@@ -18,68 +18,32 @@ TRACK_SCRIPT = "track.sh"
 _SECONDS_TO_TEST = 900
 
 
-def train_script(request: Request, folder: Path, validate: bool, stage: bool) -> str:
-    """Returns a training job that queues its own successor, and tests once training ends."""
-    return f"""{_preamble(request, folder)}
-{_follow_up(request)}
-{_training(request, validate, stage)}
-if [[ $ended ]]; then
-    exit $status
-elif ((status == {Unfinished.status})); then  # saved after some progress
-    follow_up {TRAIN_SCRIPT}
-elif ((status != 0)); then  # a crash, or no progress
-    exit $status
-elif ((limit - SECONDS < {min(_SECONDS_TO_TEST, request.seconds // 2)})); then
+def train_script(
+    request: Request, folder: Path, validate: bool, stage: bool, chained: bool = False
+) -> str:
+    """Returns a job that trains, and tests once training ends."""
+    command = f'train "$job/{CONFIG}"'
+    if validate:
+        command += " --validate"
+    if stage:
+        command += f' --stage_dir "{request.site.scratch}"'
+    if chained:
+        return _chained(request, folder, command, f'bash "$job/{TEST_SCRIPT}"')
+    testing = f"""if ((limit - SECONDS < {min(_SECONDS_TO_TEST, request.seconds // 2)})); then
     follow_up {TEST_SCRIPT}
 else
     exec bash "$job/{TEST_SCRIPT}"
 fi
 """
-
-
-def chained_script(request: Request, folder: Path, validate: bool, stage: bool) -> str:
-    """Returns a training job of which several are queued at once, each after the last.
-
-    The one that ends the run leaves a file that tells the others to exit.
-    """
-    return f"""{_preamble(request, folder)}
-{_exit_if_over()}
-{_training(request, validate, stage)}
-if [[ ! $ended ]]; then
-    ((status == {Unfinished.status})) && exit $status  # saved after some progress
-    if ((status == 0)); then
-        bash "$job/{TEST_SCRIPT}"
-        status=$?
-        [[ $ended ]] && exit $status  # The next job tests again.
-    fi
-fi
-touch "$over"
-exit $status
-"""
+    return _self_queueing(request, folder, command, TRAIN_SCRIPT) + testing
 
 
 def track_script(request: Request, folder: Path, words: Sequence[str], chained: bool) -> str:
-    """Returns a job that runs `mmvis track` with these `words` as its arguments.
-
-    It queues its own successor, unless all the jobs are `chained` from the start.
-    """
-    tracking = _time_limited(request, " ".join(["track", *map(_quote, words)]))
+    """Returns a job that runs `mmvis track` with these `words` as its arguments."""
+    command = " ".join(["track", *map(_quote, words)])
     if chained:
-        return f"""{_preamble(request, folder)}
-{_exit_if_over()}
-{tracking}
-[[ ! $ended ]] && ((status == {Unfinished.status})) || touch "$over"
-exit $status
-"""
-    return f"""{_preamble(request, folder)}
-{_follow_up(request)}
-{tracking}
-if [[ ! $ended ]] && ((status == {Unfinished.status})); then  # after some videos
-    follow_up {TRACK_SCRIPT}
-else
-    exit $status
-fi
-"""
+        return _chained(request, folder, command, "true")
+    return _self_queueing(request, folder, command, TRACK_SCRIPT)
 
 
 def test_script(request: Request, folder: Path) -> str:
@@ -87,27 +51,48 @@ def test_script(request: Request, folder: Path) -> str:
     return f'{_preamble(request, folder)}\nmmvis test "$job/{CONFIG}" "$job/../latest.pth"\n'
 
 
-def _training(request: Request, validate: bool, stage: bool) -> str:
-    command = f'train "$job/{CONFIG}"'
-    if validate:
-        command += " --validate"
-    if stage:
-        command += f' --stage_dir "{request.site.scratch}"'
-    return _time_limited(request, command)
+def _self_queueing(request: Request, folder: Path, command: str, name: str) -> str:
+    """Returns the script `name`, which queues itself again while its command is unfinished.
 
-
-def _exit_if_over() -> str:
-    """Returns the lines that end a chained job at once if an earlier one has ended the run."""
-    return f'over="$job/.over-{uuid.uuid4().hex[:8]}"\n[[ -e $over ]] && exit'
-
-
-def _follow_up(request: Request) -> str:
-    """Returns a shell function that queues a script to start after this job."""
-    return f"""follow_up() {{
+    Lines that are appended to it run only once the command has succeeded.
+    """
+    return f"""{_preamble(request, folder)}
+follow_up() {{
     cd "$job" && {request.fill(request.site.follow_up)} "$1" && return
     echo "This node cannot queue the next job. Run mmvis submit again, with --jobs N." >&2
     return 1
-}}"""
+}}
+{_time_limited(request, command)}
+if [[ ! $ended ]] && ((status == {Unfinished.status})); then  # saved after some progress
+    follow_up {name}
+    exit
+elif [[ $ended ]] || ((status != 0)); then  # cancelled, crashed, or without progress
+    exit $status
+fi
+"""
+
+
+def _chained(request: Request, folder: Path, command: str, afterwards: str) -> str:
+    """Returns a job of which several are queued at once, each after the last.
+
+    The one in which the command succeeds also runs the shell line `afterwards`. The one that ends
+    the run leaves a file that tells the others to exit.
+    """
+    return f"""{_preamble(request, folder)}
+over="$job/.over-{uuid.uuid4().hex[:8]}"
+[[ -e $over ]] && exit
+{_time_limited(request, command)}
+if [[ ! $ended ]]; then
+    ((status == {Unfinished.status})) && exit $status  # saved after some progress
+    if ((status == 0)); then
+        {afterwards}
+        status=$?
+        [[ $ended ]] && exit $status  # The next job does that again.
+    fi
+fi
+touch "$over"
+exit $status
+"""
 
 
 def _time_limited(request: Request, command: str) -> str:

@@ -50,8 +50,7 @@ def submit(
     check_request(request, jobs, dry_run)
     work_dir = WorkDir(Path(config.work_dir).expanduser().absolute())
     folder = work_dir.path / "job"
-    make_script = scripts.chained_script if jobs else scripts.train_script
-    script = make_script(request, folder, validate, stage)
+    script = scripts.train_script(request, folder, validate, stage, chained=bool(jobs))
     if dry_run:
         _check_run(config, work_dir, request, validate, restart)
         return script

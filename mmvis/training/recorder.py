@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -43,10 +43,8 @@ class Recorder:
         self.queued, self.divergence = deque[_QueuedStep](), DivergenceWatch()
         self.clock = time.perf_counter()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
+        """Closes the logs, and waits for the last checkpoint."""
         self.log.close()
         self.saver.close()
 

@@ -146,7 +146,7 @@ def open_session(
             if world.is_main_process:
                 if restart:
                     work_dir.move_run_aside()
-                recorder = stack.enter_context(Recorder(work_dir, setup, step, callback))
+                recorder = stack.enter_context(closing(Recorder(work_dir, setup, step, callback)))
         log.info("Training on %s", compute)
         world.broadcast(step.flat.values)
         yield Session(world, work_dir, setup, step, recorder, stop)

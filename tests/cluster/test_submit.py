@@ -140,7 +140,7 @@ def test_chained_jobs_stop_once_the_run_is_over(queue, tmp_path, monkeypatch, en
     monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
     request = make_request(load_site("slurm"), None, None, 1, 99)
     (tmp_path / "test.sh").write_text(scripts.test_script(request, tmp_path))
-    script = scripts.chained_script(request, tmp_path, validate=False, stage=False)
+    script = scripts.train_script(request, tmp_path, validate=False, stage=False, chained=True)
     for _ in range(4):
         subprocess.run(["bash", "-c", script])
     assert (tmp_path / "calls").read_text().split() == calls.split()
