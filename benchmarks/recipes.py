@@ -103,7 +103,7 @@ def main() -> None:
     if args.tune:
         dataset = open_dataset(*load_config(args.config, common).data.train.sources[0])
         folder = args.out / f"split_{dataset.annotations.checksum:08x}"
-        train, held = hold_out(dataset.annotations, 0.25, 0, folder, dataset.image_root)
+        train, held = hold_out(dataset.annotations, folder, dataset.image_root, None, fraction=0.25)
         for split, file in (("train", train), ("val", held), ("test", held)):
             common |= {f"data.{split}.ann_file": file, f"data.{split}.img_prefix": ""}
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from mmvis.cli.options import add_flag, labels_path
 
 
-def configure(parser: ArgumentParser) -> None:
-    """Adds the command's arguments."""
+def add_labels(parser: ArgumentParser) -> None:
+    """Adds the arguments for an annotation file and its frames."""
     parser.add_argument(
         "annotations", type=labels_path, help="a YouTube-VIS or COCO file, or a folder from convert"
     )
@@ -18,6 +18,11 @@ def configure(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="the folder of the frames, if it is not beside the file",
     )
+
+
+def configure(parser: ArgumentParser) -> None:
+    """Adds the command's arguments."""
+    add_labels(parser)
     add_flag(
         parser,
         "preview",

@@ -3,14 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mmvis.cli.options import add_flag, fraction, labels_path, natural
+from mmvis.cli.check import add_labels
+from mmvis.cli.options import add_flag, fraction, natural
 
 
 def configure(parser: ArgumentParser) -> None:
     """Adds the command's arguments."""
-    parser.add_argument(
-        "annotations", type=labels_path, help="a YouTube-VIS or COCO file, or a folder from convert"
-    )
+    add_labels(parser)
     add_flag(
         parser, "fraction", type=fraction, metavar="F", help="the share to hold out (default: 0.2)"
     )
@@ -37,7 +36,8 @@ def configure(parser: ArgumentParser) -> None:
     add_flag(
         parser,
         "fresh",
-        action="store_true",
+        action="store_const",
+        const=True,
         help="follow neither an earlier split nor the one that the labels' source brought",
     )
     add_flag(
@@ -54,13 +54,6 @@ def configure(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="for train.json and valid.json (default: beside the file)",
     )
-    add_flag(
-        parser,
-        "frames",
-        type=Path,
-        metavar="DIR",
-        help="the folder of the frames, if it is not beside the file",
-    )
 
 
 def run(args: Namespace) -> None:
@@ -70,15 +63,8 @@ def run(args: Namespace) -> None:
     from mmvis.labels.review import summarise
 
     annotations = read_checked_annotations(args.annotations)
-    parts = hold_out(
-        annotations,
-        args.fraction,
-        args.seed,
-        args.out or args.annotations.parent,
-        args.frames,
-        by=args.by,
-        gap=args.gap,
-        keep=args.keep,
-        fresh=args.fresh,
-    )
+    flags = ("fraction", "seed", "by", "gap", "fresh")
+    asked = {name: value for name in flags if (value := getattr(args, name)) is not None}
+    out = args.out or args.annotations.parent
+    parts = hold_out(annotations, out, args.frames, args.keep, **asked)
     print("\n\n".join(summarise(annotations, path, kept) for path, kept in parts.items()))

@@ -17,7 +17,8 @@ from mmvis.editor.outputs import Written, command, drafting, next_folder
 from mmvis.editor.project import Project
 from mmvis.editor.rows import Rows, model_labelled, present
 from mmvis.formats.clips import Clip, FrameKey, Options, Source
-from mmvis.labels.conversion.matching import Match
+from mmvis.formats.youtube_vis.records import is_split
+from mmvis.labels.conversion.matching import Match, origin_of
 from mmvis.labels.conversion.writing import write_dataset
 from mmvis.video.footage import FrameFolder
 
@@ -54,8 +55,12 @@ def _next_commands(project: Project, folder: Path) -> list[tuple[str, str]]:
     """Each export's tracks get a folder of their own, since edits rest on the earlier ones."""
     footage = project.source.path if project.source.kind == "footage" else "VIDEO"
     model, tracks = Path("work_dirs", folder.name, "latest.pth"), f"{folder.name}_tracks"
+    stem, _, number = folder.name.rpartition("_")
+    earlier = (folder.with_name(f"{stem}_{n}") for n in range(int(number) - 1, 0, -1))
+    # Frames that the last model was trained on must not be held out now.
+    keep = next((("--keep", export) for export in earlier if is_split(export)), ())
     return [
-        ("To score the model, hold some frames out", command("split", folder / LABELS)),
+        ("To score the model, hold some frames out", command("split", folder / LABELS, *keep)),
         ("Train a model", command("finetune", folder)),
         (
             "Track with it. If there are always N animals, add --count N",
@@ -78,6 +83,7 @@ def _clip(project: Project, id_: int, found: Snapshot, frames: list[int]) -> Cli
     video, document = project.video(id_), project.document(id_)
     name = video.title if video.picture else video.footage.name
     clip = Clip(name, Source(project.source.path), video.size(), frames, pictures=video.picture)
+    clip.origin = origin_of(video.footage)
     for number, rows in found.tracks.items():
         one, rows = found.objects[number], rows[np.isin(rows["frame"], frames)]
         for row in rows:

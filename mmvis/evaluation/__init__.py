@@ -16,7 +16,8 @@ from mmvis.evaluation.overlaps import Overlaps, map_overlaps
 from mmvis.evaluation.pictures import judge_picture
 from mmvis.evaluation.results import Results, read_results, results_from
 from mmvis.evaluation.scores import Figures, Scores
-from mmvis.labels.annotations import Annotations, VideoId, read_annotations
+from mmvis.formats.youtube_vis.records import VideoId
+from mmvis.labels.annotations import Annotations, read_annotations
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,8 @@ from mmvis.base.errors import MmvisError
 from mmvis.distributed.forks import forked_map
 from mmvis.evaluation.progress import shared_progress
 from mmvis.evaluation.results import Results
-from mmvis.labels.annotations import Track, Video, VideoId
+from mmvis.formats.youtube_vis.records import VideoId
+from mmvis.labels.annotations import Track, Video
 from mmvis.masks.columns import Masks, with_nulls
 from mmvis.masks.sweep import Sweep
 from mmvis.masks.volumes import FaultyMask, Volume

@@ -16,7 +16,8 @@ from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.files import read_utf8
 from mmvis.formats.names import video_key
 from mmvis.formats.results import Result, parse_results, write_results
-from mmvis.labels.annotations import Annotations, Video, VideoId
+from mmvis.formats.youtube_vis.records import VideoId
+from mmvis.labels.annotations import Annotations, Video
 from mmvis.masks.columns import Masks, with_nulls
 from mmvis.masks.volumes import FaultyMask, Volume
 

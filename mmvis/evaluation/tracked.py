@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 
 from mmvis.base.errors import MmvisError, listing
-from mmvis.base.names import as_text, file_names_for, frame_numbers
+from mmvis.base.names import as_text, file_names_for
 from mmvis.evaluation.results import Results
+from mmvis.formats.names import numbers_in
 from mmvis.formats.results import Result
 from mmvis.formats.tracks_folder import TracksFolder, open_tracks
 from mmvis.labels.annotations import Annotations, Track, Video
@@ -81,34 +82,56 @@ def as_boxes(labels: Annotations) -> Annotations:
 
 
 def _pair(labels: Annotations, titles: list[str], folder: Path) -> list[tuple[Video, str]]:
-    """Pairs each labelled video with a title, by the name of the folder that its frames are in."""
-    wanted, named = {video.name for video in labels.videos}, defaultdict[str, list[str]](list)
+    """Pairs each labelled video with a title, by its own name or by that of its footage."""
+    named, wholes = defaultdict[str, list[str]](list), defaultdict[object, list[Video]](list)
     for title in titles:
         names = [title, Path(title).name, Path(title).stem]
-        for name in wanted & {*names, *(file_names_for([x])[0] for x in names)}:
+        for name in {*names, *(file_names_for([x])[0] for x in names)}:
             named[name].append(title)
-    if not named and len(titles) == len(labels.videos) == 1:
-        log.warning("The labels of %s are taken to be those of %s.", *wanted, *titles)
-        return [(labels.videos[0], titles[0])]
-    if not named:
-        raise MmvisError(
-            f"{labels.path} has the videos {listing(sorted(wanted))}, and {folder} has "
-            f"{listing(titles) or 'none'}. Track the labelled videos, under those names."
-        )
-    pairs = []
-    for video in (video for video in labels.videos if video.name in named):
-        choices = [x for x in named[video.name] if x == video.name] or named[video.name]
+    for video in labels.videos:
+        wholes[video.part_of or video.id].append(video)
+    pairs, absent = [], []
+    for video in map(_joined, wholes.values()):
+        origin = video.mmvis_footage
+        name = origin.name if origin and not named[video.name] else video.name
+        choices = [name] if name in named[name] else named[name]
         if choices[1:]:
             raise MmvisError(
                 f"The labels of {video.name} could be those of {listing(choices)}."
                 " Track the labelled one into a folder of its own."
             )
-        pairs.append((video, choices[0]))
+        if choices:
+            pairs.append((video, choices[0]))
+        else:
+            absent.append(video.name)
+    if not pairs:
+        raise MmvisError(
+            f"{labels.path} has the videos {listing(absent)}, and {folder} has "
+            f"{listing(titles) or 'none'}. Track the labelled videos. If only their names differ, "
+            f"run: mmvis convert {labels.path} OUT --frames VIDEO"
+        )
     if len({title for _, title in pairs}) < len(pairs):
         raise MmvisError(f"{labels.path} has several videos of one name. Score them one by one.")
-    if absent := sorted(wanted - named.keys()):
+    if absent:
         log.warning("These videos are not in %s, and are left out: %s", folder, listing(absent))
     return pairs
+
+
+def _joined(parts: list[Video]) -> Video:
+    """Returns the whole of a video that `convert` may have cut into parts."""
+    if len(parts) == 1:
+        return parts[0]
+    names, tracks = list[str](), dict[object, Track]()
+    for part in parts:
+        for track in part.tracks:
+            masks = {len(names) + frame: mask for frame, mask in track.masks.items()}
+            if before := tracks.get(key := track.part_of or track.id):
+                boxes, areas = np.r_[before.boxes, track.boxes], np.r_[before.areas, track.areas]
+                tracks[key] = replace(before, masks=before.masks | masks, boxes=boxes, areas=areas)
+            else:
+                tracks[key] = replace(track, masks=masks)
+        names += part.file_names
+    return replace(parts[0], file_names=names, tracks=[*tracks.values()])
 
 
 def _categories(labels: Annotations, classes: set[str]) -> dict[str, int]:
@@ -134,14 +157,14 @@ def _frame_numbers(video: Video, tracks: TracksFolder, info: VideoInfo) -> list[
         names = file_names_for(as_text(file.stem) for file in footage.files)
         numbers = dict(zip(names, footage.numbers, strict=True))
         return [numbers.get(stem) for stem in file_names_for(stems)]
-    if (found := frame_numbers(stems)) is None:
+    found, origin = numbers_in(stems), video.mmvis_footage
+    # Names that have a frame 0 can only count from it.
+    if found is None or not (0 in found or (origin and origin.numbered)):
         raise MmvisError(
-            f"The name {video.file_names[0]} does not tell which frame of the video it is. Run "
-            "mmvis convert on the labels with that video, or track the labelled frames' folder."
+            f"The name {video.file_names[0]} does not tell which frame of {info.title} it is. Run "
+            "mmvis convert on the labels with --frames VIDEO and --first-frame N, where N is the "
+            "names' number for its first frame: 0 if mmvis named them, and 1 if ffmpeg did."
         )
-    is_converted = all(stem == f"{n:06d}" for stem, n in zip(stems, found, strict=True))
-    if not is_converted or found[:2] == [1, 2] or not source:
-        log.warning("%s is taken to be frame %d, counted from 0.", video.file_names[0], found[0])
     return list(found)
 
 

@@ -12,6 +12,7 @@ from mmvis.base.errors import MmvisError
 from mmvis.base.files import link_or_copy
 from mmvis.base.names import as_text
 from mmvis.formats.prompts import Box, Prompt, Segmenter
+from mmvis.formats.youtube_vis.records import Origin
 from mmvis.masks import rle
 from mmvis.video.footage import Footage
 from mmvis.video.frames import Size
@@ -134,6 +135,7 @@ class Clip:
     aliases: list[str] = field(default_factory=list)  # other names that the footage may have
     first_frame: int | None = None  # the number of a video's first frame, if that is fixed
     same_numbers: bool = False  # A frame's number is the one in its file's name.
+    origin: Origin | None = None  # where its frames were first taken from
     subset: str = ""  # the name of the part of a project that it belongs to
     splits: dict[FrameKey, str] = field(default_factory=dict)  # TRAIN, VALID or TEST, if it says
 

@@ -22,8 +22,7 @@ from mmvis.formats.coco.pictures import as_videos
 from mmvis.formats.youtube_vis.records import (
     Report,
     TrackRecord,
-    VideoId,
-    name_of,
+    VideoRecord,
     parse_records,
     refuse,
     track_fault,
@@ -49,6 +48,7 @@ class Track:
     areas: NDArray[np.float64]  # [M]
     source_id: int | str | None = None  # in the labels that the file was converted from
     model_labelled: bool = False
+    part_of: int | str | None = None  # the id of its first part, if its video was cut
 
     @property
     def shown_id(self) -> int | str:
@@ -70,21 +70,11 @@ class Track:
         return (self.areas > 0) & (self.boxes[:, 2:] >= 1).all(1)
 
 
-@dataclass(frozen=True, slots=True)
-class Video:
+@dataclass(frozen=True)
+class Video(VideoRecord):
     """Holds a labelled video, or a picture, with its tracks."""
 
-    id: VideoId
-    width: int
-    height: int
-    file_names: list[str]
     tracks: list[Track] = field(default_factory=list)
-    picture: bool = False  # It is one still picture, from which training makes its own clips.
-
-    @property
-    def name(self) -> str:
-        """Returns a picture's file name, or the name of a video's folder, or else its id."""
-        return name_of(self.id, self.file_names[0], self.picture)
 
     def frame_numbers(self) -> Sequence[int]:
         """Returns the numbers that the frames' names give, or else their positions."""
@@ -176,7 +166,7 @@ def parse_annotations(file: AnnotationFile, report: Report) -> Annotations:
     records, categories = parse_records(file.as_videos, file.path, report)
     videos = []
     for record, tracks in records:
-        video = Video(record.id, record.width, record.height, record.file_names, [], record.picture)
+        video = Video(**vars(record))
         for track in tracks:
             try:
                 video.tracks.append(_track(track))
@@ -211,4 +201,5 @@ def _track(record: TrackRecord) -> Track:
         areas if record.areas else np.full(len(record.masks), np.nan),
         record.source_id,
         record.model_labelled is True,
+        record.part_of,
     )

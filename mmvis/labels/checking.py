@@ -4,6 +4,7 @@ For a large file the outcome is cached as an index, which stands for the check f
 """
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -11,21 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.errors import counted
-from mmvis.base.logs import progress_bar
+from mmvis.base.logs import progress
 from mmvis.formats.youtube_vis.records import Report, refuse
-from mmvis.labels.annotations import (
-    AnnotationFile,
-    Annotations,
-    Track,
-    Video,
-    parse_annotations,
-)
+from mmvis.labels.annotations import AnnotationFile, Annotations, Track, Video, parse_annotations
 from mmvis.labels.index import load_index, save_index
 from mmvis.masks import rle
+from mmvis.masks.volumes import Volume
 
 log = logging.getLogger(__name__)
 
 LARGE_FILE_BYTES = 2**24
+_AT_ONCE = 2048  # masks of a track. More would take much memory.
 
 
 def read_checked_annotations(path: Path, report: Report = refuse) -> Annotations:
@@ -72,16 +69,30 @@ def _check(source: AnnotationFile, report: Report) -> Annotations:
 
 
 def _measure(annotations: Annotations, report: Report) -> None:
-    dropped, total = 0, sum(len(track.masks) for track in annotations.tracks)
-    with progress_bar("Checking masks", total, "mask") as bar:
-        for video in annotations.videos:
-            for track in video.tracks:
-                dropped += _measure_track(annotations, video, track, report)
-                bar.update(len(track.masks))
+    dropped, tracks = 0, [(video, track) for video in annotations.videos for track in video.tracks]
+    for video, track in progress(tracks, "Checking masks", "track"):
+        if not _measure_at_once(video, track):
+            dropped += _measure_track(annotations, video, track, report)
     if dropped:
         log.warning(
             "%s: dropped %s of under 3 points.", annotations.path, counted(dropped, "polygon part")
         )
+
+
+def _measure_at_once(video: Video, track: Track) -> bool:
+    """Measures a track whose masks are all sound strings of COCO's, and tells whether they are."""
+    masks, size = [*track.masks.values()], (video.height, video.width)
+    with suppress(ValueError):
+        if 0 < len(masks) <= _AT_ONCE and (texts := rle.texts_of(masks, *size)):
+            volume = Volume.decode(texts, *size)
+            if np.diff(volume.boundaries).all():  # A run of no pixels would widen its box.
+                (left, top, right, bottom), boxes = volume.boxes(), np.zeros_like(track.boxes)
+                shown = volume.areas > 0
+                boxes[shown] = np.transpose([left % video.width, top, right - left, bottom - top])
+                np.copyto(track.boxes, boxes, where=np.isnan(track.boxes) | ~shown[:, None])
+                np.copyto(track.areas, volume.areas, where=np.isnan(track.areas))
+                return True
+    return False
 
 
 def _measure_track(annotations: Annotations, video: Video, track: Track, report: Report) -> int:
@@ -91,11 +102,9 @@ def _measure_track(annotations: Annotations, video: Video, track: Track, report:
         try:
             _measure_mask(video, mask, track.boxes[row], track.areas[row : row + 1])
             dropped += rle.flat_parts(mask)
-            continue
         except ValueError as error:
-            fault = annotations.mask_fault(video, track, frame, error)
-        report(fault)
-        track.masks[frame], track.boxes[row], track.areas[row] = rle.NULL, 0, 0
+            report(annotations.mask_fault(video, track, frame, error))
+            track.masks[frame], track.boxes[row], track.areas[row] = rle.NULL, 0, 0
     return dropped
 
 

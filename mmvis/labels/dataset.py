@@ -34,11 +34,6 @@ class Dataset:
         return FrameFolder(files[0].parent, files, rate, (video.width, video.height), self.scales)
 
 
-def image_root_of(annotations: Annotations, chosen: Path | None) -> Path:
-    """Returns the folder of a file's frames: `chosen`, or else one near the file."""
-    return find_image_root(str(chosen or ""), annotations)
-
-
 def open_dataset(ann_file: str, img_prefix: str) -> Dataset:
     """Finds and loads a split, and makes sure that all its frames are there."""
     annotations = read_checked_annotations(find_annotations(ann_file))

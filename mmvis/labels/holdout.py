@@ -13,9 +13,9 @@ from mmvis.base.errors import MmvisError, listing, require_version
 from mmvis.base.outputs import claim
 from mmvis.base.paths import FRAMES
 from mmvis.formats.names import TEST, VALID
-from mmvis.formats.youtube_vis.records import VideoRecord, is_split
-from mmvis.labels.annotations import Annotations, Selection
-from mmvis.labels.dataset import image_root_of
+from mmvis.formats.youtube_vis.records import is_split
+from mmvis.labels.annotations import Annotations, Selection, Video
+from mmvis.labels.layouts import find_image_root
 from mmvis.labels.splitting.earlier import FILES, Earlier, as_splits, read_earlier
 from mmvis.labels.splitting.excerpts import Excerpts
 from mmvis.labels.splitting.placing import place
@@ -26,28 +26,17 @@ log = logging.getLogger(__name__)
 
 
 def hold_out(
-    annotations: Annotations,
-    fraction: float | None,
-    seed: int | None,
-    out: Path,
-    frames: Path | None,
-    *,
-    by: str | None = None,
-    gap: int | None = None,
-    keep: Path | None = None,
-    fresh: bool = False,
+    annotations: Annotations, out: Path, frames: Path | None, keep: Path | None, **asked: object
 ) -> dict[Path, Selection]:
     """Writes train.json and valid.json, links the frames, and returns what each file holds.
 
-    Unless the split is to be `fresh`, a frame stays where an earlier one put it: that in `keep`,
-    else that in `out`, else that beside the labels if its settings agree. A setting that is None
-    is that split's. Any other frame stays in the split that its source brought.
+    Unless the split is to be fresh, a frame stays where an earlier one put it: that in `keep`,
+    else that in `out`, else that beside the labels if its settings agree. A setting that is not
+    `asked` for is that split's. Any other frame stays in the split that its source brought.
     """
     _require_splittable(annotations, out)
-    if keep and fresh:
+    if (fresh := asked.get("fresh")) and keep:
         raise MmvisError("--keep follows an earlier split, and --fresh none. Give one of them.")
-    flags = {"fraction": fraction, "seed": seed, "by": by, "gap": gap, "fresh": fresh or None}
-    asked = {name: value for name, value in flags.items() if value is not None}
     root, excerpts = _image_root(annotations, frames, out), Excerpts(annotations)
 
     with claim(out, list(FILES.values())) as outputs:
@@ -65,19 +54,20 @@ def hold_out(
         settings = msgspec.structs.replace(
             (earlier and earlier.settings) or SplitSettings(), **asked
         )
-        known, wholes = _known(excerpts.records, earlier, settings.fresh)
+        known, wholes = _known(annotations.videos, earlier, settings.fresh)
         splits = place(annotations, sequences_of(annotations, wholes, root), settings, known)
         _report(annotations, splits, earlier, here + beside)
 
         training, held_out = ([video == split for video in splits] for split in FILES)
-        _link_frames(root, out)
+        if root and not os.path.lexists(out / FRAMES):  # This makes `out` a data_root by itself.
+            (out / FRAMES).symlink_to(os.path.relpath(root, out.resolve()))
         outputs.write(FILES[Split.TRAIN], excerpts.of(training))
         outputs.write(FILES[Split.VALID], excerpts.of(held_out, mmvis_split=settings))
     return {out / FILES[Split.TRAIN]: training, out / FILES[Split.VALID]: held_out}
 
 
 def _known(
-    videos: list[VideoRecord], earlier: Earlier | None, fresh: bool
+    videos: list[Video], earlier: Earlier | None, fresh: bool
 ) -> tuple[list[Splits], dict[int, object]]:
     """Returns the splits that frames have already, and the `wholes` for `sequences_of`.
 
@@ -182,7 +172,7 @@ def _report(
 
 def _image_root(annotations: Annotations, frames: Path | None, out: Path) -> Path | None:
     try:
-        root = image_root_of(annotations, frames).resolve()
+        root = find_image_root(frames, annotations).resolve()
     except MmvisError:
         if frames:
             raise
@@ -191,9 +181,3 @@ def _image_root(annotations: Annotations, frames: Path | None, out: Path) -> Pat
     if os.path.lexists(out / FRAMES) and (out / FRAMES).resolve() != root:
         raise MmvisError(f"{out / FRAMES} holds other frames than {root}. Choose another --out.")
     return root
-
-
-def _link_frames(root: Path | None, out: Path) -> None:
-    """Links the frames into `out`, which makes it a data_root by itself."""
-    if root and not os.path.lexists(out / FRAMES):
-        (out / FRAMES).symlink_to(os.path.relpath(root, out.resolve()))

@@ -6,8 +6,12 @@ An index holds all of the file but its masks, and for each of those its place in
 import os
 import time
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,38 +20,23 @@ from mmvis import __version__
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import write_bytes
 from mmvis.base.paths import cache_dir
-from mmvis.labels.annotations import AnnotationFile, Annotations, Track, Video, VideoId
+from mmvis.formats.youtube_vis.records import VideoRecord
+from mmvis.labels.annotations import AnnotationFile, Annotations, Track, Video
 from mmvis.masks import rle
 
-_VERSION = 4
+_VERSION = 5
 _KEPT_SECONDS = 30 * 86_400  # after its last use, as its file may be gone
 # Of one mask. The span is where its bytes start and end in the file, or (0, 0) for null.
 _ROW = np.dtype([("frame", "<i8"), ("span", "<i8", 2), ("box", "<f8", 4), ("area", "<f8")])
+_COLUMNS = ("masks", "boxes", "areas")
 
-
-class _Track(msgspec.Struct, array_like=True):
-    id: int | str
-    category_id: int
-    crowd: bool
-    source_id: int | str | None
-    model_labelled: bool
-    rows: bytes
-
-
-class _Video(msgspec.Struct, array_like=True):
-    id: VideoId
-    width: int
-    height: int
-    file_names: list[str]
-    picture: bool
-    tracks: list[_Track]
+_Track = tuple[dict[str, Any], bytes]  # its other fields, and a row for each mask
 
 
 class _Index(msgspec.Struct, array_like=True):
-    videos: list[_Video]
+    videos: Sequence[tuple[VideoRecord, list[_Track]]]
     categories: dict[int, str]
     pictures: bool
-    checksum: int  # of the bytes that the spans lie in
 
 
 def save_index(annotations: Annotations, source: AnnotationFile) -> None:
@@ -62,15 +51,11 @@ def save_index(annotations: Annotations, source: AnnotationFile) -> None:
         rows["frame"], rows["box"], rows["area"] = list(track.masks), track.boxes, track.areas
         spans = [(0, 0) if x == rle.NULL else (_address(x) - origin, len(x)) for x in masks]
         rows["span"] = np.reshape(spans, (-1, 2)).cumsum(1)
-        names = track.id, track.category_id, track.crowd, track.source_id, track.model_labelled
-        return _Track(*names, rows.tobytes())
+        others = {name: getattr(track, name) for name in Track.__slots__ if name not in _COLUMNS}
+        return others, rows.tobytes()
 
-    videos = [
-        _Video(x.id, x.width, x.height, x.file_names, x.picture, list(map(stored, x.tracks)))
-        for x in annotations.videos
-    ]
-    _, checksum = _spanned(source, annotations.pictures)
-    index = _Index(videos, annotations.categories, annotations.pictures, checksum)
+    videos = [(replace(x, tracks=[]), [*map(stored, x.tracks)]) for x in annotations.videos]
+    index = _Index(videos, annotations.categories, annotations.pictures)
     with suppress(MmvisError, OverflowError):  # An id may be too long for MessagePack.
         body = msgspec.msgpack.encode(index)
         write_bytes(_path(source), _seal(body) + body)
@@ -86,42 +71,24 @@ def load_index(source: AnnotationFile) -> Annotations | None:
     if not stored[4:] or stored[:4] != _seal(stored[4:]):
         return None
     index = msgspec.msgpack.decode(stored[4:], type=_Index)
-    content, checksum = _spanned(source, index.pictures)
-    if checksum != index.checksum:
-        return None
+    content = memoryview(source.as_videos if index.pictures else source.content)
     _keep(_path(source))
 
-    def track(x: _Track) -> Track:
-        rows = np.frombuffer(x.rows, _ROW)
-        masks = {
-            frame: msgspec.Raw(content[start:end]) if end else rle.NULL
-            for frame, (start, end) in zip(
-                rows["frame"].tolist(), rows["span"].tolist(), strict=True
-            )
-        }
-        measures = rows["box"].copy(), rows["area"].copy()
-        return Track(x.id, x.category_id, x.crowd, masks, *measures, x.source_id, x.model_labelled)
+    def track(fields: dict[str, Any], packed: bytes) -> Track:
+        rows = np.frombuffer(packed, _ROW)
+        spans = zip(rows["frame"].tolist(), rows["span"].tolist(), strict=True)
+        masks = {at: msgspec.Raw(content[a:z]) if z else rle.NULL for at, (a, z) in spans}
+        return Track(masks=masks, boxes=rows["box"].copy(), areas=rows["area"].copy(), **fields)
 
-    videos = [
-        Video(x.id, x.width, x.height, x.file_names, list(map(track, x.tracks)), x.picture)
-        for x in index.videos
-    ]
+    videos = [Video(**vars(x), tracks=[*starmap(track, tracks)]) for x, tracks in index.videos]
     return Annotations(source.path, videos, index.categories, source.checksum, source.size)
-
-
-def _spanned(source: AnnotationFile, pictures: bool) -> tuple[memoryview, int]:
-    """Returns the bytes that hold the masks, and their checksum.
-
-    Pictures are written anew as videos, and so the same file need not always give the same bytes.
-    """
-    if pictures:
-        return memoryview(source.as_videos), zlib.crc32(source.as_videos)
-    return memoryview(source.content), source.checksum
 
 
 def _path(source: AnnotationFile) -> Path:
     place = zlib.crc32(os.fsencode(source.path.resolve()))
-    name = f"{place:08x}-{__version__}-{_VERSION}-{source.size}-{source.checksum:08x}.index"
+    # msgspec writes pictures anew as videos, and so decides where their masks lie.
+    versions = f"{__version__}-{_VERSION}-{msgspec.__version__}"
+    name = f"{place:08x}-{versions}-{source.size}-{source.checksum:08x}.index"
     return cache_dir() / "annotations" / name
 
 

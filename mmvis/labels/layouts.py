@@ -48,51 +48,38 @@ def find_annotations(ann_file: str, remedy: str | None = None) -> Path:
     raise MmvisError(f"There is no annotation file at any of:\n{_lines(tried)}\n{remedy}")
 
 
-def find_image_root(img_prefix: str, annotations: Annotations) -> Path:
+def find_image_root(img_prefix: str | Path | None, annotations: Annotations) -> Path:
     """Returns the folder that holds the videos' folders: the prefix, or one nearby."""
-    given, path = Path(img_prefix), annotations.path
-    tried = [given] if img_prefix else image_roots_near(path)
+    given, path = Path(img_prefix or ""), annotations.path
+    tried = [given] if img_prefix else image_roots_near(path, annotations.pictures)
     for root, names in _parse(given, _IMAGE_ROOTS)[:1]:
         for home, _ in _places_of(path):
             nearby = [home / FRAMES, *_spell(home, names, _IMAGE_ROOTS)]
             # Annotations found in a subfolder go with that subfolder's frames.
             tried = nearby + tried if home.parent == root != home else tried + nearby
         tried += _spell(root, names, _IMAGE_ROOTS)
+    files = [Path(video.file_names[0]) for video in annotations.videos]
     if annotations.pictures:
-        return _picture_root([*tried, *([] if img_prefix else picture_roots(path))], annotations)
-    folders = {Path(video.file_names[0]).parent for video in annotations.videos}
-    for root in tried:
-        if any((root / folder).is_dir() for folder in folders):
+        kind, wanted, exists = "picture", files[:_PICTURES_TRIED], Path.is_file
+    else:
+        kind, wanted, exists = "video folder", [file.parent for file in files], Path.is_dir
+    for root in filter(Path.is_dir, tried):
+        if any(exists(root / name) for name in wanted):
             return root
     raise MmvisError(
-        f"No video folder of {path}, such as {min(folders)}, is in any of:\n{_lines(tried)}\n"
+        f"No {kind} of {path}, such as {min(wanted)}, is in any of:\n{_lines(tried)}\n"
         "Put the frames there, or name their root: img_prefix in a config, else --frames."
     )
 
 
-def image_roots_near(annotations: Path) -> list[Path]:
+def image_roots_near(annotations: Path, coco: bool) -> list[Path]:
     """Returns the folders in which an annotation file's frames usually lie."""
     usual = [root for place in _places_of(annotations) for root in _spell(*place, _IMAGE_ROOTS)]
     folder = annotations.parent
-    return [folder / FRAMES, *usual, folder / "JPEGImages", folder / "images", folder]
-
-
-def picture_roots(annotations: Path) -> list[Path]:
-    """Returns where CVAT and COCO keep the images of annotations/instances_SUBSET.json."""
+    # CVAT and COCO keep the images of annotations/instances_SUBSET.json in these.
     subset, home = annotations.stem.removeprefix("instances_"), annotations.resolve().parent.parent
-    return [home / "images" / subset, home / "images", home / subset]
-
-
-def _picture_root(tried: list[Path], annotations: Annotations) -> Path:
-    """Returns the first of these folders that has any of the file's first pictures."""
-    names = [video.file_names[0] for video in annotations.videos[:_PICTURES_TRIED]]
-    for root in tried:
-        if any((root / name).is_file() for name in names):
-            return root
-    raise MmvisError(
-        f"No picture of {annotations.path}, such as {names[0]}, is in any of:\n{_lines(tried)}\n"
-        "Put them there, or name their folder: img_prefix in a config, else --frames."
-    )
+    of_coco = [home / "images" / subset, home / "images", home / subset] if coco else []
+    return [folder / FRAMES, *usual, folder / "JPEGImages", folder / "images", folder, *of_coco]
 
 
 def _adds_labels(labelled: Path, listed: Path) -> bool:

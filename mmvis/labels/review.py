@@ -10,13 +10,14 @@ import numpy as np
 
 from mmvis.base.errors import MmvisError, counted
 from mmvis.base.logs import progress_bar
-from mmvis.base.outputs import Claim, claim, protect_inputs
+from mmvis.base.outputs import claim, protect_inputs
 from mmvis.base.prefetch import prefetch
 from mmvis.distributed.ranks import usable_cores
 from mmvis.drawing.overlay import Image, save_image
 from mmvis.labels.annotations import Annotations, Selection, Video
 from mmvis.labels.checking import read_checked_annotations
-from mmvis.labels.dataset import Dataset, image_root_of
+from mmvis.labels.dataset import Dataset
+from mmvis.labels.layouts import find_image_root
 from mmvis.labels.scenes import contact_sheet, label_scenes
 from mmvis.labels.sizes import USUAL_BOUNDS, fitted_bounds, warn_of_small_objects
 from mmvis.video.frames import read_frame
@@ -35,16 +36,13 @@ def review(
     if place.suffix.lower() not in (".jpg", ".png"):
         raise MmvisError(f"Cannot write the preview to {place}: end the name in .jpg or .png.")
 
-    def claim_preview() -> Claim:
-        held = claim(place.parent, [place.name], "--preview")
-        return stack.enter_context(held)
-
+    held = claim(place.parent, [place.name], "--preview")
     with ExitStack() as stack:
-        outputs = claim_preview() if preview else None
+        outputs = stack.enter_context(held) if preview else None
         faults, picture = _examine(path, frames, place, say)
         try:
             if picture is not None:
-                with (outputs or claim_preview()).writing(place.name) as draft:
+                with (outputs or stack.enter_context(held)).writing(place.name) as draft:
                     save_image(draft, picture)
                 say(f"\nPreview: {place}")
         except MmvisError as error:
@@ -109,7 +107,7 @@ def _examine(
         faults.append(str(error))
     try:
         if annotations.videos:
-            dataset = Dataset(annotations, image_root_of(annotations, frames))
+            dataset = Dataset(annotations, find_image_root(frames, annotations))
             faults += _frame_faults(dataset)
             names = (name for video in annotations.videos for name in video.file_names)
             protect_inputs([preview], map(dataset.image_root.joinpath, names), "--preview")

@@ -316,6 +316,22 @@ def test_edits_are_never_laid_over_other_masks(video, tmp_path):
         assert (editor.mask(1, 5) == truth("green", 5)).all()
 
 
+def test_a_second_export_is_split_as_the_first_was(video, tmp_path, mmvis):
+    def frames_of(file):
+        return {name for video in read_json(file)["videos"] for name in video["file_names"]}
+
+    exports, tracks = [], scene.tracked(tmp_path / "tracks", video)
+    with editing(tracks) as editor:
+        for frames in (range(5, 10), range(5)):
+            for frame in frames:
+                editor.do("check", frame, checked=True)
+            written = export_labels(editor.project)
+            assert mmvis(*shlex.split(written.commands[0][1])[1:])[0] == 0
+            exports.append(tmp_path / written.folder)
+    assert frames_of(exports[0] / "train.json") <= frames_of(exports[1] / "train.json")
+    assert mmvis("eval", exports[0] / "valid.json", tracks)[0] == 0
+
+
 def test_a_folder_of_release_0_1_0_without_results(video, tmp_path, mmvis):
     (old := tmp_path / "old").mkdir()
     shutil.copy(table := scene.tracked(tmp_path / "tracks", video) / "tracks.csv", old)

@@ -48,6 +48,7 @@ def labels(tmp_path):
         for id_, (kind, box) in TRUTH.items()
     ]
     videos = [{"id": 7, "width": WIDTH, "height": HEIGHT, "file_names": names}]
+    videos[0]["mmvis_footage"] = {"name": "pond", "numbered": True}
     categories = [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}]
     content = {"videos": videos, "categories": categories, "annotations": tracks}
     return write_json(tmp_path / "labels/labels.json", content)
@@ -123,6 +124,33 @@ def test_labels_that_do_not_fit_are_refused(labels, folder, change, fault):
     edit_json(labels, lambda file: file["videos"][0].update(change))
     with pytest.raises(MmvisError, match=fault):
         evaluate(labels, folder)
+
+
+@pytest.mark.parametrize(("name", "first"), [("pond", 1), ("job", 0)])
+def test_names_alone_are_no_proof_and_convert_settles_them(
+    mmvis, labels, folder, tmp_path, name, first
+):
+    def rename(file):
+        del file["videos"][0]["mmvis_footage"]
+        file["videos"][0]["file_names"] = [f"{name}/{frame + first:06d}.jpg" for frame in LABELLED]
+
+    edit_json(labels, rename)
+    with pytest.raises(MmvisError, match="mmvis convert .*--frames VIDEO"):
+        evaluate(labels, folder)
+    flags = "--frames", tmp_path / "pond.mkv", "--first-frame", first
+    assert mmvis("convert", labels, tmp_path / "new", *flags)[0] == 0
+    assert mmvis("convert", tmp_path / "new", tmp_path / "again")[0] == 0
+    assert found_in(evaluate(tmp_path / "again/labels.json", folder, mistakes=True)) == PLANTED
+
+
+def test_the_parts_of_a_cut_video_are_scored_as_one(mmvis, labels, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("mmvis.formats.youtube_vis.clips._ENTRIES", 1)
+    monkeypatch.setattr("mmvis.formats.youtube_vis.clips._ENTRIES_PER_MASK", 0)
+    assert mmvis("convert", labels, tmp_path / "cut")[0] == 0
+    cut = tmp_path / "cut/labels.json"
+    assert len(read_json(cut)["videos"]) == len(LABELLED)
+    scores, whole = (evaluate(x, folder, identity=True, mistakes=True) for x in (cut, labels))
+    assert found_in(scores) == PLANTED and scores.identity == whole.identity
 
 
 def test_masks_of_an_edited_table_are_not_used(labels, folder, caplog):

@@ -6,6 +6,7 @@ from dataclasses import fields, is_dataclass
 
 import numpy as np
 import pytest
+from pycocotools import mask as coco
 
 from mmvis import MmvisError
 from mmvis.formats.coco.pictures import as_videos
@@ -33,6 +34,18 @@ def test_all_mask_forms_and_derived_boxes(tmp_path):
     (track,) = load(tmp_path, content(segmentations=masks)).videos[0].tracks
     assert track.boxes.tolist() == [[1, 1, 2, 2]] * 3
     assert track.areas.tolist() == [4] * 3
+
+
+def test_derived_boxes_and_areas_are_those_of_pycocotools(tmp_path):
+    rng = np.random.default_rng(0)
+    data = content() | {"annotations": []}
+    for id_ in range(60):
+        bitmaps = np.asfortranarray(rng.random((4, 6, 3)) < rng.choice([0, 0.1, 0.5, 1], 3), "u1")
+        masks = [mask | {"counts": mask["counts"].decode()} for mask in coco.encode(bitmaps)]
+        data["annotations"] += content(id=id_, segmentations=masks)["annotations"]
+    for track, record in zip(load(tmp_path, data).tracks, data["annotations"], strict=True):
+        assert track.boxes.tolist() == coco.toBbox(record["segmentations"]).tolist()
+        assert track.areas.tolist() == coco.area(record["segmentations"]).tolist()
 
 
 def test_empty_means_absent(tmp_path):
@@ -178,6 +191,7 @@ def test_an_index_serves_only_the_bytes_that_it_points_into(tmp_path, monkeypatc
     }
     load(tmp_path, data)
     # Pictures are written anew as videos, which another version of msgspec may spell otherwise.
+    monkeypatch.setattr("msgspec.__version__", "99")
     monkeypatch.setattr("mmvis.labels.annotations.as_videos", lambda *x: b" " + as_videos(*x))
     assert json.loads(bytes(load(tmp_path, data).tracks[0].masks[0])) == SQUARE
 

@@ -5,10 +5,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError, counted
-from mmvis.base.names import entries
 from mmvis.formats.clips import Clip, FrameKey, Options, Source
 from mmvis.formats.cvat.tasks import CvatTask
-from mmvis.video.footage import IMAGE_SUFFIXES, Footage, FrameFolder
+from mmvis.formats.image_annotations import images_in
+from mmvis.video.footage import Footage, FrameFolder
 
 Files = dict[FrameKey, Path]
 
@@ -69,11 +69,8 @@ def task_images(clip: Clip, task: CvatTask, footage: Footage) -> Files:
 
 
 def _numbered_frames(folder: Path) -> dict[int, Path]:
-    files = entries(folder) if folder.is_dir() else []
-    names = ((re.fullmatch(r"frame_([0-9]{6,9})", file.stem), file) for file in files)
-    return {
-        int(name[1]): file for name, file in names if name and file.suffix.lower() in IMAGE_SUFFIXES
-    }
+    images = images_in(folder).items()
+    return {int(name[6:]): file for name, file in images if re.fullmatch(r"frame_[0-9]{6,9}", name)}
 
 
 def _share(task: CvatTask, files: dict[int, Path]) -> Files:

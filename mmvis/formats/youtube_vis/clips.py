@@ -55,7 +55,7 @@ def read_youtube_vis(source: Source, options: Options) -> list[Clip]:
             folder if video.picture else video.part_of or video.id,
             Clip(name, source, size, [], [*categories.values()], by_path=True),
         )
-        clip.pictures = video.picture
+        clip.pictures, clip.origin = video.picture, video.mmvis_footage
         clip.sizes |= dict.fromkeys(video.file_names, size)
         brought = zip(video.file_names, video.splits, strict=False)
         # A test split is in neither of the folder's two files.
@@ -96,6 +96,8 @@ def write_youtube_vis(clips: Sequence[Clip], stream: BinaryIO) -> None:
                 videos[-1]["picture"] = True
             elif len(parts) > 1:
                 videos[-1]["part_of"] = first
+            if clip.origin and not clip.pictures:
+                videos[-1]["mmvis_footage"] = clip.origin
             if clip.splits:
                 videos[-1]["splits"] = [*map(clip.splits.get, frames)]
             for at in sorted(masks):

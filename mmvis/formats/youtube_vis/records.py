@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, NoReturn
 
@@ -21,19 +22,34 @@ VideoId = int | str
 Report = Callable[[str], None]  # takes a fault's message; if it returns, the record is left out
 
 
-class VideoRecord(msgspec.Struct):
-    """Holds a video as the file lists it."""
+class Origin(msgspec.Struct):
+    """Says which footage `convert` took a video's frames from."""
+
+    name: str  # of the video file, less its suffix, or of the folder
+    numbered: bool  # The frames are named by their numbers in a video file, from 0.
+
+
+@dataclass(frozen=True)
+class VideoRecord:
+    """Holds a video, or a picture, as the file lists it."""
 
     id: VideoId
     width: int
     height: int
     file_names: list[str]
-    picture: bool = False
+    picture: bool = False  # It is one still picture, from which training makes its own clips.
     part_of: VideoId | None = None  # the id of its first part, if a long video was cut
-    splits: list[str | None] = []  # of each frame, if its source brought any
+    splits: list[str | None] = field(default_factory=list)  # of each frame, if its source said
+    mmvis_footage: Origin | None = None
 
     def __post_init__(self) -> None:
-        self.file_names = [name.replace("\\", "/") for name in self.file_names]
+        self.file_names[:] = [name.replace("\\", "/") for name in self.file_names]
+
+    @property
+    def name(self) -> str:
+        """Returns a picture's file name, or the name of a video's folder, or else its id."""
+        path = PurePosixPath(self.file_names[0])
+        return path.stem if self.picture else path.parent.name or str(self.id)
 
 
 class TrackRecord(msgspec.Struct, dict=True):
@@ -117,18 +133,13 @@ def parse_records(
     return [*videos.values()], categories
 
 
-def parse_videos(content: bytes, path: Path) -> list[VideoRecord]:
-    """Returns a file's videos, unchecked and without their tracks."""
-    return parse_json(content, _Videos, path).videos
-
-
 def read_splits(folder: Path) -> dict[str, str]:
     """Returns the split of each frame that a folder's train.json and valid.json list, by name."""
     paths = {split: folder / name for split, name in reversed(SPLIT_FILES.items())}
     return {
         name: split  # Training comes last, and so goes for a frame in both.
         for split, path in paths.items()
-        for video in parse_videos(read_utf8(path), path)
+        for video in parse_json(read_utf8(path), _Videos, path).videos
         for name in video.file_names
     }
 
@@ -136,12 +147,6 @@ def read_splits(folder: Path) -> dict[str, str]:
 def is_split(folder: Path) -> bool:
     """Tells whether a folder has both files of a split."""
     return all((folder / name).is_file() for name in SPLIT_FILES.values())
-
-
-def name_of(video_id: VideoId, first_file: str, picture: bool) -> str:
-    """Returns a picture's file name, or the name of a video's folder, or else its id."""
-    path = PurePosixPath(first_file)
-    return path.stem if picture else path.parent.name or str(video_id)
 
 
 def track_fault(path: Path, track_id: object, cause: str) -> str:
@@ -171,6 +176,5 @@ def _check_track(track: TrackRecord, video: VideoRecord, categories: dict[int, s
         if entries != len(video.file_names):
             raise ValueError(
                 f"{column} has {counted(entries, 'entry', 'entries')}, but video "
-                f"{name_of(video.id, video.file_names[0], video.picture)} has "
-                f"{counted(len(video.file_names), 'frame')}"
+                f"{video.name} has {counted(len(video.file_names), 'frame')}"
             )

@@ -11,11 +11,13 @@ from typing import NamedTuple, cast
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.logs import progress, progress_bar
+from mmvis.base.names import as_text
 from mmvis.formats.clips import UNSTATED, Clip, FrameKey, LeftOut, Options
 from mmvis.formats.names import composed, numbers_in, without_upload_prefix
 from mmvis.formats.search import Search
+from mmvis.formats.youtube_vis.records import Origin
 from mmvis.labels.conversion.segmenting import fit_prompts
-from mmvis.labels.layouts import image_roots_near, picture_roots
+from mmvis.labels.layouts import image_roots_near
 from mmvis.video.footage import Footage, FrameFolder
 from mmvis.video.frames import Size, single_frame_size
 
@@ -47,6 +49,8 @@ def match_frames(groups: list[list[Clip]], options: Options) -> list[Match]:
     taken = {footage.path.resolve() for footage in named if footage}
     for (clip, alone), found in zip(progress(clips, "Finding frames", "video"), named, strict=True):
         footage = found or search.find(clip, alone, taken)
+        if not (clip.origin and clip.files):
+            clip.origin = origin_of(footage)
         if clip.size == UNSTATED:
             clip.size = footage.size
         if not isinstance(footage, FrameFolder):
@@ -64,6 +68,11 @@ def match_frames(groups: list[list[Clip]], options: Options) -> list[Match]:
             matches.append(Match(clip, footage, kept))
     _require_distinct(matches)
     return matches
+
+
+def origin_of(footage: Footage) -> Origin:
+    """Returns the note on a data set's video that says where its frames were taken from."""
+    return Origin(as_text(footage.name), numbered=not isinstance(footage, FrameFolder))
 
 
 def handle_missing(match: Match, length: int, options: Options) -> None:
@@ -93,8 +102,7 @@ def handle_missing(match: Match, length: int, options: Options) -> None:
 def _listed_files(clip: Clip, chosen: Path | None) -> FrameFolder | None:
     """Returns the files that a clip's format names. Paths start at the first root that has any."""
     if clip.by_path:
-        path = clip.source.path
-        for root in [chosen] if chosen else [*image_roots_near(path), *picture_roots(path)]:
+        for root in [chosen] if chosen else image_roots_near(clip.source.path, coco=True):
             if found := {k: root / str(k) for k in clip.frames if (root / str(k)).is_file()}:
                 clip.files = found
                 break

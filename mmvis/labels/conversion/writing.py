@@ -1,7 +1,6 @@
 """Writes matched clips as a data set: labels.json, and the labelled frames under frames/."""
 
 import logging
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import cv2
 
 from mmvis.base.errors import counted
 from mmvis.base.files import atomic_write, link_or_copy
-from mmvis.base.logs import progress_bar
+from mmvis.base.logs import progress, progress_bar
 from mmvis.base.names import as_text, file_names_for
 from mmvis.base.paths import FRAMES, LABELS
 from mmvis.formats.clips import Clip, FrameKey, Options
@@ -17,7 +16,7 @@ from mmvis.formats.youtube_vis.clips import write_youtube_vis
 from mmvis.labels.conversion.flags import warn_of_likely_mistakes
 from mmvis.labels.conversion.matching import Match, handle_missing
 from mmvis.labels.conversion.segmenting import segment
-from mmvis.video.footage import Footage, FrameFolder
+from mmvis.video.footage import FrameFolder
 from mmvis.video.frames import Frame, has_high_bit_depth, read_frame
 
 log = logging.getLogger(__name__)
@@ -40,13 +39,12 @@ def write_frames(matches: list[Match], root: Path, options: Options) -> list[Cli
     """
     names = file_names_for(as_text(match.clip.name) for match in matches)
     for match, name in zip(matches, names, strict=True):
-        clip, footage, positions = match
+        clip, footage, _ = match
         (folder := root / name).mkdir(parents=True)
-        with progress_bar(name, len(positions), "frame") as bar:
-            files = {}
-            for frame, file in _store(match, folder, options):
-                files[frame] = folder / file
-                bar.update()
+        if isinstance(footage, FrameFolder):
+            files = _copy(match, footage, folder)
+        else:
+            files = _extract(match, folder, options)
         clip.name, clip.files = name, files
         place = clip.source.shown(footage.path)
         tracks = "" if clip.pictures else f"{counted(len(clip.instances), 'track')} on "
@@ -60,47 +58,42 @@ def write_frames(matches: list[Match], root: Path, options: Options) -> list[Cli
     return clips
 
 
-def _store(match: Match, folder: Path, options: Options) -> Iterator[tuple[FrameKey, str]]:
-    if isinstance(match.footage, FrameFolder):
-        return _copy(match, match.footage, folder)
-    return _extract(match, match.footage, folder, options)
-
-
-def _copy(match: Match, footage: FrameFolder, folder: Path) -> Iterator[tuple[FrameKey, str]]:
+def _copy(match: Match, footage: FrameFolder, folder: Path) -> dict[FrameKey, Path]:
     """Links or copies a folder's labelled frames.
 
     Those of a high bit depth are scaled to 8 bits.
     """
-    positions, size_of = match.positions, match.clip.size_of
-    files = [footage.files[position] for position in positions.values()]
-    stems = file_names_for(as_text(file.stem) for file in files)
-    for frame, file, stem in zip(positions, files, stems, strict=True):
-        copy = folder / (stem + file.suffix)
-        if has_high_bit_depth(file):
-            copy = folder / f"{stem}.png"
-            copy.write_bytes(_encoded(read_frame(file, size_of(frame), footage.scales), ".png"))
+    clip, _, positions = match
+    files = {frame: footage.files[position] for frame, position in positions.items()}
+    stems = file_names_for(as_text(file.stem) for file in files.values())
+    for frame, stem in zip(progress([*files], folder.name, "frame"), stems, strict=True):
+        if has_high_bit_depth(file := files[frame]):
+            files[frame] = folder / f"{stem}.png"
+            _save(files[frame], read_frame(file, clip.size_of(frame), footage.scales))
         else:
-            link_or_copy(file, copy)
-        yield frame, copy.name
+            files[frame] = folder / (stem + file.suffix)
+            link_or_copy(file, files[frame])
+    return files
 
 
-def _extract(
-    match: Match, video: Footage, folder: Path, options: Options
-) -> Iterator[tuple[FrameKey, str]]:
-    wanted, length = {position: frame for frame, position in match.positions.items()}, 0
-    with closing(video.frames()) as frames:
+def _extract(match: Match, folder: Path, options: Options) -> dict[FrameKey, Path]:
+    """Saves a video file's labelled frames, each named by its number."""
+    _, video, positions = match
+    wanted, files, length = {position: frame for frame, position in positions.items()}, {}, 0
+    with closing(video.frames()) as frames, progress_bar(folder.name, len(wanted), "frame") as bar:
         for lazy in frames:
             length += 1
-            if lazy.number in wanted:
-                name = f"{video.frame_name(lazy.number)}.jpg"
-                (folder / name).write_bytes(_encoded(lazy.load(), ".jpg"))
-                yield wanted.pop(lazy.number), name
+            if (frame := wanted.pop(lazy.number, None)) is not None:
+                files[frame] = folder / f"{video.frame_name(lazy.number)}.jpg"
+                _save(files[frame], lazy.load())
+                bar.update()
             if not wanted:
-                return
-    for frame in wanted.values():  # The file has fewer frames than it states.
-        del match.positions[frame]
-    handle_missing(match, length, options)
+                return files
+    # The file has fewer frames than it states.
+    handle_missing(match._replace(positions={x: positions[x] for x in files}), length, options)
+    return files
 
 
-def _encoded(frame: Frame, suffix: str) -> bytes:
-    return cv2.imencode(suffix, frame, _JPEG_QUALITY if suffix == ".jpg" else [])[1].tobytes()
+def _save(path: Path, frame: Frame) -> None:
+    settings = _JPEG_QUALITY if path.suffix == ".jpg" else []
+    path.write_bytes(cv2.imencode(path.suffix, frame, settings)[1].tobytes())

@@ -1,17 +1,18 @@
 """Writes an annotation file again with only some of its frames, and all else as it stands."""
 
-from itertools import compress
+from collections.abc import Sequence
+from itertools import compress, repeat
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.files import parse_json, read_utf8
-from mmvis.base.logs import progress_bar
+from mmvis.base.logs import progress
 from mmvis.formats.coco.pictures import as_videos
 from mmvis.formats.names import video_key
-from mmvis.formats.youtube_vis.records import parse_videos
-from mmvis.labels.annotations import Annotations, Selection, VideoId
+from mmvis.formats.youtube_vis.records import VideoId
+from mmvis.labels.annotations import Annotations, Selection
 from mmvis.masks import rle
 
 _Record = dict[str, msgspec.Raw]
@@ -26,12 +27,8 @@ class Excerpts:
 
     def __init__(self, annotations: Annotations) -> None:
         self.path = path = annotations.path
-        content = as_videos(read_utf8(path), path)
-        self.file, self.records = parse_json(content, _Record, path), parse_videos(content, path)
-        self.videos, self.tracks = (
-            self._list(self.file["videos"]),
-            self._list(self.file["annotations"]),
-        )
+        self.file = parse_json(as_videos(read_utf8(path), path), _Record, path)
+        self.videos, self.tracks = (self._list(self.file[key]) for key in ("videos", "annotations"))
         positions = {video_key(video.id): at for at, video in enumerate(annotations.videos)}
         ids = (parse_json(track, _Track, path).video_id for track in self.tracks)
         self.owners = [positions[video_key(id_)] for id_ in ids]
@@ -41,43 +38,30 @@ class Excerpts:
 
         A video or a track keeps its id. Those with nothing in the selection are left out.
         """
-        videos, tracks = map(self._video, self.videos, selection), []
-        with progress_bar("Splitting", len(self.tracks), "track") as bar:
-            for record, owner in zip(self.tracks, self.owners, strict=True):
-                tracks.append(self._track(record, selection[owner]))
-                bar.update()
+        videos = map(self._cut, self.videos, selection, repeat(("file_names", "splits")))
+        tracks = []
+        for at, record in enumerate(progress(self.tracks, "Splitting", "track")):
+            tracks.append(self._cut(record, selection[self.owners[at]]))
         lists = {"videos": list(filter(None, videos)), "annotations": list(filter(None, tracks))}
         return msgspec.json.encode(self.file | lists | further)
 
-    def _video(self, record: msgspec.Raw, kept: NDArray[np.bool_]) -> msgspec.Raw | None:
-        if kept.all() or not kept.any():
-            return record if kept.all() else None
-        fields = parse_json(record, _Record, self.path)
-        columns: dict[str, list[msgspec.Raw]] = {
-            name: list(compress(self._list(fields[name]), kept.tolist()))
-            for name in ("file_names", "splits")
-            if name in fields
-        }
-        return _changed(fields, columns, int(kept.sum()))
-
-    def _track(self, record: msgspec.Raw, kept: NDArray[np.bool_]) -> msgspec.Raw | None:
+    def _cut(
+        self, record: msgspec.Raw, kept: NDArray[np.bool_], names: Sequence[str] = ()
+    ) -> msgspec.Raw | None:
+        """Cuts a record's lists with an entry for each frame: those of these `names`, or all."""
         if kept.all() or not kept.any():
             return record if kept.all() else None
         fields, flags = parse_json(record, _Record, self.path), kept.tolist()
         columns = {
             name: list(compress(column, flags))
             for name, value in fields.items()
-            if memoryview(value)[:1] == b"[" and len(column := self._list(value)) == len(flags)
+            if (name in names or not names) and memoryview(value)[:1] == b"["
+            if len(column := self._list(value)) == len(flags)
         }
-        masks = columns["segmentations"]
-        return (
-            None if masks.count(rle.NULL) == len(masks) else _changed(fields, columns, len(masks))
-        )
+        if not names and all(mask == rle.NULL for mask in columns["segmentations"]):
+            return None
+        length = {"length": sum(flags)} if "length" in fields else {}
+        return msgspec.Raw(msgspec.json.encode(fields | columns | length))
 
     def _list(self, value: msgspec.Raw) -> list[msgspec.Raw]:
         return parse_json(value, list[msgspec.Raw], self.path)
-
-
-def _changed(fields: _Record, columns: dict[str, list[msgspec.Raw]], length: int) -> msgspec.Raw:
-    stated = {"length": length} if "length" in fields else {}
-    return msgspec.Raw(msgspec.json.encode(fields | columns | stated))
