@@ -11,8 +11,8 @@ from typing import NamedTuple
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import link_or_copy
 from mmvis.base.names import as_text
+from mmvis.formats.names import Origin
 from mmvis.formats.prompts import Box, Prompt, Segmenter
-from mmvis.formats.youtube_vis.records import Origin
 from mmvis.masks import rle
 from mmvis.video.footage import Footage
 from mmvis.video.frames import Size

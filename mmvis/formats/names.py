@@ -6,12 +6,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
 
+import msgspec
+
 FRAME_FOLDERS = ("jpegimages", "jpegimages_24fps", "images", "frames", "videos", "image_02", "img1")
 LABEL_FOLDERS = ("annotations", "gt", "instances", "labels", "mask", "masks")
 TRAIN, VALID, TEST = "train", "valid", "test"
 
 _NUMBER = re.compile(r"([0-9]{1,18})")
 _SPLIT = re.compile(r"(?:instances_|annotations_)?(train|val|test)(?:id|idation|ing)?_?[0-9]*")
+
+
+class Origin(msgspec.Struct):
+    """Says which footage `convert` took a video's frames from."""
+
+    name: str  # of the video file, less its suffix, or of the folder
+    numbered: bool  # The frames are named by their numbers in a video file, from 0.
 
 
 def numbers_in(names: Sequence[str]) -> list[int] | None:

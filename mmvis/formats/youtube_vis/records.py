@@ -12,7 +12,7 @@ from mmvis.base import limits
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.files import parse_json, read_utf8
 from mmvis.formats.coco.records import Category
-from mmvis.formats.names import TRAIN, VALID, video_key
+from mmvis.formats.names import TRAIN, VALID, Origin, video_key
 from mmvis.masks import rle
 from mmvis.masks.columns import without_nulls
 
@@ -20,13 +20,6 @@ SPLIT_FILES = {TRAIN: "train.json", VALID: "valid.json"}
 
 VideoId = int | str
 Report = Callable[[str], None]  # takes a fault's message; if it returns, the record is left out
-
-
-class Origin(msgspec.Struct):
-    """Says which footage `convert` took a video's frames from."""
-
-    name: str  # of the video file, less its suffix, or of the folder
-    numbered: bool  # The frames are named by their numbers in a video file, from 0.
 
 
 @dataclass(frozen=True)

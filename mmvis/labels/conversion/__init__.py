@@ -19,6 +19,8 @@ def convert(sources: Sequence[Path], out: Path, options: Options) -> MaskCounts:
     """Converts the sources into the folder `out`, which appears whole or not at all."""
     if not all(name.strip() for name in options.classes):
         raise MmvisError("--classes has an empty name. Give each class one.")
+    if options.same_numbers and options.first_frame is not None:
+        raise MmvisError("--first-frame and --same-numbers are two numberings. Give one of them.")
     with new_folder(out) as (draft, scratch):
         reading = read_sources(sources, options, scratch)
         for clips in reading.groups:

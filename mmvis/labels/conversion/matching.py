@@ -13,9 +13,8 @@ from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.logs import progress, progress_bar
 from mmvis.base.names import as_text
 from mmvis.formats.clips import UNSTATED, Clip, FrameKey, LeftOut, Options
-from mmvis.formats.names import composed, numbers_in, without_upload_prefix
+from mmvis.formats.names import Origin, composed, numbers_in, without_upload_prefix
 from mmvis.formats.search import Search
-from mmvis.formats.youtube_vis.records import Origin
 from mmvis.labels.conversion.segmenting import fit_prompts
 from mmvis.labels.layouts import image_roots_near
 from mmvis.video.footage import Footage, FrameFolder

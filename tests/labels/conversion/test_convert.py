@@ -234,6 +234,11 @@ def test_what_is_ambiguous_is_refused(source, run, masks, frames, message):
         landing(source, run, masks, frames)
 
 
+def test_two_numberings_are_refused(source, run):
+    with pytest.raises(MmvisError, match="two numberings"):
+        landing(source, run, ["m/1"], {"m.mkv": None}, first_frame=1, same_numbers=True)
+
+
 def test_white_beside_a_painted_grey_is_an_object_and_an_earlier_output_no_source(source, run):
     one_video(source, np.where(SPOT, 255, np.eye(4, 6, 4) * 128).astype(np.uint8))
     convert([source], source / "earlier", Options(classes=["a"]))
