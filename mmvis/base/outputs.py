@@ -43,10 +43,12 @@ class Claim:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        """Yields a path in the scratch, and moves the file or folder made there into place."""
+        """Yields a path in the scratch, and moves any file or folder made there into place."""
         draft, path = self.scratch / name, self.folder / name
         with _reported_as(draft, path):
             yield draft
+            if not draft.exists():
+                return
             if not (self._is_from_this_run(name) or _same_content(draft, path)):
                 self.discard(name)
             if path.is_dir():  # It equals the draft, and a folder cannot be replaced in one step.

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from mmvis.base.errors import MmvisError, listing
-from mmvis.base.names import entries
+from mmvis.base.names import entries, file_names_for
 from mmvis.formats.clips import UNSTATED, Clip, Source
 from mmvis.formats.names import FRAME_FOLDERS, composed, distinct_names, naming_parts
 from mmvis.video.footage import VIDEO_SUFFIXES, Footage, FrameFolder, find_footage
@@ -106,7 +106,8 @@ class Search:
                 masks = _mask_suffixes(footage)
                 footage.files = [file for file in footage.files if file.suffix.lower() not in masks]
             if not _is_overlay(folder) and (not isinstance(footage, FrameFolder) or footage.files):
-                for name in {composed(footage.name), _parts(footage)[-1]}:
+                plain = composed(footage.name)  # The exports of 12:30.mp4 are named 12_30.
+                for name in {plain, *file_names_for([plain]), _parts(footage)[-1]}:
                     found[name].append(footage)
         return found
 

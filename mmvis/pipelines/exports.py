@@ -37,6 +37,10 @@ class Exports:
     kinds: list[str]  # of those in FORMATS
     style: Style  # of the overlay
 
+    def are_finished(self, store: VideoStore) -> bool:
+        """Tells whether a video is tracked to its end, and has all of these exports."""
+        return store.info.status == "done" and not (store.parts() and self.missing(store))
+
     def missing(self, store: VideoStore) -> list[str]:
         """Lists the kinds that the video does not have in full, and in this style."""
         return [

@@ -69,12 +69,10 @@ def show(
     with claim(out, [OVERVIEW, *movies], inputs=inputs) as outputs:
         rows, listed = list[Image](), spread(len(videos), SHEET_ROWS)
         for place, (video, name) in enumerate(zip(videos, movies, strict=True)):
-            stills = _write_movie(video, draft := outputs.scratch / "movie", style, part)
+            with outputs.writing(name) as path:
+                stills = _write_movie(video, path, style, part)
             if stills and (place in listed or not rows):
                 rows.append(strip(stills, video.name))
-            if draft.exists():
-                with outputs.writing(name) as path:
-                    draft.rename(path)
         if not rows:
             raise MmvisError(
                 "There is no frame to draw. Check --start and --end, and any labels with mmvis "

@@ -193,10 +193,6 @@ def _limit_remedy(model: ModelChoice) -> str:
     return f"It grows for up to {limits.OBJECTS} sure ones. Raise --min-score or --max-objects."
 
 
-def _is_finished(store: VideoStore, exports: Exports) -> bool:
-    return store.info.status == "done" and not (store.parts() and exports.missing(store))
-
-
 def _left_to_do(tasks: Sequence[Task], exports: Exports) -> list[Task]:
     """Lists the unfinished tasks. The last one tried comes last, so that none blocks the rest."""
     stores = {task: VideoStore.open(task.folder) for task in tasks}
@@ -209,7 +205,7 @@ def _left_to_do(tasks: Sequence[Task], exports: Exports) -> list[Task]:
         status = stores[task].info.status
         return status == "failed", 0 if status == "waiting" else task.folder.stat().st_mtime_ns
 
-    return sorted((task for task in tasks if not _is_finished(stores[task], exports)), key=last_try)
+    return sorted((x for x in tasks if not exports.are_finished(stores[x])), key=last_try)
 
 
 def _report(rows: Sequence[Row], out: Path, model: Model) -> None:
@@ -244,7 +240,7 @@ def _report(rows: Sequence[Row], out: Path, model: Model) -> None:
 
 def _require_done(stores: Sequence[VideoStore], job: TrackJob, reason: str | None) -> None:
     failed = [store.info.title for store in stores if store.info.status == "failed"]
-    if left := sum(not _is_finished(store, job.exports) for store in stores) - len(failed):
+    if left := sum(not job.exports.are_finished(store) for store in stores) - len(failed):
         raise Unfinished(
             f"Stopped by {reason or 'footage that a rank cannot see'}, with "
             f"{counted(left, 'video')} to go. Run the same command, less any --restart, "

@@ -77,7 +77,7 @@ class Worker:
             job.save_info()
         if info.error:
             log.error("%s %s failed: %s", place, info.title, info.error)
-        elif info.status != "done" or self.exports.missing(store):
+        elif not self.exports.are_finished(store):
             log.info("%s %s was stopped, and will go on from there.", place, info.title)
         elif job.frames:
             speed, tracks = job.frames / (time.perf_counter() - start), store.read()
@@ -108,7 +108,7 @@ class _VideoJob:
             if worker.counts:
                 self._second_pass()
             info.status, worker.has_advanced = "done", True
-        if self.store.parts() and worker.exports.missing(self.store):
+        if not worker.exports.are_finished(self.store):
             footage = as_tracked(self.footage, info)
             worker.has_advanced |= worker.exports.write(
                 self.store, footage, worker.processes, worker.stopping

@@ -189,6 +189,13 @@ def test_an_overlay_is_never_the_footage(source, run):
     assert run(source / "t/masks", frames=source, classes=["a"])["v"][0] == [60]
 
 
+def test_exported_masks_find_footage_whose_name_no_export_can_have(source, run):
+    as_pngs(source / "t/masks/12_30", {0: "0"})
+    write_video(source / "footage/12:30.mkv", [picture(3)])
+    footage(source / "footage", "other")
+    assert run(source / "t/masks", frames=source / "footage", classes=["a"])["12_30"][0] == [60]
+
+
 BOX, POLYGON = "0.5 0.5 0.5 0.5", "0.25 0.25 0.75 0.25 0.75 0.5 0.5 0.75 0.25 0.5"
 
 
