@@ -92,9 +92,8 @@ def _add(clip: Clip, row: dict[str, str], options: Options) -> None:
     if row["x"].casefold() in _BLANK and row["y"].casefold() in _BLANK:
         clip.leave_out(LeftOut.NO_PIXEL)
         return
-    name = typed_name(row.get("class", "")) or (
-        options.classes[0] if len(options.classes) == 1 else ""
-    )
+    given = options.classes[0] if len(options.classes) == 1 else ""
+    name = typed_name(row.get("class", "")) or given
     point = _coordinate(row["x"], "x"), _coordinate(row["y"], "y")
     clip.add(f"{name} {track}", name, frame, Prompt(points=(point,)), track)
 
