@@ -1,8 +1,8 @@
-"""Carrying as the editor does it, from decoding to the disk: its speed, its memory and its flags.
+"""Measures the speed, memory and flags of propagation in the editor, from decoding to the disk.
 
-`memory` carries through 200 and 2,000 generated frames, each in a process of its own.
+`memory` propagates through 200 and 2,000 generated frames, each in a process of its own.
 
-`flags` carries one click an animal through cases as benchmarks/clicks.py has them. An object is
+`flags` propagates one click an animal through cases as benchmarks/clicks.py has them. An object is
 right where its centroid is within the radius of its animal's centre. It leaves its animal where it
 is not, and was right in the last frame that has that centre. That is caught if the object has a
 flag from that frame on, or up to 3 frames beside.
@@ -24,9 +24,9 @@ from benchmarks.commands import python
 from benchmarks.tank import HEIGHT, LOOP, masks_at, write_tank
 from mmvis.editor.assistant import Click
 from mmvis.editor.project import open_project
-from mmvis.editor.propagation import Carry
+from mmvis.editor.propagation import Propagate
 from mmvis.editor.rows import present
-from mmvis.editor.session import Session
+from mmvis.editor.session import EditorSession
 from mmvis.editor.timeline import spans_of
 from mmvis.formats.prompts import Point
 from mmvis.masks import rle
@@ -61,16 +61,18 @@ class Still:
 
 
 @contextmanager
-def editing(video: Path, model: str) -> Iterator[Session]:
+def editing(video: Path, model: str) -> Iterator[EditorSession]:
     with (
         tempfile.TemporaryDirectory(dir=".") as out,
         open_project(video, Path(out)) as project,
-        closing(Session(project, lambda: Still() if model == "none" else load_model(model))) as one,
+        closing(
+            EditorSession(project, lambda: Still() if model == "none" else load_model(model))
+        ) as one,
     ):
         yield one
 
 
-def carry(session: Session, points: Sequence[Point], first: int, last: int) -> float:
+def propagate(session: EditorSession, points: Sequence[Point], first: int, last: int) -> float:
     """Objects are numbered from 1. Returns the object-frames a second."""
 
     def place() -> dict[str, Any]:
@@ -79,8 +81,8 @@ def carry(session: Session, points: Sequence[Point], first: int, last: int) -> f
     for point in points:
         session.change(Click(**place(), object=None, category="animal", point=point))
     began = time.perf_counter()
-    session.change(Carry(**place(), last=last, objects=list(range(1, len(points) + 1))))
-    while (progress := cast(Any, session.status()["carrying"]))["running"]:
+    session.change(Propagate(**place(), last=last, objects=list(range(1, len(points) + 1))))
+    while (progress := cast(Any, session.status()["propagation"]))["running"]:
         time.sleep(0.1)
     if progress["error"]:
         raise SystemExit(progress["error"])
@@ -88,9 +90,9 @@ def carry(session: Session, points: Sequence[Point], first: int, last: int) -> f
 
 
 def memory(video: Path, model: str, frames: int) -> str:
-    boxes = [rle.bounding_box(edges, HEIGHT) for edges in masks_at(0)[:OBJECTS]]
+    boxes = [rle.bounding_box(boundaries, HEIGHT) for boundaries in masks_at(0)[:OBJECTS]]
     with editing(video, model) as session:
-        speed = carry(session, [(x + w / 2, y + h / 2) for x, y, w, h in boxes], 0, frames)
+        speed = propagate(session, [(x + w / 2, y + h / 2) for x, y, w, h in boxes], 0, frames)
     report = f"{frames} frames of {OBJECTS} objects: {speed:.0f} object-frames/s"
     if model != "none":
         import torch
@@ -104,7 +106,7 @@ def flags(case: Case, model: str) -> str:
     first = max(sorted(truth), key=lambda frame: len(truth[frame]))
     with editing(case.folder / "video.mp4", model) as session:
         length, document = len(session.project.frames(1)), session.project.document(1)
-        carry(session, list(truth[first].values()), first, length - 1)
+        propagate(session, list(truth[first].values()), first, length - 1)
         tracks, spans = document.tracks(), spans_of(document, length)
     flagged = np.zeros((len(tracks) + 1, length), bool)
     for number, kind, start, stop in spans:

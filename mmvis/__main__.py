@@ -1,3 +1,5 @@
+"""Runs the mmvis command, as `python -m mmvis`."""
+
 from mmvis.cli import main
 
 raise SystemExit(main())

@@ -1,4 +1,4 @@
-"""Users' names for videos and frames: their order, and their use as text and as file names."""
+"""Sorts users' names for videos and frames, and makes them safe as text and as file names."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +15,7 @@ _DECIMAL = rf"(?<![0-9])(?<![0-9]\.){_WHOLE}\.{_WHOLE}(?!\.?[0-9])"  # as 0.25, 
 
 
 def as_text(name: object) -> str:
-    r"""A file's name, a path or an argument as text that can be written anywhere.
+    r"""Returns a file's name, a path or an argument as text that can be written anywhere.
 
     Bytes that are not UTF-8 are spelt out, so that names stay distinct: caf\xe9 and caf\xe8.
     """
@@ -23,37 +23,39 @@ def as_text(name: object) -> str:
 
 
 def path_of(uri: str | None, text: str) -> Path:
-    """Text can only spell out a path that is not UTF-8, so such a one is stored with its URI."""
+    """Returns a stored path: from its URI if it has one, as a path that is not UTF-8 does."""
     escaped = uri and unquote(urlsplit(uri).path, errors="surrogateescape")
     return Path(escaped or text)
 
 
 def natural_order(name: str, number: str = _WHOLE) -> list[str | Decimal]:
-    """A sort key that puts 2.jpg before 10.jpg. For frames, use `in_frame_order`."""
+    """Returns a sort key that puts 2.jpg before 10.jpg. For frames, use `in_frame_order`."""
     parts = re.split(f"({number})", name)
     return [Decimal(part) if index % 2 else part.casefold() for index, part in enumerate(parts)]
 
 
 def in_frame_order(frames: Iterable[T], stem: Callable[[T], str] = str) -> list[T]:
-    """In natural order of their names, with t0.25 before t0.5, yet 1.9 before 1.10."""
+    """Sorts frames by the numbers in their names, with t0.25 before t0.5, yet 1.9 before 1.10."""
     frames = list(frames)
     number = f"{_DECIMAL}|{_WHOLE}" if _fractions(map(stem, frames)) else _WHOLE
     return sorted(frames, key=lambda frame: natural_order(stem(frame), number))
 
 
 def _fractions(names: Iterable[str]) -> set[str]:
-    """The digits after points, if they are fractions that are written as short as can be.
+    """Returns the digits after the points in these names, if they are decimal fractions.
 
-    A second counter would come to end in 0. Fractions of one width sort the same either way.
+    Fractions are written as short as can be, while a second counter would come to end in 0.
+    Fractions of one width sort the same either way.
     """
     digits = {found.split(".")[1] for name in names for found in re.findall(_DECIMAL, name)}
     return set() if any(len(part) > 1 and part.endswith("0") for part in digits) else digits
 
 
 def frame_numbers(names: Sequence[str]) -> list[int] | None:
-    """The number in each name that tells them all apart, as 12 in frame_0012_cam2.
+    """Returns the number in each name that tells them all apart, as 12 in frame_0012_cam2.
 
     Where several do, it is the longest, and then the last. A time such as 0.25 numbers nothing.
+    None means that no number does.
     """
     if len(set(map(len, _fractions(names)))) > 1:
         names = [re.sub(_DECIMAL, "", name) for name in names]
@@ -65,13 +67,13 @@ def frame_numbers(names: Sequence[str]) -> list[int] | None:
 
 
 def entries(folder: Path) -> list[Path]:
-    """A folder's content in natural order, less what macOS and others hide there."""
+    """Lists a folder's content in natural order, less what macOS and others hide there."""
     shown = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
     return sorted(shown, key=lambda path: (natural_order(path.name), path.name))
 
 
 def file_names_for(names: Iterable[str]) -> list[str]:
-    """Distinct names that any file system takes, and that cannot lead out of a folder."""
+    """Returns distinct names that any file system takes, and that cannot lead out of a folder."""
     chosen: dict[str, str] = {}
     for name in names:
         plain = re.sub(r'[\x00-\x1f/\\:*?"<>|\ud800-\udfff]|^\.', "_", name.strip())

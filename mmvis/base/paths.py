@@ -1,4 +1,4 @@
-"""Where the shipped files, the parts of a data set and of a folder of tracks, and the cache are."""
+"""Names the shipped folders, the files of a data set and of a folder of tracks, and the cache."""
 
 import os
 from pathlib import Path
@@ -17,11 +17,12 @@ RESULTS, VIDEO_LIST = "results.json", "videos.json"
 
 
 def cache_dir() -> Path:
-    """The folder for compiled kernels and downloads. It may be absent or read-only."""
+    """Returns the folder for compiled kernels and downloads. It may be absent or read-only."""
     if chosen := os.environ.get("MMVIS_CACHE"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mmvis")
 
 
 def is_onnx(path: Path) -> bool:
+    """Tells by its name whether a file is an ONNX model."""
     return path.suffix.lower() == ".onnx"

@@ -60,6 +60,7 @@ class SideProcesses:
         return function(*args, **kwargs)
 
     def close(self) -> None:
+        """Ends all of the processes."""
         for process in self._all:
             process.close()
 

@@ -1,4 +1,4 @@
-"""CSV tables that a spreadsheet opens safely, and that are read back however it saves them."""
+"""Writes CSV tables that a spreadsheet opens safely, and reads them back however it saves them."""
 
 import csv
 import json
@@ -21,17 +21,17 @@ def guarded(name: str) -> str:
 
 
 def unguarded(text: str) -> str:
-    """Undoes `guarded`."""
+    """Removes the apostrophe that `guarded` has put before a name."""
     return text[1:] if text[:1] == "'" and text[1:].lstrip().startswith(_FORMULA) else text
 
 
 def marked(start: str, names: Iterable[str]) -> str:
-    """A table's start, with the byte-order mark that Excel needs if any name is not ASCII."""
+    """Returns a table's start, with the byte-order mark that Excel needs for non-ASCII names."""
     return start if as_text("".join(names)).isascii() else "\ufeff" + start
 
 
 def to_csv(columns: Mapping[str, Sequence[object]]) -> bytes:
-    """None and NaN are left blank."""
+    """Returns these columns as the content of a CSV file. None and NaN are left blank."""
 
     def written(value: object) -> str:
         if isinstance(value, str):
@@ -95,5 +95,5 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def number(text: str) -> float:
-    """Of a cell that may have a decimal comma. A blank is NaN, as is R's NA."""
+    """Reads a cell's number, which may have a decimal comma. A blank is NaN, as is R's NA."""
     return math.nan if text.strip() in ("", "NA") else float(text.replace(",", "."))

@@ -1,6 +1,7 @@
-"""The `mmvis` command. Each subcommand is a module with `configure(parser)` and `run(args)`.
+"""Runs the `mmvis` command. Each subcommand is a module with `configure(parser)` and `run(args)`.
 
-Those modules import the heavy parts inside `run`, so that `--help` and `eval` start at once.
+Its docstring is the line that `--help` shows. Those modules import the heavy parts inside `run`, so
+that `--help` and `eval` start at once.
 """
 
 import argparse
@@ -35,6 +36,7 @@ _OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|insufficient m
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command line, prints any fault as one message, and returns the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -97,7 +99,7 @@ def _overview(modules: Mapping[str, ModuleType]) -> str:
 
 
 def _as_fault(error: Exception) -> MmvisError | None:
-    """The error as something that the user can mend, or None for a bug."""
+    """Returns the error as a fault that the user can correct, or None if it is a bug."""
     if isinstance(error, MmvisError):
         return error
     if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):

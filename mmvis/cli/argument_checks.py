@@ -27,6 +27,7 @@ _EXPECTED = {
 
 
 def require_kinds(parser: ArgumentParser, args: Namespace) -> None:
+    """Refuses an argument whose file is of another kind than belongs there."""
     for name, (expected, fitting) in _EXPECTED.items():
         given = getattr(args, name, None) or []
         for value in given if isinstance(given, list) else [given]:
@@ -38,7 +39,7 @@ def require_kinds(parser: ArgumentParser, args: Namespace) -> None:
 
 
 def is_model(word: str) -> bool:
-    """Whether the first of several arguments is the model, rather than footage as the rest are."""
+    """Tells whether the first of several arguments is the model, or footage as the rest are."""
     if "://" in word:
         return True
     if not (path := Path(word).expanduser()).exists():
@@ -59,10 +60,10 @@ def is_model(word: str) -> bool:
 
 
 def _form(parser: ArgumentParser, name: str) -> str:
-    """The command with its positional arguments, and with `name` if that is a flag."""
-    places = [action.dest.upper() for action in parser._actions if not action.option_strings]
-    flag = [] if name.upper() in places else [f"--{name}", "FILE"]
-    return " ".join([parser.prog, *places, *flag])
+    """Returns the command with its positional arguments, and with `name` if that is a flag."""
+    positionals = [action.dest.upper() for action in parser._actions if not action.option_strings]
+    flag = [] if name.upper() in positionals else [f"--{name}", "FILE"]
+    return " ".join([parser.prog, *positionals, *flag])
 
 
 def _kind(path: Path) -> str | None:

@@ -7,6 +7,7 @@ from mmvis.cli.options import add_flag
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the arguments of `mmvis compare`."""
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="work directories")
     add_flag(
         parser,
@@ -19,6 +20,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Writes the table and the plot, and prints the table."""
     from mmvis.evaluation.comparison import PLOT, TABLE, compare
 
     print(compare(args.runs, args.out))

@@ -12,6 +12,7 @@ from mmvis.cli.options import add_flag, fraction, labels_path, natural
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the arguments of `mmvis eval`."""
     parser.add_argument(
         "annotations",
         type=labels_path,
@@ -47,6 +48,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Scores the results, prints the report, and writes it as JSON if that is asked for."""
     from mmvis.evaluation import evaluate
     from mmvis.formats.tracks_folder import tracks_folder
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.paths import is_onnx
-from mmvis.cli.model_flags import add_model_flags, read_model_options
-from mmvis.cli.options import WEIGHTS, add_flag, print_path
+from mmvis.cli.options import WEIGHTS, add_flag, add_model_flags, print_path, read_model_options
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -8,6 +8,7 @@ from mmvis.cli.options import (
     add_flag,
     add_options,
     add_ranks,
+    add_seed_and_restart,
     add_size,
     add_tensorboard,
     add_trust,
@@ -63,12 +64,7 @@ def configure(parser: ArgumentParser) -> None:
         "config",
         help="the network and recipe (default: that of --load-from, else what suits the labels)",
     )
-    add_flag(
-        parser, "seed", type=int, metavar="N", help="default: a random one, stored with the run"
-    )
-    add_flag(
-        parser, "restart", action="store_true", help="start anew, and move the earlier run aside"
-    )
+    add_seed_and_restart(parser)
     add_flag(
         parser,
         "dry_run",

@@ -1,4 +1,4 @@
-"""Label videos by clicking, or mend tracks, in the browser."""
+"""Label videos by clicking, or correct tracks, in the browser."""
 
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
@@ -11,6 +11,7 @@ from mmvis.cli.options import add_flag, natural
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the arguments of `mmvis label`."""
     about = "a video, a folder of frames or videos, a label file, or a folder from mmvis track"
     parser.add_argument("source", type=Path, help=about)
     add_flag(parser, "out", type=Path, metavar="DIR", help="for your edits (default: SOURCE.edits)")
@@ -22,15 +23,18 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Opens the source with its edits, and serves the editor until Ctrl+C."""
     if not all(map(find_spec, ("starlette", "uvicorn", "transformers"))):
         raise MmvisError("The editor needs the label extra. Run: pip install 'mmvis[label]'")
     from mmvis.editor.launch import serve
     from mmvis.editor.project import open_project
-    from mmvis.editor.session import Session
+    from mmvis.editor.session import EditorSession
     from mmvis.prompts import DEFAULT_MODEL, load_model
 
     with (
         open_project(args.source, args.out, args.frames) as project,
-        closing(Session(project, partial(load_model, args.model or DEFAULT_MODEL))) as session,
+        closing(
+            EditorSession(project, partial(load_model, args.model or DEFAULT_MODEL))
+        ) as session,
     ):
         serve(session, args.port, not args.no_browser)

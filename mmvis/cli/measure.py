@@ -7,6 +7,7 @@ from mmvis.cli.options import add_flag, count, frame_rate, natural
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the arguments of `mmvis measure`."""
     parser.add_argument("tracks", type=Path, help="a folder from mmvis track, or its tracks.csv")
     add_flag(
         parser,
@@ -39,7 +40,7 @@ def configure(parser: ArgumentParser) -> None:
         "stride",
         type=count,
         metavar="N",
-        help="the --stride of track, for a table that has lost its videos.csv",
+        help="the --stride of track, for a table that is no longer in its folder",
     )
     add_flag(parser, "no_plots", action="store_true", help="write the tables alone")
     add_flag(
@@ -52,6 +53,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Measures the tracks into a folder, and prints the totals."""
     from mmvis.measures import measure
     from mmvis.measures.summary import summary
 

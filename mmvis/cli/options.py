@@ -1,4 +1,4 @@
-"""Arguments that several commands share."""
+"""Defines the arguments that several commands share, and reads their values."""
 
 import io
 import sys
@@ -12,6 +12,7 @@ from mmvis.base.errors import MmvisError, counted
 from mmvis.base.paths import LABELS
 from mmvis.config import DEFAULT_CONFIG, Config, load_config
 from mmvis.config.loader import parse_option
+from mmvis.distributed.deadline import deadline_for, parse_duration
 from mmvis.distributed.ranks import find_placement
 from mmvis.distributed.spawn import spawn
 from mmvis.ops.driver import start_driver
@@ -23,42 +24,47 @@ WEIGHTS = "a file, a name from mmvis models, a URL or hf://OWNER/REPOSITORY"
 
 
 def add_flag(parser: ArgumentParser, name: str, **settings: Any) -> None:
-    """A flag that may be spelt with `_`, as in the original, or with `-`, as the help has it."""
+    """Adds a flag that may be spelt with `_`, as in the original, or with `-`, as in the help."""
     spellings = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
     action = parser.add_argument(*spellings, **settings)
     action.option_strings = action.option_strings[:1]
 
 
 def labels_path(text: str) -> Path:
-    """An annotation file, or a folder from `mmvis convert`."""
+    """Returns the annotation file that an argument names, itself or by its folder."""
     return Path(text, LABELS) if Path(text).is_dir() else Path(text)
 
 
 def natural(text: str) -> int:
+    """Reads an argument that is a whole number from 0."""
     if not text.isdecimal():
         raise ArgumentTypeError(f"{text!r} is not a whole number from 0")
     return int(text)
 
 
 def count(text: str) -> int:
+    """Reads an argument that is a whole number from 1."""
     if not text.isdecimal() or not int(text):
         raise ArgumentTypeError(f"{text!r} is not a whole number from 1")
     return int(text)
 
 
 def fraction(text: str) -> float:
+    """Reads an argument that is a number from 0 to 1."""
     if not 0 <= float(text) <= 1:
         raise ArgumentTypeError(f"{text!r} is not between 0 and 1")
     return float(text)
 
 
 def frame_rate(text: str) -> Fraction:
+    """Reads an argument that is a number of frames a second."""
     if not 0.001 <= float(text) <= 10_000:
         raise ArgumentTypeError(f"{text!r} is not a number of frames a second")
     return Fraction(text)
 
 
 def input_size(text: str) -> tuple[int, int]:
+    """Reads an argument that is the long side of the network's input, or WxH."""
     from mmvis.labels.sizes import bounds_of
 
     try:
@@ -68,11 +74,13 @@ def input_size(text: str) -> tuple[int, int]:
 
 
 def add_size(parser: ArgumentParser, default: str) -> None:
+    """Adds --size. `default` is what the help says of its default."""
     about = f"scale frames to this long side, or to fit WxH (default: {default})"
     add_flag(parser, "size", type=input_size, metavar="N", help=about)
 
 
 def moment(text: str) -> object:
+    """Reads an argument that is a time or a frame's number, as a `Moment`."""
     from mmvis.video.excerpt import Moment
 
     try:
@@ -81,7 +89,20 @@ def moment(text: str) -> object:
         raise ArgumentTypeError(error) from None
 
 
+def add_excerpt(parser: ArgumentParser) -> None:
+    """Adds --start and --end, which select a part of each video."""
+    add_flag(
+        parser,
+        "start",
+        type=moment,
+        metavar="T",
+        help="begin at this time, as in 90 or 1:30, or frame, as in 2250f",
+    )
+    add_flag(parser, "end", type=moment, metavar="T", help="stop before this time or frame")
+
+
 def add_style(parser: ArgumentParser) -> None:
+    """Adds the flags that choose how tracks are drawn."""
     add_flag(parser, "outlines", action="store_true", help="draw outlines, and no tints or boxes")
     add_flag(parser, "ids", action="store_true", help="tag objects with their numbers alone")
     add_flag(
@@ -95,18 +116,21 @@ def add_style(parser: ArgumentParser) -> None:
 
 
 def read_style(args: Namespace) -> "Style":
+    """Returns the style that the flags of `add_style` choose."""
     from mmvis.drawing.overlay import Style
 
     return Style(args.outlines, args.ids, min(args.trails, limits.FRAMES))
 
 
 def add_config(parser: ArgumentParser, required: bool = True) -> None:
+    """Adds the argument that names a config, and --cfg-options."""
     about = f"a config file, or the name of a shipped one, such as {DEFAULT_CONFIG}"
     parser.add_argument("config", nargs=None if required else "?", help=about)
     add_options(parser)
 
 
 def add_options(parser: ArgumentParser) -> None:
+    """Adds --cfg-options."""
     add_flag(
         parser,
         "cfg_options",
@@ -119,7 +143,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def read_options(args: Namespace, *flags: str) -> dict[str, object]:
-    """Those of --cfg-options, and of the named flags that were given."""
+    """Returns the config values of --cfg-options, and of those named `flags` that were given."""
     options = dict(map(parse_option, args.cfg_options))
     for flag in flags:
         if (value := getattr(args, flag)) is not None:
@@ -128,6 +152,7 @@ def read_options(args: Namespace, *flags: str) -> dict[str, object]:
 
 
 def read_config(args: Namespace, *flags: str) -> Config:
+    """Loads the config, with the values of `read_options` in place of its own."""
     return load_config(args.config, read_options(args, *flags))
 
 
@@ -139,6 +164,7 @@ def print_path(path: Path) -> None:
 
 
 def add_trust(parser: ArgumentParser) -> None:
+    """Adds --trust-code."""
     add_flag(
         parser,
         "trust_code",
@@ -148,6 +174,7 @@ def add_trust(parser: ArgumentParser) -> None:
 
 
 def add_tensorboard(parser: ArgumentParser) -> None:
+    """Adds --tensorboard, which stands for a value of --cfg-options."""
     hooks = [{"type": "TextLoggerHook"}, {"type": "TensorboardLoggerHook"}]
     add_flag(
         parser,
@@ -159,8 +186,33 @@ def add_tensorboard(parser: ArgumentParser) -> None:
     )
 
 
+def add_seed_and_restart(parser: ArgumentParser) -> None:
+    """Adds a training run's --seed and --restart."""
+    add_flag(
+        parser, "seed", type=int, metavar="N", help="default: a random one, stored with the run"
+    )
+    add_flag(
+        parser, "restart", action="store_true", help="start anew, and move the earlier run aside"
+    )
+
+
+def add_time_limit(parser: ArgumentParser) -> None:
+    """Adds --time-limit."""
+    add_flag(
+        parser,
+        "time_limit",
+        metavar="H:MM:SS",
+        help="save and stop shortly before this much time has passed",
+    )
+
+
+def read_deadline(args: Namespace) -> float | None:
+    """Returns the time at which --time-limit has the work stop, if it was given."""
+    return deadline_for(parse_duration(args.time_limit)) if args.time_limit else None
+
+
 def add_run(parser: ArgumentParser, needs_config: bool = True) -> None:
-    """The arguments that define a training run."""
+    """Adds the arguments that define a training run."""
     add_config(parser, needs_config)
     add_flag(
         parser,
@@ -178,9 +230,6 @@ def add_run(parser: ArgumentParser, needs_config: bool = True) -> None:
         parser, "resume_from", metavar="CHECKPOINT", help="continue a run of another work directory"
     )
     add_flag(
-        parser, "seed", type=int, metavar="N", help="default: a random one, stored with the run"
-    )
-    add_flag(
         parser,
         "steps",
         type=count,
@@ -192,16 +241,16 @@ def add_run(parser: ArgumentParser, needs_config: bool = True) -> None:
     add_flag(
         parser, "validate", action="store_true", help="score the validation videos after each epoch"
     )
-    add_flag(
-        parser, "restart", action="store_true", help="start anew, and move the earlier run aside"
-    )
+    add_seed_and_restart(parser)
 
 
 def read_run(args: Namespace) -> Config:
+    """Loads the config of the run that the arguments of `add_run` define."""
     return read_config(args, "work_dir", "load_from", "resume_from", "seed", "max_steps")
 
 
 def add_ranks(parser: ArgumentParser) -> None:
+    """Adds --gpus, and the flags that launchers of several processes pass."""
     add_flag(
         parser,
         "gpus",
@@ -222,13 +271,13 @@ def add_ranks(parser: ArgumentParser) -> None:
 
 
 def start_gpu(device: str | None = None) -> None:
-    """Call this before torch is imported."""
+    """Starts the driver of this rank's GPU early. Call it before torch is imported."""
     place = find_placement()
     start_driver(device, place.local_rank if place else 0)
 
 
 def start_ranks(args: Namespace) -> None:
-    """Return in a process that should do the work. With --gpus N, run N such and exit."""
+    """Returns in a process that should do the work. With --gpus N, it runs N such and exits."""
     place = find_placement()
     if args.gpus < 1:
         raise MmvisError("--gpus must be 1 or more.")
@@ -244,3 +293,41 @@ def start_ranks(args: Namespace) -> None:
             f"--launcher {args.launcher} was given, but no launcher started this process. "
             "Use --gpus N, or run the command under torchrun, mpirun or srun."
         )
+
+
+def add_model_flags(parser: ArgumentParser) -> None:
+    """Adds the flags that set a model up for footage, which `track` and `export` share."""
+    add_flag(parser, "classes", nargs="+", metavar="NAME", help="keep only these")
+    add_flag(
+        parser,
+        "min_score",
+        type=fraction,
+        metavar="S",
+        help="least score of a detection (default: 0.3, not the checkpoint's own)",
+    )
+    add_flag(
+        parser,
+        "max_objects",
+        type=count,
+        metavar="N",
+        help="most objects in a frame (default: all that it holds; for export, the model's own)",
+    )
+    add_flag(
+        parser,
+        "max_age",
+        type=natural,
+        metavar="N",
+        help="frames that a track may go unseen (default: 30 for VidEoMT, 150 for an R-CNN)",
+    )
+    add_size(parser, "the model's own")
+    add_flag(parser, "config", help="a file of settings, in place of those that the model brings")
+    add_options(parser)
+    add_trust(parser)
+
+
+def read_model_options(args: Namespace) -> dict[str, object]:
+    """Returns the config values that the flags of `add_model_flags` set."""
+    from mmvis.config.footage import footage_keys
+
+    flags = args.size, args.min_score, args.max_objects, args.max_age
+    return read_options(args) | footage_keys(*flags)

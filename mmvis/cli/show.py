@@ -5,17 +5,18 @@ from fractions import Fraction
 from pathlib import Path
 
 from mmvis.cli.options import (
+    add_excerpt,
     add_flag,
     add_style,
     fraction,
     frame_rate,
     labels_path,
-    moment,
     read_style,
 )
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the arguments of `mmvis show`."""
     parser.add_argument(
         "file",
         type=Path,
@@ -70,18 +71,12 @@ def configure(parser: ArgumentParser) -> None:
         type=frame_rate,
         help="play footage that states no rate at this one (default: 6 for labelled frames)",
     )
-    add_flag(
-        parser,
-        "start",
-        type=moment,
-        metavar="T",
-        help="begin at this time, as in 90 or 1:30, or frame, as in 2250f",
-    )
-    add_flag(parser, "end", type=moment, metavar="T", help="stop before this time or frame")
+    add_excerpt(parser)
     add_style(parser)
 
 
 def run(args: Namespace) -> None:
+    """Draws the videos, and prints where they are."""
     from mmvis.formats.tracks_folder import tracks_folder
     from mmvis.pipelines.show import from_file, from_tracks, from_tracks_and_truth, show
     from mmvis.video.excerpt import Excerpt

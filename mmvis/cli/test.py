@@ -9,6 +9,7 @@ from mmvis.cli.options import WEIGHTS, add_config, add_flag, add_ranks, read_con
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the arguments of `mmvis test`."""
     add_config(parser)
     parser.add_argument("checkpoint", help=WEIGHTS)
     add_flag(
@@ -46,6 +47,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Tracks the test videos on every rank, and prints the scores if there are any."""
     config = read_config(args)
     start_ranks(args)
     with uncollected():

@@ -13,20 +13,22 @@ from mmvis.base.memory import keep_freed_memory
 from mmvis.base.paths import is_onnx
 from mmvis.checkpoint.published import DEFAULT_MODEL
 from mmvis.cli.argument_checks import is_model
-from mmvis.cli.model_flags import add_model_flags, read_model_options
 from mmvis.cli.options import (
     WEIGHTS,
+    add_excerpt,
     add_flag,
+    add_model_flags,
     add_ranks,
     add_style,
+    add_time_limit,
     count,
     frame_rate,
-    moment,
+    read_deadline,
+    read_model_options,
     read_style,
     start_gpu,
     start_ranks,
 )
-from mmvis.distributed.deadline import deadline_for, parse_duration
 
 if TYPE_CHECKING:
     from mmvis.pipelines.track.job import TrackJob
@@ -37,6 +39,7 @@ _STREAM = re.compile(
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the arguments of `mmvis track`."""
     parser.usage = "%(prog)s [MODEL] SOURCE... [flags]"
     parser.set_defaults(arrange=_arrange)
     parser.add_argument(
@@ -84,21 +87,9 @@ def configure(parser: ArgumentParser) -> None:
     add_flag(parser, "no_overlay", action="store_true", help="skip the overlay, which is faster")
     add_style(parser)
     add_flag(parser, "restart", action="store_true", help="move the earlier tracks in --out aside")
-    add_flag(
-        parser,
-        "start",
-        type=moment,
-        metavar="T",
-        help="begin at a time (90, 1:30) or a frame (2250f)",
-    )
-    add_flag(parser, "end", type=moment, metavar="T", help="stop before this time or frame")
+    add_excerpt(parser)
     add_flag(parser, "stride", type=count, default=1, metavar="N", help="track every Nth frame")
-    add_flag(
-        parser,
-        "time_limit",
-        metavar="H:MM:SS",
-        help="save and stop shortly before this much time has passed",
-    )
+    add_time_limit(parser)
     add_flag(parser, "fps", type=frame_rate, help="frame rate, in place of any that a file states")
     add_flag(parser, "join", action="store_true", help="a folder's video files are one recording")
     add_flag(parser, "device", help="cpu, cuda or cuda:N (default: the GPU if there is one)")
@@ -112,7 +103,7 @@ def _class_count(text: str) -> tuple[str | None, int]:
 
 
 def _arrange(args: Namespace) -> None:
-    """The first argument is the model, or else the first source."""
+    """Tells the model from the sources, checks flags that depend on each other, and names --out."""
     first = args.checkpoint
     if _STREAM.match(first) or not is_model(first):
         args.checkpoint, args.sources = args.model or DEFAULT_MODEL, [first, *args.sources]
@@ -142,7 +133,8 @@ def _arrange(args: Namespace) -> None:
 
 
 def run(args: Namespace) -> None:
-    deadline = deadline_for(parse_duration(args.time_limit)) if args.time_limit else None
+    """Starts the ranks and the GPU, and tracks the videos."""
+    deadline = read_deadline(args)
     start_ranks(args)
     start_gpu("cpu" if is_onnx(Path(args.checkpoint)) else args.device)
     keep_freed_memory()

@@ -4,19 +4,23 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mmvis.base.garbage import uncollected
-from mmvis.cli.options import add_flag, add_ranks, add_run, read_run, start_gpu, start_ranks
-from mmvis.distributed.deadline import deadline_for, parse_duration
+from mmvis.cli.options import (
+    add_flag,
+    add_ranks,
+    add_run,
+    add_time_limit,
+    read_deadline,
+    read_run,
+    start_gpu,
+    start_ranks,
+)
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Adds the arguments of `mmvis train`."""
     add_run(parser)
     add_ranks(parser)
-    add_flag(
-        parser,
-        "time_limit",
-        metavar="H:MM:SS",
-        help="save and stop shortly before this much time has passed",
-    )
+    add_time_limit(parser)
     add_flag(
         parser,
         "stage_dir",
@@ -27,8 +31,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    """Starts the ranks and the GPU, and trains."""
     config = read_run(args)
-    deadline = deadline_for(parse_duration(args.time_limit)) if args.time_limit else None
+    deadline = read_deadline(args)
     start_ranks(args)
     start_gpu()
     with uncollected():

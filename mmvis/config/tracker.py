@@ -17,6 +17,8 @@ ClassMean = Literal["scores", "logits"]
 
 
 class TrackerConfig(Section):
+    """Holds the settings of MaskTrack R-CNN's online tracker, which docs/config.md lists."""
+
     match_coeff: tuple[float, float, float] | None = None
     bbox_dummy_iou: float = 0.0
     conflicts: Literal["drop", "reassign"] = "drop"
@@ -46,6 +48,8 @@ class QueryTrackerConfig(Section):
 
 
 class TrackerPlugin(Plugin, kw_only=True):
+    """Names a tracker of the user's own, and holds how its tracks become results."""
+
     classes_per_track: Count | None = None
     class_mean: ClassMean = "scores"
     length_power: NonNegative = 0.0

@@ -1,4 +1,4 @@
-"""What the model does for the user: it answers clicks, and prepares frames for them."""
+"""Turns the user's clicks into masks with the model, and encodes frames before they are clicked."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -10,10 +10,10 @@ import numpy as np
 
 from mmvis.base.errors import MmvisError
 from mmvis.editor.document import Clicks, Document, only
-from mmvis.editor.edits import Category, Request, Whole
+from mmvis.editor.edits import Category, Natural, PageRequest
+from mmvis.editor.model_thread import ModelThread, error_message
 from mmvis.editor.project import Project
 from mmvis.editor.rows import Row, by_hand, present
-from mmvis.editor.worker import Worker, described
 from mmvis.formats.prompts import Box
 from mmvis.measures.zones_file import Point
 from mmvis.prompts.protocol import Bitmap, Hint, Promptable
@@ -21,34 +21,39 @@ from mmvis.prompts.protocol import Bitmap, Hint, Promptable
 _PREPARED_FRAMES = 4
 
 
-class Click(Request, kw_only=True):
-    object: Whole | None  # None makes a new one,
-    category: Category  # of this class.
+class Click(PageRequest, kw_only=True):
+    """Asks for an object's mask from a click or a box."""
+
+    object: Natural | None  # None makes a new object.
+    category: Category  # the class of a new object
     point: Point
-    corner: Point | None = None  # With it, the point is a box's opposite corner.
-    on: bool = True  # and else off the object
+    corner: Point | None = None  # If it is given, `point` is the opposite corner of a box.
+    on: bool = True  # whether the point is on the object, or off it
 
 
 class Assistant:
+    """Holds the model, the thread that it runs in, and the last few encoded frames."""
+
     def __init__(self, project: Project, load: Callable[[], Promptable[Any]]) -> None:
-        self.project, self.worker = project, Worker()
+        self.project, self.thread = project, ModelThread()
         self._load, self._loading = load, Future[Promptable[Any]]()
         self._prepared = OrderedDict[tuple[int, int], object]()
 
-    def wake(self) -> None:
-        """Load the model. That slows all else for some seconds, so the page is served first."""
-        self.worker.submit(self.model)
+    def start_loading(self) -> None:
+        """Starts to load the model. That slows all else for seconds, so serve the page first."""
+        self.thread.submit(self.model)
 
     def model(self) -> Promptable[Any]:
-        """For the worker's thread, unless it is loaded."""
+        """Returns the model, and loads it at the first call, which the model's thread must make."""
         if not self._loading.done():
             try:
                 self._loading.set_result(self._load())
             except Exception as error:
-                self._loading.set_exception(MmvisError(described(error)))
+                self._loading.set_exception(MmvisError(error_message(error)))
         return self._loading.result()
 
     def status(self) -> dict[str, object]:
+        """Tells the page whether the model is loading, failed or ready, and for which frames."""
         if not self._loading.done():
             return {"state": "loading"}
         if error := self._loading.exception():
@@ -56,20 +61,21 @@ class Assistant:
         return {"state": "ready", "slow": self.model().slow, "prepared": list(self._prepared)}
 
     def prepare(self, video: int, frame: int) -> None:
-        self.worker.when_idle(lambda: self._encoded(video, frame))
+        """Encodes a frame when the model is idle, so that a click on it is answered quickly."""
+        self.thread.when_idle(lambda: self._encoded(video, frame))
 
     def answer(self, click: Click) -> tuple[Bitmap, Clicks]:
-        """The new mask, and all the clicks that it rests on. This waits for the worker."""
+        """Waits for the model, and returns the new mask with all the clicks that it rests on."""
         document = self.project.document(click.video)
         hint = _hint(document, click)
 
         def segment(hint: Hint) -> Bitmap:
             return self.model().segment(self._encoded(click.video, click.frame), [hint])[0].mask
 
-        mask = self.worker.result_of(partial(segment, hint))
+        mask = self.thread.result_of(partial(segment, hint))
         if taken := _taken_from_others(document, click, hint, mask):
             hint = hint._replace(off=(*hint.off, *taken))
-            mask = self.worker.result_of(partial(segment, hint))
+            mask = self.thread.result_of(partial(segment, hint))
         return mask, Clicks(hint.box, hint.on, hint.off)
 
     def _encoded(self, video: int, frame: int) -> object:
@@ -82,7 +88,10 @@ class Assistant:
 
 
 def _hint(document: Document, click: Click) -> Hint:
-    """A click refines the mask. A box starts anew, as does a click beside a model's own mask."""
+    """Builds the model's prompt from the click and the object's earlier clicks and mask.
+
+    A box starts anew, and so does a click that is far from a mask which a model made alone.
+    """
     if click.corner:
         (x1, x2), (y1, y2) = np.sort([click.point, click.corner], 0).T.tolist()
         return Hint((x1, y1, x2, y2))
@@ -101,9 +110,10 @@ def _hint(document: Document, click: Click) -> Hint:
 
 
 def _taken_from_others(document: Document, click: Click, hint: Hint, mask: Bitmap) -> list[Point]:
-    """Points of other objects that the mask has swallowed, as it may where animals touch.
+    """Finds the points of other objects that the mask covers, as it may where animals touch.
 
-    They are the user's clicks. An object of the same class that has none has its centroid.
+    An object's points are the user's clicks on it or, if it has none and is of the same class, its
+    centroid.
     """
 
     def holds(bitmap: Bitmap, point: Point) -> bool:
@@ -125,7 +135,7 @@ def _taken_from_others(document: Document, click: Click, hint: Hint, mask: Bitma
         swallowed = [x for x in points_of(number, row) if holds(mask, x) and x not in hint.off]
         if number == click.object or not swallowed:
             continue
-        if not (click.on and holds(document.bitmap(row), meant)):  # Else the user wants that one.
+        if not (click.on and holds(document.bitmap(row), meant)):  # A click on it asks for it.
             taken += swallowed
     return taken
 

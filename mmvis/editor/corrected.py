@@ -8,18 +8,18 @@ from mmvis.base.files import write_json
 from mmvis.base.logs import kept_warnings, quiet
 from mmvis.base.names import as_text, file_names_for
 from mmvis.base.paths import RESULTS
-from mmvis.editor.outputs import Written, command, drafting, next_folder
+from mmvis.editor.outputs import ExportReport, command, drafting, next_folder
 from mmvis.editor.project import Project
 from mmvis.editor.rows import NO_ROWS, as_bytes, by_tracking, present
 from mmvis.formats.record import Record, write_record
 from mmvis.formats.store import STORE, VideoStore
 from mmvis.measures import measure
-from mmvis.measures.zones_file import PLACES, VERSION, Places, ZonesFile
+from mmvis.measures.zones_file import VERSION, ZONES_FILE, Arena, ZonesFile
 from mmvis.pipelines.tables import write_tables
 from mmvis.structures.video_tracks import BOX, CENTROID, DTYPES, VideoTracks
 
 
-def save_corrected(project: Project) -> Written:
+def save_corrected(project: Project) -> ExportReport:
     """Writes the tracks as they are now, with their zones and measures."""
     if project.source.kind != "tracks":
         raise MmvisError("Only a folder from mmvis track has tracks to save. Export the labels.")
@@ -28,15 +28,15 @@ def save_corrected(project: Project) -> Written:
     with drafting(folder) as (draft, _), quiet(), kept_warnings() as warnings:
         write_record(draft, Record())
         for id_, name in zip(project.videos, names, strict=True):
-            tracks, places = _as_tracks(project, id_)
+            tracks, arena = _as_tracks(project, id_)
             store = VideoStore(draft / STORE / name, tracks.info)
             store.append(tracks)
             store.save_info()
             has_masks &= tracks.read_masks is not None
-            if places != Places():
-                zones[tracks.info.title] = places
+            if arena != Arena():
+                zones[tracks.info.title] = arena
         if zones:
-            write_json(draft / PLACES, ZonesFile(version=VERSION, videos=zones))
+            write_json(draft / ZONES_FILE, ZonesFile(version=VERSION, videos=zones))
         rows = write_tables(draft, has_masks and (project.source.path / RESULTS).is_file())
         measure(draft, out=draft / "measures")
     frames = ["--frames", project.source.frames] if project.source.frames else []
@@ -45,10 +45,10 @@ def save_corrected(project: Project) -> Written:
         ("Draw the corrected tracks as a video", command("show", folder, *frames)),
     ]
     summary = counted(sum(row["tracks"] for row in rows.values()), "track")
-    return Written(as_text(folder), summary, commands, list(dict.fromkeys(warnings)))
+    return ExportReport(as_text(folder), summary, commands, list(dict.fromkeys(warnings)))
 
 
-def _as_tracks(project: Project, id_: int) -> tuple[VideoTracks, Places]:
+def _as_tracks(project: Project, id_: int) -> tuple[VideoTracks, Arena]:
     """Turns a video's document into tracks, which have no row where an object is absent."""
     video, document = project.video(id_), project.document(id_)
     assert video.tracks
@@ -82,4 +82,4 @@ def _as_tracks(project: Project, id_: int) -> tuple[VideoTracks, Places]:
     columns = {name: np.asarray(values[name], kind) for name, kind in DTYPES.items()}
     info = msgspec.structs.replace(original.info, classes=classes, joins=[], exports={})
     masks = (lambda some: document.counts(rows[some])) if rows["shape"].all() else None
-    return VideoTracks(info, frames, times, columns, masks), snapshot.places
+    return VideoTracks(info, frames, times, columns, masks), snapshot.arena

@@ -13,7 +13,7 @@ from mmvis.base.logs import quiet
 from mmvis.base.names import as_text
 from mmvis.base.paths import LABELS
 from mmvis.editor.document import Snapshot
-from mmvis.editor.outputs import Written, command, drafting, next_folder
+from mmvis.editor.outputs import ExportReport, command, drafting, next_folder
 from mmvis.editor.project import Project
 from mmvis.editor.rows import Rows, model_labelled, present
 from mmvis.formats.clips import Clip, FrameKey, Options, Source
@@ -25,8 +25,11 @@ from mmvis.video.footage import FrameFolder
 _JPEG_QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 95]
 
 
-def export_labels(project: Project, unchecked: bool = False) -> Written:
-    """With `unchecked`, also those other frames in which any object has a mask."""
+def export_labels(project: Project, unchecked: bool = False) -> ExportReport:
+    """Writes the checked frames as a data set in a new folder, and reports on it.
+
+    With `unchecked`, it also takes the other frames in which any object has a mask.
+    """
     folder = next_folder(project.out, f"{project.out.resolve().name.split('.')[0]}_labels")
     clips, boxed = dict[int, Clip](), 0
     for id_ in project.videos:
@@ -38,17 +41,20 @@ def export_labels(project: Project, unchecked: bool = False) -> Written:
         if len(usable):
             clips[id_] = _clip(project, id_, found._replace(tracks=tracks), usable.tolist())
     _require_objects(clips, boxed)
-    with drafting(folder) as (draft, scratch), quiet():  # Its advice is on the flags of convert.
+    with drafting(folder) as (draft, scratch), quiet():  # Its log speaks of convert's flags.
         matches = [_match(project, id_, clip, scratch / f".{id_}") for id_, clip in clips.items()]
         write_dataset(matches, draft, Options())
 
     frames = sum(len(clip.frames) for clip in clips.values())
     masks = sum(len(one.masks) for clip in clips.values() for one in clip.instances.values())
     empty = frames - sum(len(clip.frames_with_objects()) for clip in clips.values())
-    warnings = [f"Left out, for a box without a mask: {counted(boxed, 'frame')}."] * bool(boxed)
-    warnings += [f"Without any object, so all background: {counted(empty, 'frame')}."] * bool(empty)
+    notes = {
+        "Left out, for a box without a mask": boxed,
+        "Without any object, so all background": empty,
+    }
+    warnings = [f"{note}: {counted(count, 'frame')}." for note, count in notes.items() if count]
     summary = f"{counted(masks, 'mask')} in {counted(frames, 'frame')}"
-    return Written(as_text(folder), summary, _next_commands(project, folder), warnings)
+    return ExportReport(as_text(folder), summary, _next_commands(project, folder), warnings)
 
 
 def _next_commands(project: Project, folder: Path) -> list[tuple[str, str]]:
@@ -75,6 +81,7 @@ def _next_commands(project: Project, folder: Path) -> list[tuple[str, str]]:
 
 
 def _frames(tracks: dict[int, Rows], with_mask: bool) -> NDArray[np.int32]:
+    """Returns the frames of all rows that have a mask, or of all that have only a box."""
     found = [rows["frame"][(rows["shape"] != 0) == with_mask] for rows in tracks.values()]
     return np.concatenate([np.zeros(0, np.int32), *found])
 
@@ -87,8 +94,10 @@ def _clip(project: Project, id_: int, found: Snapshot, frames: list[int]) -> Cli
     for number, rows in found.tracks.items():
         one, rows = found.objects[number], rows[np.isin(rows["frame"], frames)]
         for row in rows:
-            edges = document.edges(row)
-            clip.add(number, one.category, int(row["frame"]), edges, one.name or number, one.crowd)
+            boundaries = document.boundaries(row)
+            clip.add(
+                number, one.category, int(row["frame"]), boundaries, one.name or number, one.crowd
+            )
         if number in clip.instances:
             clip.instances[number].model_labelled = bool(model_labelled(rows).any())
     return clip
@@ -108,8 +117,8 @@ def _require_objects(clips: dict[int, Clip], boxed: int) -> None:
 
 
 def _match(project: Project, id_: int, clip: Clip, scratch: Path) -> Match:
-    """A video's frames are decoded as they were for the page, so they fit their masks."""
-    with closing(project.new_frames(id_)) as frames:
+    """Pairs a clip with image files. A video is decoded as for the page, so that the masks fit."""
+    with closing(project.new_reader(id_)) as frames:
         footage, files = frames.video.footage, []
         for frame in map(int, clip.frames):
             number = frames.numbers[frame]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mmvis.editor.rows import Origin, Rows, by_hand, by_tracking, present
 
-Marks = NDArray[np.bool_]
+Flags = NDArray[np.bool_]
 
 CONTEXT = 32  # frames on each side that a flag may depend on
 _SIZE_STEP = 1.5  # times the area in the neighbouring frame
@@ -20,22 +20,26 @@ _JUMP = 0.5  # of the box's diagonal, beyond where its earlier motion led
 _MERGED = 0.5  # of the smaller box, inside the other
 
 
-def find_flags(rows: Rows, known: Marks) -> dict[str, Marks]:
-    """By kind. `known` tells which rows exist: the others are zeros."""
+def find_flags(rows: Rows, known: Flags) -> dict[str, Flags]:
+    """Returns the flagged rows of each kind. `known` marks the rows that exist; others are 0."""
     seen = present(rows) & known
-    doubtful = known & ~by_hand(rows)
-    return {kind: find(rows, known, seen) & doubtful for kind, find in _FINDERS.items()}
+    by_model = known & ~by_hand(rows)
+    return {kind: find(rows, known, seen) & by_model for kind, find in _FINDERS.items()}
 
 
-def _vanishing(rows: Rows, known: Marks, seen: Marks) -> Marks:
-    """Tracking leaves no row where it finds nothing. Carrying leaves none where it has not been."""
+def _vanishing(rows: Rows, known: Flags, seen: Flags) -> Flags:
+    """Flags the frames on both sides of an object's vanishing or appearing.
+
+    A missing row means "not found" after tracking, but only "not visited" after propagation.
+    """
     tracked = known & by_tracking(rows)
     missed = known & ~seen & ~by_hand(rows)
     ends = (tracked[:, 1:] & ~known[:, :-1]) | (tracked[:, :-1] & ~known[:, 1:])
     return _on_both(ends | (seen[:, 1:] & missed[:, :-1]) | (seen[:, :-1] & missed[:, 1:]))
 
 
-def _merging(rows: Rows, _: Marks, seen: Marks) -> Marks:
+def _merging(rows: Rows, _: Flags, seen: Flags) -> Flags:
+    """Flags the objects whose boxes lie largely in one another."""
     x1, y1, x2, y2 = np.ascontiguousarray(np.moveaxis(rows["box"], -1, 0))
     areas, marks = (x2 - x1) * (y2 - y1), np.zeros_like(seen)
     for one in range(len(rows) - 1):
@@ -48,8 +52,8 @@ def _merging(rows: Rows, _: Marks, seen: Marks) -> Marks:
     return marks & seen
 
 
-def _jumping(rows: Rows, _: Marks, seen: Marks) -> Marks:
-    """A move is a jump if it is long, and the moves before and after it do not explain it."""
+def _jumping(rows: Rows, _: Flags, seen: Flags) -> Flags:
+    """Flags the long moves that the moves before and after them do not explain."""
     both = seen[:, 1:] & seen[:, :-1]
     x, y = np.moveaxis(rows["centre"], -1, 0)
     moves = np.where(both, np.diff(x + 1j * y), 0)
@@ -60,8 +64,8 @@ def _jumping(rows: Rows, _: Marks, seen: Marks) -> Marks:
     return _after(both & (surprise > _JUMP * np.minimum(lengths[:, 1:], lengths[:, :-1])), rows)
 
 
-def _resizing(rows: Rows, _: Marks, seen: Marks) -> Marks:
-    """At once, or slowly: the usual area is the median of some frames around."""
+def _resizing(rows: Rows, _: Flags, seen: Flags) -> Flags:
+    """Flags the areas that change at once, or drift from the median of the frames around."""
     sizes = np.where(seen, np.log(np.maximum(rows["area"], 1), dtype=np.float32), np.nan)
     padded = np.pad(sizes, ((0, 0), (CONTEXT, CONTEXT)), constant_values=np.nan)
     around = np.sort(sliding_window_view(padded, 2 * CONTEXT + 1, 1)[..., :: CONTEXT // 4])
@@ -71,22 +75,26 @@ def _resizing(rows: Rows, _: Marks, seen: Marks) -> Marks:
     return sudden | (abs(sizes - usual) > np.log(_SIZE_DRIFT))
 
 
-def _joining(rows: Rows, known: Marks, _: Marks) -> Marks:
+def _joining(rows: Rows, known: Flags, _: Flags) -> Flags:
+    """Flags the joins that `track --count` was in doubt of."""
     return known & (rows["origin"] == Origin.JOINED)
 
 
-def _after(changes: Marks, rows: Rows) -> Marks:
-    """The later frame, from which a swap would mend it. The earlier, if the later is the user's."""
-    sure = by_hand(rows)[:, 1:]
-    return np.pad(changes, ((0, 0), (1, 0))) | np.pad(changes & sure, ((0, 0), (0, 1)))
+def _after(changes: Flags, rows: Rows) -> Flags:
+    """Flags the frame after each change, from which a swap would correct it.
+
+    If the user has set that frame by hand, the frame before it is flagged too.
+    """
+    is_by_hand = by_hand(rows)[:, 1:]
+    return np.pad(changes, ((0, 0), (1, 0))) | np.pad(changes & is_by_hand, ((0, 0), (0, 1)))
 
 
-def _on_both(changes: Marks) -> Marks:
+def _on_both(changes: Flags) -> Flags:
     return np.pad(changes, ((0, 0), (1, 0))) | np.pad(changes, ((0, 0), (0, 1)))
 
 
 # page/words.js says what each kind means to the user.
-_FINDERS: dict[str, Callable[[Rows, Marks, Marks], Marks]] = {
+_FINDERS: dict[str, Callable[[Rows, Flags, Flags], Flags]] = {
     "join": _joining,
     "vanish": _vanishing,
     "merge": _merging,

@@ -20,12 +20,17 @@ _HEADERS = {
 
 
 class Guard:
-    """The token comes in a header: a cookie would be sent to every other port of the machine."""
+    """Lets only the editor's own page reach the application, and adds security headers.
+
+    The token comes in a header, since a cookie would be sent to every other port of the machine.
+    """
 
     def __init__(self, app: ASGIApp, token: str) -> None:
         self.app, self.credentials = app, f"Bearer {token}".encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Answers a request with a refusal, or hands it on to the application."""
+
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_HEADERS)

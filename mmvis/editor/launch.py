@@ -16,16 +16,16 @@ import uvicorn
 
 from mmvis.base.errors import MmvisError
 from mmvis.editor.server import application
-from mmvis.editor.session import Session
+from mmvis.editor.session import EditorSession
 
 USUAL_PORT = 8642  # so that the ssh line stays the same
 _ADDRESS = "127.0.0.1"
 
 
 class Server:
-    """It listens from the start, and answers once it runs. Port 0 is any free one."""
+    """Serves a session. It listens at once, and answers once it runs. Port 0 is any free one."""
 
-    def __init__(self, session: Session, port: int | None = None) -> None:
+    def __init__(self, session: EditorSession, port: int | None = None) -> None:
         self.socket, token = _listen(port), secrets.token_urlsafe(24)
         self.port = self.socket.getsockname()[1]
         self.link = f"http://{_ADDRESS}:{self.port}/#{token}"
@@ -40,15 +40,17 @@ class Server:
         self._server = uvicorn.Server(config)
 
     def run(self) -> None:
+        """Answers requests until `stop` is called or Ctrl+C is pressed."""
         with self.socket:
             self._server.run([self.socket])
 
     def stop(self) -> None:
+        """Makes `run` return. Any thread may call this."""
         self._server.should_exit = True
 
 
-def serve(session: Session, port: int | None, browser: bool) -> None:
-    """Until Ctrl+C."""
+def serve(session: EditorSession, port: int | None, browser: bool) -> None:
+    """Prints the link, opens it if `browser` allows, and serves the page until Ctrl+C."""
     server = Server(session, port)
     tunnel = f"ssh -N -L {server.port}:{_ADDRESS}:{server.port}"
     print(
@@ -61,7 +63,7 @@ def serve(session: Session, port: int | None, browser: bool) -> None:
     has_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         if browser and has_screen and "SSH_CONNECTION" not in os.environ:
-            page = stack.enter_context(_leading_to(server.link, session.project.out))
+            page = stack.enter_context(_redirect_file(server.link, session.project.out))
             threading.Thread(target=webbrowser.open, args=[page], daemon=True).start()
         server.run()
     print("\nYour edits are saved. Ending, as soon as the model has finished its step.")
@@ -83,8 +85,11 @@ def _listen(port: int | None) -> socket.socket:
 
 
 @contextmanager
-def _leading_to(link: str, folder: Path) -> Iterator[str]:
-    """A file that only its owner can read. All users can see a browser's arguments."""
+def _redirect_file(link: str, folder: Path) -> Iterator[str]:
+    """Yields the URI of a private file that leads to the link.
+
+    The link itself must not be a browser's argument, since all users can see those.
+    """
     with tempfile.NamedTemporaryFile("w", dir=folder, prefix="open-", suffix=".html") as file:
         print(f'<meta http-equiv="refresh" content="0; url={link}">', file=file, flush=True)
         yield Path(file.name).resolve().as_uri()

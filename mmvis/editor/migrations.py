@@ -1,44 +1,50 @@
-"""Takes over the edits that release 0.2.0 stored, in version 1 of the editor's store.
+"""Takes over the edits that release 0.2.0 saved, in version 1 of the editor's database.
 
-That version knew a video by its title, and a tracked mask by its place in results.json.
+That version knew a video by its title, and a tracked mask by its position in results.json.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from mmvis.editor.database import EditDatabase
 from mmvis.editor.document import ROWS
 from mmvis.editor.rows import ROW, by_tracking
-from mmvis.editor.sources.base import Source, Video
-from mmvis.editor.store import Store
+from mmvis.editor.sources import ProjectSource, ProjectVideo
 from mmvis.formats.migrations import match_rows, old_fingerprint
 from mmvis.structures.video_tracks import VideoTracks
 
-Enrolled = dict[str, tuple[int, str]]  # each video's id and title, by its key
+KnownVideos = dict[str, tuple[int, str]]  # each video's id and title, by its key
 
 _OLD = "version 1: "  # begins the key of a video that has not been met again yet
 
 
-def take_over_old_edits(store: Store, source: Source, enrolled: Enrolled) -> None:
-    """Adds the videos of version 1 to `enrolled`, under their new keys if the source has them."""
-    for title, (id_, stamp) in (store.note("videos") or {}).items():
-        enrolled[f"{_OLD}{stamp} {title}"] = id_, title
-        store.set_note(f"edited {id_}", bool(store.note("revision")))
-    store.set_note("videos", None)
-    for key, (id_, title) in [item for item in enrolled.items() if item[0].startswith(_OLD)]:
-        fresh = [video for video in source.videos if video.key not in enrolled]
-        if video := _find(store, source, fresh, key.removeprefix(_OLD), id_, title):
-            enrolled[video.key] = enrolled.pop(key)
+def take_over_old_edits(database: EditDatabase, source: ProjectSource, known: KnownVideos) -> None:
+    """Adds the videos of version 1 to `known`, under their new keys if the source has them."""
+    for title, (id_, stamp) in (database.note("videos") or {}).items():
+        known[f"{_OLD}{stamp} {title}"] = id_, title
+        database.set_note(f"edited {id_}", bool(database.note("revision")))
+    database.set_note("videos", None)
+    for key, (id_, title) in [item for item in known.items() if item[0].startswith(_OLD)]:
+        fresh = [video for video in source.videos if video.key not in known]
+        if video := _find(database, source, fresh, key.removeprefix(_OLD), id_, title):
+            known[video.key] = known.pop(key)
 
 
 def _find(
-    store: Store, source: Source, videos: Sequence[Video], key: str, id_: int, title: str
-) -> Video | None:
+    database: EditDatabase,
+    source: ProjectSource,
+    videos: Sequence[ProjectVideo],
+    key: str,
+    id_: int,
+    title: str,
+) -> ProjectVideo | None:
+    """Finds the video to which some edits of version 1 belong."""
     for video in videos:
         if source.kind == "footage":
             is_same = key == f"{old_fingerprint(video.footage)} {title}"
         elif video.tracks:
-            is_same = video.title == title and _readdress(store, id_, video.tracks())
+            is_same = video.title == title and _readdress(database, id_, video.tracks())
         else:
             is_same = key == video.key
         if is_same:
@@ -46,9 +52,9 @@ def _find(
     return None
 
 
-def _readdress(store: Store, id_: int, video: VideoTracks) -> bool:
+def _readdress(database: EditDatabase, id_: int, video: VideoTracks) -> bool:
     """Points each tracked row at its row in the tracks, unless any of them is not there."""
-    stored = store.all_values(id_, ROWS)
+    stored = database.all_values(id_, ROWS)
     rows = np.frombuffer(bytearray(b"".join(stored.values())), ROW)
     tracked = np.flatnonzero(by_tracking(rows))
     numbers = rows["frame"][tracked].astype(np.int64)
@@ -59,5 +65,5 @@ def _readdress(store: Store, id_: int, video: VideoTracks) -> bool:
     rows["shape"][tracked] = -(found + 1) if video.read_masks else 0
     content, start = rows.tobytes(), 0
     for place, value in stored.items():
-        store.replace_value(place, content[start : (start := start + len(value))])
+        database.replace_value(place, content[start : (start := start + len(value))])
     return True

@@ -1,4 +1,4 @@
-"""Each export is a new folder, so that none changes under a run that reads it."""
+"""Gives each export a new folder, so that none changes under a run that reads it."""
 
 import shlex
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ from mmvis.base.names import as_text
 from mmvis.base.outputs import claim
 
 
-class Written(NamedTuple):
-    """What the page says of an export."""
+class ExportReport(NamedTuple):
+    """Holds what the page says of an export."""
 
     folder: str
     summary: str
@@ -21,16 +21,18 @@ class Written(NamedTuple):
 
 
 def next_folder(out: Path, stem: str) -> Path:
+    """Returns the first of STEM_1, STEM_2 and so on that does not exist in `out`."""
     return next(path for number in count(1) if not (path := out / f"{stem}_{number}").exists())
 
 
 @contextmanager
 def drafting(folder: Path) -> Iterator[tuple[Path, Path]]:
-    """An empty folder, which becomes `folder` if the block succeeds, and scratch."""
+    """Yields an empty folder, which becomes `folder` if the block succeeds, and a scratch one."""
     with claim(folder.parent, [folder.name]) as files, files.writing(folder.name) as draft:
         draft.mkdir()
         yield draft, files.scratch
 
 
 def command(*words: object) -> str:
+    """Returns the mmvis command with these arguments, quoted for a shell."""
     return shlex.join(["mmvis", *map(as_text, words)])

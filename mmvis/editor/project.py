@@ -1,4 +1,4 @@
-"""A source together with its store: the documents of its videos, and their frames."""
+"""Joins a source to its database, and gives its videos' documents and frames."""
 
 import logging
 import threading
@@ -11,28 +11,27 @@ from pathlib import Path
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.locks import locked
 from mmvis.base.logs import progress_bar
+from mmvis.editor.database import EditDatabase
 from mmvis.editor.document import Document
-from mmvis.editor.migrations import Enrolled, take_over_old_edits
-from mmvis.editor.sources import open_source, place_of
-from mmvis.editor.sources.base import Source, Video
-from mmvis.editor.store import Store
+from mmvis.editor.migrations import KnownVideos, take_over_old_edits
+from mmvis.editor.sources import ProjectSource, ProjectVideo, open_source, source_path
 from mmvis.video.files import DAMAGED
 from mmvis.video.footage import FrameFolder
 from mmvis.video.frames import Frame, LazyFrame
-from mmvis.video.seeking import Index, Seeker, index_of
+from mmvis.video.seeking import FrameIndex, Seeker, index_of
 
 log = logging.getLogger(__name__)
 
-STORE = "edits.db"
+DATABASE = "edits.db"
 
 
-class Frames:
-    """Gives a video's frames by their positions: from 0, and of tracks only the tracked ones.
+class FrameReader:
+    """Reads a video's frames by their positions: from 0, and of tracks only the tracked ones.
 
     Tracks tell how many there are, and so their footage's first frame shows before it is indexed.
     """
 
-    def __init__(self, video: Video, find_index: Callable[[], Index]) -> None:
+    def __init__(self, video: ProjectVideo, find_index: Callable[[], FrameIndex]) -> None:
         self.video, self._index = video, cache(find_index)
         self._seeker: Seeker | None = None
         tracked = video.tracks().frames if video.tracks else None
@@ -70,63 +69,63 @@ class Frames:
 
 
 class Project:
-    """Joins a source to its store. Videos go by their ids in the store."""
+    """Joins a source to its database. Videos go by their ids in the database."""
 
-    def __init__(self, source: Source, store: Store, out: Path) -> None:
-        self.source, self.store, self.out = source, store, out
+    def __init__(self, source: ProjectSource, database: EditDatabase, out: Path) -> None:
+        self.source, self.database, self.out = source, database, out
         self.warnings = list(source.warnings)
         self._indexing = threading.Lock()
-        self.frames = lru_cache(maxsize=2)(self.new_frames)  # for the page, and for clicks
-        self.videos = dict[int, Video]()
-        with store.transaction():
-            self._enrol()
-        store.start_log()
+        self.frames = lru_cache(maxsize=2)(self.new_reader)  # for the page, and for clicks
+        self.videos = dict[int, ProjectVideo]()
+        with database.transaction():
+            self._register_videos()
+        database.start_log()
         for warning in self.warnings:
             log.warning("%s", warning)
 
     @property
     def revision(self) -> int:
-        """How many edits the user has made, undone or redone."""
-        return self.store.note("revision") or 0
+        """Returns how many edits the user has made, undone or redone."""
+        return self.database.note("revision") or 0
 
     def document(self, id_: int) -> Document:
         """Returns a video's document."""
-        return Document(self.store, id_, self.video(id_).size, self.video(id_).tracks)
+        return Document(self.database, id_, self.video(id_).size, self.video(id_).tracks)
 
-    def video(self, id_: int) -> Video:
+    def video(self, id_: int) -> ProjectVideo:
         """Returns the video of that id, and refuses if the source no longer has it."""
         if id_ not in self.videos:
             raise MmvisError(f"That video is no longer in {self.source.path}. Put it back.")
         return self.videos[id_]
 
-    def new_frames(self, id_: int) -> Frames:
-        """Returns frames with a decoder of their own, for work that must not hold up the page."""
-        return Frames(self.video(id_), partial(self._index, id_))
+    def new_reader(self, id_: int) -> FrameReader:
+        """Returns a reader with its own decoder, for work that must not hold up the page."""
+        return FrameReader(self.video(id_), partial(self._index, id_))
 
-    def _index(self, id_: int) -> Index:
+    def _index(self, id_: int) -> FrameIndex:
         footage, info = self.video(id_).footage, self.video(id_).info
         if isinstance(footage, FrameFolder):
             return index_of(footage)
         with self._indexing:
-            if stored := self.store.note(name := f"frames {id_} {footage.rate}"):
-                return Index(*stored)
+            if stored := self.database.note(name := f"frames {id_} {footage.rate}"):
+                return FrameIndex(*stored)
             is_damaged = info is not None and any(DAMAGED in line for line in info.warnings)
-            self.store.set_note(name, index := index_of(footage, thorough=is_damaged))
+            self.database.set_note(name, index := index_of(footage, thorough=is_damaged))
         return index
 
-    def _enrol(self) -> None:
+    def _register_videos(self) -> None:
         """Finds each video's edits by its content, and gives a new video a new document."""
-        source, store = self.source, self.store
-        enrolled: Enrolled = store.note("enrolled") or {}
-        take_over_old_edits(store, source, enrolled)
+        source, database = self.source, self.database
+        known: KnownVideos = database.note("enrolled") or {}
+        take_over_old_edits(database, source, known)
         keys = _distinct(video.key for video in source.videos)
-        if not self.revision and set(enrolled) != set(keys):
-            store.empty()
-            enrolled = {}
-        absent = [enrolled[key] for key in enrolled.keys() - keys]
-        if lost := sorted(title for id_, title in absent if store.note(f"edited {id_}")):
+        if not self.revision and set(known) != set(keys):
+            database.empty()
+            known = {}
+        absent = [known[key] for key in known.keys() - keys]
+        if lost := sorted(title for id_, title in absent if database.note(f"edited {id_}")):
             fault = f"{self.out} holds edits of {listing(lost)}, which {source.path} no longer has"
-            if len(absent) == len(enrolled):
+            if len(absent) == len(known):
                 raise MmvisError(
                     f"{fault}, or which has changed since. Put the original back, or start afresh "
                     "with another --out."
@@ -134,13 +133,13 @@ class Project:
             self.warnings.append(f"{fault} as it was. They are kept, and return when it does.")
         with progress_bar("Reading", len(keys), "video") as bar:
             for key, video in zip(keys, source.videos, strict=True):
-                id_ = enrolled[key][0] if key in enrolled else len(enrolled) + 1
+                id_ = known[key][0] if key in known else len(known) + 1
                 self.videos[id_] = video
-                if key not in enrolled:
+                if key not in known:
                     video.fill(self.document(id_))
-                enrolled[key] = id_, video.title
+                known[key] = id_, video.title
                 bar.update()
-        store.set_note("enrolled", enrolled)
+        database.set_note("enrolled", known)
 
 
 def _distinct(keys: Iterable[str]) -> list[str]:
@@ -157,10 +156,13 @@ def _distinct(keys: Iterable[str]) -> list[str]:
 def open_project(
     path: Path, out: Path | None = None, frames: Path | None = None
 ) -> Iterator[Project]:
-    """No other process can open `out` meanwhile. By default it lies beside the source."""
-    place = place_of(path)
+    """Opens a source with its edits, which are in `out` or else beside the source.
+
+    No other process can open those edits meanwhile. `frames` is as for `open_source`.
+    """
+    place = source_path(path)
     place = place.resolve() if place.name in ("", "..") else place
     out = out or place.with_name(f"{place.name}.edits")
     source = open_source(path, frames)
-    with locked(out / STORE, "--out"), closing(Store(out / STORE)) as store:
-        yield Project(source, store, out)
+    with locked(out / DATABASE, "--out"), closing(EditDatabase(out / DATABASE)) as database:
+        yield Project(source, database, out)

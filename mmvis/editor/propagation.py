@@ -1,4 +1,4 @@
-"""Carries objects from a frame into those that follow or precede it, and stores their masks."""
+"""Propagates objects' masks from one frame to the following or preceding ones, and saves them."""
 
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -7,34 +7,37 @@ from typing import Any
 
 from mmvis.base.errors import MmvisError
 from mmvis.editor.document import Document, only
-from mmvis.editor.edits import Request, Whole
-from mmvis.editor.project import Frames, Project
+from mmvis.editor.edits import Natural, PageRequest
+from mmvis.editor.model_thread import Job
+from mmvis.editor.project import FrameReader, Project
 from mmvis.editor.rows import Origin, Row, by_hand, present
-from mmvis.editor.worker import Job
 from mmvis.masks import rle
 from mmvis.prompts.protocol import Answer, Bitmap, Promptable, Step
 
 
-class Carry(Request, kw_only=True):
-    """From `frame` to `last`."""
+class Propagate(PageRequest, kw_only=True):
+    """Asks for these objects to be propagated from `frame` to `last`."""
 
-    objects: list[Whole]
+    objects: list[Natural]
 
 
-class Carrying:
-    """Masks that are set by hand or checked stay as they are, and correct the model's course."""
+class Propagation:
+    """Runs one propagation as a job. Masks that are set by hand or checked stay, and guide it."""
 
-    def __init__(self, project: Project, request: Carry, model: Callable[[], Promptable[Any]]):
+    def __init__(self, project: Project, request: Propagate, model: Callable[[], Promptable[Any]]):
         self.project, self.video, self.objects = project, request.video, set(request.objects)
         self.document: Document = project.document(request.video)
         self.path = request.frames[:: 1 if request.frames[0] == request.frame else -1]
-        self.done, self.seconds = 0, 0.0  # frames after the first, and the time for the last few
+        self.done, self.seconds = 0, 0.0  # frames after the first; recent seconds a frame
         self.job = Job(self._run(model))
         self._edit: int | None = None
         if not any(row["shape"] and present(row) for row in self._rows(request.frame).values()):
-            raise MmvisError("There is no mask to carry in this frame. Click on an object first.")
+            raise MmvisError(
+                "There is no mask to propagate in this frame. Click on an object first."
+            )
 
     def progress(self) -> dict[str, object]:
+        """Tells the page how far the job has come, and how many seconds are left."""
         total = len(self.path) - 1
         return {
             "video": self.video,
@@ -49,25 +52,25 @@ class Carrying:
 
     def _run(self, model: Callable[[], Promptable[Any]]) -> Generator[None, None, None]:
         with (
-            closing(self.project.new_frames(self.video)) as frames,
+            closing(self.project.new_reader(self.video)) as frames,
             closing(model().propagate(self._steps(frames))) as answers,
         ):
             then = time.monotonic()
             for done, found in enumerate(answers):
-                with self.project.store.lock:
+                with self.project.database.lock:
                     if done and not self.job.stopped:
-                        self._store(self.path[done], found)
+                        self._save(self.path[done], found)
                         self.done = done
                 now = time.monotonic()
                 self.seconds += (now - then - self.seconds) / min(max(done, 1), 20)
                 then = now
                 yield
 
-    def _steps(self, frames: Frames) -> Iterator[Step]:
+    def _steps(self, frames: FrameReader) -> Iterator[Step]:
         joined = set[int]()
         for frame in self.path:
             anchors = dict[int, Bitmap | None]()
-            known = self._rows(frame) if frame == self.path[0] else self._settled(frame)
+            known = self._rows(frame) if frame == self.path[0] else self._fixed(frame)
             for number, row in known.items():
                 if row["shape"] and (number in joined or present(row)):
                     anchors[number] = self.document.bitmap(row)
@@ -78,19 +81,24 @@ class Carrying:
         tracks = self.document.tracks(only(frame))
         return {number: rows[0] for number, rows in tracks.items() if number in self.objects}
 
-    def _settled(self, frame: int) -> dict[int, Row]:
+    def _fixed(self, frame: int) -> dict[int, Row]:
+        """Returns the rows of a frame that the user has set by hand or checked, by object."""
         checked = len(self.document.checked(only(frame)))
         return {key: row for key, row in self._rows(frame).items() if checked or by_hand(row)}
 
-    def _store(self, frame: int, answers: dict[int, Answer]) -> None:
-        """The user may have settled some of them while the model worked."""
-        if not (fresh := sorted(answers.keys() - self._settled(frame).keys())):
+    def _save(self, frame: int, answers: dict[int, Answer]) -> None:
+        """Saves a frame's masks, except those that the user has fixed while the model worked."""
+        if not (fresh := sorted(answers.keys() - self._fixed(frame).keys())):
             return
-        with self.project.store.edit("carrying", self.video, self.path[0], self._edit) as edit:
+        with self.project.database.edit(
+            "propagation", self.video, self.path[0], self._edit
+        ) as edit:
             for number in fresh:
                 mask, confidence = answers[number].mask, answers[number].confidence
-                edges = rle.from_bitmap(mask)
-                self.document.set_mask(number, frame, edges, Origin.CARRIED, score=confidence)
-                if len(edges):  # No one has seen this mask yet.
+                boundaries = rle.from_bitmap(mask)
+                self.document.set_mask(
+                    number, frame, boundaries, Origin.PROPAGATED, score=confidence
+                )
+                if len(boundaries):  # No one has seen this mask yet.
                     self.document.set_checked(only(frame), False)
         self._edit = edit

@@ -1,4 +1,4 @@
-"""The addresses that the page asks. None of them takes a file's name from it."""
+"""Routes the page's requests to the session. No request can name a file."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -16,19 +16,19 @@ from starlette.staticfiles import StaticFiles
 from mmvis.base.errors import MmvisError
 from mmvis.base.names import as_text
 from mmvis.editor.corrected import save_corrected
-from mmvis.editor.edits import Name, Whole
+from mmvis.editor.edits import Name, Natural
 from mmvis.editor.guard import PAGE, Guard
-from mmvis.editor.session import Change, Session, Stale
+from mmvis.editor.model_thread import error_message
+from mmvis.editor.session import Change, EditorSession, StaleRevision
 from mmvis.editor.variety import varied_frames
-from mmvis.editor.worker import described
 
 _FILES = Path(__file__).parent / "page"
 
 
-class _Look(msgspec.Struct):
-    video: Whole
-    frame: Whole
-    object: Whole | None
+class _View(msgspec.Struct):
+    video: Natural
+    frame: Natural
+    object: Natural | None
     category: Name
     prepare: bool
 
@@ -37,15 +37,16 @@ class _Export(msgspec.Struct):
     unchecked: bool = False
 
 
-def application(session: Session, token: str) -> Guard:
+def application(session: EditorSession, token: str) -> Guard:
+    """Returns the web application of a session, which answers only requests with the token."""
     project = session.project
 
     def varied(video: int) -> list[int]:
-        with closing(project.new_frames(video)) as frames:
+        with closing(project.new_reader(video)) as frames:
             return varied_frames(frames)
 
-    def look(view: _Look) -> None:
-        session.look(msgspec.structs.asdict(view), view.prepare)
+    def set_view(view: _View) -> None:
+        session.set_view(msgspec.structs.asdict(view), view.prepare)
 
     def export(request: _Export) -> object:
         from mmvis.editor.exporting import export_labels  # The converters would slow the start.
@@ -56,14 +57,14 @@ def application(session: Session, token: str) -> Guard:
     routes = [
         Route("/", lambda _: FileResponse(_FILES / "index.html")),
         Mount(PAGE, StaticFiles(directory=_FILES)),
-        _route("/api/outline", session.outline),
+        _route("/api/summary", session.summary),
         _route("/api/status", session.status),
         _route(video, session.video),
         _route(f"{video}/overview", session.overview),
         _route(f"{video}/varied", varied),
         _route(f"{frame}/picture", session.picture),
         _route(f"{frame}/masks", session.masks),
-        _route("/api/look", look, _Look),
+        _route("/api/view", set_view, _View),
         _route("/api/change", session.change, Change),
         _route("/api/stop", lambda _: session.stop(), dict),
         _route("/api/export", export, _Export),
@@ -73,7 +74,10 @@ def application(session: Session, token: str) -> Guard:
 
 
 def _route(path: str, answer: Callable[..., object], posted: Any = None) -> Route:
-    """`answer` takes the path's numbers, or what is posted. It gives a JPEG or what JSON holds."""
+    """Makes a route to `answer`, which takes the path's numbers or else the posted JSON.
+
+    Bytes that it returns are sent as a JPEG, and anything else as JSON.
+    """
 
     def respond(body: bytes, numbers: dict[str, int]) -> Response:
         try:
@@ -82,9 +86,13 @@ def _route(path: str, answer: Callable[..., object], posted: Any = None) -> Rout
             return _json({"error": f"That cannot be saved: {str(error).split(' - at ')[0]}."}, 400)
         except Exception as error:
             status = (
-                409 if isinstance(error, Stale) else 400 if isinstance(error, MmvisError) else 500
+                409
+                if isinstance(error, StaleRevision)
+                else 400
+                if isinstance(error, MmvisError)
+                else 500
             )
-            return _json({"error": as_text(described(error))}, status)
+            return _json({"error": as_text(error_message(error))}, status)
         return Response(result, media_type="image/jpeg") if type(result) is bytes else _json(result)
 
     async def endpoint(request: Request) -> Response:

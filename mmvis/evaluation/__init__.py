@@ -1,4 +1,4 @@
-"""Scoring results against annotations. Nothing here needs torch."""
+"""Scores results against annotations. Nothing here needs torch."""
 
 import logging
 from collections import Counter, defaultdict
@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mmvis.base.errors import MmvisError, counted
-from mmvis.evaluation.ap import THRESHOLDS, Judged, average_precision, judge
+from mmvis.evaluation.ap import THRESHOLDS, Judged, average_precision, judge, judge_picture
 from mmvis.evaluation.identity import Tally, tally
 from mmvis.evaluation.mistakes import find_mistakes
 from mmvis.evaluation.overlaps import Overlaps, map_overlaps
-from mmvis.evaluation.pictures import judge_picture
 from mmvis.evaluation.results import Results, read_results, results_from
 from mmvis.evaluation.scores import Figures, Scores
 from mmvis.formats.youtube_vis.records import VideoId
@@ -44,14 +43,18 @@ def evaluate(
     mistakes: bool = False,
     min_score: float = 0,
 ) -> Scores:
-    """Score YouTube-VIS results against an annotation file. Pictures get COCO's mask AP.
+    """Scores results against an annotation file, by YouTube-VIS's AP or for pictures COCO's.
 
     Args:
+        annotations: the path of a YouTube-VIS or COCO annotation file.
         results: a results file, the list of records that it would hold, or a folder from
             `mmvis track`. That is scored on those of its frames that have labels.
-        identity: add HOTA, IDF1 and identity switches.
-        mistakes: list the misses, false tracks, confused classes and switches.
-        min_score: leave tracks under this score out of those. AP always takes all.
+        identity: whether to add HOTA, IDF1 and identity switches.
+        mistakes: whether to list the misses, false tracks, confused classes and switches.
+        min_score: the score under which tracks are left out of those two. AP always takes all.
+
+    Returns:
+        The scores, which print as the report of `mmvis eval`.
     """
     if not isinstance(annotations, str | PathLike):
         raise MmvisError(f"annotations is a {type(annotations).__name__}. Give the file's path.")
@@ -90,14 +93,15 @@ def _open_results(results: object, truth: Annotations) -> Results:
 
 
 def score(results: Results, identity: bool = False, min_score: float = 0) -> Scores:
+    """Computes the AP of some results and, with `identity`, their HOTA, IDF1 and switches."""
     annotations = results.annotations
     annotations.require_objects()
     pictures = annotations.pictures
-    verdict = judge_picture if pictures else judge
+    match = judge_picture if pictures else judge
 
     def digest(overlaps: Overlaps) -> _Digest:
         counts = tally(overlaps, min_score) if identity else Tally()
-        return _Digest(overlaps.video, overlaps.category, verdict(overlaps), counts)
+        return _Digest(overlaps.video, overlaps.category, match(overlaps), counts)
 
     digests = map_overlaps(digest, results, least_iou=0 if identity or pictures else THRESHOLDS[0])
     judged = ((group.category, group.judged) for group in digests)
@@ -110,8 +114,11 @@ def score(results: Results, identity: bool = False, min_score: float = 0) -> Sco
 def _identity(
     digests: list[_Digest], annotations: Annotations
 ) -> tuple[Figures, dict[str, Figures], dict[str, Figures]]:
+    """Returns the identity figures overall, by class, and by video with the worst first."""
     uses = Counter(video.name for video in annotations.videos)
-    names = {v.id: v.name + f" (id {v.id})" * (uses[v.name] > 1) for v in annotations.videos}
+    names = {
+        v.id: f"{v.name} (id {v.id})" if uses[v.name] > 1 else v.name for v in annotations.videos
+    }
     classes, videos = defaultdict[int, Tally](Tally), defaultdict[str, Tally](Tally)
     for video, category, _, counts in digests:
         if counts.truths or counts.predictions:

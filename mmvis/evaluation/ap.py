@@ -1,6 +1,6 @@
-"""YouTube-VIS average precision: COCO's protocol, with videos for images and tracks for objects.
+"""Computes YouTube-VIS's AP: COCO's protocol, with videos for images and tracks for objects.
 
-T IoU thresholds, P predictions, G ground truths.
+Shapes are in T IoU thresholds, P predictions and G ground truths.
 """
 
 from collections import defaultdict
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis.evaluation.overlaps import Overlaps
+from mmvis.evaluation.overlaps import Floats, Ints, Overlaps
 
 # These exact float64 values, such as 0.8999999999999999, are part of the protocol.
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -21,6 +21,12 @@ AREAS = {
     "small": (0, 128**2),
     "medium": (128**2, 256**2),
     "large": (256**2, 1e10),
+}
+COCO_AREAS = {
+    "all": (0, 1e10),
+    "small": (0, 32**2),
+    "medium": (32**2, 96**2),
+    "large": (96**2, 1e10),
 }
 MOST_TRACKS = 100  # per video and category
 
@@ -48,9 +54,9 @@ METRICS = {
 
 
 class _Matches(NamedTuple):
-    """The predictions of one video and category, by falling score, judged for one area range."""
+    """Holds how the predictions of one video and category fare in one area range, best first."""
 
-    scores: NDArray[np.float64]  # [P]
+    scores: Floats  # [P]
     true: NDArray[np.bool_]  # [T, P]
     false: NDArray[np.bool_]  # [T, P]; a prediction that is neither is ignored
     truths: int
@@ -62,9 +68,9 @@ Judged = dict[str, _Matches]  # by area range
 def average_precision(
     judged: Iterable[tuple[int, Judged]], categories: Mapping[int, str]
 ) -> tuple[dict[str, float], dict[str, float]]:
-    """The twelve numbers, and the AP of each class that has ground truth.
+    """Returns the twelve official figures, and the AP of each class that has ground truth.
 
-    `judged` has the category and the outcome of each group of tracks, by video id.
+    `judged` has the category and the matches of each group of tracks, in the order of video ids.
     """
     matches: dict[tuple[str, int], list[_Matches]] = defaultdict(list)
     for category, by_area in judged:
@@ -72,7 +78,7 @@ def average_precision(
             matches[area, category].append(outcome)
 
     @cache
-    def curves(area: str, limit: int) -> dict[str, tuple[NDArray[np.float64], ...]]:
+    def curves(area: str, limit: int) -> dict[str, tuple[Floats, ...]]:
         return {
             name: _accumulate(matches[area, category], limit)
             for category, name in categories.items()
@@ -94,9 +100,12 @@ def average_precision(
 def judge(
     overlaps: Overlaps,
     areas: Mapping[str, tuple[float, float]] = AREAS,
-    ious: NDArray[np.float64] | None = None,
+    ious: Floats | None = None,
 ) -> Judged:
-    """Another protocol brings its own `areas` and `ious` [P, G]."""
+    """Matches predictions to ground truths at each threshold, in each range of areas.
+
+    Another protocol brings its own `areas` and `ious` [P, G].
+    """
     rows = (overlaps.ious(MOST_TRACKS) if ious is None else ious).tolist()
     scores = overlaps.scores[:MOST_TRACKS]
     stated, crowds = overlaps.stated_sizes, overlaps.crowds
@@ -105,7 +114,7 @@ def judge(
     sizes = overlaps.predictions.mean_areas(len(overlaps.scores))[:MOST_TRACKS]
 
     @cache
-    def partners(ignored: tuple[bool, ...]) -> NDArray[np.int64]:
+    def partners(ignored: tuple[bool, ...]) -> Ints:
         return _match(rows, ignored, crowds)
 
     judged = {}
@@ -118,10 +127,20 @@ def judge(
     return judged
 
 
-def _match(
-    ious: list[list[float]], ignored: tuple[bool, ...], crowds: list[bool]
-) -> NDArray[np.int64]:
-    """[T, P]: each prediction's ground truth, or -1."""
+def judge_picture(overlaps: Overlaps) -> Judged:
+    """Matches a still picture's objects as COCO does, with its areas and its rule for crowds.
+
+    A prediction's overlap with a crowd is the share of it that lies within the crowd.
+    """
+    areas = overlaps.predictions.total_areas(len(overlaps.scores))[:MOST_TRACKS]
+    within = overlaps.intersections(MOST_TRACKS) / np.maximum(areas, 1)[:, None]
+    return judge(
+        overlaps, COCO_AREAS, np.where(overlaps.crowds, within, overlaps.ious(MOST_TRACKS))
+    )
+
+
+def _match(ious: list[list[float]], ignored: tuple[bool, ...], crowds: list[bool]) -> Ints:
+    """Returns [T, P], the ground truth that each prediction matches, or -1."""
     partners, thresholds = np.full((len(THRESHOLDS), len(ious)), -1), THRESHOLDS.tolist()
     taken: set[tuple[int, int]] = set()
     for p, row in enumerate(ious):
@@ -136,10 +155,8 @@ def _match(
     return partners
 
 
-def _accumulate(
-    videos: list[_Matches], limit: int
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """One category's average precision [T] and final recall [T]."""
+def _accumulate(videos: list[_Matches], limit: int) -> tuple[Floats, Floats]:
+    """Returns one category's average precision [T] and final recall [T]."""
     truths = sum(video.truths for video in videos)
     order = np.argsort(-np.concatenate([video.scores[:limit] for video in videos]), kind="stable")
     hits = np.hstack([video.true[:, :limit] for video in videos])[:, order]

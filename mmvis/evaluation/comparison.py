@@ -1,4 +1,4 @@
-"""`mmvis compare`: one table and one plot of several runs."""
+"""Compares several training runs in one table and one plot, for `mmvis compare`."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ _WIDEST = 40  # letters of a cell on the terminal
 
 
 def compare(folders: Sequence[Path], out: Path) -> str:
-    """Write the table and the plot, and return the table as text."""
+    """Writes the table and the plot, and returns the table as text."""
     runs = read_runs(folders)
     rows, settings = [run.row() for run in runs], differing_settings(runs)
     if "data.val.ann_file" in settings:
@@ -34,7 +34,7 @@ def compare(folders: Sequence[Path], out: Path) -> str:
 
 
 def _as_text(columns: Mapping[str, Sequence[object]]) -> str:
-    """A column for each run, as settings are many and their names long."""
+    """Lays the table out with a column for each run, as settings are many and their names long."""
 
     def shown(value: object) -> str:
         text = "-" if value is None else str(value)

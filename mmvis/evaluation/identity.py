@@ -1,4 +1,4 @@
-"""Metrics that match masks frame by frame, and ask whether identities hold.
+"""Computes the metrics that match masks frame by frame, and ask whether identities hold.
 
 HOTA is from Luiten et al. (IJCV 2021), IDF1 from Ristani et al. (ECCV Workshops 2016), and identity
 switches from Bernardin and Stiefelhagen (2008). A frame's similarity is its masks' IoU.
@@ -12,10 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.assignment import best_pairs, best_sum
-from mmvis.evaluation.overlaps import Overlaps
+from mmvis.evaluation.overlaps import Floats, Ints, Overlaps
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 ALPHAS = np.arange(1, 20) / 20  # HOTA's IoU thresholds
@@ -25,7 +23,7 @@ _CONTINUITY = 1000  # outweighs any IoU, so that a match lasts for as long as it
 
 @dataclass(frozen=True)
 class Tally:
-    """Counts that add up over videos and classes."""
+    """Holds the counts behind the identity figures, which add up over videos and classes."""
 
     truths: int = 0  # masks
     predictions: int = 0
@@ -38,6 +36,7 @@ class Tally:
         return Tally(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
 
     def figures(self) -> dict[str, float]:
+        """Returns HOTA, DetA, AssA, IDF1 and the number of switches."""
         masks = self.truths + self.predictions
         detection = self.hits / np.maximum(masks - self.hits, 1)
         association = self.association / np.maximum(self.hits, 1)
@@ -51,7 +50,7 @@ class Tally:
 
 
 class _Pairs(NamedTuple):
-    """The true and predicted masks that overlap. A link is a pair of whole tracks."""
+    """Lists the true and predicted masks that overlap. A link is a pair of whole tracks."""
 
     truths: Ints  # rows of the masks
     predictions: Ints
@@ -60,14 +59,14 @@ class _Pairs(NamedTuple):
 
 
 class _Frame(NamedTuple):
-    """A frame with both true and predicted masks."""
+    """Locates the pairs of a frame that has both true and predicted masks."""
 
     pairs: Ints  # rows of _Pairs
     cells: tuple[Ints, Ints]  # where those lie in a table of the frame's masks
     shape: tuple[int, int]
 
     def assign(self, gains: Floats) -> Ints:
-        """The one-to-one pairs with the most gain, given that of each."""
+        """Returns the one-to-one pairs with the most gain, given the gain of each pair."""
         table, partners = np.zeros(self.shape), np.full(self.shape[0], -1)
         table[self.cells] = gains
         rows, columns = best_pairs(table)
@@ -76,6 +75,7 @@ class _Frame(NamedTuple):
 
 
 def tally(overlaps: Overlaps, least_score: float = 0) -> Tally:
+    """Counts the identity matches of one video and category, among tracks of `least_score` up."""
     truths, predictions = overlaps.truths, overlaps.predictions
     shown, found = countable(overlaps, least_score)
     pairs, true_tracks, predicted_tracks = _pairs(overlaps, shown, found)
@@ -98,7 +98,7 @@ def tally(overlaps: Overlaps, least_score: float = 0) -> Tally:
 def countable(
     overlaps: Overlaps, least_score: float, true: Flags | None = None, wanted: Flags | None = None
 ) -> tuple[Flags, Flags]:
-    """Which true and which predicted masks count, of all or of those that are marked.
+    """Tells which true and which predicted masks count, among `true` and `wanted` if given.
 
     Crowds are left out, with the masks that lie mostly in one and match no object.
     """
@@ -115,14 +115,17 @@ def countable(
 
 
 def matches(overlaps: Overlaps, shown: Flags, found: Flags) -> tuple[Ints, Ints]:
-    """Of these true and predicted masks, the rows of those that match, by frame."""
+    """Returns the rows of the marked true and predicted masks that match, in frame order."""
     pairs, _, _ = _pairs(overlaps, shown, found)
     chosen = _match(list(_frames(overlaps, shown, found, pairs)), pairs)
     return pairs.truths[chosen], pairs.predictions[chosen]
 
 
 def switches(objects: Ints, tracks: Ints) -> tuple[Ints, Ints]:
-    """Among matches by frame, where an object last had another track, and where it has the new."""
+    """Finds the switches among matches that are in frame order.
+
+    Returns the positions of the last matches with the old tracks, and of the first with the new.
+    """
     order = np.argsort(objects, kind="stable")
     changes = (np.diff(objects[order]) == 0) & (np.diff(tracks[order]) != 0)
     return order[:-1][changes], order[1:][changes]
@@ -134,7 +137,7 @@ def _ious(overlaps: Overlaps) -> Floats:
 
 
 def _pairs(overlaps: Overlaps, shown: Flags, found: Flags) -> tuple[_Pairs, Ints, Ints]:
-    """With the true and the predicted track of each link."""
+    """Returns the overlapping pairs that count, and the true and predicted track of each link."""
     t, p, _ = overlaps.shared
     kept = shown[t] & found[p]
     t, p, count = t[kept], p[kept], len(overlaps.scores)
@@ -144,7 +147,7 @@ def _pairs(overlaps: Overlaps, shown: Flags, found: Flags) -> tuple[_Pairs, Ints
 
 
 def _frames(overlaps: Overlaps, shown: Flags, found: Flags, pairs: _Pairs) -> Iterator[_Frame]:
-    """`shown` and `found` mark the true and the predicted masks that count."""
+    """Yields the frames with both kinds of mask. `shown` and `found` mark those that count."""
     truths = _rows_by_frame(overlaps.truths.frames, np.flatnonzero(shown))
     predictions = _rows_by_frame(overlaps.predictions.frames, np.flatnonzero(found))
     touching = _rows_by_frame(overlaps.truths.frames[pairs.truths], np.arange(len(pairs.truths)))
@@ -162,14 +165,14 @@ def _rows_by_frame(frames: Ints, rows: Ints) -> dict[int, Ints]:
 
 
 def _hota(frames: list[_Frame], pairs: _Pairs, lengths: Ints) -> tuple[Floats, Floats]:
-    """At each alpha, the hits and the sum of their tracks' Jaccard indices.
+    """Returns the hits at each alpha, and the sum of their tracks' Jaccard indices.
 
     `lengths` counts the masks of each link's two tracks.
     """
     t, p, ious, links = pairs
     rivals = np.bincount(p, ious)[p] + np.bincount(t, ious)[t] - ious
-    together = np.bincount(links, ious / rivals)
-    gains = (together / (lengths - together))[links] * ious
+    joint = np.bincount(links, ious / rivals)
+    gains = (joint / (lengths - joint))[links] * ious
 
     chosen = np.zeros(len(ious), bool)
     for frame in frames:
@@ -179,7 +182,7 @@ def _hota(frames: list[_Frame], pairs: _Pairs, lengths: Ints) -> tuple[Floats, F
 
 
 def _match(frames: list[_Frame], pairs: _Pairs) -> Ints:
-    """The rows of the pairs that match, by frame."""
+    """Returns the rows of the pairs that match, in frame order."""
     chosen, previous = [np.empty(0, np.int64)], set[int]()  # The last holds links.
     for frame in frames:
         ious = pairs.ious[frame.pairs]

@@ -1,4 +1,4 @@
-"""Where the results go wrong: misses, false tracks, confused classes and switches.
+"""Finds where results go wrong: misses, false tracks, confused classes and switches.
 
 Masks match within a frame and a class, as they do for the count of switches. What is left then
 may match across classes, which is a confusion, and the rest is missed or false.
@@ -23,7 +23,7 @@ _ANY = 1  # the one category of all tracks, to overlap them across classes
 
 @dataclass(frozen=True, kw_only=True)
 class Mistake:
-    """One that lasts over labelled frames in a row. A false track is one, from first to last."""
+    """Describes a mistake that lasts over labelled frames in a row, or a whole false track."""
 
     kind: Kind
     video: str
@@ -47,7 +47,7 @@ class Mistake:
 
 
 def find_mistakes(results: Results, min_score: float = 0) -> list[Mistake]:
-    """By video and frame. Tracks under `min_score` are left out."""
+    """Lists the mistakes by video and frame. Tracks under `min_score` are left out."""
     labels = results.annotations
     videos = [
         replace(video, tracks=[replace(track, category_id=_ANY) for track in video.tracks])
@@ -80,13 +80,13 @@ def _of_video(
     ids: list[int],
     min_score: float,
 ) -> Iterator[Mistake]:
-    """`records` are the positions of its predicted tracks among the results."""
+    """Yields one video's mistakes. `records` are the positions of its tracks in the results."""
     truths, found, names = overlaps.truths, overlaps.predictions, results.annotations.categories
     true_classes = np.array([track.category_id for track in video.tracks], int)[truths.tracks]
     classes = np.array([results.records[row].category_id for row in records], int)[found.tracks]
 
     def mistake(kind: Kind, t: Ints | None, p: Ints | None, earlier: int | None = None) -> Mistake:
-        """Of these rows of true masks, of predicted ones, or of both."""
+        """Describes a mistake in these rows of true masks, of predicted ones, or of both."""
         frames = found.frames[p] if t is None else truths.frames[t]
         return Mistake(
             kind=kind,
@@ -129,7 +129,7 @@ def _of_video(
 
 
 def _runs(keys: Ints, frames: Ints, reach: int = 1) -> list[Ints]:
-    """The positions of each key's frames, in runs without a step of more than `reach`."""
+    """Groups positions by key, into runs of frames that have no step of more than `reach`."""
     order = np.lexsort((frames, keys))
     breaks = (np.diff(keys[order]) != 0) | (np.diff(frames[order]) > reach)
     return np.split(order, np.flatnonzero(breaks) + 1) if len(order) else []

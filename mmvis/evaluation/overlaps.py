@@ -1,6 +1,6 @@
-"""How much each predicted mask overlaps each true one: all that any metric needs of the masks.
+"""Measures how much each predicted mask overlaps each true one, which is all that metrics need.
 
-G true tracks, P predicted tracks.
+Shapes are in G true tracks and P predicted tracks.
 """
 
 from collections import defaultdict
@@ -30,21 +30,23 @@ _BYTES_A_PROCESS = 2**23  # of masks; less is done before a process has started
 
 
 class MaskTable(NamedTuple):
-    """A row for each mask that is not empty. Those of one frame come in their tracks' order."""
+    """Lists the masks that are not empty. Those of one frame come in their tracks' order."""
 
     tracks: Ints
     frames: Ints
     areas: Ints
 
     def total_areas(self, tracks: int) -> Floats:
+        """Returns the sum of the masks' areas for each of that many tracks."""
         return np.bincount(self.tracks, self.areas, tracks).astype(np.float64)
 
     def mean_areas(self, tracks: int) -> Floats:
+        """Returns the mean of the masks' areas for each of that many tracks."""
         return self.total_areas(tracks) / np.bincount(self.tracks, minlength=tracks).clip(min=1)
 
 
 class Shared(NamedTuple):
-    """A row for each true and predicted mask that overlap."""
+    """Lists each true and predicted mask that overlap, with the pixels that they share."""
 
     truths: Ints  # rows of their tables
     predictions: Ints
@@ -53,7 +55,7 @@ class Shared(NamedTuple):
 
 @dataclass(frozen=True)
 class Overlaps:
-    """The tracks of one video and category. Predictions come by falling score."""
+    """Holds the overlaps of one video's tracks in one category. Predictions come best first."""
 
     video: VideoId
     category: int
@@ -65,14 +67,14 @@ class Overlaps:
     shared: Shared
 
     def ious(self, limit: int) -> Floats:
-        """[P, G], over the whole video, for the first `limit` predictions."""
+        """Returns [P, G], the IoUs over the whole video of the first `limit` predictions."""
         true_areas = self.truths.total_areas(len(self.crowds))
         areas = self.predictions.total_areas(len(self.scores))[:limit]
         shared = self.intersections(limit)
         return shared / np.maximum(areas[:, None] + true_areas - shared, 1)
 
     def intersections(self, limit: int) -> Floats:
-        """The same, in pixels."""
+        """Returns [P, G], the pixels that the first `limit` predictions share with each truth."""
         g = self.truths.tracks[self.shared.truths]
         p = self.predictions.tracks[self.shared.predictions]
         shared, wanted = np.zeros((len(self.scores[:limit]), len(self.crowds))), p < limit
@@ -81,7 +83,7 @@ class Overlaps:
 
 
 def map_overlaps(digest: Callable[[Overlaps], T], results: Results, least_iou: float) -> list[T]:
-    """The digest of each video and category that has tracks, by video id.
+    """Calls `digest` on the overlaps of each video and category, and lists the results by video.
 
     Pairs whose IoU over the video is under `least_iou` may be left out.
     """
@@ -112,20 +114,20 @@ def map_overlaps(digest: Callable[[Overlaps], T], results: Results, least_iou: f
 
 class _GrowingTable:
     def __init__(self) -> None:
-        self.pieces, self.length = [np.empty((3, 0), np.int64)], 0
+        self.chunks, self.length = [np.empty((3, 0), np.int64)], 0
 
     def add(self, track: int, volume: Volume, start: int) -> Ints:
-        """Add the masks of a volume that begins at frame `start`, and return each frame's row."""
+        """Adds the masks of a volume that begins at frame `start`, and returns each one's row."""
         shown = volume.areas > 0
         rows, (frames,) = self.length + shown.cumsum() - 1, shown.nonzero()
-        self.pieces.append(
+        self.chunks.append(
             np.array([np.full_like(frames, track), start + frames, volume.areas[frames]])
         )
         self.length += len(frames)
         return rows
 
     def finish(self) -> MaskTable:
-        return MaskTable(*np.hstack(self.pieces))
+        return MaskTable(*np.hstack(self.chunks))
 
 
 def _compare(
@@ -168,7 +170,7 @@ def _compare(
 
 
 def _by_window(tracks: Iterable[Masks]) -> defaultdict[int, list[int]]:
-    """The positions of the tracks that have a mask in each window, by its first frame."""
+    """Lists the tracks that have a mask in each window, by the window's first frame."""
     present = defaultdict(list)
     for position, masks in enumerate(tracks):
         for window in {frame // _WINDOW for frame in masks}:

@@ -1,4 +1,4 @@
-"""A progress bar that forked processes advance together."""
+"""Shows a progress bar that forked processes advance together."""
 
 import mmap
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from mmvis.base.logs import progress_bar
 
 @contextmanager
 def shared_progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
-    """Gives the function that adds to the count. Whichever process calls it draws the bar."""
+    """Yields the function that adds to the count. Whichever process calls it draws the bar."""
     done = memoryview(mmap.mmap(-1, 8)).cast("q")
     # tqdm would start a thread to watch the bar, and a process with threads does not fork.
     interval, tqdm.monitor_interval = tqdm.monitor_interval, 0

@@ -29,32 +29,34 @@ _IN_MEMORY = "The results"
 
 @dataclass(frozen=True)
 class Results:
-    """The records of a results file. Masks are checked as they are used."""
+    """Holds the records of a results file with their annotations. Masks are checked on use."""
 
     records: list[Result]
     annotations: Annotations
     origin: object = _IN_MEMORY
-    # Those that were made from the output of `mmvis track` also have:
-    boxes: bool = False  # Their masks were not saved, and are filled boxes.
+    # Results that were made from a folder of tracks also have these fields.
+    boxes: bool = False  # The folder has no masks, so filled boxes stand in for them.
     ids: list[int] | None = None  # each record's track
     frames: Mapping[VideoId, list[int]] | None = None  # each labelled frame's number in the footage
 
     def track_ids(self) -> list[int]:
-        """Of each record. Unless they have their own, they count from 1 in each video."""
+        """Returns each record's track. Records without their own count from 1 in each video."""
         counters = defaultdict[object, Iterator[int]](lambda: count(1))
         return self.ids or [next(counters[video_key(x.video_id)]) for x in self.records]
 
     def frame_numbers(self, video: Video) -> Sequence[int]:
+        """Returns the numbers by which a video's labelled frames are shown to the user."""
         return self.frames[video.id] if self.frames else video.frame_numbers()
 
     def by_video(self) -> list[tuple[Video, list[int]]]:
-        """Each video, by its id, with its records' positions by falling score."""
+        """Lists the videos in order of their ids, each with its records' positions, best first."""
         videos = {video_key(video.id): (video, list[int]()) for video in self.annotations.videos}
         for index in sorted(range(len(self.records)), key=lambda i: -self.records[i].score):
             videos[video_key(self.records[index].video_id)][1].append(index)
         return [videos[key] for key in sorted(videos)]
 
     def volume(self, index: int, video: Video, frames: Sequence[int]) -> Volume:
+        """Decodes a record's masks in these frames, and refuses a faulty one."""
         masks = with_nulls(self.records[index].masks, frames)
         try:
             return Volume.parse(masks, video.height, video.width)
@@ -63,7 +65,7 @@ class Results:
             raise self.fault(index, f"in {name}, {error}") from None
 
     def masks(self, index: int, video: Video) -> Masks:
-        """A record's masks, all checked, for work that takes them one by one."""
+        """Returns a record's masks, all checked, for work that takes them one by one."""
         frames = list(self.records[index].masks)
         for start in range(0, len(frames), _CHECKED_AT_ONCE):
             self.volume(index, video, frames[start : start + _CHECKED_AT_ONCE])
@@ -75,6 +77,7 @@ class Results:
         write_results(file, ((x, lengths[video_key(x.video_id)]) for x in self.records))
 
     def fault(self, index: int, cause: str) -> MmvisError:
+        """Returns the error to raise for a faulty record."""
         return MmvisError(
             f"{self.origin}, record {index} (from 0): {cause}. "
             f"Make the results for the videos and frame sizes of {self.annotations.path}."
@@ -82,6 +85,7 @@ class Results:
 
 
 def read_results(path: Path, annotations: Annotations) -> Results:
+    """Reads a results file, and checks that it is for the videos of these annotations."""
     content = read_utf8(path)
     if content[:1000].lstrip().startswith(b"{"):
         raise MmvisError(
@@ -93,7 +97,7 @@ def read_results(path: Path, annotations: Annotations) -> Results:
 
 
 def results_from(records: Iterable[Mapping[str, object]], annotations: Annotations) -> Results:
-    """From what a results file would hold, with bytes and NumPy's numbers as pycocotools takes."""
+    """Takes results from a list of records, which may hold bytes and NumPy's numbers."""
 
     def plain(value: object) -> object:
         if isinstance(value, Mapping):

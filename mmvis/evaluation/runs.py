@@ -1,4 +1,4 @@
-"""Training runs side by side: their scores, and the settings in which they differ."""
+"""Reads training runs' scores, and finds the settings in which the runs differ."""
 
 import os
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from mmvis.config.check import check
 from mmvis.config.sections import leaves
 from mmvis.evaluation.scores import Scores
 
-Record = dict[str, Any]
+LogRecord = dict[str, Any]
 
 VERSION = 1
 FINAL_SCORES = "final_scores.json"
@@ -23,12 +23,14 @@ _OF_A_FAMILY = ("model.", "train_cfg.", "test_cfg.")
 
 
 class Run(NamedTuple):
+    """Holds a training run's settings and the records of its log."""
+
     name: str
     settings: dict[str, object]  # by dotted key
-    records: list[Record]  # of metrics.jsonl, with the final scores as those of a validation
+    records: list[LogRecord]  # of metrics.jsonl, with the final scores as those of a validation
 
     def row(self) -> dict[str, object]:
-        """Its figures are those after its last step."""
+        """Returns the run's row of the table: its length, its last scores and its best ones."""
         trained = [record for record in self.records if record["mode"] == "train"]
         scored = [record for record in self.records if record["mode"] == "val"]
         steps = max((record["step"] for record in self.records), default=0)
@@ -54,23 +56,24 @@ class _Description(msgspec.Struct):
 
 
 def save_final_scores(work_dir: Path, step: int, scores: Scores) -> None:
+    """Writes the scores after a run's last step into its work directory."""
     content = {"version": VERSION, "step": step} | msgspec.to_builtins(scores)
     write_json(work_dir / FINAL_SCORES, content)
 
 
-def read_records(path: Path) -> list[Record]:
-    """The whole records of a metrics.jsonl; a killed run may leave half a line at the end."""
+def read_records(path: Path) -> list[LogRecord]:
+    """Reads the whole records of a metrics.jsonl. A killed run may leave half a line at the end."""
     records = []
     with suppress(FileNotFoundError):
         for line in path.read_bytes().splitlines():
             with suppress(msgspec.DecodeError):
-                if {"mode", "step"} <= (record := msgspec.json.decode(line, type=Record)).keys():
+                if {"mode", "step"} <= (record := msgspec.json.decode(line, type=LogRecord)).keys():
                     records.append(record)
     return records
 
 
 def read_runs(folders: Sequence[Path]) -> list[Run]:
-    """They are named by as much of their paths as tells them apart."""
+    """Reads work directories, and names each run by as much of its path as tells them apart."""
     paths = list(dict.fromkeys(Path(os.path.normpath(folder.absolute())) for folder in folders))
     root = os.path.commonpath([path.parent for path in paths])
     return [_read_run(path, str(path.relative_to(root))) for path in paths]
@@ -91,7 +94,10 @@ def _read_run(folder: Path, name: str) -> Run:
 
 
 def differing_settings(runs: Sequence[Run]) -> dict[str, list[object]]:
-    """Each run's value, or None. Keys that only some of the model families have are left out."""
+    """Returns each setting that differs, with each run's value of it or None.
+
+    A key that only some of the model families have does not differ for that reason alone.
+    """
     families = {str(run.settings.get("model.type")) for run in runs}
     differing = {}
     for key in dict.fromkeys(key for run in runs for key in run.settings if key != "work_dir"):

@@ -1,4 +1,4 @@
-"""The outcome of scoring, and how it is printed."""
+"""Holds the outcome of scoring, and prints it."""
 
 from dataclasses import dataclass, field
 
@@ -7,13 +7,21 @@ from mmvis.evaluation.mistakes import KINDS, Mistake
 
 Figures = dict[str, float]
 
+_OF_BOXES = " These figures are of boxes, since the masks were not kept. Track the videos again."
+
 
 @dataclass(frozen=True)
 class Scores:
-    """Values run from 0 to 1, but for the count of switches.
+    """Holds the figures that `mmvis.evaluate` returns. All but the switches run from 0 to 1.
 
-    A summary value is -1 if no ground truth falls under it. The fields of identity are filled on
-    request, with HOTA, DetA, AssA, IDF1 and switches, and so are the mistakes.
+    Attributes:
+        summary: the twelve official figures, in their order. One without ground truth is -1.
+        per_class: the AP of each class that has ground truth.
+        identity: HOTA, DetA, AssA, IDF1 and switches over all classes, if they were asked for.
+        identity_per_class: the same for each class.
+        identity_per_video: the same for each video, with the worst first.
+        mistakes: the list of mistakes, if it was asked for.
+        boxes: whether boxes were compared, as they are if an early release kept no masks.
     """
 
     summary: Figures  # the official twelve, in their order
@@ -22,16 +30,14 @@ class Scores:
     identity_per_class: dict[str, Figures] = field(default_factory=dict)
     identity_per_video: dict[str, Figures] = field(default_factory=dict)  # the worst first
     mistakes: list[Mistake] | None = None
-    boxes: bool = False  # No masks were saved, so boxes were compared.
+    boxes: bool = False  # Boxes were compared, since an early release kept no masks.
 
     def __str__(self) -> str:
         return self.report()
 
     def report(self, worst: int = 5) -> str:
-        lines = [
-            " These figures are of boxes. For masks, track with --save results.",
-            "",
-        ] * self.boxes
+        """Returns the text that `mmvis eval` prints, with the `worst` videos and mistakes."""
+        lines = [_OF_BOXES, ""] if self.boxes else []
         for name, metric in METRICS.items():
             title = "Average Precision  (AP)" if "AP" in name else "Average Recall     (AR)"
             iou = "0.50:0.95" if metric.iou is None else f"{metric.iou:.2f}"
@@ -51,14 +57,14 @@ class Scores:
 
 
 def _mistakes(mistakes: list[Mistake], worst: int) -> list[str]:
-    """Every switch, and the longest few of each other kind."""
+    """Returns lines that count the mistakes, and list all switches and the longest others."""
     counts, lines = ["", f" {'Mistakes':<16}{'count':>9}{'frames':>9}"], []
     for kind in KINDS:
         found = [mistake for mistake in mistakes if mistake.kind == kind]
         counts.append(f"  {kind:<15}{len(found):9}{sum(x.frames for x in found):9}")
         listed = found if kind == "switch" else sorted(found, key=lambda x: -x.frames)[:worst]
         if listed:
-            share = f", the longest {len(listed)}" * (len(listed) < len(found))
+            share = f", the longest {len(listed)}" if len(listed) < len(found) else ""
             lines += ["", f" {kind.capitalize()}{share}"]
         for x in listed:
             when = f"frames {x.frame} to {x.last_frame}" if x.frames > 1 else f"frame {x.frame}"

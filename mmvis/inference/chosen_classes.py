@@ -17,7 +17,7 @@ _NEVER = -1e4  # a logit whose probability is zero, and which half precision hol
 
 
 def keep_classes(network: Network, names: Sequence[str]) -> None:
-    """All other classes become background, so that they take none of a frame's places."""
+    """Turns all other classes into background, so that they use none of a frame's detections."""
     if not names:
         raise MmvisError("The list of classes is empty. Name one at least, or leave it out.")
     labels = sorted({label for name in names for label in labels_named(name, network.classes)})
@@ -34,7 +34,7 @@ def keep_classes(network: Network, names: Sequence[str]) -> None:
 
 
 def keep_all_classes(network: Network) -> dict[str, Tensor]:
-    """Undo `keep_classes`. Returns the buffers that this has changed, by name."""
+    """Undoes `keep_classes`, and returns the buffers that this has changed, by name."""
     return {
         f"{name}.wanted": module.wanted.fill_(True)
         for name, module in network.named_modules()
@@ -43,7 +43,7 @@ def keep_all_classes(network: Network) -> dict[str, Tensor]:
 
 
 def labels_named(name: str, classes: Sequence[str]) -> list[int]:
-    """The class so named, however it is spelt. Failing that, those that fall under the name."""
+    """Returns the label of the class so named, in any spelling, or else of those under the name."""
     spellings = (str, lambda text: re.sub(r"[\s_-]+", "", text).casefold())
     for spelt in spellings:
         if found := [label for label, known in enumerate(classes) if spelt(known) == spelt(name)]:
@@ -54,9 +54,9 @@ def labels_named(name: str, classes: Sequence[str]) -> list[int]:
 
 
 class _Chosen(nn.Module):
-    """Moves probability to the background, the last logit. A chosen class keeps its own.
+    """Moves the probability of unwanted classes to the background, which is the last logit.
 
-    What is most likely of another class is background altogether: a cat is not a faint dog.
+    An object that is most likely of such a class is background altogether: a cat is no faint dog.
     """
 
     wanted: Tensor  # [classes]

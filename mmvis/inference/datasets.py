@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 
 def check_classes(classes: Sequence[str], annotations: Annotations) -> None:
-    """Report the classes that the model and the file do not share; refuse if they share none."""
+    """Reports the classes that the model and the file do not share, and refuses if that is all."""
     names = list(annotations.categories.values())
     labels = map_classes(classes, names)
     if max(labels) < 0:
@@ -58,7 +58,7 @@ def track_dataset(
     stop: StopRequest | None = None,
     processes: SideProcesses = NO_PROCESSES,
 ) -> list[LinkedVideo] | None:
-    """All videos in the file's order. None if any rank was asked to `stop`."""
+    """Tracks all videos, and returns them in the file's order, or None after a `stop`."""
     link = partial(link_videos, tracker, processes=processes)
     found = detect_dataset(link, predictor, dataset, world, stop)
     return None if found is None else list(map(LinkedVideo, dataset.annotations.videos, found))
@@ -71,7 +71,11 @@ def detect_dataset(
     world: World,
     stop: StopRequest | None = None,
 ) -> list[list[T]] | None:
-    """By video, what `digest` gives for each frame of them all. The ranks share the videos out."""
+    """Detects the objects in all videos, which the ranks share out, and hands them to `digest`.
+
+    `digest` takes this rank's videos, each as an iterator of frames, and gives one value for each
+    frame. The result has those values by video, or is None if any rank was asked to `stop`.
+    """
     videos = dataset.annotations.videos
     share = videos[world.rank :: world.size]
     with world.barrier(), closing(_detect(predictor, dataset, share, world.cores)) as frames:
@@ -87,7 +91,7 @@ def detect_dataset(
 def _detect(
     predictor: Predictor, dataset: Dataset, videos: Sequence[Video], cores: int
 ) -> Generator[FrameDetections, None, None]:
-    """Every frame's objects, labelled as in the file. Decoding and the network run ahead."""
+    """Yields every frame's objects, labelled as in the file. Decoding and the network run ahead."""
     names = list(dataset.annotations.categories.values())
     file_labels = np.array(map_classes(predictor.model.classes, names))
     merge = (file_labels[:, None] == np.arange(len(names))).astype(np.float32)
@@ -128,7 +132,7 @@ def _detect(
 
 
 def _jobs(videos: Sequence[Video], batch_size: int) -> Iterator[tuple[Size, list[tuple[int, str]]]]:
-    """Batches of frames, each by number and file name. Neighbouring videos of a size share them."""
+    """Yields batches of frames, by number and file name. Videos of one size in a row share them."""
     for size, run in groupby(videos, lambda video: (video.width, video.height)):
         frames = [frame for video in run for frame in enumerate(video.file_names)]
         for start in range(0, len(frames), batch_size):

@@ -84,6 +84,7 @@ class Predictor:
         self.lock = threading.Lock()
 
     def view(self, frame_size: Size) -> View:
+        """Returns how a frame of this size is resized for the network."""
         size, _, _ = self._fit(frame_size)
         return whole(frame_size, size, self.model.geometry.antialias)
 

@@ -9,9 +9,9 @@ _MODULES = ("mmvis.tracking.linking", "mmvis.pipelines.overlay", "scipy.optimize
 
 
 def side_processes(device: torch.device, cores: int, writers: int = 0) -> SideProcesses:
-    """One for the tracker, and one for each of so many `writers`, if the cores allow.
+    """Starts a process for the tracker, and one for each of the `writers`, if the cores allow.
 
-    Only a GPU makes frames so fast that the work on them would hold it up.
+    A CPU gets none, since only a GPU makes frames so fast that the work on them would hold it up.
     """
     count = min(1 + writers, cores // _CORES_EACH) if device.type == "cuda" else 0
     return SideProcesses(count, _MODULES)

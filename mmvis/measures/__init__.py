@@ -1,4 +1,4 @@
-"""From tracks to distances, speeds, zones and lines. Nothing here needs torch."""
+"""Measures tracks: their distances, speeds, times in zones and crossings. It needs no torch."""
 
 import logging
 from collections.abc import Collection, Mapping
@@ -18,10 +18,10 @@ from mmvis.base.outputs import Claim, claim
 from mmvis.base.tables import to_csv
 from mmvis.formats.table import table_from
 from mmvis.formats.tracks_folder import TracksFolder, open_table
-from mmvis.measures.measurer import Measures, Survey
+from mmvis.measures.measurer import Measurer, Measures
 from mmvis.measures.paths import Method
 from mmvis.measures.plots import plot_video
-from mmvis.measures.zones_file import PLACES, VERSION, Scale, ZonesFile, read_zones
+from mmvis.measures.zones_file import VERSION, ZONES_FILE, Calibration, ZonesFile, read_zones
 from mmvis.structures.video_tracks import VideoTracks
 from mmvis.video.footage import Footage
 
@@ -44,30 +44,34 @@ def measure(
     out: str | Path | None = None,
     plots: bool = True,
 ) -> Measures:
-    """Distances, speeds, times in zones and crossings of lines, as `mmvis measure` gives them.
+    """Measures distances, speeds, times in zones and crossings of lines, as `mmvis measure` does.
 
     Args:
         tracks: a folder from `mmvis track`, its tracks.csv, what `load_tracks` gives, or a table.
         zones: a file of zones, lines and scale, or its content. Default: the folder's zones.json.
-        scale: as in "412px=30cm". It replaces the file's.
-        fps: the rate at which the frames were recorded. It replaces the table's times.
-        stride: every how many frames were tracked, if no videos.csv tells.
+        scale: the calibration, as in "412px=30cm". It replaces the file's.
+        fps: the rate at which the frames were recorded. It replaces the tracks' times.
+        stride: every how many frames were tracked, for a table that is not in its folder.
         smooth: how many positions are averaged; an odd number.
         max_gap: the most missed frames in a row that a straight line bridges.
-        min_frames: leave out tracks that are found in fewer.
-        out: a folder for the tables and, with `plots`, the plots. By default nothing is written.
+        min_frames: the fewest frames that a track must be found in to be measured.
+        out: a folder for the tables and plots. By default nothing is written.
+        plots: whether `out` gets a plot of each video.
+
+    Returns:
+        The tables of tracks, zones and lines.
     """
     method = Method(smooth, max_gap, min_frames, fps, stride)
     videos = _open(tracks)
     folder = videos if isinstance(videos, TracksFolder) else None
-    if zones is None and folder is not None and (folder.path / PLACES).is_file():
-        log.info("Zones, lines and scale are from %s", zones := folder.path / PLACES)
-    places, titles = _places(zones, scale), list(videos)
-    _require_videos(places, titles if folder is None else folder.infos)
+    if zones is None and folder is not None and (folder.path / ZONES_FILE).is_file():
+        log.info("Zones, lines and scale are from %s", zones := folder.path / ZONES_FILE)
+    zones_file, titles = _read_zones(zones, scale), list(videos)
+    _require_videos(zones_file, titles if folder is None else folder.infos)
     for warning in [] if folder is None else folder.warnings():
         log.warning("%s", warning)
 
-    survey = Survey(places, method)
+    measurer = Measurer(zones_file, method)
     with ExitStack() as stack:
         names = [PER_TRACK, _ZONES, _LINES, _PLOTS, _METHOD]
         inputs = [Path(x) for x in (tracks, zones) if isinstance(x, str | PathLike)]
@@ -75,16 +79,16 @@ def measure(
         drafts = stack.enter_context(files.writing(_PLOTS)) if files and plots else None
         bar = stack.enter_context(progress_bar("Measuring", len(titles), "video"))
         for title, name in zip(titles, file_names_for(x or "tracks" for x in titles), strict=True):
-            measured = survey.add(video := videos[title])
+            measured = measurer.add(video := videos[title])
             footage = _footage(folder, title) if files and folder is not None else None
             if drafts:
                 plot_video(video.info, measured, footage, drafts / f"{name}.png")
             bar.update()
         if drafts:
             drafts.mkdir(exist_ok=True)
-        measures = survey.finish()
+        measures = measurer.finish()
         if files:
-            _write(files, measures, survey, plots)
+            _write(files, measures, measurer, plots)
     return measures
 
 
@@ -116,26 +120,29 @@ def _footage(folder: TracksFolder, title: str) -> Footage | None:
         return None
 
 
-def _places(zones: Any, scale: str | None) -> ZonesFile:
+def _read_zones(zones: Any, scale: str | None) -> ZonesFile:
+    """Reads the zones. A calibration in `scale` replaces every one that they state."""
     if not isinstance(zones, str | PathLike | Mapping | None):
         raise MmvisError(f"zones is a {type(zones).__name__}. Give a file's path, or a dict.")
-    places = read_zones({} if zones is None else zones)
+    zones_file = read_zones({} if zones is None else zones)
     if scale is None:
-        return places
-    videos = {k: msgspec.structs.replace(own, scale=None) for k, own in places.videos.items()}
-    return msgspec.structs.replace(places, scale=Scale.parse(scale), videos=videos)
+        return zones_file
+    videos = {
+        k: msgspec.structs.replace(arena, scale=None) for k, arena in zones_file.videos.items()
+    }
+    return msgspec.structs.replace(zones_file, scale=Calibration.parse(scale), videos=videos)
 
 
-def _require_videos(places: ZonesFile, titles: Collection[str]) -> None:
-    if unknown := [video for video in places.videos if video not in titles]:
+def _require_videos(zones_file: ZonesFile, titles: Collection[str]) -> None:
+    if unknown := [video for video in zones_file.videos if video not in titles]:
         raise MmvisError(
             f"The zones name a video {unknown[0]!r}, and the tracks have none. "
             + suggestion(unknown[0], titles)
         )
 
 
-def _write(files: Claim, measures: Measures, survey: Survey, plots: bool) -> None:
-    """Whatever an earlier run wrote and this one does not would mislead, and is moved."""
+def _write(files: Claim, measures: Measures, measurer: Measurer, plots: bool) -> None:
+    """Writes the tables and the method, and moves away earlier files that would now mislead."""
     tables = {PER_TRACK: measures.tracks, _ZONES: measures.zones, _LINES: measures.lines}
     for name, table in tables.items():
         if table:
@@ -144,6 +151,6 @@ def _write(files: Claim, measures: Measures, survey: Survey, plots: bool) -> Non
             files.discard(name)
     if not plots:
         files.discard(_PLOTS)
-    method = {"version": VERSION, "mmvis_version": __version__, **vars(survey.method)}
+    method = {"version": VERSION, "mmvis_version": __version__, **vars(measurer.method)}
     with files.writing(_METHOD) as draft:
-        write_json(draft, method | {"zones": survey.places})
+        write_json(draft, method | {"zones": measurer.zones})

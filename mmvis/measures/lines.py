@@ -1,4 +1,4 @@
-"""Each track's crossings of a line, in either direction."""
+"""Counts each track's crossings of a line, in either direction."""
 
 import numpy as np
 
@@ -9,7 +9,10 @@ _ROUNDING = 1e-9  # pixels, or shares of a line
 
 
 def line_columns(paths: Paths, ends: Floats) -> dict[str, Columns]:
-    """By direction, as seen on the screen. To touch the line and turn back is not to cross it."""
+    """Returns the columns of per_line.csv for each direction, as it is seen on the screen.
+
+    To touch the line and turn back is not to cross it.
+    """
     width, height = abs(ends[1] - ends[0])
     if height >= width:
         names, (a, b) = ("leftward", "rightward"), ends[ends[:, 1].argsort()]
@@ -32,7 +35,7 @@ def line_columns(paths: Paths, ends: Floats) -> dict[str, Columns]:
 
 
 def side_of(a: Floats, b: Floats, points: Floats) -> Floats:
-    """The distances from the line through a and b: positive on the right of one who walks to b."""
+    """Returns the points' distances from the line ab, positive to the right on the way to b."""
     x, y = (b - a) / (np.hypot(*(b - a)) or 1)
     sides = x * (points[:, 1] - a[1]) - y * (points[:, 0] - a[0])
     sides[abs(sides) < _ROUNDING] = 0
@@ -42,7 +45,10 @@ def side_of(a: Floats, b: Floats, points: Floats) -> Floats:
 def meetings(
     a: Floats, b: Floats, points: Floats, sides: Floats, steps: Ints
 ) -> tuple[Ints, Floats]:
-    """Of steps that change sides, those that do so between a and b, and at what share of each."""
+    """Finds those of the steps across the line ab that meet it between a and b.
+
+    Returns them, and the share of each that lies before the line.
+    """
     shares = sides[steps] / (sides[steps] - sides[steps + 1])
     met = points[steps] + shares[:, None] * (points[steps + 1] - points[steps])
     between = abs((met - a) @ (b - a) / ((b - a) @ (b - a) or 1) - 0.5) <= 0.5 + _ROUNDING

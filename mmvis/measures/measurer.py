@@ -1,7 +1,7 @@
 """Measures one video after another into three tables, and says what it had to assume."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,10 +9,10 @@ import numpy as np
 
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.measures.lines import line_columns
-from mmvis.measures.paths import Method, Paths, join
+from mmvis.measures.paths import Method, Paths, join_paths
 from mmvis.measures.tracks import Columns, track_columns
 from mmvis.measures.zones import shape_of, zone_columns
-from mmvis.measures.zones_file import Places, ZonesFile
+from mmvis.measures.zones_file import Arena, ZonesFile
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import VideoTracks
 
@@ -20,89 +20,103 @@ log = logging.getLogger(__name__)
 
 Table = dict[str, list[Any]]
 
-_DOUBTS = {
+_WARNINGS = {
     "untimed": "%s: there is no frame rate, so times and speeds are blank. Add --fps.",
     "retimed": "%s: --fps replaces the times that the footage states.",
-    "stretched": "%s: pixels are not square, which is allowed for. A px is a pixel's height.",
-    "shapeless": "%s: pixels are taken to be square. If they are not, state pixel_aspect in the "
-    "file of zones.",
+    "not square": "%s: pixels are not square, which is allowed for. A px is a pixel's height.",
+    "unknown aspect": "%s: pixels are taken to be square. If they are not, state pixel_aspect in "
+    "the file of zones.",
     "strided": "%s: no track is in two frames in a row, so every step is a gap. If frames were "
     "skipped on purpose, add --stride.",
-    "astray": "%s: this lies outside the frame. Are its points in the video's own pixels?",
+    "outside": "%s: this lies outside the frame. Are its points in the video's own pixels?",
 }
 
 
 @dataclass(frozen=True)
 class Measures:
-    """Each table is a dict of columns, as `pandas.DataFrame` takes it. Blanks are NaN."""
+    """Holds the tables that `mmvis.measure` returns, which docs/measuring.md describes.
+
+    Each is a dict of columns, as `pandas.DataFrame` takes it. Blanks are NaN.
+
+    Attributes:
+        tracks: a row for each track.
+        zones: a row for each track and zone.
+        lines: a row for each track, line and direction.
+    """
 
     tracks: Table = field(default_factory=dict)
     zones: Table = field(default_factory=dict)
     lines: Table = field(default_factory=dict)
 
 
-class Measured(NamedTuple):
+class MeasuredVideo(NamedTuple):
+    """Holds what a video was measured on, which its plot shows."""
+
     paths: Paths
-    places: Places
+    arena: Arena
     pixel_aspect: float
 
 
-class Survey:
-    def __init__(self, places: ZonesFile, method: Method) -> None:
-        self.places, self.method, self.measures = places, method, Measures()
+class Measurer:
+    """Gathers the measures of videos, and the warnings about them."""
+
+    def __init__(self, zones: ZonesFile, method: Method) -> None:
+        self.zones, self.method, self.measures = zones, method, Measures()
         self.unit: str | None = None
-        self._doubts, self._left_out = defaultdict[str, list[str]](list), Counter[str]()
+        self._warnings, self._left_out = defaultdict[str, list[str]](list), 0
 
-    def add(self, found: VideoTracks) -> Measured:
+    def add(self, found: VideoTracks) -> MeasuredVideo:
         """Measures one video, and adds its rows to the tables."""
-        info, video, places = found.info, found.info.title, self.places.of(found.info.title)
-        aspect = places.pixel_aspect or info.pixel_aspect or 1.0
-        self._require_fit(video, places, info, aspect)
+        info, video, arena = found.info, found.info.title, self.zones.of(found.info.title)
+        aspect = arena.pixel_aspect or info.pixel_aspect or 1.0
+        self._require_fit(video, arena, info, aspect)
         stride = self.method.stride or info.stride or 1
-        paths = join(found, self.method, stride, aspect)
-        self._note_doubts(found, Measured(paths, places, aspect))
+        paths = join_paths(found, self.method, stride, aspect)
+        self._note_warnings(found, MeasuredVideo(paths, arena, aspect))
 
-        pixel = places.scale.of_a_pixel(aspect) if places.scale else 1.0
+        pixel = arena.scale.of_a_pixel(aspect) if arena.scale else 1.0
         classes = [found.class_of(track) for track in paths.ids.tolist()]
-        who = {"video": video, "track": paths.ids, "class": np.array(classes, object)}
+        identity = {"video": video, "track": paths.ids, "class": np.array(classes, object)}
         unit, frames = {"unit": self.unit}, found.frame_count
-        _extend(self.measures.tracks, who, track_columns(paths, pixel, frames), unit)
-        for zone in places.zones or []:
+        _extend(self.measures.tracks, identity, track_columns(paths, pixel, frames), unit)
+        for zone in arena.zones or []:
             columns = zone_columns(paths, shape_of(zone, aspect), pixel)
-            _extend(self.measures.zones, who | {"zone": zone.name}, columns, unit)
-        for line in places.lines or []:
+            _extend(self.measures.zones, identity | {"zone": zone.name}, columns, unit)
+        for line in arena.lines or []:
             for way, columns in line_columns(paths, np.multiply(line.points, (aspect, 1))).items():
-                _extend(self.measures.lines, who | {"line": line.name, "direction": way}, columns)
-        return Measured(paths, places, aspect)
+                _extend(
+                    self.measures.lines, identity | {"line": line.name, "direction": way}, columns
+                )
+        return MeasuredVideo(paths, arena, aspect)
 
     def finish(self) -> Measures:
-        for doubt, videos in self._doubts.items():
-            log.warning(_DOUBTS[doubt], listing(video or "The table" for video in videos))
-        if short := self._left_out["tracks"]:
-            least = self.method.min_frames
+        """Logs each kind of warning once, with its videos, and returns the tables."""
+        for kind, videos in self._warnings.items():
+            log.warning(_WARNINGS[kind], listing(video or "The table" for video in videos))
+        if self._left_out:
             log.info(
                 "%s left out, as found in under %s.",
-                counted(short, "track is", "tracks are"),
-                counted(least, "frame"),
+                counted(self._left_out, "track is", "tracks are"),
+                counted(self.method.min_frames, "frame"),
             )
         if not self.measures.tracks:  # An empty table still has its columns.
-            empty = Survey(self.places, Method())
+            empty = Measurer(self.zones, Method())
             empty.add(VideoTracks.from_detections(VideoInfo(""), [], [], []))
             return empty.measures
         return self.measures
 
-    def _require_fit(self, video: str, places: Places, info: VideoInfo, aspect: float) -> None:
-        if places.size and info.size and places.size != info.size:
+    def _require_fit(self, video: str, arena: Arena, info: VideoInfo, aspect: float) -> None:
+        if arena.size and info.size and arena.size != info.size:
             raise MmvisError(
                 "The zones were drawn on frames of {}x{}, and those of {} are {}x{}. Give that "
-                "video its own, under videos.".format(*places.size, video, *info.size)
+                "video its own, under videos.".format(*arena.size, video, *info.size)
             )
-        if places.scale and places.scale.pixels and aspect != 1:
+        if arena.scale and arena.scale.pixels and aspect != 1:
             raise MmvisError(
                 f"The pixels of {video} are not square, so a number of them is no length. Give "
                 "the scale as two points, in a file of zones (docs/measuring.md)."
             )
-        unit = places.scale.unit if places.scale else "px"
+        unit = arena.scale.unit if arena.scale else "px"
         if self.unit not in (None, unit):
             raise MmvisError(
                 f"{video} would be measured in {unit}, and the videos before it in {self.unit}. "
@@ -110,30 +124,30 @@ class Survey:
             )
         self.unit = unit
 
-    def _note_doubts(self, found: VideoTracks, measured: Measured) -> None:
-        (paths, places, aspect), info, columns = measured, found.info, found.columns
-        self._left_out["tracks"] += len(found.rows_by_track) - len(paths.ids)
+    def _note_warnings(self, found: VideoTracks, measured: MeasuredVideo) -> None:
+        (paths, arena, aspect), info, columns = measured, found.info, found.columns
+        self._left_out += len(found.rows_by_track) - len(paths.ids)
         fps, is_guess = self.method.fps, not (self.method.stride or info.stride)
-        doubts = {
+        applies = {
             "untimed": not paths.is_timed,
             "retimed": fps and (abs(columns["frame"] / fps - columns["time"]) > 1e-3).any(),
-            "stretched": aspect != 1,
-            "shapeless": places.scale and not (places.pixel_aspect or info.pixel_aspect),
+            "not square": aspect != 1,
+            "unknown aspect": arena.scale and not (arena.pixel_aspect or info.pixel_aspect),
             "strided": is_guess and paths.gaps.any() and not paths.counted.any(),
         }
-        for doubt in filter(doubts.get, doubts):
-            self._doubts[doubt].append(info.title)
-        outlines = [(zone.name, shape_of(zone, aspect).outline) for zone in places.zones or []]
-        outlines += [(x.name, np.multiply(x.points, (aspect, 1))) for x in places.lines or []]
+        for kind in filter(applies.get, applies):
+            self._warnings[kind].append(info.title)
+        outlines = [(zone.name, shape_of(zone, aspect).outline) for zone in arena.zones or []]
+        outlines += [(x.name, np.multiply(x.points, (aspect, 1))) for x in arena.lines or []]
         corner = np.multiply(info.size or np.inf, (aspect, 1))
         for name, points in outlines:
             if (points.min(0) > corner).any() or (points.max(0) < 0).any():
-                self._doubts["astray"].append(f"{name} in {info.title}")
+                self._warnings["outside"].append(f"{name} in {info.title}")
 
 
-def _extend(table: Table, who: dict[str, Any], *parts: Columns | dict[str, Any]) -> None:
-    """Add a row for each track. A single value stands for all of them."""
-    for part in (who, *parts):
+def _extend(table: Table, identity: dict[str, Any], *parts: Columns | dict[str, Any]) -> None:
+    """Adds a row for each track to a table. A single value stands for all of the rows."""
+    for part in (identity, *parts):
         for name, values in part.items():
             cells = values.tolist() if isinstance(values, np.ndarray) else None
-            table.setdefault(name, []).extend(cells or [values] * len(who["track"]))
+            table.setdefault(name, []).extend(cells or [values] * len(identity["track"]))

@@ -1,4 +1,4 @@
-"""Joins sightings into paths, and tells the steps that count from the gaps that do not.
+"""Joins each track's centroids into a path, and tells the steps that count from the gaps.
 
 A step leads from a row to the next, straight and at an even pace: N rows have N - 1 steps. Those
 from one track to the next are neither counted nor gaps.
@@ -26,6 +26,8 @@ _PAUSE_SECONDS, _PAUSE_STEPS = 1, 10  # A step that outlasts both is a pause in 
 
 @dataclass
 class Method:
+    """Holds the settings of a measurement, and refuses values that make no sense."""
+
     smooth: int = 1  # positions that are averaged
     max_gap: int = 0  # missed frames that are bridged
     min_frames: int = 1  # that a track must be found in
@@ -52,6 +54,8 @@ class Method:
 
 @dataclass(frozen=True)
 class Paths:
+    """Holds the paths of a video's tracks end to end, with a row for each position."""
+
     ids: Ints  # [tracks]
     owners: Ints  # [N], positions in `ids`
     frames: Ints  # [N]
@@ -65,28 +69,31 @@ class Paths:
 
     @cached_property
     def durations(self) -> Floats:
+        """Returns how long each step takes, in the unit of `clock`."""
         return np.diff(self.clock)
 
     @cached_property
     def lengths(self) -> Floats:
+        """Returns how long each step is, in heights of a pixel."""
         return np.hypot(*np.diff(self.points, axis=0).T)
 
     def total(self, steps: Flags | Ints, amounts: Floats | None = None) -> Floats:
-        """For each track, the number of these steps, or the sum of their `amounts`."""
+        """Returns for each track the number of these steps, or the sum of their `amounts`."""
         return np.bincount(self.owners[:-1][steps], amounts, len(self.ids))  # type: ignore[return-value]
 
     def seconds(self, amounts: Floats) -> Floats:
+        """Returns amounts of `clock` as seconds, which are NaN if the video has no times."""
         return amounts * (1.0 if self.is_timed else np.nan)
 
 
-def join(video: VideoTracks, method: Method, stride: int, pixel_aspect: float) -> Paths:
+def join_paths(video: VideoTracks, method: Method, stride: int, pixel_aspect: float) -> Paths:
     """Joins each track's centroids into a path. An empty mask has none, and counts as not found."""
     x, y = (video.columns[name] for name in CENTROID)
     is_found = ~np.isnan(x + y)
     found = {track: rows[is_found[rows]] for track, rows in video.rows_by_track.items()}
     found = {track: rows for track, rows in found.items() if len(rows) >= method.min_frames}
     ids, rows = np.array([*found], np.int64), np.concatenate([np.arange(0), *found.values()])
-    owners = np.repeat(np.arange(len(ids)), [len(own) for own in found.values()] or 0)
+    owners = np.repeat(np.arange(len(ids)), list(map(len, found.values())) or 0)
     frames, points = (
         video.columns["frame"][rows],
         np.column_stack([x[rows] * pixel_aspect, y[rows]]),
@@ -107,7 +114,7 @@ def join(video: VideoTracks, method: Method, stride: int, pixel_aspect: float) -
 
 
 def _with_pauses(missed: Ints, durations: Floats, plain: Flags, video: str) -> Ints:
-    """A camera that stops has missed frames too, though their numbers run on."""
+    """Counts a pause in the recording as missed frames, though the frames' numbers run on."""
     usual = float(np.median(durations[plain]))
     pauses = plain & (durations > max(_PAUSE_SECONDS, _PAUSE_STEPS * usual))
     if not usual or not pauses.any():
@@ -118,15 +125,15 @@ def _with_pauses(missed: Ints, durations: Floats, plain: Flags, video: str) -> I
 
 
 def _smoothed(clock: Floats, points: Floats, seen: Flags, reach: int) -> tuple[Floats, Floats]:
-    """The means of windows that narrow towards each gap and end, which so stay where they are.
+    """Averages positions in windows that narrow towards each gap and end, which so stay put.
 
     Times are averaged with the positions, so that an even pace stays even at any frame rate.
     """
     rows = np.arange(len(clock))
     starts = np.flatnonzero(np.r_[True, ~seen])
     sizes = np.diff(starts, append=len(rows))
-    place = rows - np.repeat(starts, sizes)
-    reaches = np.minimum(place, np.repeat(sizes, sizes) - 1 - place).clip(max=reach)
+    position = rows - np.repeat(starts, sizes)
+    reaches = np.minimum(position, np.repeat(sizes, sizes) - 1 - position).clip(max=reach)
 
     def mean(values: Floats) -> Floats:
         shifts = np.zeros_like(values)  # Sums of differences leave a resting point exactly alone.

@@ -1,4 +1,4 @@
-"""A video's paths and occupancy, over its first frame and on axes in its pixels."""
+"""Plots a video's paths and occupancy, over its first frame and on axes in its pixels."""
 
 from contextlib import closing, suppress
 from pathlib import Path
@@ -13,7 +13,7 @@ from mmvis.base.files import atomic_write
 from mmvis.base.logs import quiet
 from mmvis.drawing.fonts import make_legible
 from mmvis.drawing.overlay import track_colour
-from mmvis.measures.measurer import Measured
+from mmvis.measures.measurer import MeasuredVideo
 from mmvis.measures.paths import Floats, Paths
 from mmvis.measures.zones import shape_of
 from mmvis.structures.video_info import VideoInfo
@@ -28,7 +28,9 @@ _MOST_IN_LEGEND = 20
 _SHIFT = 4  # bits of a coordinate that are a fraction
 
 
-def plot_video(info: VideoInfo, measured: Measured, footage: Footage | None, path: Path) -> None:
+def plot_video(
+    info: VideoInfo, measured: MeasuredVideo, footage: Footage | None, path: Path
+) -> None:
     """Plots a video's paths and occupancy into a PNG file."""
     from matplotlib.colors import PowerNorm
     from matplotlib.figure import Figure
@@ -53,7 +55,7 @@ def plot_video(info: VideoInfo, measured: Measured, footage: Footage | None, pat
     label = f"{'seconds' if paths.is_timed else 'frames'}, of all tracks"
     figure.colorbar(shown, right.inset_axes((1.02, 0, 0.03, 1)), label=label)
     for axes, name in ((left, "Paths"), (right, "Occupancy")):
-        _add_places(axes, measured)
+        _add_zones(axes, measured)
         axes.set(title=name, xlabel="x (pixels)", ylabel="y (pixels)", aspect=1 / aspect)
         axes.set(xlim=extent[:2], ylim=extent[2:])
     make_legible(figure)
@@ -62,7 +64,7 @@ def plot_video(info: VideoInfo, measured: Measured, footage: Footage | None, pat
 
 
 def occupancy(paths: Paths, span: Floats) -> Floats:
-    """[rows, columns] of time. Half of each counted step is spent at either end."""
+    """Returns the time spent in each cell of a grid. Half of a step is spent at either end."""
     halves = paths.durations * paths.counted / 2
     weights = (np.r_[halves, 0] + np.r_[0, halves])[: len(paths.points)]
     bins = np.ceil(span / span.max() * _CELLS).astype(int)
@@ -78,7 +80,7 @@ def _first_frame(footage: Footage | None) -> NDArray[np.uint8] | None:
 
 
 def _backdrop(picture: NDArray[np.uint8] | None, span: Floats) -> NDArray[np.uint8]:
-    """Grey and pale, so that colours stand out."""
+    """Returns the picture in pale grey, so that colours stand out on it."""
     width, height = np.ceil(span / span.max() * _CANVAS).astype(int).tolist()
     if picture is None:
         return np.full((height, width, 3), 255, np.uint8)
@@ -87,7 +89,7 @@ def _backdrop(picture: NDArray[np.uint8] | None, span: Floats) -> NDArray[np.uin
 
 
 def _with_paths(backdrop: NDArray[np.uint8], paths: Paths, span: Floats) -> NDArray[np.uint8]:
-    """Lines break at gaps, and a dot marks each track's start."""
+    """Draws the paths as lines that break at gaps, with a dot at each track's start."""
     canvas = backdrop.copy()
     points = (paths.points * (_CANVAS / span.max()) - 0.5).clip(-_CANVAS, 2 * _CANVAS)
     points = (points * 2**_SHIFT).round().astype(np.int32)
@@ -101,7 +103,7 @@ def _with_paths(backdrop: NDArray[np.uint8], paths: Paths, span: Floats) -> NDAr
 
 
 def _colour(track: int) -> list[float]:
-    """The overlay's, as RGB and dark enough for paper."""
+    """Returns a track's colour in the overlays, as RGB and dark enough for paper."""
     return [0.8 * value for value in track_colour(track)[::-1]]
 
 
@@ -114,10 +116,10 @@ def _add_legend(axes: "Axes", paths: Paths) -> None:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), ncols=columns, **style)
 
 
-def _add_places(axes: "Axes", measured: Measured) -> None:
-    _, places, aspect = measured
-    outlines = [(x.name, shape_of(x, aspect).outline / (aspect, 1)) for x in places.zones or []]
-    lines = [(line.name, np.array(line.points)) for line in places.lines or []]
+def _add_zones(axes: "Axes", measured: MeasuredVideo) -> None:
+    _, arena, aspect = measured
+    outlines = [(x.name, shape_of(x, aspect).outline / (aspect, 1)) for x in arena.zones or []]
+    lines = [(line.name, np.array(line.points)) for line in arena.lines or []]
     paper = {"facecolor": "white", "alpha": 0.8, "edgecolor": "none", "pad": 1.5}
     for style, parts in (("-", outlines), ("--", lines)):
         for name, points in parts:

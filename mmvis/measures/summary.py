@@ -1,4 +1,4 @@
-"""A few lines on the measures, for a terminal."""
+"""Sums the measures up in a few lines for a terminal."""
 
 from collections import defaultdict
 
@@ -9,23 +9,23 @@ from mmvis.measures.measurer import Measures, Table
 
 
 def summary(measures: Measures) -> str:
+    """Returns the totals of distance, gaps, zones and lines as text."""
     tracks = measures.tracks
     if not tracks["track"]:
         return "There are no tracks to measure."
     total = {name: np.nansum(tracks[name]) for name in tracks if name.endswith(("time", "gaps"))}
     videos = len(set(tracks["video"]))
+    during = f" in {_amount(total['measured_time'])} s" if total["measured_time"] else ""
     lines = [
         f"{counted(len(tracks['track']), 'track')} in {counted(videos, 'video')} went "
-        f"{_amount(sum(tracks['distance']))} {tracks['unit'][0]}"
-        + f" in {_amount(total['measured_time'])} s" * bool(total["measured_time"])
-        + "."
+        f"{_amount(sum(tracks['distance']))} {tracks['unit'][0]}{during}."
     ]
     for kind, time, fate in (
         ("gaps", "gap_time", "left out, as neither movement nor rest. See --max-gap"),
         ("bridged_gaps", "bridged_time", "bridged by straight lines"),
     ):
         if total[kind]:
-            length = f", of {_amount(total[time])} s in all," * bool(total[time])
+            length = f", of {_amount(total[time])} s in all," if total[time] else ""
             verb = "is" if total[kind] == 1 else "are"
             lines.append(f"{counted(total[kind], 'gap')}{length} {verb} {fate}.")
     for (zone,), (seconds, seen, unseen) in _sums(
@@ -45,12 +45,13 @@ def _amount(value: float) -> str:
 
 
 def _count(seen: float, unseen: float, *words: str) -> str:
-    return counted(round(seen), *words) + f", and {unseen:.0f} more in gaps" * bool(unseen)
+    return counted(round(seen), *words) + (f", and {unseen:.0f} more in gaps" if unseen else "")
 
 
 def _sums(
     table: Table, keys: list[str], amounts: list[str]
 ) -> list[tuple[tuple[str, ...], list[float]]]:
+    """Groups a table's rows by the columns `keys`, and sums each group's `amounts`."""
     groups = defaultdict(list)
     for row in zip(*(table.get(name, []) for name in keys + amounts), strict=True):
         groups[row[: len(keys)]].append(row[len(keys) :])

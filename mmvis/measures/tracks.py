@@ -1,4 +1,4 @@
-"""Each track's duration, distance and speed."""
+"""Measures each track's duration, distance and speed."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ Columns = dict[str, NDArray[Any]]
 
 
 def track_columns(paths: Paths, pixel: float, video_frames: int | None) -> Columns:
-    """`pixel` is the length of a pixel's height."""
+    """Returns the columns of per_track.csv. `pixel` is the length of a pixel's height."""
     found = np.bincount(paths.owners, minlength=len(paths.ids))
     last = found.cumsum() - 1
     first = last - found + 1

@@ -1,6 +1,6 @@
-"""Each track's time in a zone, and its entries.
+"""Measures each track's time in a zone, and counts its entries.
 
-Steps are cut where they meet the zone's border, so each piece lies wholly inside or outside.
+Steps are cut where they meet the zone's border, so each segment lies wholly inside or outside.
 """
 
 from collections.abc import Iterator
@@ -13,19 +13,22 @@ from mmvis.measures.paths import Flags, Floats, Ints, Paths
 from mmvis.measures.tracks import Columns
 from mmvis.measures.zones_file import Zone
 
-_TOUCH = 1e-7  # A piece that is a smaller share of its step only touches.
+_TOUCH = 1e-7  # A segment that is a smaller share of its step only touches.
 
 
 @dataclass(frozen=True)
 class Polygon:
+    """Holds the geometry of a zone with corners."""
+
     corners: Floats  # [corners, 2]
 
     @property
     def outline(self) -> Floats:
+        """Returns the corners, with the first one again at the end."""
         return np.vstack([self.corners, self.corners[:1]])
 
     def holds(self, points: Floats) -> Flags:
-        """Top and left borders are inside, so zones that adjoin share no point."""
+        """Tells which points are inside. Top and left borders are, so neighbours share none."""
         inside, y = np.zeros(len(points), bool), points[:, 1].copy()
         for a, b in zip(self.corners, self.outline[1:], strict=True):
             (level,) = np.nonzero((a[1] > y) != (b[1] > y))
@@ -34,6 +37,7 @@ class Polygon:
         return inside
 
     def cuts(self, points: Floats) -> Iterator[tuple[Ints, Floats]]:
+        """Yields for each side the steps that cross it, and the share of each before that."""
         for a, b in zip(self.corners, self.outline[1:], strict=True):
             sides = side_of(a, b, points)
             yield meetings(a, b, points, sides, np.flatnonzero(sides[:-1] * sides[1:] < 0))
@@ -41,18 +45,23 @@ class Polygon:
 
 @dataclass(frozen=True)
 class Circle:
+    """Holds the geometry of a round zone."""
+
     centre: Floats
     radius: float
 
     @property
     def outline(self) -> Floats:
+        """Returns a closed line of points along the border."""
         angles = np.linspace(0, 2 * np.pi, 129)
         return self.centre + self.radius * np.column_stack([np.cos(angles), np.sin(angles)])
 
     def holds(self, points: Floats) -> Flags:
+        """Tells which points are inside."""
         return np.hypot(*(points - self.centre).T) < self.radius
 
     def cuts(self, points: Floats) -> Iterator[tuple[Ints, Floats]]:
+        """Yields the steps that enter and then those that leave, with the shares before that."""
         starts, moves = points[:-1] - self.centre, np.diff(points, axis=0)
         a, b = np.vecdot(moves, moves), np.vecdot(starts, moves)
         discriminants = b**2 - a * (np.vecdot(starts, starts) - self.radius**2)
@@ -64,13 +73,14 @@ class Circle:
 
 
 def shape_of(zone: Zone, pixel_aspect: float) -> Polygon | Circle:
-    """In the coordinates of `Paths`."""
+    """Returns a zone's geometry in the coordinates of `Paths`."""
     points = np.array(zone.polygon or zone.centre) * (pixel_aspect, 1)
     return Circle(points, zone.radius) if zone.radius else Polygon(points)
 
 
 def zone_columns(paths: Paths, shape: Polygon | Circle, pixel: float) -> Columns:
-    rows, starts, shares = _pieces(paths, shape)
+    """Returns the columns of per_zone.csv. `pixel` is the length of a pixel's height."""
+    rows, starts, shares = _segments(paths, shape)
     moves = np.diff(paths.points, axis=0, append=paths.points[-1:])
     inside = shape.holds(paths.points[rows] + moves[rows] * (starts + shares / 2)[:, None])
     del moves
@@ -99,19 +109,19 @@ def zone_columns(paths: Paths, shape: Polygon | Circle, pixel: float) -> Columns
     }
 
 
-def _pieces(paths: Paths, shape: Polygon | Circle) -> tuple[Ints, Floats, Floats]:
-    """In order: each piece's first row, and where it starts and how long it is, in its step.
+def _segments(paths: Paths, shape: Polygon | Circle) -> tuple[Ints, Floats, Floats]:
+    """Cuts the steps at the border, and returns each segment's first row, start and length.
 
-    A sighting between two gaps is a piece of no length.
+    Starts and lengths are shares of the step. A row between two gaps is a segment of no length.
     """
-    steps, places = map(np.concatenate, zip(*shape.cuts(paths.points), strict=True))
-    order = np.lexsort((places, steps))
+    steps, cut_at = map(np.concatenate, zip(*shape.cuts(paths.points), strict=True))
+    order = np.lexsort((cut_at, steps))
     order = order[paths.counted[steps[order]]]
     goes_on = np.r_[paths.counted, False][: len(paths.owners)]
     (whole,) = np.nonzero(goes_on | ~np.roll(goes_on, 1))
-    behind = whole.searchsorted(steps[order], "right")
-    rows = np.insert(whole, behind, steps[order])
-    starts = np.insert(np.zeros(len(whole)), behind, places[order])
+    insert_at = whole.searchsorted(steps[order], "right")
+    rows = np.insert(whole, insert_at, steps[order])
+    starts = np.insert(np.zeros(len(whole)), insert_at, cut_at[order])
     ends = np.where(np.diff(rows, append=-1) == 0, np.roll(starts, -1), goes_on[rows])
     kept = (ends - starts > _TOUCH) | ~goes_on[rows]
     return rows[kept], starts[kept], (ends - starts)[kept]

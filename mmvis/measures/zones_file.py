@@ -1,4 +1,4 @@
-"""The file of zones, lines and scale. docs/measuring.md describes it.
+"""Reads the file of zones, lines and calibration, which docs/measuring.md describes.
 
 Points are (x, y) in the frame's pixels, as in tracks.csv.
 """
@@ -19,7 +19,7 @@ from mmvis.base.errors import MmvisError, require_version
 from mmvis.base.files import read_utf8
 
 VERSION = 1
-PLACES = "zones.json"  # in a folder of tracks
+ZONES_FILE = "zones.json"  # in a folder of tracks
 
 Coordinate = Annotated[float, Meta(ge=-1e6, le=1e6)]
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
@@ -32,6 +32,8 @@ class _Part(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, froz
 
 
 class Zone(_Part, frozen=True):
+    """Describes a named region of the frame, as a polygon or a circle."""
+
     name: Name
     polygon: Annotated[list[Point], Meta(min_length=3, max_length=1000)] | None = None
     centre: Point | None = None
@@ -46,6 +48,8 @@ class Zone(_Part, frozen=True):
 
 
 class Line(_Part, frozen=True):
+    """Describes a named line between two points, whose crossings are counted."""
+
     name: Name
     points: tuple[Point, Point]
 
@@ -54,8 +58,8 @@ class Line(_Part, frozen=True):
             raise ValueError(f"the two points of the line {self.name!r} are the same")
 
 
-class Scale(_Part, frozen=True):
-    """What a distance in the frame measures in the world."""
+class Calibration(_Part, frozen=True):
+    """States what a distance in the frame measures in the world. The file calls it `scale`."""
 
     length: Positive
     unit: Name
@@ -70,6 +74,7 @@ class Scale(_Part, frozen=True):
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Reads a calibration such as 412px=30cm."""
         amount = r"\s*([0-9]{0,9}\.?[0-9]{1,9})\s*"
         found = re.fullmatch(rf"{amount}px\s*={amount}([^\W\d]+)\s*", str(text))
         if not found or not float(found[1]) * float(found[2]):
@@ -77,19 +82,19 @@ class Scale(_Part, frozen=True):
         return cls(float(found[2]), found[3], pixels=float(found[1]))
 
     def of_a_pixel(self, pixel_aspect: float) -> float:
-        """The length of a pixel's height."""
+        """Returns the length in the world of a pixel's height."""
         if self.points is None:
             return self.length / (self.pixels or 1)
         (x1, y1), (x2, y2) = self.points
         return self.length / math.hypot((x2 - x1) * pixel_aspect, y2 - y1)
 
 
-class Places(_Part, frozen=True):
-    """Those of one video. What a video does not state is None, and is taken from the whole file."""
+class Arena(_Part, frozen=True):
+    """Holds one video's zones, lines and calibration. None stands for what is not stated."""
 
     size: tuple[int, int] | None = None  # of the frames that they were drawn on
     pixel_aspect: Annotated[float, Meta(ge=0.01, le=100)] | None = None
-    scale: Scale | None = None
+    scale: Calibration | None = None
     zones: list[Zone] | None = None
     lines: list[Line] | None = None
 
@@ -100,13 +105,16 @@ class Places(_Part, frozen=True):
                     raise ValueError(f"two {kind} are named {name!r}")
 
 
-class ZonesFile(Places, frozen=True, kw_only=True):
-    version: int
-    videos: dict[str, Places] = {}
+class ZonesFile(Arena, frozen=True, kw_only=True):
+    """Holds the file: an arena for all videos, and what differs from it in single ones."""
 
-    def of(self, video: str) -> Places:
-        own = msgspec.structs.asdict(self.videos.get(video, Places()))
-        return Places(**{k: getattr(self, k) if x is None else x for k, x in own.items()})
+    version: int
+    videos: dict[str, Arena] = {}
+
+    def of(self, video: str) -> Arena:
+        """Returns a video's arena, with the file's values for all that the video does not state."""
+        stated = msgspec.structs.asdict(self.videos.get(video, Arena()))
+        return Arena(**{k: getattr(self, k) if x is None else x for k, x in stated.items()})
 
 
 class _Versioned(msgspec.Struct):
@@ -114,7 +122,7 @@ class _Versioned(msgspec.Struct):
 
 
 def read_zones(given: str | PathLike[str] | Mapping[str, Any]) -> ZonesFile:
-    """From the file, or from what it would hold."""
+    """Reads and checks a file of zones, or a dict of what it would hold."""
     where = "zones" if isinstance(given, Mapping) else given
     try:
         if isinstance(given, Mapping):
@@ -134,10 +142,10 @@ def _from_numpy(value: object) -> object:
 
 
 def _crosses_itself(corners: list[Point]) -> bool:
-    """As when a rectangle's corners are listed row by row."""
+    """Tells whether a polygon's sides cross, as when a rectangle's corners are listed by rows."""
 
     def parts(a: Point, b: Point, *others: Point) -> bool:
-        """Whether the line through a and b runs between the two others."""
+        """Tells whether the line through a and b runs between the two other points."""
         sides = ((b[0] - a[0]) * (y - a[1]) - (b[1] - a[1]) * (x - a[0]) for x, y in others)
         return math.prod(sides) < 0
 

@@ -54,6 +54,7 @@ class Graphed:
             self.stream = torch.cuda.Stream(device)
 
     def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
+        """Runs the function on the device, by replaying a recording where that is possible."""
         for tensor in inputs:
             if tensor.is_cuda:  # A loader's stream must not reuse its memory too early.
                 tensor.record_stream(torch.cuda.current_stream(self.device.index))

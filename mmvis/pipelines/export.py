@@ -28,20 +28,20 @@ def export_onnx(choice: ModelChoice, out: Path) -> None:
     if settings.precision not in ("auto", "fp32"):
         raise MmvisError("ONNX files are written in fp32. Leave the precision as it is.")
     compute = Compute.choose("fp32", on_cpu=True)
-    true = Predictor(network, settings.data.test, settings.data, compute)
-    if sum(x.nbytes for x in true.model.parameters()) > _MOST_BYTES:
+    original = Predictor(network, settings.data.test, settings.data, compute)
+    if sum(x.nbytes for x in original.model.parameters()) > _MOST_BYTES:
         raise MmvisError(
             f"{choice.source} is above the 2 GB of an ONNX file. Take a smaller model."
         )
     with claim(out.parent, [out.name], "name") as files, files.writing(out.name) as draft:
         log.info("Tracing the network, which takes about a minute")
-        write_bytes(draft, trace(true.model, settings).SerializeToString())
+        write_bytes(draft, trace(original.model, settings).SerializeToString())
         # Generated frames hold nothing but faint guesses, of any class, so both must give those.
-        buffers = keep_all_classes(true.model)
+        buffers = keep_all_classes(original.model)
         written = OnnxNetwork(draft, {"test_cfg.detection.score_thr": 0}, buffers)
-        true.model.selection = written.selection
+        original.model.selection = written.selection
         exported = Predictor(written, settings.data.test, settings.data, compute)
-        if fault := disagreement(true, exported):
+        if fault := disagreement(original, exported):
             raise MmvisError(
                 f"{out} was not kept, as it disagrees with {choice.source}: {fault}. Upgrade "
                 "onnxscript and onnxruntime, or track with the checkpoint."

@@ -1,4 +1,4 @@
-"""`mmvis test --show`: a picture of each frame that has an object, and an overview."""
+"""Draws the tracks for `mmvis test --show`: each frame that has an object, and an overview."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -20,6 +20,7 @@ _OVERVIEW_VIDEOS = 6
 
 
 def claim_pictures(folder: Path, dataset: Dataset) -> AbstractContextManager[Claim]:
+    """Reserves the folder's outputs for this run, and refuses any that would replace a frame."""
     names = [OVERVIEW, *map(str, range(len(dataset.annotations.videos)))]
     files = (name for video in dataset.annotations.videos for name in video.file_names)
     return claim(folder, names, "--save_path", map(dataset.image_root.joinpath, files))
@@ -28,7 +29,7 @@ def claim_pictures(folder: Path, dataset: Dataset) -> AbstractContextManager[Cla
 def write_pictures(
     outputs: Claim, dataset: Dataset, results: Results, tracked: Sequence[LinkedVideo] | None
 ) -> None:
-    """<video position>/<frame position>.png, of the sightings if there are any at hand."""
+    """Writes VIDEO/FRAME.png by positions, of the `tracked` detections or else of the results."""
     if tracked is None:
         footage = map(dataset.footage, dataset.annotations.videos)
         scenes = result_scenes(results, footage, _LEAST_SCORE)
@@ -49,6 +50,7 @@ def write_pictures(
 
 
 def result_scenes(results: Results, footage: Iterable[Footage], min_score: float) -> list[Scene]:
+    """Returns a scene to draw for each video, with its results of at least `min_score`."""
     rows = {video.id: found for video, found in results.by_video()}
     ids = results.track_ids()
     return [
@@ -60,7 +62,7 @@ def result_scenes(results: Results, footage: Iterable[Footage], min_score: float
 
 
 def _figures(results: Results, video: Video, ids: dict[int, int], min_score: float) -> list[Figure]:
-    """`ids` has the video's tracks, by their records' positions."""
+    """Returns a video's tracks to draw. `ids` has their numbers, by their records' positions."""
     figures = []
     for row, number in sorted(ids.items()):
         if (record := results.records[row]).score >= min_score:

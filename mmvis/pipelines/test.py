@@ -1,7 +1,8 @@
-"""A test run: track the test split, write the results, and score them if there are labels."""
+"""Runs `mmvis test`: tracks the test split, writes the results, and scores them if it can."""
 
 import logging
 import time
+import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -10,14 +11,16 @@ from itertools import chain, islice
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError, counted
+from mmvis.base.files import atomic_write
 from mmvis.base.outputs import Claim, claim
+from mmvis.base.paths import RESULTS
 from mmvis.checkpoint.restore import restore_model
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import read_weights
 from mmvis.config import Config
 from mmvis.distributed.world import World, join
 from mmvis.evaluation import NO_LABELS, SURE_SCORE, score
-from mmvis.evaluation.results import read_results
+from mmvis.evaluation.results import Results, read_results
 from mmvis.evaluation.scores import Scores
 from mmvis.formats.pickles import read_pickle, write_pickle
 from mmvis.inference.datasets import check_classes, detect_dataset, track_dataset
@@ -29,7 +32,6 @@ from mmvis.labels.fingerprints import warn_if_trained_on
 from mmvis.ops.device import Compute
 from mmvis.ops.health import check_machine
 from mmvis.pipelines.pictures import OVERVIEW, claim_pictures, write_pictures
-from mmvis.pipelines.submission import claim_results, json_path, write_submission
 from mmvis.tracking.cache import load_detections, origin_of, save_detections
 from mmvis.tracking.linking import link_video, new_tracker
 from mmvis.tracking.results import LinkedVideo, to_results
@@ -39,7 +41,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Claims:
-    """What this process is to write. On ranks other than 0, that is nothing."""
+    """Holds the outputs that this process is to write. Ranks other than 0 have none."""
 
     results: Claim | None = None
     pictures: Claim | None = None
@@ -52,15 +54,21 @@ def run_test(
     out: Path,
     pictures: Path | None = None,
     reuse: bool = False,
-    kept: Path | None = None,
+    cache: Path | None = None,
     identity: bool = False,
     tracked: list[LinkedVideo] | None = None,
 ) -> Scores | None:
-    """Return the scores on rank 0, if there are labels.
+    """Tracks the test split into `out`, and returns the scores on rank 0 if there are labels.
 
-    `out` is a .json file, or a pickle that gets one beside it. `reuse` reads `out` instead.
-    `kept` is a file of detections, which is written if it is absent, and else spares the network.
-    So does `tracked`, the split's tracks if they are known already.
+    Args:
+        config: the model, the tracker and the split.
+        checkpoint: the weights.
+        out: a .json file, or a pickle that gets one beside it.
+        pictures: a folder for drawings of the tracks.
+        reuse: whether to read the results from `out`, and skip the network.
+        cache: a file of detections, which is written if it is absent, and else spares the network.
+        identity: whether to add the identity figures.
+        tracked: the split's tracks, if they are known already.
     """
     if out.suffix not in (".json", ".pkl", ".pickle") or out.is_dir():
         raise MmvisError(f"Cannot write results to {out}: name a file that ends in .json or .pkl.")
@@ -70,17 +78,19 @@ def run_test(
             new_tracker(config.test_cfg.tracker)  # so that a wrong option is refused now
             dataset = open_dataset(*config.data.test.sources[0])
             if world.is_main_process:
-                inputs = [dataset.annotations.path, Path(checkpoint), *filter(None, [kept])]
-                if not reuse or out != json_path(out):
-                    with_pickle = not reuse and out != json_path(out)
-                    claims.results = stack.enter_context(claim_results(out, with_pickle, inputs))
+                inputs = [dataset.annotations.path, Path(checkpoint), *filter(None, [cache])]
+                if (path := _json_path(out)) != out or not reuse:
+                    names = [path.name, path.with_suffix(".zip").name]
+                    if path != out and not reuse:
+                        names.append(out.name)
+                    claims.results = stack.enter_context(claim(out.parent, names, inputs=inputs))
                 if pictures:
                     claims.pictures = stack.enter_context(claim_pictures(pictures, dataset))
-                if kept and not reuse and not kept.exists():
-                    held = claim(kept.parent, [kept.name], "file for --detections")
+                if cache and not reuse and not cache.exists():
+                    held = claim(cache.parent, [cache.name], "file for --detections")
                     claims.detections = stack.enter_context(held)
         if not (reuse or tracked):
-            tracked = _track(config, checkpoint, dataset, world, kept, claims)
+            tracked = _track(config, checkpoint, dataset, world, cache, claims)
         with world.barrier():
             return (
                 _report(config, tracked, dataset, out, claims, identity)
@@ -94,11 +104,11 @@ def _track(
     checkpoint: str,
     dataset: Dataset,
     world: World,
-    kept: Path | None,
+    cache: Path | None,
     claims: _Claims,
 ) -> list[LinkedVideo]:
     annotations, tracker = dataset.annotations, config.test_cfg.tracker
-    if kept is None:
+    if cache is None:
         with _predicting(config, checkpoint, dataset, world) as predictor:
             device = predictor.compute.device
             with closing(side_processes(device, world.cores)) as processes:
@@ -107,14 +117,14 @@ def _track(
         origin = origin_of(config, fetch(checkpoint), annotations)
     if world.first(claims.detections is None):
         with world.barrier():
-            found = load_detections(kept, origin, config, annotations)
-        log.info("Took the detections from %s", kept)
+            found = load_detections(cache, origin, config, annotations)
+        log.info("Took the detections from %s", cache)
     else:
         with _predicting(config, checkpoint, dataset, world) as predictor:
             found = detect_dataset(chain.from_iterable, predictor, dataset, world) or []
         with world.barrier():
             if claims.detections:
-                with claims.detections.writing(kept.name) as draft:
+                with claims.detections.writing(cache.name) as draft:
                     save_detections(draft, origin, found)
     return list(map(LinkedVideo, annotations.videos, map(partial(link_video, tracker), found)))
 
@@ -123,7 +133,7 @@ def _track(
 def _predicting(
     config: Config, checkpoint: str, dataset: Dataset, world: World
 ) -> Iterator[Predictor]:
-    """The log tells how long the block took."""
+    """Yields the checkpoint's predictor, and logs how long the block took."""
     with world.barrier():
         check_machine(world.size)
         compute = Compute.choose(config.precision, config.cudnn_benchmark)
@@ -150,8 +160,8 @@ def _report(
     claims: _Claims,
     identity: bool,
 ) -> Scores | None:
-    """Write, draw and score the tracks. Without any, take them from `out`."""
-    annotations, path = dataset.annotations, json_path(out)
+    """Writes, draws and scores the tracks. If there are none, it takes them from `out`."""
+    annotations, path = dataset.annotations, _json_path(out)
     if claims.results is None:
         results = read_results(out, annotations)
     else:
@@ -162,7 +172,7 @@ def _report(
                 frames = chain.from_iterable(video.frames for video in tracked)
                 write_pickle(draft, frames, len(annotations.categories))
         results = to_results(tracked, annotations, config.test_cfg.tracker)
-        submission = write_submission(claims.results, path, results)
+        submission = _write_submission(claims.results, path, results)
         log.info("Wrote %s to %s and %s", counted(len(results.records), "track"), path, submission)
     if claims.pictures:
         write_pictures(claims.pictures, dataset, results, tracked)
@@ -172,6 +182,25 @@ def _report(
         log.warning(NO_LABELS.format(annotations.path))
         return None
     return score(results, identity and not annotations.pictures, SURE_SCORE)
+
+
+def _json_path(out: Path) -> Path:
+    return out if out.suffix == ".json" else out.with_name(f"{out.name}.json")
+
+
+def _write_submission(outputs: Claim, path: Path, results: Results) -> Path:
+    """Writes the .json file and the zip that a scoring server takes, and returns the zip's path."""
+    with outputs.writing(path.name) as draft, atomic_write(draft) as file:
+        results.write(file)
+    submission = path.with_suffix(".zip")
+    with (
+        outputs.writing(submission.name) as draft,
+        atomic_write(draft) as file,
+        zipfile.ZipFile(file, "w") as archive,
+    ):
+        member = zipfile.ZipInfo(RESULTS)  # It has no date, so equal results give equal zips.
+        archive.writestr(member, path.read_bytes(), zipfile.ZIP_DEFLATED, compresslevel=1)
+    return submission
 
 
 def _read_pickle(path: Path, annotations: Annotations) -> list[LinkedVideo]:

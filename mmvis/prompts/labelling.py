@@ -56,6 +56,7 @@ class Labeller:
         self.picture: Image | None = None
 
     def __call__(self, frames: Sequence[PromptedFrame]) -> Iterator[dict[int, rle.Boundaries]]:
+        """Yields each frame's masks by object, and draws the least certain ones at the end."""
         uncertain: dict[tuple[object, int], _Uncertain] = {}  # each object's least certain mask
         for frame, outlines in zip(frames, self._outline_all(frames), strict=True):
             for key in outlines if len(outlines) == len(frame.prompts) else ():

@@ -1,1 +1,1 @@
-"""Footage and frames: finding, decoding and writing them. Nothing here knows of labels."""
+"""Finds footage, and decodes and writes its frames. Nothing here knows of labels."""

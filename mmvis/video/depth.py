@@ -1,7 +1,7 @@
-"""Scales deep frames (12 or 16 bits, floating point) to 8 bits, by one range for a whole video.
+"""Scales frames of high bit depth (12 or 16 bits, floating point) to 8 bits.
 
-The range comes from a fixed sample of the video's frames, so it is the same whoever reads the
-video, and in whatever order.
+A whole video has one range. That comes from a fixed sample of its frames, so it is the same whoever
+reads the video, and in whatever order.
 """
 
 import logging
@@ -23,16 +23,17 @@ _CLIPPED_SHARE = 0.01  # of a frame's values
 
 
 def spread(length: int, most: int) -> list[int]:
-    """Positions at even steps, from the first to the last."""
+    """Returns up to `most` positions below `length`, at even steps from the first to the last."""
     return np.linspace(0, length - 1, min(length, most)).round().astype(int).tolist()
 
 
 def to_bgr(pixels: Pixels) -> Pixels:
+    """Returns grey pixels with three channels, and BGR pixels as they are."""
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels
 
 
 class DepthScale:
-    """One video's way to 8 bits. It takes its `sample` when it first meets a deep frame."""
+    """Scales one video's frames to 8 bits. It takes its `sample` when a frame first needs it."""
 
     def __init__(self, where: object, sample: Callable[[], Iterable[Pixels]]) -> None:
         self.where, self.sample = where, sample
@@ -41,7 +42,7 @@ class DepthScale:
         self.lock = threading.Lock()
 
     def __call__(self, pixels: Pixels) -> NDArray[np.uint8]:
-        """[height, width, 3]. Frames of 8 bits keep their values, and NaN becomes black."""
+        """Returns [height, width, 3]. Frames of 8 bits keep their values; NaN becomes black."""
         if pixels.dtype == np.uint8:
             return to_bgr(pixels)
         low, high = self._range_for(pixels)
@@ -68,7 +69,7 @@ class DepthScale:
 
 
 def _range_of(pixels: Pixels) -> ValueRange | None:
-    """The least and the greatest value, less a sensor's hot and dead pixels.
+    """Returns the least and the greatest value, less a sensor's hot and dead pixels.
 
     Those are the values that lie further outside the range of the 3x3 medians than it is wide.
     """

@@ -1,4 +1,4 @@
-"""A part of a video: from when, until when, and every how many frames."""
+"""Selects a part of a video: from when, until when, and every how many frames."""
 
 import math
 import re
@@ -15,12 +15,14 @@ _ROUNDING = 1e-6  # seconds
 
 
 class Moment(NamedTuple):
+    """Names a point in a video, by a time or by a frame's number."""
+
     value: float
     in_frames: bool  # and else in seconds
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """As 90, 1:30, 0:01:30.5, or 2250f for a frame's number."""
+        """Reads a time such as 90, 1:30 or 0:01:30.5, or a frame's number such as 2250f."""
         if re.fullmatch(r"[0-9]{1,12}f", text):
             return cls(int(text[:-1]), True)
         if not re.fullmatch(r"[0-9]{1,9}(:[0-5][0-9]){0,2}(\.[0-9]{1,9})?", text):
@@ -31,6 +33,7 @@ class Moment(NamedTuple):
         return f"{self.value}f" if self.in_frames else f"{self.value:f}".rstrip("0").rstrip(".")
 
     def is_after(self, frame: LazyFrame) -> bool:
+        """Tells whether this moment is later than the frame."""
         if self.in_frames:
             return frame.number < self.value
         if frame.time is None:
@@ -43,6 +46,8 @@ class Moment(NamedTuple):
 
 @dataclass(frozen=True)
 class Excerpt:
+    """Describes the part of a video that --start, --end and --stride select."""
+
     start: Moment | None = None
     end: Moment | None = None  # It is left out.
     stride: int = 1
@@ -53,7 +58,7 @@ class Excerpt:
             raise MmvisError(f"--end {end} leaves no frame. Give a later one.")
 
     def count(self, frames: int | None, rate: Fraction | None) -> int | None:
-        """About how many frames it has, of a video of that many."""
+        """Estimates how many frames the excerpt has, of a video with that many and that rate."""
         start, end = (
             math.ceil(x.value * (1 if x.in_frames else rate or 0)) if x else 0
             for x in (self.start, self.end)

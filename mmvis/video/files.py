@@ -1,4 +1,4 @@
-"""Video files, read as streams."""
+"""Reads video files as streams of frames."""
 
 import heapq
 import logging
@@ -65,14 +65,17 @@ class VideoFile:
 
     @property
     def name(self) -> str:
+        """Returns the file's name, without its suffix."""
         return self.path.stem
 
     @property
     def size(self) -> Size:
+        """Returns the width and the height of the upright frames."""
         return self._header.size
 
     @property
     def rate(self) -> Fraction | None:
+        """Returns the frames a second, as the user has given them or else as the file states."""
         return self.given_rate or self.own_rate
 
     @property
@@ -82,19 +85,21 @@ class VideoFile:
 
     @property
     def files(self) -> list[Path]:
+        """Returns the one file, in a list as other footage has its files."""
         return [self.path]
 
     @property
     def count(self) -> int | None:
-        """As the file states it, which may be wrong."""
+        """Returns how many frames the file states, if it does. That may be wrong."""
         return self._header.frames
 
     @property
     def pixel_aspect(self) -> Fraction:
-        """A pixel's width over its height. Frames are not stretched by it."""
+        """Returns a pixel's width over its height. Frames are not stretched by it."""
         return self._header.pixel_aspect
 
     def frame_name(self, number: int) -> str:
+        """Returns the name under which a frame is saved."""
         return f"{number:06d}"
 
     def frames(self, start: Bookmark = _BEGINNING) -> Generator[LazyFrame, None, None]:
@@ -140,9 +145,10 @@ class VideoFile:
     def stamped_from(
         self, stamp: int | None, needed: int | None = None
     ) -> Generator[Stamped, None, None]:
-        """From the first frame, or from a key frame near the stamp, which may lie after it.
+        """Yields frames with their stamps, from the start or from a key frame near `stamp`.
 
-        Before the stamp `needed`, frames that no other depends on may be left out.
+        That key frame may lie after the stamp. Before the stamp `needed`, frames that no other
+        depends on may be left out.
         """
         import av
 
@@ -193,7 +199,7 @@ class VideoFile:
 
     @cached_property
     def _header(self) -> _Header:
-        """Each warning is given once, so any damage is left for whoever reads the frames."""
+        """Reads the file's properties from its first frame, and leaves warnings to `frames`."""
         with self._open() as stream, closing(self._decode(stream, warn=False)) as frames:
             stream.codec_context.thread_type = "SLICE"  # Frame threads would decode ahead.
             if (first := next(frames, None)) is None:
@@ -311,7 +317,7 @@ class VideoFile:
         return planes_of(frame) if is_plain else None
 
     def _sample(self) -> Iterator[Pixels]:
-        """Key frames at even steps. Of a short video, or one of unknown length, every frame."""
+        """Yields key frames at even steps, or every frame if the video is short or of no length."""
         import av
 
         with self._open() as stream:
@@ -346,13 +352,13 @@ def _seek_before(stream: Any, stamp: int) -> bool:
 
 
 def _raise_if_out_of_memory(error: Exception) -> None:
-    """That is no fault of the file's, and no reason to skip a frame."""
+    """Raises a lack of memory again, since it is no reason to skip a frame as damaged."""
     if isinstance(error, MemoryError):
         raise error
 
 
 def _rate_of(stream: Any) -> Fraction | None:
-    """Outside a container, only the codec can state a rate. FFmpeg gives 25 where none does."""
+    """Returns the rate that the container or the codec states, rather than FFmpeg's default."""
     import av
 
     kind = stream.container.format
@@ -368,7 +374,7 @@ def _fraction(ratio: Any) -> Fraction:
 
 
 def _is_cut_off(stream: Any, end: float) -> bool:
-    """Whether a file whose packets last until `end` seconds should have had more."""
+    """Tells whether a file whose packets last until `end` seconds should have had more."""
     import av
 
     file = stream.container
@@ -383,7 +389,7 @@ def _is_cut_off(stream: Any, end: float) -> bool:
 
 
 def _in_time_order(frames: Iterator[Any]) -> Iterator[tuple[Any, float | None]]:
-    """Each frame with the earliest time that its neighbours have left."""
+    """Yields each frame with the earliest time that its neighbours have left."""
     waiting, times = deque[Any](), list[float]()
 
     def release() -> tuple[Any, float | None]:

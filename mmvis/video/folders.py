@@ -1,4 +1,4 @@
-"""Folders of frames: which of their pictures are the frames, and in what order."""
+"""Reads folders of frames, and decides which of their pictures are the frames, in what order."""
 
 import logging
 import re
@@ -48,15 +48,17 @@ class FrameFolder:
 
     @property
     def name(self) -> str:
+        """Returns the folder's name."""
         return self.path.absolute().name
 
     @property
     def count(self) -> int:
+        """Returns how many frames the video has, with any that the files' names skip."""
         return self.numbers[-1] + 1 if self.files else 0
 
     @cached_property
     def size(self) -> Size:
-        """That of most frames."""
+        """Returns the width and the height that most frames have."""
         if self.stated_size:
             return self.stated_size
         size = _commonest(list(map(single_frame_size, _voters(self.files))))
@@ -104,11 +106,12 @@ def _numbers_with_gaps(files: Sequence[Path]) -> list[int] | None:
 
 
 def frames_among(pictures: Sequence[Path]) -> list[Path]:
-    """The frames among one folder's pictures, in order. Whatever is doubtful is warned of."""
+    """Returns the frames among one folder's pictures in order, and warns of unclear cases."""
     return _without_strays(in_frame_order(_without_twins(pictures), lambda file: file.stem))
 
 
 def _without_twins(pictures: Sequence[Path]) -> list[Path]:
+    """Keeps one file of each name, by the order of IMAGE_SUFFIXES."""
     chosen: dict[str, Path] = {}
     for file in sorted(pictures, key=lambda file: IMAGE_SUFFIXES.index(file.suffix.lower())):
         chosen.setdefault(file.stem, file)
@@ -123,7 +126,7 @@ def _without_twins(pictures: Sequence[Path]) -> list[Path]:
 
 
 def _without_strays(files: list[Path]) -> list[Path]:
-    """A stray, such as Folder.jpg, differs from the frames both in its name and in its size."""
+    """Leaves out pictures such as Folder.jpg, which differ from the frames in name and in size."""
     patterns = {file: re.sub(r"[0-9]+(\.[0-9]+)?", "0", file.stem.casefold()) for file in files}
     ((usual, count),) = Counter(patterns.values()).most_common(1)
     odd = [file for file in files if patterns[file] != usual]
@@ -154,6 +157,6 @@ def _voters(files: Sequence[Path]) -> list[Path]:
 
 
 def _commonest(sizes: list[Size | None]) -> Size | None:
-    """Of equally common ones, the largest."""
+    """Returns the commonest size, and of equally common ones the largest."""
     votes = Counter(filter(None, sizes))
     return max(votes, key=lambda size: (votes[size], size), default=None)

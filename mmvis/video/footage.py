@@ -35,7 +35,7 @@ Footage = FrameFolder | VideoFile | JoinedFiles
 
 
 def find_footage(path: Path, rate: Fraction | None = None) -> list[Footage]:
-    """The video file, or every video file and folder of frames at or under the folder.
+    """Returns the video file, or every video file and folder of frames at or under the folder.
 
     `rate` gives the frames their times, in place of any that a file states.
     """
@@ -65,13 +65,16 @@ def frames_after(footage: Footage, last: Bookmark | None) -> Generator[LazyFrame
 
 
 def _footage_in(folder: Path, files: list[Path], rate: Fraction | None) -> Iterator[Footage]:
-    """Pictures beside video files are taken for thumbnails. Those beside animations are frames."""
+    """Yields one folder's footage. Pictures beside video files are taken for thumbnails.
+
+    Pictures beside animations count as frames.
+    """
     videos = [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]
     pictures = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
     # Opening every frame would take long, so PNGs count as animations only if the first is one.
     pngs = [file for file in pictures if file.suffix.lower() == ".png"]
-    doubtful = (".gif", ".png") if pngs and _is_animation(pngs[0]) else (".gif",)
-    animations = [f for f in pictures if f.suffix.lower() in doubtful and _is_animation(f)]
+    to_check = (".gif", ".png") if pngs and _is_animation(pngs[0]) else (".gif",)
+    animations = [f for f in pictures if f.suffix.lower() in to_check and _is_animation(f)]
     stills = [file for file in pictures if file not in animations]
     if videos and len(stills) > len(videos):
         log.warning(
@@ -85,13 +88,13 @@ def _footage_in(folder: Path, files: list[Path], rate: Fraction | None) -> Itera
 
 
 def _is_animation(path: Path) -> bool:
-    """Of a kind that FFmpeg decodes."""
+    """Tells whether a file is an animated GIF or PNG, which FFmpeg decodes."""
     header = peek(path) if path.suffix.lower() in (".gif", ".png") else None
     return header is not None and header.several
 
 
 def walk(folder: Path, above: frozenset[str] = frozenset()) -> Iterator[tuple[Path, list[Path]]]:
-    """Each folder with its files, in natural order. Links are followed, but not in circles."""
+    """Yields each folder with its files, in natural order. It follows links, but not in circles."""
     if (real := os.path.realpath(folder)) not in above:
         content = entries(folder)
         folders = [path for path in content if path.is_dir()]

@@ -1,4 +1,4 @@
-"""Decoding frames. A frame is a BGR uint8 array, turned as its EXIF tag says."""
+"""Decodes image files into frames. A frame is a BGR uint8 array, turned as its EXIF tag says."""
 
 import logging
 import os
@@ -33,7 +33,7 @@ _STAGE_BYTES = 10**8
 
 
 class FrameError(MmvisError):
-    """One frame cannot be used."""
+    """Reports that one frame cannot be used."""
 
 
 class Bookmark(NamedTuple):
@@ -57,7 +57,7 @@ class LazyFrame(NamedTuple):
 
 
 class DepthScales:
-    """The scale of each folder's deep frames. Keep one for as long as a job reads frames.
+    """Remembers how each folder's frames of high bit depth are scaled. A job keeps one.
 
     A frame's range is that of all files of its kind in its folder, whichever of them a job reads.
     """
@@ -66,6 +66,7 @@ class DepthScales:
         self.known: dict[tuple[Path, str], DepthScale] = {}
 
     def of(self, path: Path) -> DepthScale:
+        """Returns the scale of the files that have this one's folder and suffix."""
         folder, _ = key = path.parent, path.suffix.lower()
         return self.known.setdefault(key, DepthScale(folder, partial(_sample, *key)))
 
@@ -79,43 +80,47 @@ def _sample(folder: Path, suffix: str) -> Iterator[Pixels]:
 
 
 def frames_that_fit(size: Size) -> int:
-    """How many frames one stage of the work may hold: 16 of 1080p, 4 of 4K and 1 of 8K."""
+    """Returns how many frames one stage of the work may hold: 16 of 1080p, 4 of 4K, 1 of 8K."""
     return max(_STAGE_BYTES // (3 * size[0] * size[1] or 1), 1)
 
 
 def blank(size: Size) -> Frame:
-    """A black frame, which takes no memory."""
+    """Returns a black frame, which takes no memory."""
     return np.broadcast_to(np.uint8(0), (size[1], size[0], 3))
 
 
 def read_frame(path: Path, frame_size: Size, scales: DepthScales | None = None) -> Frame:
-    """Without `scales`, the range of a deep frame is found anew, from many files."""
+    """Reads an image file as a frame, and refuses one of another size.
+
+    Without `scales`, the range of a frame of high bit depth is found anew, from many files.
+    """
     return decode_frame(path, read_file(path), frame_size, scales)
 
 
 def has_high_bit_depth(path: Path) -> bool:
-    """Whether the frame's pixels depend on the other files in its folder.
+    """Tells whether a frame is scaled to 8 bits, and so depends on the others in its folder.
 
-    Any other frame can be linked or copied elsewhere as it is. A deep one cannot: write what
-    `read_frame` gives instead, as a PNG.
+    Such a frame cannot be linked or copied elsewhere as it is: write what `read_frame` gives
+    instead, as a PNG.
     """
     header = peek(path)
     return header is not None and header.high_bit_depth
 
 
 def peek_size(path: Path) -> Size | None:
-    """The size that decoding will give, from the header alone; None if that cannot be read."""
+    """Returns the size that decoding will give, or None if the header cannot be read."""
     header = peek(path)
     return header.size if header else None
 
 
 def peek(path: Path) -> Header | None:
+    """Returns an image file's header, or None if it cannot be read. A huge image is refused."""
     with _refusing_huge(path):
         return read_header(path)
 
 
 def open_image(path: Path) -> Image.Image:
-    """The file with only its header read."""
+    """Opens an image file with Pillow, which reads only its header. A huge image is refused."""
     with _refusing_huge(path):
         return Image.open(path)
 
@@ -131,6 +136,7 @@ def _refusing_huge(path: Path) -> Iterator[None]:
 
 
 def require_plausible(where: object, size: Size) -> None:
+    """Refuses a frame size that is beyond the limits."""
     try:
         limits.require_frame_size(*size)
     except ValueError as error:
@@ -138,7 +144,7 @@ def require_plausible(where: object, size: Size) -> None:
 
 
 def read_file(path: Path) -> NDArray[np.uint8]:
-    """With few system calls, since each lets go of the interpreter lock, and without a copy."""
+    """Reads a file's bytes without a copy, and in few system calls, since each drops the GIL."""
     try:
         with path.open("rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size
@@ -154,6 +160,7 @@ def read_file(path: Path) -> NDArray[np.uint8]:
 def decode_frame(
     path: Path, content: NDArray[np.uint8], frame_size: Size, scales: DepthScales | None
 ) -> Frame:
+    """Decodes a file's content as `read_frame` does."""
     if size := plain_jpeg_size(content) or single_frame_size(path):  # before a huge one is decoded
         require_size(path, size, frame_size)
     pixels = decode_image(path, content)
@@ -162,6 +169,7 @@ def decode_frame(
 
 
 def decode_image(path: Path, content: NDArray[np.uint8]) -> Pixels:
+    """Decodes a file's content into grey or BGR pixels, at the file's own bit depth."""
     if is_tiff(content[:4].tobytes()) and (header := peek(path)) and header.unusual:
         return _decode_unusual_tiff(path, content)
     try:
@@ -185,7 +193,7 @@ def _decode_unusual_tiff(path: Path, content: NDArray[np.uint8]) -> Pixels:
 
 
 def single_frame_size(path: Path) -> Size | None:
-    """As `peek_size`, but a file that holds several frames is refused."""
+    """Returns the size as `peek_size` does, but refuses a file that holds several frames."""
     header = peek(path)
     if header and header.several:
         raise FrameError(
@@ -196,8 +204,10 @@ def single_frame_size(path: Path) -> Size | None:
 
 
 def require_size(path: Path, found: Size, expected: Size) -> None:
+    """Refuses a frame whose size is not that of its video."""
     if found != expected:
-        turned = " Frames are turned as their EXIF orientation says." * (found == expected[::-1])
+        is_turned = found == expected[::-1]
+        turned = " Frames are turned as their EXIF orientation says." if is_turned else ""
         raise FrameError(
             f"{path} is {found[0]}x{found[1]}, but its video is "
             f"{expected[0]}x{expected[1]}.{turned} Give its frames and masks one size."
@@ -214,13 +224,14 @@ class BadFrames:
 
     @contextmanager
     def skipping(self, path: Path) -> Iterator[None]:
-        """Leave the block early if it cannot read the frame."""
+        """Leaves the block early if it cannot read the frame, and counts that frame."""
         try:
             yield
         except FrameError as error:
             self.skip(path, error)
 
     def skip(self, path: Path, error: FrameError) -> None:
+        """Warns of a frame the first time that it fails, and raises once too many have."""
         with self.lock:
             if path not in self.paths:
                 log.warning("%s Skipping it.", error)

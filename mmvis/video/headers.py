@@ -1,4 +1,4 @@
-"""What an image file says of itself, read without decoding it."""
+"""Reads what an image file says of itself, without decoding it."""
 
 import re
 import struct
@@ -24,6 +24,8 @@ _BASELINE_FRAME, _EXIF, _SCAN = 0xFFC0, 0xFFE1, 0xFFDA
 
 
 class Header(NamedTuple):
+    """Holds an image file's size, and what kind of image it is."""
+
     size: Size  # once it is turned as its EXIF tag says
     high_bit_depth: bool  # Its values are not those of 0 to 255.
     several: bool  # It is a stack or an animation.
@@ -31,7 +33,7 @@ class Header(NamedTuple):
 
 
 def read_header(path: Path) -> Header | None:
-    """None if the header cannot be read. Pillow's error for a huge image passes through."""
+    """Returns a file's header, or None if it is unreadable. Pillow raises for a huge image."""
     with suppress(OSError, ValueError, SyntaxError, KeyError, struct.error):
         with path.open("rb") as file:
             start = file.read(32)
@@ -40,11 +42,12 @@ def read_header(path: Path) -> Header | None:
 
 
 def is_tiff(start: bytes) -> bool:
+    """Tells by its first bytes whether a file is a TIFF."""
     return start[:4] in TiffImagePlugin.PREFIXES
 
 
 def _tiff(path: Path, start: bytes) -> Header:
-    """From the tags, since Pillow does not open all the kinds of TIFF that OpenCV decodes."""
+    """Reads a TIFF's tags, since Pillow does not open all the kinds that OpenCV decodes."""
     tags = TiffImagePlugin.ImageFileDirectory_v2(start[: 16 if start[2:3] == b"+" else 8])
     with path.open("rb") as file:
 
@@ -76,9 +79,8 @@ def _other(path: Path, start: bytes) -> Header:
         turned = Image.Image.getexif(image).get(Tag.Orientation) in _SIDEWAYS
         # Pillow's modes do not tell the depth of colour.
         if image.format == "PPM":
-            high_bit_depth = path.stat().st_size > 2 * image.width * image.height * len(
-                image.getbands()
-            )
+            values = image.width * image.height * len(image.getbands())
+            high_bit_depth = path.stat().st_size > 2 * values
         else:
             high_bit_depth = start.startswith(_PNG) and start[_PNG_BITS_AT] > 8
         # A camera's JPEG may carry a preview or a depth map.
@@ -87,7 +89,7 @@ def _other(path: Path, start: bytes) -> Header:
 
 
 def plain_jpeg_size(content: NDArray[np.uint8]) -> Size | None:
-    """The size of a whole baseline colour JPEG without EXIF data, and None for anything else.
+    """Returns the size of a whole baseline colour JPEG without EXIF data, and otherwise None.
 
     Pillow can tell too, but holds the interpreter lock for longer than a GPU takes to decode.
     """

@@ -35,14 +35,14 @@ _FRAGMENTED = {"movflags": "frag_keyframe+empty_moov+default_base_moof", "flush_
 
 
 def to_movie_frame(image: Image) -> Image:
-    """As the encoder takes it. Players want even sides, so odd ones get a pixel."""
+    """Converts a BGR image to the encoder's planes. Odd sides get a pixel, as players want."""
     below, right = image.shape[0] % 2, image.shape[1] % 2
     even = cv2.copyMakeBorder(image, 0, below, 0, right, _EDGE) if below or right else image
     return np.asarray(cv2.cvtColor(even, cv2.COLOR_BGR2YUV_I420), np.uint8)
 
 
 class _Output(io.FileIO):
-    """A file that keeps the error of a failed write from FFmpeg, and drops all that follows it.
+    """Writes a file, but hides a failed write from FFmpeg and drops all that follows it.
 
     FFmpeg crashes when it closes an MP4 file after a write has failed.
     """
@@ -61,23 +61,21 @@ class _Output(io.FileIO):
 
 @dataclass
 class Movie:
-    """It begins with the first frame that it gets. Without any, there is no file."""
+    """Writes an MP4 file frame by frame. The file appears with the first frame."""
 
     path: Path
     size: Size
     rate: Fraction  # of the footage
     pixel_aspect: Fraction = Fraction(1)
-    stride: int = 1  # It gets every so many of the footage's frames.
-    origin: float | None = (
-        None  # the footage's second at which it starts; by default, its first frame's
-    )
+    stride: int = 1  # The movie has every so many of the footage's frames.
+    origin: float | None = None  # the footage's second at which it starts, or its first frame's
 
     def __post_init__(self) -> None:
         self._stream: Any = None
         self._ticks = -1
 
     def add(self, planes: Image, number: int, time: float | None) -> None:
-        """A frame without a time of its own goes by its number and the rate."""
+        """Encodes a frame from `to_movie_frame`. One without a time goes by its number."""
         import av
 
         frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
@@ -121,6 +119,7 @@ class Movie:
                 self._stream.container.mux(packet)
 
     def close(self) -> None:
+        """Writes the frames that the encoder still holds, and closes the file."""
         if self._stream is not None:
             stream, self._stream = self._stream, None
             with self._reporting(), self._output, stream.container as file:

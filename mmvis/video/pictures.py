@@ -1,4 +1,4 @@
-"""Frames from the pictures that programs hold."""
+"""Turns the pictures that users' programs hold into frames."""
 
 import cv2
 import numpy as np
@@ -13,7 +13,7 @@ _TO_BGR = {(): cv2.COLOR_GRAY2BGR, (1,): cv2.COLOR_GRAY2BGR, (4,): cv2.COLOR_BGR
 
 
 def as_frame(picture: Picture) -> Frame:
-    """From a PIL image, turned as its EXIF tag says, or from an array: grey, BGR or BGRA."""
+    """Makes a frame of a PIL image, turned as its EXIF tag says, or a grey, BGR or BGRA array."""
     if isinstance(picture, Image.Image):
         if not picture.mode.startswith(("I", "F")):  # Converting would clip those to 8 bits.
             picture = np.asarray(ImageOps.exif_transpose(picture).convert("RGB"))[..., ::-1]

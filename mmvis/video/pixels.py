@@ -1,4 +1,4 @@
-"""From a frame as FFmpeg decodes it to its pixels, the way up that a player shows them."""
+"""Turns a frame as FFmpeg decodes it into pixels, the way up that a player shows them."""
 
 import struct
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ _DISPLAY_BITS = 10  # Video of up to this depth is made for viewing, and fills i
 
 
 class Orientation(NamedTuple):
-    """What makes a stored frame upright, in this order."""
+    """Lists the steps that make a stored frame upright, in their order."""
 
     transposed: bool = False
     mirrored: bool = False  # left for right
@@ -23,24 +23,32 @@ class Orientation(NamedTuple):
 
     @classmethod
     def of(cls, frame: Any) -> "Orientation":
-        """The nearest to the frame's display matrix, which takes (x, y) to (ax + cy, bx + dy)."""
+        """Returns the orientation that is nearest to a frame's display matrix.
+
+        That matrix takes (x, y) to (ax + cy, bx + dy).
+        """
         if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
             return cls()
         a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
         return cls(True, c < 0, b < 0) if abs(b) > abs(a) else cls(False, a < 0, d < 0)
 
     def apply(self, image: Pixels) -> Pixels:
+        """Returns the image turned upright."""
         image = cv2.transpose(image) if self.transposed else image
         image = cv2.flip(image, 1) if self.mirrored else image
         return np.ascontiguousarray(cv2.flip(image, 0) if self.flipped else image)
 
 
 def has_known_colours(frame: Any) -> bool:
+    """Tells whether a frame's colour space can be converted to BGR."""
     return frame.colorspace in (*_CONVERTIBLE, _YCGCO)
 
 
 def pixels_of(frame: Any) -> Pixels:
-    """With 8 bits a value, unless the frame is deep. Unknown colours are read as BT.601's."""
+    """Returns a frame's pixels, with 8 bits a value unless it has a high bit depth.
+
+    Unknown colours are read as BT.601's.
+    """
     layout = frame.format
     bits = layout.components[0].bits
     if bits > _DISPLAY_BITS and layout.name.startswith(("gray", "gbrpf32")):
@@ -60,7 +68,7 @@ def _converted(frame: Any, layout: str) -> Pixels:
 
 
 def _from_ycgco(frame: Any) -> Pixels:
-    """By ITU-T H.273, since FFmpeg's scaler refuses it."""
+    """Converts YCgCo to BGR by ITU-T H.273, since FFmpeg's scaler refuses it."""
     planes = np.dstack(list(_converted(frame, "yuv444p"))).astype(np.float32)
     colours = cv2.transform(planes - np.array([0, 128, 128], np.float32), _YCGCO_TO_BGR)
     if frame.color_range != FULL_RANGE:

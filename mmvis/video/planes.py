@@ -1,4 +1,4 @@
-"""Frames as most decoders leave them: 8-bit Y'CbCr, with one colour for every 2x2 pixels.
+"""Hands frames on as most decoders leave them: 8-bit Y'CbCr, with a colour for every 2x2 pixels.
 
 That is half the bytes of BGR, and a GPU converts a whole batch of them at once.
 """
@@ -19,7 +19,7 @@ _SHARES = {1: _BT709, 2: _BT601, 5: _BT601, 6: _BT601}
 
 
 class Colours(NamedTuple):
-    """The way from Y'CbCr to BGR, with Cb and Cr counted from 128."""
+    """Holds the coefficients that convert Y'CbCr to BGR, with Cb and Cr counted from 128."""
 
     black: float  # as a value of Y'
     gain: float  # of Y' above that
@@ -30,12 +30,14 @@ class Colours(NamedTuple):
 
 
 class Planes(NamedTuple):
+    """Holds a frame's three planes, and how they convert to BGR."""
+
     arrays: list[NDArray[np.uint8]]  # Y', Cb and Cr, in the decoder's own memory
     colours: Colours
 
 
 def planes_of(frame: Any) -> Planes | None:
-    """None if the frame is coded in any other way, or has an odd side."""
+    """Returns a decoded frame's planes, or None if it is coded otherwise or has an odd side."""
     layout, shares = frame.format.name, _SHARES.get(frame.colorspace)
     if layout not in ("yuv420p", "yuvj420p") or not shares or frame.width % 2 or frame.height % 2:
         return None
@@ -49,7 +51,7 @@ def planes_of(frame: Any) -> Planes | None:
 
 
 def pack(frames: Sequence[Planes], out: NDArray[np.uint8]) -> None:
-    """Fill a flat array with every frame's Y', then every Cb, and then every Cr."""
+    """Fills a flat array with every frame's Y', then every Cb, and then every Cr."""
     start = 0
     for arrays in zip(*(frame.arrays for frame in frames), strict=True):
         end = start + len(arrays) * arrays[0].size

@@ -15,13 +15,13 @@ from mmvis.video.frames import Frame, FrameError, frames_that_fit, read_frame
 _QUICK_PIXELS = 10**9  # A video of fewer is decoded in a second or two.
 _PROBED = 16  # frames
 _NEAR = 48  # frames; decoding on is quicker than seeking
-_BEHIND = 12  # frames before a far one that are decoded too; more if the user is stepping back
+_PRECEDING = 12  # frames before a far one that are decoded too; more if the user is stepping back
 _MOST_KEPT = 128
 
 _Numbered = Generator[tuple[int, Callable[[int], Frame]], None, None]
 
 
-class Index(NamedTuple):
+class FrameIndex(NamedTuple):
     """Lists the frames of some footage, in their order."""
 
     numbers: list[int]
@@ -35,14 +35,14 @@ class Index(NamedTuple):
         return position if number in self.numbers[position : position + 1] else None
 
 
-def index_of(footage: Footage, thorough: bool = False) -> Index:
+def index_of(footage: Footage, thorough: bool = False) -> FrameIndex:
     """Lists the frames by decoding them, or for a long MP4 or Matroska file from its packets.
 
     A list from the packets includes the frames that cannot be decoded. `thorough` rules it out.
     """
     if isinstance(footage, VideoFile) and not thorough and (listed := listed_index(footage)):
         return listed
-    index = Index([], [], [], [])
+    index = FrameIndex([], [], [], [])
     for position, frame in enumerate(footage.frames()):
         index.numbers.append(frame.number)
         index.times.append(frame.time)
@@ -52,8 +52,8 @@ def index_of(footage: Footage, thorough: bool = False) -> Index:
     return index
 
 
-def listed_index(video: VideoFile) -> Index | None:
-    """The quick way, if it suits the file."""
+def listed_index(video: VideoFile) -> FrameIndex | None:
+    """Lists a long file's frames from its packets, or gives None if that is not dependable."""
     stamps, unit = video.listed_stamps() or ([], 0)
     if len(stamps) * video.size[0] * video.size[1] < _QUICK_PIXELS or not _ascend(stamps):
         return None
@@ -62,7 +62,7 @@ def listed_index(video: VideoFile) -> Index | None:
             return None
     numbers, rate = range(len(stamps)), video.given_rate
     times = [float(x / rate) if rate else (stamps[x] - stamps[0]) * float(unit) for x in numbers]
-    return Index([*numbers], [*times], [*stamps], [0])
+    return FrameIndex([*numbers], [*times], [*stamps], [0])
 
 
 def _ascend(stamps: list[int]) -> bool:
@@ -72,7 +72,7 @@ def _ascend(stamps: list[int]) -> bool:
 class Seeker:
     """Gives any frame of some footage by its number."""
 
-    def __init__(self, footage: Footage, index: Index) -> None:
+    def __init__(self, footage: Footage, index: FrameIndex) -> None:
         self.footage, self.index = footage, index
         self._lock, self._open = threading.Lock(), dict[int, _FileSeeker]()
 
@@ -108,17 +108,18 @@ class _FileSeeker:
         self._next = 0
 
     def read(self, number: int) -> Frame:
+        """Returns the frame at that position."""
         if number not in self._kept:
             self._decode_to(number)
         return self._kept[number](number)
 
     def _decode_to(self, number: int) -> None:
-        ahead = number - self._next
-        if ahead >= 0 and (ahead < _NEAR or not self.stamps) and self._read_on(number):
+        distance = number - self._next
+        if distance >= 0 and (distance < _NEAR or not self.stamps) and self._read_on(number):
             return
         # Some containers seek past the mark, so each try starts further back.
         starts = [number - back for back in (0, 8, 64, 512) if self.stamps and back < number]
-        needed = number - (_MOST_KEPT if number + 1 in self._kept else _BEHIND)
+        needed = number - (_MOST_KEPT if number + 1 in self._kept else _PRECEDING)
         for start in (*starts, 0):
             self._stream = _numbered(self.video, self.stamps, start, max(needed, 0))
             self._next = 0

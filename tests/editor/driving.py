@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from mmvis.editor.launch import Server
 from mmvis.editor.project import open_project
-from mmvis.editor.session import Session
+from mmvis.editor.session import EditorSession
 from tests.prompts.stand_in import StandIn
 
 expect.set_options(timeout=30_000)
@@ -16,7 +16,7 @@ expect.set_options(timeout=30_000)
 @contextmanager
 def serving(source, model=StandIn, out=None):
     """The server, with its `project`."""
-    with open_project(source, out) as project, closing(Session(project, model)) as session:
+    with open_project(source, out) as project, closing(EditorSession(project, model)) as session:
         server = Server(session, 0)
         server.project = project
         (thread := threading.Thread(target=server.run)).start()
@@ -35,13 +35,13 @@ class Page:
 
     def shows(self, frame):
         expect(self.find("body")).to_have_attribute("data-frame", str(frame))
-        return self.settled()
+        return self.saved()
 
     def says(self, selector, text):
         expect(self.find(selector)).to_contain_text(text)
         expect(self.find(selector)).to_be_visible()
 
-    def settled(self):
+    def saved(self):
         self.page.evaluate("new Promise(requestAnimationFrame)")
         self.says("#saved", "All edits saved")
         return self
@@ -57,7 +57,7 @@ class Page:
 
     def click(self, point, **options):
         self.page.mouse.click(*self.at(point), **options)
-        self.settled()
+        self.saved()
 
     def drag(self, start, end):
         mouse = self.page.mouse
@@ -65,16 +65,16 @@ class Page:
         mouse.down()
         mouse.move(*self.at(end), steps=2)
         mouse.up()
-        self.settled()
+        self.saved()
 
     def press(self, *keys):
         for key in keys:
             self.page.keyboard.press(key)
-            self.settled()
+            self.saved()
 
     def button(self, name):
         self.page.get_by_role("button", name=name, exact=True).click()
-        self.settled()
+        self.saved()
 
     def fill(self, selector, text):
         self.find(selector).fill(str(text))
@@ -86,9 +86,9 @@ class Page:
 
     def select(self, name):
         self.find("#objects li", has=self.page.get_by_text(name, exact=True)).click()
-        self.settled()
+        self.saved()
 
-    def carry(self, direction, until):
+    def propagate(self, direction, until):
         self.button(direction)
         self.shows(until)
-        expect(self.find("#carry")).to_be_visible()
+        expect(self.find("#propagate")).to_be_visible()

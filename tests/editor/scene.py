@@ -21,8 +21,8 @@ BLUE_ARRIVES = 10
 
 
 def centre(colour, frame):
-    places = {"red": (20 + 4 * frame, 20), "green": (140 - 4 * frame, 45), "blue": (4 * frame, 72)}
-    return places[colour]
+    centres = {"red": (20 + 4 * frame, 20), "green": (140 - 4 * frame, 45), "blue": (4 * frame, 72)}
+    return centres[colour]
 
 
 def truth(colour, frame):

@@ -9,7 +9,7 @@ from mmvis.editor.rows import ROW, Origin
 LENGTH, AT = 100, 60
 
 
-def swimmers(origin=Origin.CARRIED, speed=4):
+def swimmers(origin=Origin.PROPAGATED, speed=4):
     """Two that weave along their lanes, and whose areas vary by a tenth."""
     rng, time, rows = np.random.default_rng(0), np.arange(LENGTH), np.zeros((2, LENGTH), ROW)
     for lane, one in enumerate(rows, 1):
@@ -59,8 +59,8 @@ def test_an_object_is_dropped():
     assert flagged(rows, known) == {}
 
 
-@pytest.mark.parametrize("origin", [Origin.CARRIED, Origin.TRACKED])
-def test_a_track_ends_but_carrying_only_stops(origin):
+@pytest.mark.parametrize("origin", [Origin.PROPAGATED, Origin.TRACKED])
+def test_a_track_ends_but_propagation_only_stops(origin):
     rows, known = swimmers(origin)
     rows[0, AT:], known[0, AT:] = np.zeros(1, ROW), False
     assert flagged(rows, known) == ({"vanish": [(0, AT - 1)]} if origin == Origin.TRACKED else {})

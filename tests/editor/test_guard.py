@@ -52,8 +52,8 @@ def test_faulty_requests_get_a_message(server):
         ({"type": "check", "checked": True, "last": 24}, b"has no such frame"),
         ({"type": "check", "checked": True, "video": 7}, b"no longer in"),
         ({"type": "split", "object": 1}, b"between its first and its last"),
-        ({"type": "carry", "objects": [], "last": 3}, b"no mask to carry"),
-        ({"type": "place", "places": {"zones": [bow]}}, b"crosses itself"),
+        ({"type": "propagate", "objects": [], "last": 3}, b"no mask to propagate"),
+        ({"type": "zones", "arena": {"zones": [bow]}}, b"crosses itself"),
         ({"type": "other"}, b"cannot be saved"),
     ):
         status, answer = ask(server, "/api/change", start | change)

@@ -74,20 +74,20 @@ def test_from_nothing_to_labels(video, serve, visit, mmvis, monkeypatch):
     page.press("ArrowUp")
     page.says("#hint", f"object “{MARKUP}”")
     assert not page.find("#objects img, #objects b").count()
-    page.carry("Backwards", until=0)
+    page.propagate("Backwards", until=0)
     page.press("PageDown")
-    page.shows(4).carry("Forwards", until=LENGTH - 1)
+    page.shows(4).propagate("Forwards", until=LENGTH - 1)
 
     page.press("n", "c")  # One more, from its last frame back to its first, without the others.
     page.click(centre("blue", LENGTH - 1))
-    page.find("#carried").select_option("one")
-    page.carry("Backwards", until=0)
-    page.says("#flags", "Next of 1 doubt")
+    page.find("#propagated").select_option("one")
+    page.propagate("Backwards", until=0)
+    page.says("#flags", "Next of 1 flag")
     page.press("d")
     page.shows(BLUE_ARRIVES - 1).says("#hint", f"Object 3 is first seen in frame {BLUE_ARRIVES}")
 
     page.press("ArrowLeft", "i", "Shift+ArrowRight", "o", "Enter")
-    page.says("#flags", "No doubts")
+    page.says("#flags", "No flags")
     page.says("#checked", "11 frames checked")
     page.button("Export labels")
     page.button("Export")
@@ -99,8 +99,8 @@ def test_from_nothing_to_labels(video, serve, visit, mmvis, monkeypatch):
     assert annotations.categories == {1: "ball"} and exported.tracks[0].source_id == MARKUP
     for track, colour in zip(exported.tracks, scene.COLOURS, strict=True):
         for at, frame in enumerate(frames):
-            edges = exported.boundaries(track.masks.get(at, rle.NULL))
-            assert np.array_equal(edges, rle.from_bitmap(truth(colour, frame)))
+            boundaries = exported.boundaries(track.masks.get(at, rle.NULL))
+            assert np.array_equal(boundaries, rle.from_bitmap(truth(colour, frame)))
     lines = page.find(".command code").all_inner_texts()
     split, finetune, track, label, convert = map(shlex.split, lines)
     tiny = "--dry-run", "--config", "masktrack_tiny_shapes"
@@ -125,7 +125,7 @@ def test_a_click_with_the_real_model(video, serve, visit):
 
 
 class Gated(StandIn):
-    """It carries one frame each time that it is let."""
+    """It propagates one frame each time that it is let."""
 
     slow = True
 
@@ -139,15 +139,15 @@ class Gated(StandIn):
             self.gate.acquire(timeout=30)
 
 
-def test_the_page_works_while_carrying_and_a_correction_lasts(video, serve, visit):
+def test_the_page_works_while_propagation_and_a_correction_lasts(video, serve, visit):
     model = Gated()
     page = visit((server := serve(video, lambda: model)).link).shows(0)
     page.says("#slow", "Without a GPU")
     page.click(centre("red", 0))
     page.button("Forwards")
     model.gate.release()
-    page.shows(1).says("#progress", "Carried 1 of 5")
-    page.says("#model.busy", "Carrying")
+    page.shows(1).says("#progress", "Propagated 1 of 5")
+    page.says("#model.busy", "Propagating")
     page.says("#hint", "press Q to stop")
 
     page.go_to(3)
@@ -160,10 +160,10 @@ def test_the_page_works_while_carrying_and_a_correction_lasts(video, serve, visi
     assert 0 < (corrected := mask(server, 1, 3)).sum() < painted.sum()
 
     model.gate.release(3)
-    page.says("#progress", "Carried 4 of 5")
+    page.says("#progress", "Propagated 4 of 5")
     page.button("Stop")
     model.gate.release(10)
-    expect(page.find("#carry")).to_be_visible()
+    expect(page.find("#propagate")).to_be_visible()
     assert (mask(server, 1, 2) == truth("red", 2)).all() and (mask(server, 1, 3) == corrected).all()
     assert (mask(server, 1, 4) == truth("green", 4)).all() and not mask(server, 1, 5).any()
 
@@ -227,7 +227,7 @@ def test_the_frame_on_the_stage_is_that_of_its_number(tmp_path, serve, visit):
     page.press("0")
     assert page.at((10, 10)) == before
     page.press("?")
-    page.says("#dialog", "Carry the masks backwards")
+    page.says("#dialog", "Propagate the masks backwards")
     page.button("Close")
 
     page.button("Export labels")
@@ -244,7 +244,7 @@ def mistaken(colour, frame):
     return 1 + ((colour == "green") != (frame >= 15))
 
 
-def test_mending_tracks_and_drawing_zones(video, tmp_path, serve, visit):
+def test_correcting_tracks_and_drawing_zones(video, tmp_path, serve, visit):
     tracks = scene.tracked(tmp_path / "tracks", video, mistaken)
     original = (tracks / "tracks.csv").read_bytes()
     page = visit(serve(tracks).link).shows(0)
@@ -290,21 +290,35 @@ def test_mending_tracks_and_drawing_zones(video, tmp_path, serve, visit):
     page.button("Save tracks")
     page.says("#dialog", "Wrote 3 tracks")
 
-    mended, right = tmp_path / "tracks.edits/mended_1", scene.tracked(tmp_path / "right", video)
+    corrected, right = (
+        tmp_path / "tracks.edits/corrected_1",
+        scene.tracked(tmp_path / "right", video),
+    )
     expected = rows_of(right / "tracks.csv")
     for row in (row for row in expected if row["track"] == "1"):
         row |= {"class": "cherry", "score": "1.0000" if row["frame"] == "17" else row["score"]}
-    assert rows_of(mended / "tracks.csv") == expected
-    saved, true = (read_json(folder / "results.json") for folder in (mended, right))
+    assert rows_of(corrected / "tracks.csv") == expected
+    saved, true = (read_json(folder / "results.json") for folder in (corrected, right))
     assert [x["segmentations"] for x in saved] == [x["segmentations"] for x in true]
     assert [x["category_id"] for x in saved] == [2, 1, 1]
-    assert rows_of(mended / "videos.csv")[0]["tracks"] == "3"
+    assert rows_of(corrected / "videos.csv")[0]["tracks"] == "3"
     assert (tracks / "tracks.csv").read_bytes() == original
-    red = rows_of(mended / "measures/per_track.csv")[0]
+    red = rows_of(corrected / "measures/per_track.csv")[0]
     assert float(red["distance"]) == pytest.approx(4 * (LENGTH - 1) / 2, rel=0.01)
-    assert rows_of(mended / "measures/per_zone.csv")[0]["zone"] == "nest"
-    (places,) = read_json(mended / "zones.json")["videos"].values()
-    assert places["zones"][1]["radius"] == pytest.approx(10, abs=0.3) and len(places["lines"]) == 1
+    assert rows_of(corrected / "measures/per_zone.csv")[0]["zone"] == "nest"
+    (arena,) = read_json(corrected / "zones.json")["videos"].values()
+    assert arena["zones"][1]["radius"] == pytest.approx(10, abs=0.3) and len(arena["lines"]) == 1
+
+
+def test_the_warnings_of_tracking_show_on_opening(video, tmp_path, serve, visit):
+    facts = {"warnings": ["It was <b>dark</b>."], "status": "stopped"}
+    page = visit(serve(scene.tracked(tmp_path / "tracks", video, **facts)).link).shows(0)
+    page.says("#dialog", "Before you start")
+    notes = ["balls: It was <b>dark</b>.", "These videos were not tracked to their end: balls"]
+    expect(page.find("#dialog .note")).to_have_text(notes)
+    page.button("Close")
+    page.press("ArrowRight")
+    page.shows(1)
 
 
 def test_the_key_visits_the_doubtful_joins(video, tmp_path, serve, visit):
@@ -317,9 +331,9 @@ def test_the_key_visits_the_doubtful_joins(video, tmp_path, serve, visit):
     expect(page.find("#objects small")).to_have_text([*["may be swapped"] * 2, "no mask here"])
     page.press("d", "d")
     page.shows(20).says("#hint", "Object 3 may be another animal")
-    page.says("#flags", "Next of 3 doubts")
+    page.says("#flags", "Next of 3 flags")
     page.press("Enter", "d")
-    page.shows(4).says("#flags", "Next of 2 doubts")
+    page.shows(4).says("#flags", "Next of 2 flags")
     page.press("s")
     page.select("2")
     expect(page.find("#objects")).not_to_contain_text("may be swapped")
@@ -375,7 +389,7 @@ def test_the_name_offered_for_a_line_is_free(video, tmp_path, serve, visit):
         page.button("Add")
         if x == 40:
             page.button("Remove line 1")
-    expect(page.find("#places li")).to_have_text(["line 2", "line 3"])
+    expect(page.find("#zones li")).to_have_text(["line 2", "line 3"])
 
 
 def test_a_second_tab_cannot_overwrite_the_first(video, serve, visit):

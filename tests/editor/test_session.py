@@ -1,4 +1,4 @@
-"""The store, the edits and the sources, without a browser."""
+"""The database, the edits and the sources, without a browser."""
 
 import shlex
 import shutil
@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from mmvis.base.errors import MmvisError
-from mmvis.editor import document, store, timeline
+from mmvis.editor import database, document, timeline
 from mmvis.editor.corrected import save_corrected
 from mmvis.editor.exporting import export_labels
 from mmvis.editor.project import open_project
-from mmvis.editor.session import Change, Session
+from mmvis.editor.session import Change, EditorSession
 from mmvis.labels.checking import read_checked_annotations
 from tests.editor import scene
 from tests.editor.scene import LENGTH, centre, truth
@@ -24,13 +24,13 @@ from tests.prompts.stand_in import StandIn
 from tests.support import edit_json, read_json
 
 
-class Editor(Session):
+class Editor(EditorSession):
     def do(self, kind, frame=0, video=1, **fields):
         place = {"revision": self.project.revision, "video": video, "frame": frame}
         answer = self.change(msgspec.convert({"type": kind, **place, **fields}, Change))
-        while (carrying := self.status()["carrying"]) and carrying["running"]:
+        while (propagation := self.status()["propagation"]) and propagation["running"]:
             time.sleep(0.005)
-        assert not (carrying and carrying["error"])
+        assert not (propagation and propagation["error"])
         return answer
 
     def click(self, colour, frame, number=None):
@@ -58,7 +58,7 @@ def frames_of(spans):
 
 def test_any_edits_are_undone_and_redone_after_a_restart(video, tmp_path, monkeypatch):
     for module in (document, timeline):
-        monkeypatch.setattr(module, "PIECE", 5)
+        monkeypatch.setattr(module, "CHUNK", 5)
     monkeypatch.setattr("mmvis.editor.flags.CONTEXT", 4)
     for name, value in (("CONTEXT", 4), ("_STRETCH", 15), ("_CROWD", 4)):
         monkeypatch.setattr(timeline, name, value)
@@ -83,7 +83,7 @@ def test_any_edits_are_undone_and_redone_after_a_restart(video, tmp_path, monkey
             except MmvisError:
                 assert editor.content() == states[-1]
             kept = editor.overview(1)["spans"]
-            whole = timeline._work_out(editor.project.document(1), LENGTH, range(LENGTH))
+            whole = timeline._compute_spans(editor.project.document(1), LENGTH, range(LENGTH))
             monkeypatch.setattr(timeline, "__version__", f"{timeline.__version__}+")  # All anew.
             assert kept == editor.overview(1)["spans"] and frames_of(kept) == frames_of(whole)
     assert len(states) > 30
@@ -96,7 +96,7 @@ def test_any_edits_are_undone_and_redone_after_a_restart(video, tmp_path, monkey
 
 
 def test_the_history_is_bounded_and_a_new_edit_ends_redoing(video, monkeypatch):
-    monkeypatch.setattr(store, "_MOST_EDITS", 3)
+    monkeypatch.setattr(database, "_MOST_EDITS", 3)
     with editing(video) as editor:
         for frame in range(6):
             editor.do("check", frame, checked=True)
@@ -107,21 +107,21 @@ def test_the_history_is_bounded_and_a_new_edit_ends_redoing(video, monkeypatch):
         assert editor.status()["redo"] is None
 
 
-def test_carrying_keeps_what_is_settled_and_unchecks_what_it_adds_to(video):
+def test_propagation_keeps_what_the_user_has_set_and_unchecks_what_it_adds_to(video):
     with editing(video) as editor:
         editor.click("red", 0)
         editor.do("absent", 2, object=1)
-        editor.do("carry", 0, objects=[1], last=8)
+        editor.do("propagate", 0, objects=[1], last=8)
         editor.do("check", 5, last=6, checked=True)
-        editor.click("green", 3, 1)  # beside its carried mask, which it replaces
-        editor.do("carry", 3, objects=[1], last=8)
+        editor.click("green", 3, 1)  # beside its propagated mask, which it replaces
+        editor.do("propagate", 3, objects=[1], last=8)
         expected = ["red", "red", "blue", "green", "green", "red", "red", "red", "red"]
         assert all((editor.mask(1, at) == truth(x, at)).all() for at, x in enumerate(expected))
         assert editor.content()[2] == [5, 6]
 
         editor.click("green", 0)
         before = editor.content()
-        editor.do("carry", 0, objects=[2], last=5)
+        editor.do("propagate", 0, objects=[2], last=5)
         assert editor.content()[1][1] == before[1][1] and editor.content()[2] == [6]
         editor.do("undo")
         assert editor.content() == before
@@ -158,7 +158,7 @@ def test_a_click_spares_a_tracked_animal_but_may_cover_another_class(video, tmp_
 def test_only_checked_frames_are_exported_unless_asked(video):
     with editing(video) as editor:
         editor.click("red", 0)
-        editor.do("carry", 0, objects=[1], last=2)
+        editor.do("propagate", 0, objects=[1], last=2)
         editor.do("check", 2, last=3, checked=True)
         for unchecked, frames in ((False, [2, 3]), (True, [0, 1, 2, 3])):
             written = export_labels(editor.project, unchecked)
@@ -198,7 +198,7 @@ def test_a_label_file_comes_out_as_it_went_in(own_shapes, pictures):
         folder = editor.project.out / export_labels(editor.project).folder
     assert content(folder / "labels.json") == content(source)
     with editing(folder) as editor:
-        assert editor.outline()["kind"] == "labels" and len(editor.outline()["videos"]) == 2
+        assert editor.summary()["kind"] == "labels" and len(editor.summary()["videos"]) == 2
 
 
 @pytest.mark.parametrize("masks", [False, True])
@@ -247,14 +247,14 @@ def test_edits_stay_with_their_own_videos(video, tmp_path):
     scene.write_video(folder / "a.mp4", [scene.picture(5)] * 2)
     (folder / "b.mp4").rename(folder / "c.mp4")
     with editing(folder) as editor:
-        assert editor.outline()["videos"] == [
+        assert editor.summary()["videos"] == [
             {"id": 2, "title": "a.mp4"},
             {"id": 1, "title": "c.mp4"},
         ]
         assert editor.mask(1, 0).any()
     (folder / "c.mp4").rename(tmp_path / "away.mp4")
     with editing(folder) as editor:
-        assert "holds edits of c.mp4" in editor.outline()["warnings"][0]
+        assert "holds edits of c.mp4" in editor.summary()["warnings"][0]
     with editing(tmp_path / "away.mp4", tmp_path / "videos.edits") as editor:
         assert editor.mask(1, 0).any()
     other = scene.write_video(tmp_path / "other.mp4", [scene.picture(3)])
@@ -276,8 +276,8 @@ def test_tracks_keep_their_edits_and_masks_when_the_folder_changes(video, tmp_pa
     (tracks / "tracks.csv").write_text("".join(lines[:3] + lines[4:]))
     video.rename(tmp_path / "renamed.mp4")
     with editing(tracks) as editor:
-        assert [x["title"] for x in editor.outline()["videos"]] == ["balls", "new"]
-        assert editor.outline()["warnings"] == ["balls: It was dark."]
+        assert [x["title"] for x in editor.summary()["videos"]] == ["balls", "new"]
+        assert editor.summary()["warnings"] == ["balls: It was dark."]
         assert (editor.mask(1, 5) == truth("green", 5)).all()
         assert (editor.project.frames(1)[5] == scene.picture(5)).all()
 
@@ -386,7 +386,7 @@ def test_what_cannot_be_opened(video, tmp_path, mmvis):
     assert not list(tmp_path.glob("*.edits"))
 
     with editing(video) as editor:
-        path = editor.store.path
+        path = editor.database.path
     with closing(sqlite3.connect(path)) as file:
         file.execute("PRAGMA user_version = 3")
     assert "format version 3" in refusal(video)
@@ -398,7 +398,7 @@ def test_an_edit_that_finds_the_disk_full_changes_nothing(video):
     with editing(video) as editor:
         editor.click("red", 0)
         before = editor.content(), editor.status()["revision"]
-        editor.store._run("PRAGMA max_page_count = 1")
+        editor.database._run("PRAGMA max_page_count = 1")
         with pytest.raises(MmvisError, match="disk is full"):
             for frame in range(1, 999):
                 before = editor.content(), editor.status()["revision"]

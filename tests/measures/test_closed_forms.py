@@ -11,7 +11,7 @@ from mmvis import measure
 
 BAND = {"name": "band", "polygon": [[100, 0], [160, 0], [160, 900], [100, 900]]}
 GATE = {"name": "gate", "points": [[130, 900], [130, 0]]}
-PLACES = {"zones": [BAND], "lines": [GATE]}
+ZONES = {"zones": [BAND], "lines": [GATE]}
 CLOCKS = {
     "even": np.arange(601) / 30,
     "uneven": np.r_[0, np.sort(np.random.default_rng(0).uniform(0, 20, 599)), 20],
@@ -41,7 +41,7 @@ def only(columns, **conditions):
 @pytest.mark.parametrize(("stride", "smooth"), [(1, 1), (1, 9), (5, 1), (3, 5)])
 def test_an_even_pace_at_any_frame_rate(clock, stride, smooth):
     rows = slanted(CLOCKS[clock], np.arange(0, 601, stride))
-    found = measure(rows, zones=PLACES, stride=stride, smooth=smooth, scale="10px=2mm")
+    found = measure(rows, zones=ZONES, stride=stride, smooth=smooth, scale="10px=2mm")
     track, zone = only(found.tracks), only(found.zones)
     assert (track["duration"], track["distance"], track["unit"]) == (20, approx(60), "mm")
     assert (track["mean_speed"], track["top_speed"]) == approx((3, 3))
@@ -60,7 +60,7 @@ def test_a_gap_counts_only_if_it_is_bridged(clock, stride, smooth):
     left, back = times[frames[missed][[0, -1]] + (-stride, stride)]
     rows, options = slanted(times, frames[~missed]), {"stride": stride, "smooth": smooth}
 
-    found = measure(rows, zones=PLACES, max_gap=missed.sum() - 1, **options)
+    found = measure(rows, zones=ZONES, max_gap=missed.sum() - 1, **options)
     track, zone = only(found.tracks), only(found.zones)
     assert (track["gaps"], track["gap_time"], track["duration"]) == (1, approx(back - left), 20)
     assert (track["distance"], track["mean_speed"]) == approx((15 * (20 - back + left), 15))
@@ -68,7 +68,7 @@ def test_a_gap_counts_only_if_it_is_bridged(clock, stride, smooth):
     assert (zone["time"], zone["entries"], zone["entries_in_gaps"]) == (approx(12.5 - back), 0, 1)
     assert (found.lines["crossings"], found.lines["crossings_in_gaps"]) == ([0, 0], [0, 1])
 
-    found = measure(rows, zones=PLACES, max_gap=missed.sum(), **options)
+    found = measure(rows, zones=ZONES, max_gap=missed.sum(), **options)
     track, zone = only(found.tracks), only(found.zones)
     assert (track["gaps"], track["bridged_gaps"], track["distance"]) == (0, 1, approx(300))
     assert track["bridged_distance"] == approx(15 * track["bridged_time"])
@@ -120,7 +120,7 @@ def test_a_zone_that_is_crossed_between_two_frames():
     ],
 )
 def test_a_touch_is_neither_an_entry_nor_a_crossing(x, entries, crossings):
-    found = measure(table(np.arange(len(x)), x, 5), zones=PLACES)
+    found = measure(table(np.arange(len(x)), x, 5), zones=ZONES)
     assert (found.zones["entries"], found.lines["crossings"]) == ([entries], crossings)
 
 
@@ -133,14 +133,14 @@ def test_zones_that_adjoin_share_out_the_time_on_their_border():
 
 def test_tracks_do_not_run_into_each_other():
     rows = table([0, 1, 2, 4, 0], [90, 95, 140, 140, 90], 5, [0, 1, 2, 4, 0], [1, 1, 7, 7, 9])
-    found = measure(rows, zones=PLACES)
+    found = measure(rows, zones=ZONES)
     assert (found.tracks["distance"], found.tracks["gaps"]) == ([5, 0, 0], [0, 1, 0])
     assert found.tracks["mean_speed"] == approx([5, math.nan, math.nan], nan_ok=True)
     assert found.zones["first_time"] == approx([math.nan, 2, math.nan], nan_ok=True)
     assert not any(found.zones["entries"] + found.zones["entries_in_gaps"])
     assert not any(found.lines["crossings"] + found.lines["crossings_in_gaps"])
     assert measure(rows, min_frames=2).tracks["track"] == [1, 7]
-    assert measure(rows, zones=PLACES, min_frames=3, smooth=3).zones["time"] == []
+    assert measure(rows, zones=ZONES, min_frames=3, smooth=3).zones["time"] == []
 
 
 def test_smoothing_takes_out_jitter():
@@ -151,12 +151,12 @@ def test_smoothing_takes_out_jitter():
 
 
 def test_pixels_that_are_not_square(caplog):
-    places = {
+    zones = {
         "pixel_aspect": 2,
         "scale": {"points": [[0, 0], [15, 40]], "length": 5, "unit": "cm"},  # 10 px a cm
         "zones": [{"name": "disc", "centre": [30, 40], "radius": 10}],
     }
-    found = measure(table([0, 1], [0, 60], [0, 80]), zones=places)
+    found = measure(table([0, 1], [0, 60], [0, 80]), zones=zones)
     assert only(found.tracks)["distance"] == approx(math.hypot(12, 8))
     assert only(found.zones)["distance"] == approx(2)
     assert "not square" in caplog.text
@@ -164,7 +164,7 @@ def test_pixels_that_are_not_square(caplog):
 
 def test_without_a_frame_rate_no_time_is_made_up(caplog):
     rows = slanted(CLOCKS["even"], np.arange(601)) | {"time": [math.nan] * 601}
-    found = measure(rows, zones=PLACES)
+    found = measure(rows, zones=ZONES)
     for columns in (found.tracks, found.zones):
         timed = [name for name in columns if name.endswith(("time", "speed", "duration"))]
         assert np.isnan([columns[name] for name in timed]).all()

@@ -11,7 +11,7 @@ from pytest import approx
 
 from mmvis import MmvisError, measure
 from mmvis.formats.table import read_table
-from mmvis.measures.paths import Method, join
+from mmvis.measures.paths import Method, join_paths
 from mmvis.measures.plots import occupancy
 from mmvis.video.movie import Movie, to_movie_frame
 from tests.support import read_json, write_json
@@ -48,8 +48,8 @@ def read(path):
 
 def test_the_command(mmvis, folder):
     list_videos(folder)
-    places = {"version": 1, "scale": SCALE, "zones": [LEFT], "lines": [GATE]}
-    write_json(folder / "zones.json", places | {"videos": {"=b": {"zones": []}}})
+    zones = {"version": 1, "scale": SCALE, "zones": [LEFT], "lines": [GATE]}
+    write_json(folder / "zones.json", zones | {"videos": {"=b": {"zones": []}}})
     status, out, log = mmvis("measure", folder)
     assert status == 0 and "not tracked to their end: =b" in log
     assert "2 tracks in 2 videos went 10 cm in 4 s" in out and "downward: 2 crossings" in out
@@ -92,7 +92,7 @@ def test_pixel_shapes_come_from_the_folder_of_either_release(folder):
 def test_occupancy_holds_the_measured_time_and_no_gap(folder):
     (folder / "tracks.csv").write_text(HEADER + rows("a", [0, 1, 2, 9, 10]))
     found = read_table(folder / "tracks.csv")["a"]
-    cells = occupancy(join(found, Method(), 1, 1), np.array([80, 40]))
+    cells = occupancy(join_paths(found, Method(), 1, 1), np.array([80, 40]))
     assert cells.shape == (20, 40) and cells.sum() == approx(0.6)
     assert (cells[0, 5], cells[1, 7], cells[15, 25]) == approx((0.1, 0.2, 0.1))
 

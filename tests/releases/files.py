@@ -170,7 +170,7 @@ def _mend():
     line = {"name": "door", "points": [[64, 0], [64, 128]]}
     edits = [
         ("swap", 4, {"object": 1, "other": 2}),
-        ("place", 0, {"places": {"zones": [nest], "lines": [line]}, "everywhere": True}),
+        ("zones", 0, {"arena": {"zones": [nest], "lines": [line]}, "everywhere": True}),
         ("split", 8, {"object": 1}),
     ]
     return _edit("tracks", edits, save_corrected)
@@ -189,12 +189,15 @@ def _edit(source, edits, export):
 
 
 def shown(editor):
-    """What the editor's page is told of the first video."""
+    """What the editor's page is told of the first video, under the keys of release 0.2.0."""
     overview, frames = editor.overview(1), range(editor.video(1)["length"])
+    masks = [editor.masks(1, frame) for frame in frames]
+    for mask in (mask for frame in masks for mask in frame["masks"]):
+        mask["edges"] = mask.pop("boundaries")
     state = {
         "objects": overview["objects"],
-        "places": overview["places"],
+        "places": overview["arena"],
         "checked": editor.project.document(1).checked().tolist(),
-        "frames": [editor.masks(1, frame) for frame in frames],
+        "frames": masks,
     }
     return msgspec.json.decode(msgspec.json.encode(state))

@@ -25,7 +25,7 @@ pytestmark = [
     ),
     pytest.mark.usefixtures("stored"),
 ]
-TRACKS, MENDED = Path("tracks"), Path("tracks.edits/mended_1")
+TRACKS, CORRECTED = Path("tracks"), Path("tracks.edits/mended_1")
 MEASURES = "per_track.csv", "per_zone.csv", "per_line.csv"
 
 
@@ -143,10 +143,10 @@ def test_its_saved_masks_become_labels(run, saved):
     assert len(tracks) == len(results) and covered(tracks) == covered(results)
 
 
-def test_its_mended_tracks_are_measured_and_drawn(run):
-    run(f"measure {MENDED} --out again --no-plots")
-    assert_same_rows("again", MENDED / "measures", *MEASURES)
-    run(f"show {MENDED} --frames footage --out drawn")
+def test_its_corrected_tracks_are_measured_and_drawn(run):
+    run(f"measure {CORRECTED} --out again --no-plots")
+    assert_same_rows("again", CORRECTED / "measures", *MEASURES)
+    run(f"show {CORRECTED} --frames footage --out drawn")
     assert sorted(path.stem for path in Path("drawn").glob("*.mp4")) == ["clip00", "clip01"]
 
 
@@ -169,10 +169,10 @@ def test_its_edits_are_exported_as_they_were():
     assert_holds(read_json(labels), read_json("data.edits/data_labels_1/labels.json"))
     with editing(TRACKS, frames=Path("footage")) as editor:
         folder = save_corrected(editor.project).folder
-    assert_same_rows(folder, MENDED, "tracks.csv", "measures/per_zone.csv")
+    assert_same_rows(folder, CORRECTED, "tracks.csv", "measures/per_zone.csv")
     records = read_json(f"{folder}/results.json")  # That release rounded the scores.
     rounded = [record | {"score": round(record["score"], 4)} for record in records]
-    assert_holds(rounded, read_json(MENDED / "results.json"))
+    assert_holds(rounded, read_json(CORRECTED / "results.json"))
 
 
 def test_its_stopped_segmenting_goes_on(run, monkeypatch):

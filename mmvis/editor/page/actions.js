@@ -31,18 +31,18 @@ function currentTarget() {
 }
 
 async function draw(draft, request) {
-  const [own, { category }] = [currentTarget(), state];
-  own.waiting++;
-  await change(() => ({ ...request, object: own.number, category }), {
+  const [drawn, { category }] = [currentTarget(), state];
+  drawn.waiting++;
+  await change(() => ({ ...request, object: drawn.number, category }), {
     draft,
     onSaved: (answer) => {
-      if (own === target && own.from === state.selected) {
-        update({ selected: own.from = answer.select });
+      if (drawn === target && drawn.from === state.selected) {
+        update({ selected: drawn.from = answer.select });
       }
-      own.number = answer.select;
+      drawn.number = answer.select;
     },
   });
-  own.waiting--;
+  drawn.waiting--;
 }
 
 export function click(draft) {
@@ -88,8 +88,8 @@ export async function pick(other) {
   if (other === null || other === object) return;
   const names = `${nameOf(object)} and ${nameOf(other)}`;
   const start = numberOf(state.shown.frame);
-  const [own, others] = [object, other].map((x) => framesWith(state.overview.lanes.get(x)));
-  const both = own.filter((isIn, frame) => isIn && others[frame]).length;
+  const [first, second] = [object, other].map((x) => framesWith(state.overview.lanes.get(x)));
+  const both = first.filter((isIn, frame) => isIn && second[frame]).length;
   const kept = both
     ? ` Both were in ${counted(both, "frame")}, where ${nameOf(object)} was kept.`
     : "";
@@ -99,7 +99,7 @@ export async function pick(other) {
   }
 }
 
-/** For each frame, 1 if any of these spans shows an object in it. */
+/** Gives for each frame a 1 if any of these spans shows an object in it. */
 function framesWith(spans) {
   const marks = new Uint8Array(state.video.length);
   for (const { start, stop } of spans.filter(isSeen)) marks.fill(1, start, stop);
@@ -157,7 +157,7 @@ export async function toggleChecked() {
         counted(count, "frame")
       } without any object: all background. Ctrl+Z undoes that.`,
     );
-  } else if (checked && state.outline.kind !== "tracks" && lacking.length) {
+  } else if (checked && state.project.kind !== "tracks" && lacking.length) {
     const others = lacking.length > 1 ? `, nor for ${counted(lacking.length - 1, "other")}` : "";
     toast(
       `There is no mask here for object ${called(lacking[0])}${others}. ` +
@@ -166,7 +166,7 @@ export async function toggleChecked() {
   }
 }
 
-/** The nearest in that direction, or else the present one. */
+/** Finds the nearest frame in that direction with a mask set by hand, or else the present one. */
 export function frameSetByHand(direction) {
   const distances = allSpans().filter(({ kind }) => kind === "hand").map(({ start, stop }) =>
     (clamp(state.frame + direction, start, stop - 1) - state.frame) * direction
@@ -187,30 +187,30 @@ export async function undo(redo) {
   await (went.video === state.video.id ? goTo(went.frame) : open(went.video, went.frame));
 }
 
-export async function carry(direction) {
+export async function propagate(direction) {
   const { shown: { frame }, range, video, selected, overview } = state;
   const reach = $("#reach").value;
   const [first, end] = reach === "range" ? range : [frame - reach, frame + Number(reach)];
   const last = direction > 0 ? Math.min(end, video.length - 1) : Math.max(first, 0);
   if ((last - frame) * direction <= 0) return toast("There are no more frames in that direction.");
-  const isOne = $("#carried").value === "one";
-  if (isOne && selected === null) return toast("Select the object to carry first.");
+  const isOne = $("#propagated").value === "one";
+  if (isOne && selected === null) return toast("Select the object to propagate first.");
   const objects = isOne ? [selected] : [...overview.objects.keys()];
-  await change(() => ({ type: "carry", objects, last }), {
+  await change(() => ({ type: "propagate", objects, last }), {
     onSaved: () => update({ following: state.frame === frame }),
   });
 }
 
-export const stopCarrying = () => post("stop");
+export const stopPropagation = () => post("stop");
 
-/** While nothing is selected, a doubt that starts in this frame is still to be seen. */
+/** Goes to the next flag. While nothing is selected, that may start in the present frame. */
 export async function goToFlag(direction) {
   const { overview: { flags }, frame, selected } = state;
   const flag = direction > 0
     ? flags.find(({ start }) => start > frame - (selected === null))
     : flags.findLast(({ start }) => start < frame);
   if (!flag) {
-    toast(`No more doubts that way, so this is the ${direction > 0 ? "first" : "last"} one.`);
+    toast(`No more flags that way, so this is the ${direction > 0 ? "first" : "last"} one.`);
   }
   const { start } = flag ?? flags.at(direction > 0 ? 0 : -1);
   const [first, ...rest] = flagsAt(start);
@@ -221,7 +221,7 @@ export async function goToFlag(direction) {
   revealSelected();
 }
 
-/** All of the frame shows, since an object that is overlooked would be learnt as background. */
+/** Shows all of a frame, since an object that is overlooked would be learnt as background. */
 export async function beginFrame(frame) {
   fit();
   await goTo(frame);

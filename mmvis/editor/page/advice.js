@@ -5,8 +5,8 @@ import {
   called,
   covers,
   flagsAt,
-  isCarrying,
   isChecked,
+  isPropagating,
   isSeen,
   maskOf,
   numberOf,
@@ -26,21 +26,21 @@ const DRAWING = {
 
 const isModelWanted = () => state.tool === "click" || state.tool === "box";
 
-/** For one who has just outlined an object. */
+/** Says what comes next, for a user who has just outlined an object. */
 function nextStep() {
-  if (state.outline.kind === "tracks") return "To redo the frames after this one, carry it.";
+  if (state.project.kind === "tracks") return "To redo the frames after this one, propagate it.";
   if (unmarked().length && !isChecked(state.shown.frame)) {
     return "Press ↓ for the next object in the list, N for a new one, or Enter when all are right.";
   }
   return isChecked(state.shown.frame)
-    ? "This frame is checked: carry its masks, go to another frame, or export."
+    ? "This frame is checked: propagate its masks, go to another frame, or export."
     : "Press N for a new object, or Enter when all are right, to make this frame a label.";
 }
 
 function ofTool() {
   const { tool, selected, overview, shown } = state;
   const name = `object ${called(selected)}`;
-  if (state.tab === "places") {
+  if (state.tab === "zones") {
     return DRAWING[tool] ?? "Choose a zone, a line or the scale, and draw it.";
   }
   if (state.status.model.error && isModelWanted()) {
@@ -54,7 +54,7 @@ function ofTool() {
       : "";
     return {
       select: overview.flags.length
-        ? "Press D to go to the next doubtful place, or click on an object to select it."
+        ? "Press D to go to the next flagged frame, or click on an object to select it."
         : "Click on an object to select it. Drag to move the picture, and scroll to zoom.",
       click: `Click on ${next} animal or thing to outline it.${again || " Scroll to zoom."}`,
       box: `Drag a box around ${next} animal or thing to outline it.${again}`,
@@ -73,7 +73,7 @@ function ofTool() {
   }[tool];
 }
 
-/** Where the object is missing, in this frame or beside it. */
+/** Says where the object is missing, in this frame or beside it. */
 function absence(object, frame) {
   const seen = state.overview.lanes.get(object).filter(isSeen);
   const isMissing = (x) => x >= 0 && x < state.video.length && !seen.some((y) => covers(y, x));
@@ -89,7 +89,7 @@ function absence(object, frame) {
 function advice(flag) {
   const { shown, picking, selected, fault } = state;
   const name = called(selected);
-  if (fault) return state.outline.videos.length > 1 ? "Choose another video, at the top." : "";
+  if (fault) return state.project.videos.length > 1 ? "Choose another video, at the top." : "";
   if (!shown) return "Opening the video…";
   if (picking) {
     const other = picking === "swap"
@@ -97,22 +97,22 @@ function advice(flag) {
       : `that is the same as object ${name}`;
     return `Click on the object ${other}, here or in the list. Esc cancels.`;
   }
-  if (isCarrying() && state.following) {
+  if (isPropagating() && state.following) {
     return "The model is following the objects. You can go on working, or press Q to stop it.";
   }
   if (!flag) return ofTool();
   const [, usual, remedy] = FLAGS[flag.kind];
   const event = (flag.kind === "vanish" && absence(selected, shown.frame)) || usual;
-  const isRedrawing = state.outline.kind === "tracks" && state.tool !== "select";
+  const isRedrawing = state.project.kind === "tracks" && state.tool !== "select";
   if (isRedrawing) return `Object ${name} ${event}. ${ofTool()}`;
   return `Object ${name} ${event}. ${remedy} If all is right, mark the frame as checked.`;
 }
 
 function advise() {
   const { shown, picking, selected, fault, tab } = state;
-  const isFree = shown && tab === "objects" && !picking && !isCarrying();
+  const isFree = shown && tab === "objects" && !picking && !isPropagating();
   const flag = isFree && flagsAt(shown.frame).find(({ object }) => object === selected);
-  $("#hint").className = flag ? "doubt" : shown || fault ? "" : "busy";
+  $("#hint").className = flag ? "flag" : shown || fault ? "" : "busy";
   $("#hint").textContent = advice(flag);
 }
 
@@ -125,8 +125,8 @@ function showModel() {
   const preparing = isWanted && model.slow && shown?.picture && !isPrepared;
   const busy = model.state === "loading"
     ? "Loading the model"
-    : isCarrying()
-    ? "Carrying"
+    : isPropagating()
+    ? "Propagating"
     : preparing
     ? "Preparing this frame"
     : "";
@@ -141,7 +141,7 @@ function showModel() {
 
 watch(
   [
-    "outline",
+    "project",
     "shown",
     "overview",
     "selected",

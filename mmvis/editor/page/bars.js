@@ -27,8 +27,8 @@ watch(["link"], () => {
 });
 $("#barrier").addEventListener("close", () => state.link === "up" || $("#barrier").showModal());
 
-watch(["outline"], () => {
-  const { kind, videos, out, source } = state.outline;
+watch(["project"], () => {
+  const { kind, videos, out, source } = state.project;
   document.body.dataset.kind = kind;
   document.title = `${videos.length > 1 ? source : videos[0].title} · mmvis label`;
   $("#export").classList.toggle("primary", kind !== "tracks");
@@ -39,7 +39,7 @@ watch(["outline"], () => {
 });
 $("#videos").addEventListener("change", (event) => open(Number(event.target.value)));
 
-watch(["outline", "pending", "link"], () => {
+watch(["project", "pending", "link"], () => {
   const text = state.link !== "up"
     ? "Not connected"
     : state.pending
@@ -75,7 +75,7 @@ watch(["playing"], () => {
   $("[data-command=play]").replaceChildren(icon(state.playing ? "pause" : "play"));
 });
 
-watch(["outline", "overview", "range", "shown"], () => {
+watch(["project", "overview", "range", "shown"], () => {
   const { range } = state;
   $("#range").hidden = !range;
   if (range) $("#range span").textContent = `Frames ${range.map(numberOf).join(" to ")}`;
@@ -83,8 +83,8 @@ watch(["outline", "overview", "range", "shown"], () => {
   $("#check").textContent = isAllChecked() ? `Uncheck this ${what}` : `Mark ${what} as checked`;
 });
 
-watch(["outline", "overview"], () => {
-  const doubts = new Set(state.overview.flags.map(({ start }) => start)).size;
-  $("#flags").textContent = doubts ? `Next of ${counted(doubts, "doubt")}` : "No doubts";
+watch(["project", "overview"], () => {
+  const flags = new Set(state.overview.flags.map(({ start }) => start)).size;
+  $("#flags").textContent = flags ? `Next of ${counted(flags, "flag")}` : "No flags";
   $("#checked").textContent = `${counted(checkedCount(), "frame")} checked`;
 });

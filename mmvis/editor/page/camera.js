@@ -40,7 +40,7 @@ export function pan(right, down) {
   update({ camera: { x: x + right, y: y + down, scale } });
 }
 
-/** The point stays where it is. By default it is the one under the pointer, or the middle. */
+/** Zooms about a point, which by default is the one under the pointer, or the middle. */
 export function zoom(factor, point = state.pointer) {
   const [x, y] = point ?? [state.video.width / 2, state.video.height / 2];
   const [screenX, screenY] = toScreen([x, y]);

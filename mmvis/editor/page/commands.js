@@ -5,8 +5,8 @@ import { fit, zoom } from "./camera.js";
 import { clamp } from "./dom.js";
 import { exportLabels, saveTracks } from "./exports.js";
 import { goTo, togglePlaying } from "./frames.js";
-import { closeZone, useEverywhere } from "./places.js";
-import { isCarrying, state, update } from "./state.js";
+import { closeZone, useEverywhere } from "./zones.js";
+import { isPropagating, state, update } from "./state.js";
 import { zoomTimeline } from "./timeline.js";
 
 const command = (about, key, run, more = {}) => ({ about, key, run, ...more });
@@ -38,8 +38,8 @@ const resize = (about, key, factor) =>
     repeats: true,
   });
 
-const canCarry = {
-  can: () => !isCarrying() && !state.status.model.error && state.shown.masks.some((x) => x.box),
+const canPropagate = {
+  can: () => !isPropagating() && !state.status.model.error && state.shown.masks.some((x) => x.box),
 };
 const hasFlags = { can: () => state.overview.flags.length > 0 };
 
@@ -77,12 +77,17 @@ export const GROUPS = {
     ),
     delete: ofSelected("Delete it from all frames", "Delete", act.remove),
   },
-  "Carrying and checking": {
-    carryOn: command("Carry the masks forwards", "F", () => act.carry(1), canCarry),
-    carryBack: command("Carry the masks backwards", "Shift+F", () => act.carry(-1), canCarry),
-    stop: command("Stop carrying", "Q", act.stopCarrying, { can: isCarrying }),
-    nextFlag: command("Next doubtful place", "D", () => act.goToFlag(1), hasFlags),
-    previousFlag: command("Previous doubtful place", "Shift+D", () => act.goToFlag(-1), hasFlags),
+  "Propagation and checking": {
+    propagateOn: command("Propagate the masks forwards", "F", () => act.propagate(1), canPropagate),
+    propagateBack: command(
+      "Propagate the masks backwards",
+      "Shift+F",
+      () => act.propagate(-1),
+      canPropagate,
+    ),
+    stop: command("Stop propagation", "Q", act.stopPropagation, { can: isPropagating }),
+    nextFlag: command("Next flagged frame", "D", () => act.goToFlag(1), hasFlags),
+    previousFlag: command("Previous flagged frame", "Shift+D", () => act.goToFlag(-1), hasFlags),
     markStart: command("Start a range here", "I", () => act.mark(false)),
     markEnd: command("End the range here", "O", () => act.mark(true)),
     check: command(
@@ -97,12 +102,12 @@ export const GROUPS = {
     next: move("Next frame", "→", () => state.frame + 1),
     leapBack: move("Ten frames back", "Shift+←", () => state.frame - 10),
     leap: move("Ten frames on", "Shift+→", () => state.frame + 10),
-    previousOwn: move("Previous frame set by hand", "PageUp", () => act.frameSetByHand(-1)),
-    nextOwn: move("Next frame set by hand", "PageDown", () => act.frameSetByHand(1)),
+    previousByHand: move("Previous frame set by hand", "PageUp", () => act.frameSetByHand(-1)),
+    nextByHand: move("Next frame set by hand", "PageDown", () => act.frameSetByHand(1)),
     first: move("First frame", "Home", () => 0),
     last: move("Last frame", "End", () => Infinity),
   },
-  "Looking": {
+  "Viewing": {
     zoomIn: command("Zoom in (or scroll)", "+", () => zoom(1.4), { repeats: true }),
     zoomOut: command("Zoom out", "-", () => zoom(1 / 1.4), { repeats: true }),
     fit: command("Show the whole frame", "0", fit),
@@ -115,16 +120,16 @@ export const GROUPS = {
 };
 
 export const COMMANDS = Object.assign({
-  objects: tab("objects", "Mend the tracks"),
-  places: tab("places", "Draw what is to be measured"),
-  polygon: tool("polygon", "Draw a zone by its corners", null, "places"),
-  circle: tool("circle", "Draw a round zone", null, "places"),
-  line: tool("line", "Draw a line", null, "places"),
-  scale: tool("scale", "Set the scale", null, "places"),
+  objects: tab("objects", "Correct the tracks"),
+  zones: tab("zones", "Draw what is to be measured"),
+  polygon: tool("polygon", "Draw a zone by its corners", null, "zones"),
+  circle: tool("circle", "Draw a round zone", null, "zones"),
+  line: tool("line", "Draw a line", null, "zones"),
+  scale: tool("scale", "Set the scale", null, "zones"),
   everywhere: command("Replace the other videos' zones, lines and scale", null, useEverywhere),
   classifyAll: command("Give this class to all objects of the video", null, act.classifyAll),
   unmark: command("Drop the range", null, () => update({ range: null })),
   varied: command("Suggest frames that differ from each other", null, act.suggestFrames),
   export: command("Write the checked frames for mmvis finetune", null, exportLabels),
-  save: command("Write the mended tracks and their measurements", null, saveTracks),
+  save: command("Write the corrected tracks and their measurements", null, saveTracks),
 }, ...Object.values(GROUPS));

@@ -23,7 +23,7 @@ export function swatch(colour) {
   return element;
 }
 
-/** The canvas, cleared, as sharp as the screen, and measured in the page's pixels. */
+/** Clears a canvas, and gives its context: as sharp as the screen, and in the page's pixels. */
 export function penOf(canvas) {
   const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
     Math.round(side * devicePixelRatio)

@@ -7,7 +7,7 @@ import { checkedCount, state } from "./state.js";
 import { counted } from "./words.js";
 
 export async function exportLabels() {
-  const others = state.outline.videos.length > 1
+  const others = state.project.videos.length > 1
     ? " The other videos' checked frames are exported too."
     : "";
   const standing = checkedCount()

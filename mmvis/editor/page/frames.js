@@ -35,8 +35,8 @@ async function catchUp() {
     const masks = answer.masks.map((mask) => withPaths(mask, video.height));
     update({ shown: { frame, ...picture, ...answer, masks } });
     const step = frame - (earlier?.frame ?? frame - 1);
-    const ahead = frame + step;
-    if (Math.abs(step) === 1 && ahead >= 0 && ahead < video.length) pictureOf(video, ahead);
+    const next = frame + step;
+    if (Math.abs(step) === 1 && next >= 0 && next < video.length) pictureOf(video, next);
   }
 }
 
@@ -54,15 +54,15 @@ function pictureOf(video, frame) {
 
 let playback = null;
 
-/** It shows every frame, and so may be slower than life. */
+/** Plays or pauses. Playing shows every frame, and so may be slower than life. */
 export async function togglePlaying() {
   update({ playing: !state.playing });
-  const own = playback = Symbol();
+  const token = playback = Symbol();
   const hasNext = () => state.video && state.frame < state.video.length - 1;
   if (state.playing && !hasNext()) await goTo(0);
-  while (state.playing && playback === own && hasNext() && state.link === "up") {
+  while (state.playing && playback === token && hasNext() && state.link === "up") {
     const period = Math.min(1000 * state.video.stride / state.video.rate, 500);
     await Promise.all([goTo(state.frame + 1), new Promise((done) => setTimeout(done, period))]);
   }
-  if (playback === own) update({ playing: false });
+  if (playback === token) update({ playing: false });
 }

@@ -7,20 +7,21 @@ import { state } from "./state.js";
 
 const LABELLING = {
   "Click": "Click on an animal to outline it, press N, and click on the next. Give each a class.",
-  "Carry":
-    "The model follows them through the frames. Correct one anywhere, and carry it on from there.",
-  "Check": "Go through the doubtful places. Mark frames in which every object is right as checked.",
+  "Propagate":
+    "The model follows them through the frames. Correct one anywhere, and propagate it on from there.",
+  "Check": "Go through the flagged frames. Mark frames in which every object is right as checked.",
   "Export": "Checked frames become labels, and the page shows the command that trains on them.",
 };
-const MENDING = {
-  "Look": "Go through the doubtful places, where a track ends, jumps or lies on another.",
-  "Mend": "Select a track. Swap it with another, join two pieces, split it, or redraw its mask.",
+const PROOFREADING = {
+  "Review": "Go through the flagged frames, where a track ends, jumps or lies on another.",
+  "Correct":
+    "Select a track. Swap it with another, join two tracklets, split it, or redraw its mask.",
   "Draw": "Add zones, lines and a scale, if you want times, crossings and real distances.",
-  "Save": "The mended tracks and their measurements go to a new folder. The originals stay.",
+  "Save": "The corrected tracks and their measurements go to a new folder. The originals stay.",
 };
 
 export function showHelp() {
-  const steps = Object.entries(state.outline?.kind === "tracks" ? MENDING : LABELLING).map(
+  const steps = Object.entries(state.project?.kind === "tracks" ? PROOFREADING : LABELLING).map(
     ([title, text], index) => make("li", {}, make("h2", {}, `${index + 1}. ${title}`), text),
   );
   const groups = Object.entries(GROUPS).map(([title, commands]) => {

@@ -45,7 +45,7 @@ for (const button of buttons) {
 }
 
 watch(
-  ["outline", "status", "shown", "overview", "selected", "picking", "tool", "tab", "masksOn"],
+  ["project", "status", "shown", "overview", "selected", "picking", "tool", "tab", "masksOn"],
   () => {
     for (const button of buttons) {
       const command = commands[button.dataset.command];
@@ -55,7 +55,7 @@ watch(
   },
 );
 
-/** As the commands spell it. Shift is part of a sign such as +, and is not named for it. */
+/** Names a key as the commands do. Shift is part of a sign such as +, and is not named for it. */
 function keyOf(event) {
   const name = KEY_NAMES[event.key] ?? event.key.replace(/^[a-z]$/, (x) => x.toUpperCase());
   const shift = event.shiftKey && /^[A-Z←→]/.test(name);

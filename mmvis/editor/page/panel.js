@@ -1,12 +1,12 @@
-// The panel at the side: the objects, the selected one, and carrying.
+// The panel at the side: the objects, the selected one, and propagation.
 
 import { beginFrame, describe, pick } from "./actions.js";
 import { $, icon, make, swatch } from "./dom.js";
 import {
   colourOf,
   flagsAt,
-  isCarrying,
   isChecked,
+  isPropagating,
   listed,
   maskOf,
   nameOf,
@@ -18,8 +18,8 @@ import { counted, FLAGS, roughly } from "./words.js";
 
 function standing(number, flags) {
   const [mask, flag] = [maskOf(number), flags.find(({ object }) => object === number)];
-  if (flag) return make("small", { className: "doubt" }, FLAGS[flag.kind][0]);
-  const model = state.outline.kind === "tracks" ? "" : "carried";
+  if (flag) return make("small", { className: "flag" }, FLAGS[flag.kind][0]);
+  const model = state.project.kind === "tracks" ? "" : "propagated";
   return make(
     "small",
     {},
@@ -49,7 +49,7 @@ function listObjects() {
 let described = null; // the object in the fields, which a click may unselect before they change
 
 function showSelected() {
-  const { overview: { objects }, outline, selected } = state;
+  const { overview: { objects }, project, selected } = state;
   const one = objects.get(selected);
   $("#selected").hidden = !one;
   if (!one) return;
@@ -60,7 +60,7 @@ function showSelected() {
   }
   described = selected;
   $("#name").placeholder = selected;
-  const classes = new Set([...outline.classes, ...[...objects.values()].map((x) => x.category)]);
+  const classes = new Set([...project.classes, ...[...objects.values()].map((x) => x.category)]);
   $("#classes").replaceChildren(...[...classes].map((value) => make("option", { value })));
 }
 
@@ -70,17 +70,17 @@ $("#selected").addEventListener("change", (event) => {
   event.target.blur();
 });
 
-function showCarrying() {
-  const { carrying, model } = state.status;
+function showPropagation() {
+  const { propagation, model } = state.status;
   if (model.slow && $("#slow").hidden) $("#reach").value = "5";
   $("#slow").hidden = !model.slow;
-  $("#carry").hidden = isCarrying();
-  $("#carrying").hidden = !isCarrying();
-  if (!isCarrying()) return;
-  const { done, total, left } = carrying;
-  $("#progress").textContent = `Carried ${done} of ${total}` +
+  $("#propagate").hidden = isPropagating();
+  $("#propagation").hidden = !isPropagating();
+  if (!isPropagating()) return;
+  const { done, total, left } = propagation;
+  $("#progress").textContent = `Propagated ${done} of ${total}` +
     (done ? `, ${roughly(left)} left` : "");
-  Object.assign($("#carrying progress"), { value: done, max: total });
+  Object.assign($("#propagation progress"), { value: done, max: total });
 }
 
 function listVaried() {
@@ -96,14 +96,14 @@ function listVaried() {
 watch(["overview", "shown", "selected"], listObjects);
 watch(["overview", "selected"], showSelected);
 watch(["selected"], () => $("#objects [aria-selected=true]")?.scrollIntoView({ block: "nearest" }));
-watch(["status"], showCarrying);
+watch(["status"], showPropagation);
 watch(["varied", "frame", "overview"], listVaried);
 watch(["tab"], () => {
-  for (const tab of ["objects", "places"]) $(`#${tab}-tab`).hidden = state.tab !== tab;
+  for (const tab of ["objects", "zones"]) $(`#${tab}-tab`).hidden = state.tab !== tab;
 });
 watch(["range"], () => {
   $("#reach [value=range]").disabled = !state.range;
   if (state.range) $("#reach").value = "range";
   else if ($("#reach").value === "range") $("#reach").value = state.status.model.slow ? "5" : "100";
 });
-watch(["outline"], () => $("#carried").value = state.outline.kind === "tracks" ? "one" : "all");
+watch(["project"], () => $("#propagated").value = state.project.kind === "tracks" ? "one" : "all");

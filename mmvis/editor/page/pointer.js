@@ -4,7 +4,7 @@ import { click, paint, pick } from "./actions.js";
 import { pan, toFrame, zoom } from "./camera.js";
 import { $, clamp } from "./dom.js";
 import { maskAt } from "./masks.js";
-import { addCorner, addPlace } from "./places.js";
+import { addCorner, addShape } from "./zones.js";
 import { state, update, watch } from "./state.js";
 
 const canvas = $("#stage canvas");
@@ -15,7 +15,7 @@ let press = null;
 const inFrame = ([x, y]) => [clamp(x, 0, state.video.width), clamp(y, 0, state.video.height)];
 const toolInUse = () => state.picking ? "select" : state.tool;
 
-/** What a drag draws, or null if it moves the picture. */
+/** Gives what a drag draws, or null if it moves the picture. */
 function draftFor(event, point) {
   const tool = toolInUse();
   if (event.button === MIDDLE) return null;
@@ -78,7 +78,7 @@ canvas.addEventListener("pointerup", () => {
   press = null;
   if (draws) update({ draft: null });
   if (draft?.kind === "stroke") paint(draft);
-  else if (draft && moved) (draft.kind === "box" ? click : addPlace)(draft);
+  else if (draft && moved) (draft.kind === "box" ? click : addShape)(draft);
   else if (!moved && start.button !== MIDDLE) tap(start, toFrame(start));
 });
 
@@ -90,7 +90,7 @@ canvas.addEventListener("wheel", (event) => {
 canvas.addEventListener("pointerleave", () => update({ pointer: null }));
 canvas.addEventListener("contextmenu", (event) => event.preventDefault());
 
-watch(["outline", "tool", "picking", "sent"], () => {
+watch(["project", "tool", "picking", "sent"], () => {
   const usual = toolInUse() === "select" ? "default" : "crosshair";
   canvas.style.cursor = state.sent.length ? "progress" : usual;
 });

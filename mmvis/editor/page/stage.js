@@ -5,7 +5,7 @@ import { $, clamp, penOf, themed } from "./dom.js";
 import { colourOf, flagsAt, maskOf, nameOf, state, watch } from "./state.js";
 
 const canvas = $("#stage canvas");
-const PLACE_COLOUR = "#7de3ff";
+const ZONE_COLOUR = "#7de3ff";
 
 function draw() {
   const { video, shown, camera, overview } = state;
@@ -24,15 +24,15 @@ function draw() {
   for (const mask of masks) drawMask(pen, mask);
   pen.restore();
 
-  if (state.masksOn) drawPlaces(pen, overview.places);
-  const doubtful = new Set(flagsAt(shown.frame).map((flag) => flag.object));
-  const doubtfulLast = masks.toSorted((a, b) => doubtful.has(a.object) - doubtful.has(b.object));
-  for (const { object, box } of doubtfulLast) {
+  if (state.masksOn) drawZones(pen, overview.arena);
+  const flagged = new Set(flagsAt(shown.frame).map((flag) => flag.object));
+  const flaggedLast = masks.toSorted((a, b) => flagged.has(a.object) - flagged.has(b.object));
+  for (const { object, box } of flaggedLast) {
     const text = nameOf(object).slice(0, 24);
     const corner = toScreen(box);
     const width = drawTag(pen, text, corner, colourOf(object));
-    if (doubtful.has(object)) {
-      drawTag(pen, "!", [corner[0] + width + 2, corner[1]], themed("doubt"));
+    if (flagged.has(object)) {
+      drawTag(pen, "!", [corner[0] + width + 2, corner[1]], themed("flag"));
     }
   }
   const clicks = state.masksOn && maskOf(state.selected)?.clicks;
@@ -46,10 +46,10 @@ function draw() {
   }
 }
 
-function drawMask(pen, { object, edges, area, outline }) {
+function drawMask(pen, { object, boundaries, area, outline }) {
   const isSelected = object === state.selected;
   pen.fillStyle = pen.strokeStyle = colourOf(object);
-  pen.globalAlpha = (edges ? 0.3 : 0.06) * (isSelected ? 1.5 : 1);
+  pen.globalAlpha = (boundaries ? 0.3 : 0.06) * (isSelected ? 1.5 : 1);
   pen.fill(area);
   Object.assign(pen, { globalAlpha: 1, lineCap: "square", lineWidth: 1.5 / state.camera.scale });
   if (!isSelected) return pen.stroke(outline);
@@ -58,7 +58,7 @@ function drawMask(pen, { object, edges, area, outline }) {
   }
 }
 
-/** Above the corner. Returns its width. */
+/** Draws a tag above the corner, and returns its width. */
 function drawTag(pen, text, [x, y], colour) {
   const width = pen.measureText(text).width + 8;
   const top = y < 0 ? y : clamp(y - 17, 0, Infinity);
@@ -79,7 +79,7 @@ function drawDot(pen, point, colour) {
   pen.fill();
 }
 
-/** Over a dark line, so that it shows on any footage. */
+/** Strokes the path over a dark line, so that it shows on any footage. */
 function strokeClearly(pen, colour, width = 1.5) {
   for (const [strokeStyle, lineWidth] of [["#0009", width + 2], [colour, width]]) {
     Object.assign(pen, { strokeStyle, lineWidth }).stroke();
@@ -97,15 +97,15 @@ function traceCircle(pen, centre, radius) {
   pen.ellipse(...toScreen(centre), height / state.video.aspect, height, 0, 0, 2 * Math.PI);
 }
 
-function drawPlaces(pen, { zones, lines, scale }) {
+function drawZones(pen, { zones, lines, scale }) {
   const ruler = scale?.points ? [{ name: `${scale.length} ${scale.unit}`, ...scale }] : [];
-  for (const place of [...zones ?? [], ...lines ?? [], ...ruler]) {
-    const { name, polygon, centre, radius, points } = place;
+  for (const shape of [...zones ?? [], ...lines ?? [], ...ruler]) {
+    const { name, polygon, centre, radius, points } = shape;
     if (centre) traceCircle(pen, centre, radius);
     else traceThrough(pen, points ?? [...polygon, polygon[0]]);
-    strokeClearly(pen, PLACE_COLOUR);
+    strokeClearly(pen, ZONE_COLOUR);
     const corner = centre ? [centre[0], centre[1] - radius] : (points ?? polygon)[0];
-    drawTag(pen, name.slice(0, 24), toScreen(corner), PLACE_COLOUR);
+    drawTag(pen, name.slice(0, 24), toScreen(corner), ZONE_COLOUR);
   }
 }
 
@@ -125,7 +125,7 @@ function drawDraft(pen, draft) {
   else if (kind === "polygon") traceThrough(pen, [...points, state.pointer ?? points[0]]);
   else traceThrough(pen, [points[0], points.at(-1)]);
   strokeClearly(pen, "#fff");
-  if (kind === "polygon") { for (const point of points) drawDot(pen, point, PLACE_COLOUR); }
+  if (kind === "polygon") { for (const point of points) drawDot(pen, point, ZONE_COLOUR); }
 }
 
 watch(

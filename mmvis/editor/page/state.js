@@ -6,16 +6,16 @@ const MOST_LISTED = 100; // Of more objects, only those of the frame are listed.
 
 export const state = {
   link: "up", // to the server; or "gone", or "denied"
-  outline: null, // what was opened
-  status: null, // the server's: history, model and carrying
+  project: null, // what was opened
+  status: null, // the server's: history, model and propagation
   pending: 0, // changes that are not saved yet
   video: null,
-  overview: { objects: new Map(), lanes: new Map(), flags: [], checked: [], places: {} },
+  overview: { objects: new Map(), lanes: new Map(), flags: [], checked: [], arena: {} },
   frame: 0, // that is wanted
   shown: null, // the frame on the stage, with its picture and masks
   fault: null, // why the video cannot be opened
   playing: false,
-  following: false, // the carrying
+  following: false, // whether the page goes along with a propagation
   range: null, // [first, last]
   varied: null, // frames that are worth labelling
   selected: null, // an object's number
@@ -62,15 +62,15 @@ export const isChecked = (frame) => state.overview.checked.some((span) => covers
 export const maskOf = (number) => state.shown?.masks.find((mask) => mask.object === number);
 export const nameOf = (number) => state.overview.objects.get(number)?.name || String(number);
 export const checkedCount = () => state.overview.checked.reduce((n, x) => n + x.stop - x.start, 0);
-export const isCarrying = () => Boolean(state.status?.carrying?.running);
+export const isPropagating = () => Boolean(state.status?.propagation?.running);
 
-/** For a sentence, after the word "object". */
+/** Names an object for a sentence, after the word "object". */
 export const called = (number) =>
   state.overview.objects.get(number)?.name ? `“${nameOf(number)}”` : String(number);
 
 export const isSeen = ({ kind }) => kind === "hand" || kind === "model";
 
-/** The objects of which this frame says nothing, not even that they are absent. */
+/** Lists the objects of which this frame says nothing, not even that they are absent. */
 export const unmarked = () => [...state.overview.objects.keys()].filter((x) => !maskOf(x));
 
 export function listed() {
@@ -80,12 +80,12 @@ export function listed() {
   );
 }
 
-/** The newest first, and of those the weightiest, as FLAGS lists them. */
+/** Lists a frame's flags: the latest to start first, and then in the order of FLAGS. */
 export function flagsAt(frame) {
   const rank = ({ kind }) => Object.keys(FLAGS).indexOf(kind);
   const flags = state.overview.flags.filter((span) => covers(span, frame));
   return flags.sort((a, b) => b.start - a.start || rank(a) - rank(b));
 }
 
-/** The hues are those of the overlays that `mmvis track` draws. */
+/** Gives an object's colour, with the hue that it has in the overlays of `mmvis track`. */
 export const colourOf = (number) => `hsl(${(number * 0.618034 % 1) * 360} 95% 67%)`;

@@ -5,7 +5,7 @@ import { fit } from "./camera.js";
 import { tell } from "./dialogs.js";
 import { make, toast } from "./dom.js";
 import { goTo, reloadFrame } from "./frames.js";
-import { isCarrying, state, update, watch } from "./state.js";
+import { isPropagating, state, update, watch } from "./state.js";
 import { FLAGS } from "./words.js";
 
 const PATIENCE = 20_000; // ms, after which a silent server counts as gone
@@ -16,31 +16,31 @@ let opening = null;
 
 export async function start() {
   const status = await get("status");
-  const outline = await get("outline");
-  const { view, videos, classes, kind } = outline;
+  const project = await get("summary");
+  const { view, videos, classes, kind } = project;
   const category = view.category ?? classes[0] ?? state.category;
-  update({ outline, status, category, tool: kind === "tracks" ? "select" : "click" });
+  update({ project, status, category, tool: kind === "tracks" ? "select" : "click" });
   revision = status.revision;
   poll();
   if (videos.some(({ id }) => id === view.video)) await open(view.video, view.frame, view.object);
   else await open(videos[0].id);
-  const notes = outline.warnings.map((warning) => make("p", { className: "note" }, warning));
+  const notes = project.warnings.map((warning) => make("p", { className: "note" }, warning));
   if (notes.length) tell("Before you start", ...notes);
 }
 
 export async function open(id, frame = 0, selected = null) {
-  const own = opening = Symbol();
-  update({ overview: arranged({ objects: [], places: {}, spans: [] }), selected: null });
+  const token = opening = Symbol();
+  update({ overview: arranged({ objects: [], arena: {}, spans: [] }), selected: null });
   update({ video: null, shown: null, fault: null, range: null, varied: null, draft: null });
   try {
     const video = await get(`videos/${id}`);
-    if (opening !== own) return;
+    if (opening !== token) return;
     update({ video, selected, picking: null, stretch: { start: 0, length: video.length } });
     fit();
     await goTo(frame);
     await reloadOverview();
   } catch (error) {
-    if (opening === own) update({ fault: error.message });
+    if (opening === token) update({ fault: error.message });
   }
 }
 
@@ -50,10 +50,10 @@ export async function open(id, frame = 0, selected = null) {
  */
 export function change(describe, { draft, onSaved } = {}) {
   if (!state.shown) return Promise.resolve(null);
-  const place = { video: state.video.id, frame: state.shown.frame };
+  const where = { video: state.video.id, frame: state.shown.frame };
   const sent = draft ? [...state.sent, draft] : state.sent;
   update({ pending: state.pending + 1, sent, playing: false, following: false });
-  const saved = queue.then(() => send({ ...place, ...describe(), revision }, onSaved));
+  const saved = queue.then(() => send({ ...where, ...describe(), revision }, onSaved));
   queue = saved.then(reloadFrame).then(() =>
     update({ sent: state.sent.filter((x) => x !== draft) })
   );
@@ -89,7 +89,7 @@ function reloadOverview() {
   });
 }
 
-function arranged({ objects, places, spans }) {
+function arranged({ objects, arena, spans }) {
   const lanes = new Map(objects.map(({ number }) => [number, []]));
   const [flags, checked] = [[], []];
   for (const [object, kind, start, stop] of spans) {
@@ -97,7 +97,7 @@ function arranged({ objects, places, spans }) {
     (kind === "checked" ? checked : lanes.get(object))?.push(span);
     if (kind in FLAGS) flags.push(span);
   }
-  return { objects: new Map(objects.map((x) => [x.number, x])), places, lanes, flags, checked };
+  return { objects: new Map(objects.map((x) => [x.number, x])), arena, lanes, flags, checked };
 }
 
 async function poll() {
@@ -106,18 +106,18 @@ async function poll() {
     const status = await get("status", { signal: AbortSignal.timeout(PATIENCE) });
     if (!state.pending && before === revision) await takeIn(status);
   } catch { /* `state.link` tells of it. */ }
-  setTimeout(poll, isCarrying() ? 200 : 500);
+  setTimeout(poll, isPropagating() ? 200 : 500);
 }
 
 async function takeIn(status) {
-  const [{ carrying, changes }, earlier] = [status, state.status];
-  if (state.following && carrying?.video === state.video?.id) {
-    goTo(carrying.frame, { following: carrying.running });
+  const [{ propagation, changes }, earlier] = [status, state.status];
+  if (state.following && propagation?.video === state.video?.id) {
+    goTo(propagation.frame, { following: propagation.running });
   }
   if (JSON.stringify(status) === JSON.stringify(earlier) && status.revision === revision) return;
   update({ status });
-  if (carrying?.error && !earlier.carrying?.error) {
-    toast(`Carrying failed. ${carrying.error}`, true);
+  if (propagation?.error && !earlier.propagation?.error) {
+    toast(`Propagation failed. ${propagation.error}`, true);
   }
   if (changes !== earlier.changes || status.revision !== revision) {
     await Promise.all([reloadFrame(), reloadOverview()]);
@@ -133,7 +133,7 @@ watch(["shown", "selected", "tool", "playing"], () => {
     const { video, shown, selected: object, category, tool, playing } = state;
     if (!shown || playing) return;
     const prepare = tool === "click" || tool === "box";
-    post("look", { video: video.id, frame: shown.frame, object, category, prepare }).catch(
+    post("view", { video: video.id, frame: shown.frame, object, category, prepare }).catch(
       () => {},
     );
   }, REST);

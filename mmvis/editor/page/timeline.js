@@ -1,4 +1,4 @@
-// Shows for each object where it is set by hand, carried, absent or doubtful. Dragging scrubs.
+// Shows for each object where it is set by hand, propagated, absent or flagged. Dragging scrubs.
 
 import { pick } from "./actions.js";
 import { $, clamp, penOf, themed } from "./dom.js";
@@ -51,7 +51,7 @@ function draw() {
   drawRuler(pen);
   drawBars(pen, [{ start: 0, stop: video.length }], RULER + 4, LANE - 8, themed("panel"));
   drawBars(pen, overview.checked, RULER + 4, LANE - 8, themed("good"));
-  drawBars(pen, overview.flags, RULER - 2, 3, themed("doubt"));
+  drawBars(pen, overview.flags, RULER - 2, 3, themed("flag"));
   if (range) {
     drawBars(pen, [{ start: range[0], stop: range[1] + 1 }], 0, canvas.clientHeight, "#2f6fed55");
   }
@@ -75,11 +75,11 @@ function drawLane(pen, top, number, spans) {
   pen.globalAlpha = 0.5;
   drawBars(pen, of((kind) => kind === "model"), top + 5, 6, colourOf(number));
   pen.globalAlpha = 1;
-  drawBars(pen, of((kind) => kind in FLAGS), top + 2, LANE - 4, themed("doubt"));
+  drawBars(pen, of((kind) => kind in FLAGS), top + 2, LANE - 4, themed("flag"));
   drawBars(pen, of((kind) => kind === "hand"), top + 2, LANE - 4, "#fff");
 }
 
-/** However short, a span shows. Those that would add no pixel are skipped. */
+/** Draws spans as bars, however short they are. Those that would add no pixel are skipped. */
 function drawBars(pen, spans, top, height, colour) {
   const [origin, width, end] = [xOf(0), frameWidth(), canvas.clientWidth - RIGHT];
   let reached = LEFT;

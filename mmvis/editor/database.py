@@ -1,4 +1,4 @@
-"""The editor's SQLite file: items of bytes, and the history that undoes changes to them.
+"""Keeps the edits in an SQLite file, as items of bytes with the history that undoes changes.
 
 An edit is one transaction. Its history holds the other value of each item that it changed: the
 earlier one while it is done, and the later one while it is undone. Undo and redo swap the two.
@@ -36,15 +36,17 @@ _LOCK_ERRORS = ("SQLITE_BUSY", "SQLITE_IOERR_LOCK", "SQLITE_IOERR_RDLOCK")
 _IS_KEY = "video = ? AND kind = ? AND piece = ? AND object = ?"
 
 
-class Key(NamedTuple):
+class ItemKey(NamedTuple):
+    """Identifies an item: one kind of data, of a video, a chunk of frames and an object."""
+
     video: int
     kind: str
-    piece: int = 0
+    chunk: int = 0  # The tables call it "piece".
     object: int = 0
 
 
-class Entry(NamedTuple):
-    """An edit, as the history lists it."""
+class HistoryEntry(NamedTuple):
+    """Describes an edit as the history lists it."""
 
     id: int
     title: str
@@ -52,15 +54,15 @@ class Entry(NamedTuple):
     frame: int
 
 
-class Store:
-    """Any thread may use it. One that holds `lock` sees no other's changes."""
+class EditDatabase:
+    """Reads and writes edits.db from any thread. One that holds `lock` sees no other's changes."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.lock = path, threading.RLock()
-        self.watchers = list[Callable[[Key], None]]()  # They hear of each item that changes.
+        self.watchers = list[Callable[[ItemKey], None]]()  # called for each item that changes
         self._edit: int | None = None
         try:
-            self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         except sqlite3.Error as error:
             raise self._fault(error) from None
         # If this precedes the first read, the log needs no shared memory, which NFS lacks.
@@ -77,19 +79,23 @@ class Store:
                     self._run(statement)
 
     def start_log(self) -> None:
-        """A log makes small edits quick, but would have the source written twice."""
+        """Turns on the write-ahead log, which makes small edits quick.
+
+        Call this after the source has been copied in, since the log would write all that twice.
+        """
         self._run(f"PRAGMA user_version = {VERSION}")
         self._run("PRAGMA journal_mode = WAL")
 
     def close(self) -> None:
+        """Closes the file."""
         with self.lock:
-            self._db.close()
+            self._connection.close()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All of the block's changes reach the disk, or none. Outside `edit`, none is undone."""
+        """Saves all of the block's changes or none. Only those within `edit` can be undone."""
         with self.lock:
-            if self._db.in_transaction:
+            if self._connection.in_transaction:
                 yield
                 return
             self._run("BEGIN")
@@ -97,11 +103,14 @@ class Store:
                 yield
                 self._run("COMMIT")
             finally:
-                self._db.rollback()
+                self._connection.rollback()
 
     @contextmanager
     def edit(self, title: str, video: int, frame: int, joining: int | None = None) -> Iterator[int]:
-        """A step of the history. It becomes part of the edit `joining`, if that is the last one."""
+        """Records the block's changes as one step of the history, and yields that edit's id.
+
+        They become part of the edit `joining` instead, if that is the last one.
+        """
         with self.transaction():
             self._forget("undone")
             self.set_note(f"edited {video}", True)
@@ -117,28 +126,30 @@ class Store:
             finally:
                 self._edit = None
 
-    def next_step(self, redo: bool) -> Entry | None:
-        """The edit that `step` would undo or redo."""
+    def next_step(self, redo: bool) -> HistoryEntry | None:
+        """Returns the edit that `step` would undo or redo, if there is one."""
         order = "undone ORDER BY id" if redo else "NOT undone ORDER BY id DESC"
         found = self._run(f"SELECT id, title, video, frame FROM edits WHERE {order} LIMIT 1")
-        return Entry(*found[0]) if found else None
+        return HistoryEntry(*found[0]) if found else None
 
-    def step(self, redo: bool) -> Entry | None:
+    def step(self, redo: bool) -> HistoryEntry | None:
+        """Undoes or redoes one edit, and returns it, if there is one."""
         with self.transaction():
             if entry := self.next_step(redo):
                 changed = "SELECT rowid, video, kind, piece, object, value FROM history"
                 for row, *parts, other in self._run(f"{changed} WHERE edit = ?", entry.id):
-                    key = Key(*parts)
+                    key = ItemKey(*parts)
                     self._run("UPDATE history SET value = ? WHERE rowid = ?", self.get(key), row)
                     self.put(key, other)
                 self._run("UPDATE edits SET undone = ? WHERE id = ?", not redo, entry.id)
             return entry
 
-    def get(self, key: Key) -> bytes | None:
+    def get(self, key: ItemKey) -> bytes | None:
+        """Returns an item's value, if it has one."""
         return self._one(f"SELECT value FROM items WHERE {_IS_KEY}", *key)
 
-    def put(self, key: Key, value: bytes | None) -> None:
-        """None removes the item."""
+    def put(self, key: ItemKey, value: bytes | None) -> None:
+        """Sets an item's value. None removes the item."""
         if (earlier := self.get(key)) == value:
             return
         if self._edit is not None:
@@ -152,13 +163,13 @@ class Store:
             watcher(key)
 
     def find(
-        self, video: int, kind: str, pieces: range, object_: int | None = None
+        self, video: int, kind: str, chunks: range, object_: int | None = None
     ) -> list[tuple[int, int, bytes]]:
-        """The piece, object and value of each such item, in that order."""
+        """Returns the chunk, object and value of each such item, sorted by chunk and object."""
         return self._run(
             "SELECT piece, object, value FROM items WHERE video = ?1 AND kind = ?2 AND piece >= ?3 "
             "AND piece < ?4 AND object = coalesce(?5, object) ORDER BY piece, object",
-            *(video, kind, pieces.start, pieces.stop, object_),
+            *(video, kind, chunks.start, chunks.stop, object_),
         )
 
     def all_values(self, video: int, kind: str) -> dict[tuple[str, int], bytes]:
@@ -175,26 +186,27 @@ class Store:
         self._run(f"UPDATE {place[0]} SET value = ? WHERE rowid = ?", value, place[1])
 
     def add_shape(self, counts: str, clicks: bytes | None) -> int:
-        """Its id. A shape is never changed or removed, so the history need not hold it."""
+        """Saves a mask and returns its id. A mask never changes, so the history omits it."""
         return self._one("INSERT INTO shapes VALUES (NULL, ?, ?) RETURNING id", counts, clicks)
 
     def shape(self, id_: int) -> tuple[str, bytes | None]:
-        """COCO's string of a mask, and the clicks that made it."""
+        """Returns a mask's run-length string, and the clicks that made it."""
         return self._run("SELECT counts, clicks FROM shapes WHERE id = ?", id_)[0]
 
     def note(self, name: str) -> Any:
-        """Notes are outside the history."""
+        """Returns the value of a note, or None. Notes are outside the history."""
         value = self._one("SELECT value FROM notes WHERE name = ?", name)
         return value and msgspec.msgpack.decode(value)
 
     def set_note(self, name: str, value: object) -> None:
-        """None removes it."""
+        """Sets the value of a note. None removes the note."""
         if value is None:
             self._run("DELETE FROM notes WHERE name = ?", name)
         else:
             self._run("REPLACE INTO notes VALUES (?, ?)", name, msgspec.msgpack.encode(value))
 
     def empty(self) -> None:
+        """Deletes all that the database holds."""
         for table in ("notes", "shapes", "items", "edits", "history"):
             self._run(f"DELETE FROM {table}")
 
@@ -208,7 +220,7 @@ class Store:
     def _run(self, statement: str, *values: object) -> list[Any]:
         try:
             with self.lock:
-                return self._db.execute(statement, values).fetchall()
+                return self._connection.execute(statement, values).fetchall()
         except sqlite3.Error as error:
             raise self._fault(error) from None
 

@@ -10,8 +10,8 @@ const NEAR = 8; // pixels of the screen
 const rounded = (value) => Math.round(value * 10) / 10;
 
 function save(changes, everywhere = false) {
-  const places = { ...state.overview.places, ...changes };
-  return change(() => ({ type: "place", places, everywhere }));
+  const arena = { ...state.overview.arena, ...changes };
+  return change(() => ({ type: "zones", arena, everywhere }));
 }
 
 export const useEverywhere = () => save({}, true);
@@ -25,10 +25,10 @@ export function addCorner([x, y]) {
 }
 
 export function closeZone() {
-  if (state.draft.points.length >= 3) return addPlace(state.draft);
+  if (state.draft.points.length >= 3) return addShape(state.draft);
 }
 
-export async function addPlace(draft) {
+export async function addShape(draft) {
   const points = draft.points.map((point) => point.map(rounded));
   update({ draft, pointer: null });
   const changes = await (draft.kind === "scale" ? askScale(points) : askName(draft, points));
@@ -37,7 +37,7 @@ export async function addPlace(draft) {
 }
 
 async function askScale(points) {
-  const unit = state.overview.places.scale?.unit ?? "cm";
+  const unit = state.overview.arena.scale?.unit ?? "cm";
   const given = await ask("How long is that in the world?", [
     field("Length", { name: "length", type: "number", min: 1e-9, step: "any" }),
     field("Unit", { name: "unit", value: unit }),
@@ -47,7 +47,7 @@ async function askScale(points) {
 
 async function askName({ kind, radius }, points) {
   const [word, key] = kind === "line" ? ["line", "lines"] : ["zone", "zones"];
-  const earlier = state.overview.places[key] ?? [];
+  const earlier = state.overview.arena[key] ?? [];
   let number = earlier.length + 1;
   while (earlier.some(({ name }) => name === `${word} ${number}`)) number++;
   const name = field("Name", { name: "name", value: `${word} ${number}` });
@@ -71,15 +71,15 @@ function entry(symbol, text, without) {
 }
 
 watch(["overview"], () => {
-  const { places } = state.overview;
+  const { arena } = state.overview;
   const entries = ["zones", "lines"].flatMap((key) =>
-    (places[key] ?? []).map((place) => {
-      const symbol = place.polygon ? "polygon" : place.centre ? "circle" : "line";
-      return entry(symbol, place.name, { [key]: places[key].filter((x) => x !== place) });
+    (arena[key] ?? []).map((shape) => {
+      const symbol = shape.polygon ? "polygon" : shape.centre ? "circle" : "line";
+      return entry(symbol, shape.name, { [key]: arena[key].filter((x) => x !== shape) });
     })
   );
-  const { scale } = places;
+  const { scale } = arena;
   if (scale) entries.push(entry("scale", `Scale: ${scale.length} ${scale.unit}`, { scale: null }));
-  $("#places").replaceChildren(...entries);
-  $("#everywhere").hidden = state.outline.videos.length < 2 || !entries.length;
+  $("#zones").replaceChildren(...entries);
+  $("#everywhere").hidden = state.project.videos.length < 2 || !entries.length;
 });

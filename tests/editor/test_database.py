@@ -5,14 +5,14 @@ from unittest.mock import Mock
 import pytest
 
 from mmvis.base.errors import MmvisError
-from mmvis.editor.store import Store
+from mmvis.editor.database import EditDatabase
 
 
-def test_a_reopened_store_needs_no_shared_memory(tmp_path):
+def test_a_reopened_database_needs_no_shared_memory(tmp_path):
     for number in range(2):
-        with closing(Store(tmp_path / "a.db")) as store:
-            store.start_log()
-            store.set_note("number", number)
+        with closing(EditDatabase(tmp_path / "a.db")) as database:
+            database.start_log()
+            database.set_note("number", number)
             assert {path.name for path in tmp_path.iterdir()} == {"a.db", "a.db-wal"}
 
 
@@ -21,5 +21,5 @@ def test_a_file_system_without_locks_is_not_called_full(tmp_path, monkeypatch):
     error.sqlite_errorname = "SQLITE_IOERR_LOCK"  # as when fcntl answers ENOSYS
     monkeypatch.setattr(sqlite3, "connect", lambda *_, **__: Mock(execute=Mock(side_effect=error)))
     with pytest.raises(MmvisError, match="no locks.*another disk") as raised:
-        Store(tmp_path / "a.db")
+        EditDatabase(tmp_path / "a.db")
     assert "space" not in str(raised.value)

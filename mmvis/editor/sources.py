@@ -1,0 +1,176 @@
+"""Opens what `mmvis label` can edit: footage, a label file, or a folder of tracks."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from mmvis.base.errors import MmvisError
+from mmvis.base.names import as_text
+from mmvis.base.paths import LABELS
+from mmvis.base.prefetch import prefetch
+from mmvis.editor.document import ALL, Document, ObjectInfo
+from mmvis.editor.rows import ROW, Origin, Rows
+from mmvis.formats.tracks_folder import open_tracks, tracks_folder
+from mmvis.labels.annotations import Video
+from mmvis.labels.dataset import Dataset, open_dataset
+from mmvis.measures.zones_file import ZONES_FILE, read_zones
+from mmvis.pipelines.sources import find_sources
+from mmvis.structures.video_info import VideoInfo
+from mmvis.structures.video_tracks import BOX, CENTROID, VideoTracks
+from mmvis.video.footage import Footage
+from mmvis.video.frames import Size
+
+_OTHER_LABELS = (".xml", ".zip", ".txt", ".csv")
+
+
+@dataclass
+class ProjectVideo:
+    """Describes one video of a source."""
+
+    title: str
+    key: str  # a hash of the content that its edits rest on. They are stored under it.
+    find: Callable[[], Footage]  # raises if the footage has gone or changed
+    fill: Callable[[Document], None] = lambda _: None  # copies its objects into a new document
+    tracks: Callable[[], VideoTracks] | None = None  # if it was tracked
+    info: VideoInfo | None = None  # of those tracks
+    picture: bool = False
+
+    @cached_property
+    def footage(self) -> Footage:
+        """Returns the video's footage."""
+        return self.find()
+
+    def size(self) -> Size:
+        """Returns the size of the frames, which tracks know without their footage."""
+        return (self.info and self.info.size) or self.footage.size
+
+
+class ProjectSource(NamedTuple):
+    """Describes what the editor has opened."""
+
+    kind: Literal["footage", "labels", "tracks"]
+    path: Path
+    videos: list[ProjectVideo]
+    frames: Path | None = None  # the footage of tracks, if the user has given it
+    warnings: Sequence[str] = ()  # of the run that made the tracks
+
+
+def source_path(path: Path) -> Path:
+    """Returns the file or folder that stands for a source, whichever of its names was given."""
+    if not path.exists():
+        raise MmvisError(f"There is no file or folder {path}.")
+    return tracks_folder(path) or (path.parent if path.name == LABELS else path)
+
+
+def open_source(path: Path, frames: Path | None = None) -> ProjectSource:
+    """Opens a source. `frames` is the image root of a label file, or the footage of tracks."""
+    if folder := tracks_folder(source_path(path)):
+        return _tracks_source(folder, frames)
+    if (path / LABELS).is_file() or path.suffix.lower() == ".json":
+        file = path / LABELS if path.is_dir() else path
+        return _labels_source(open_dataset(str(file), str(frames or "")))
+    if path.is_file() and path.suffix.lower() in _OTHER_LABELS:
+        raise MmvisError(f"To open {path}, convert it first: mmvis convert {path} OUT")
+    found = find_sources([path]).items()
+    return ProjectSource(
+        "footage",
+        path,
+        [ProjectVideo(_title(x[0], path), key, _constant(x[0])) for key, x in found],
+    )
+
+
+def _constant(footage: Footage) -> Callable[[], Footage]:
+    return lambda: footage
+
+
+def _title(footage: Footage, root: Path) -> str:
+    inside = root.is_dir() and footage.path != root
+    return as_text(footage.path.relative_to(root) if inside else root.resolve().name)
+
+
+def _labels_source(dataset: Dataset) -> ProjectSource:
+    annotations = dataset.annotations
+    names = Counter(video.name for video in annotations.videos)
+    titled = {x.name if names[x.name] == 1 else f"{x.name} ({x.id})": x for x in annotations.videos}
+
+    def fill(video: Video, document: Document) -> None:
+        document.set_checked(range(len(video.file_names)), True)
+        for key, track in enumerate(video.tracks, 1):
+            name = "" if str(track.shown_id) == str(key) else str(track.shown_id)
+            category = annotations.categories[track.category_id]
+            document.set_object(key, ObjectInfo(category, name, track.crowd))
+            origin = Origin.ADOPTED if track.model_labelled else Origin.DRAWN
+            for frame, mask in track.masks.items():
+                document.set_mask(key, frame, video.boundaries(mask), origin)
+
+    stamp = f"{annotations.size} {annotations.checksum}"
+    videos = [
+        ProjectVideo(
+            title,
+            f"{stamp} {title}",
+            _constant(dataset.footage(x)),
+            partial(fill, x),
+            picture=x.picture,
+        )
+        for title, x in titled.items()
+    ]
+    return ProjectSource("labels", annotations.path, videos)
+
+
+def _tracks_source(path: Path, moved: Path | None) -> ProjectSource:
+    """Opens a folder of tracks. `moved` is its footage, or a folder with it, if that moved."""
+    folder = open_tracks(path, moved)
+    if not folder:
+        raise MmvisError(f"{path} does not list any tracked video. Run mmvis track again.")
+    read, videos = lru_cache(maxsize=2)(folder.__getitem__), []
+    for title, info in folder.infos.items():
+        if title in folder:
+            tracks = partial(read, title)
+            info.size = info.size or folder.footage(title).size
+            find, fill = partial(folder.footage, title), partial(_copy_tracks, tracks, path)
+            videos.append(ProjectVideo(title, _tracks_key(tracks()), find, fill, tracks, info))
+    return ProjectSource("tracks", path, videos, moved, folder.warnings())
+
+
+def _tracks_key(video: VideoTracks) -> str:
+    """Hashes the rows, so that edits stay with these tracks under any name and in any folder."""
+    digest = hashlib.sha1(repr(video.info.size).encode())
+    for name in ("frame", "track", "area"):
+        digest.update(np.ascontiguousarray(video.columns[name]).data)
+    return digest.hexdigest() if len(video) else f"{video.info.title} without tracks"
+
+
+def _copy_tracks(read: Callable[[], VideoTracks], folder: Path, document: Document) -> None:
+    """Copies a video's rows and zones into a new document. The masks stay in the store."""
+    video, doubtful_joins = read(), defaultdict[int | None, list[int]](list)
+    columns = video.columns
+    arena = read_zones(folder / ZONES_FILE if (folder / ZONES_FILE).is_file() else {})
+    document.set_arena(arena.of(video.info.title))
+    for join in video.info.joins:  # The track that it may have been swapped with is in doubt too.
+        for track in (join.track, join.other_track):
+            doubtful_joins[track].append(join.frame)
+
+    def rows_of(track: int) -> Rows:
+        index = video.rows_by_track[track]
+        rows, numbers = np.zeros(len(index), ROW), columns["frame"][index]
+        rows["frame"] = numbers if video.frames is None else video.frames.searchsorted(numbers)
+        rows["origin"] = np.where(
+            np.isin(numbers, doubtful_joins[track]), Origin.JOINED, Origin.TRACKED
+        )
+        rows["box"] = np.nan_to_num(np.column_stack([columns[name][index] for name in BOX]))
+        rows["centre"] = np.column_stack([columns[name][index] for name in CENTROID])
+        for name in ("score", "area", "orientation"):
+            rows[name] = columns[name][index]
+        rows["shape"] = -(index + 1) if video.read_masks else 0
+        return rows
+
+    tracks = list(video.rows_by_track)
+    for track, rows in zip(tracks, prefetch(rows_of, tracks, threads=1), strict=True):
+        document.set_object(track, ObjectInfo(video.class_of(track)))
+        document.set_rows(track, ALL, rows)
