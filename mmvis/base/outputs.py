@@ -88,7 +88,7 @@ def claim(
     """Locks `names` in `folder`, which is created, and yields the means to write them.
 
     Args:
-        names: all that the command may write. The first carries the lock, so keep it the same.
+        names: all that the command may write. The first holds the lock, so keep it the same.
         flag: how the user names another place, as in "Choose another --out".
         inputs: the files and folders that the command reads, which must stay where they are.
     """

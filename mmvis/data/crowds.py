@@ -1,6 +1,6 @@
 """Maps the regions to ignore, in which nothing is taught as background.
 
-A sample carries each crowd as one more object, with the label CROWD. So crowds follow every crop,
+A sample holds each crowd as one more object, with the label CROWD. So crowds follow every crop,
 flip and motion, and a user's augmentations too. Its batch holds them as a coarse map.
 """
 

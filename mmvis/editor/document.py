@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError
 from mmvis.editor.database import EditDatabase, ItemKey
-from mmvis.editor.rows import NO_ROWS, ROW, Origin, Row, Rows, as_bytes, measured
+from mmvis.editor.rows import NO_ROWS, ROW, MaskOrigin, Row, Rows, as_bytes, measured
 from mmvis.formats.prompts import Box, Point
 from mmvis.masks import rle
 from mmvis.measures.zones_file import Arena
@@ -69,38 +69,33 @@ class Document:
 
     def __init__(
         self,
-        database: EditDatabase,
+        db: EditDatabase,
         video: int,
         size: Callable[[], Size],
         source_tracks: Callable[[], VideoTracks] | None,
     ) -> None:
-        self.database, self.video, self.size, self.source_tracks = (
-            database,
-            video,
-            size,
-            source_tracks,
-        )
+        self.db, self.video, self.size, self.source_tracks = (db, video, size, source_tracks)
 
     def snapshot(self) -> Snapshot:
         """Copies the whole document, while no other thread can change it."""
-        with self.database.lock:
+        with self.db.lock:
             return Snapshot(self.objects(), self.tracks(), self.checked(), self.arena())
 
     def objects(self) -> dict[int, ObjectInfo]:
         """Returns all objects by their numbers, which are those of their tracks."""
-        found = self.database.find(self.video, _OBJECT, range(1))
+        found = self.db.find(self.video, _OBJECT, range(1))
         return {number: msgspec.json.decode(value, type=ObjectInfo) for _, number, value in found}
 
     def object(self, number: int) -> ObjectInfo:
         """Returns the object of that number, and refuses if there is none."""
-        if (value := self.database.get(ItemKey(self.video, _OBJECT, 0, number))) is None:
+        if (value := self.db.get(ItemKey(self.video, _OBJECT, 0, number))) is None:
             raise MmvisError(f"There is no object {number} any more. Select another.")
         return msgspec.json.decode(value, type=ObjectInfo)
 
     def set_object(self, number: int, value: ObjectInfo | None) -> None:
         """Saves an object's description. None removes it."""
         stored = msgspec.json.encode(value) if value else None
-        self.database.put(ItemKey(self.video, _OBJECT, 0, number), stored)
+        self.db.put(ItemKey(self.video, _OBJECT, 0, number), stored)
 
     def add_object(self, value: ObjectInfo) -> int:
         """Saves a new object, and returns its number."""
@@ -119,7 +114,7 @@ class Document:
     def tracks(self, frames: range = ALL, number: int | None = None) -> dict[int, Rows]:
         """Returns the rows of each object that has any in these frames, or only of `number`."""
         stored = defaultdict(list)
-        for _, object_, value in self.database.find(self.video, ROWS, chunks_of(frames), number):
+        for _, object_, value in self.db.find(self.video, ROWS, chunks_of(frames), number):
             stored[object_].append(value)
         whole = {key: np.frombuffer(b"".join(stored[key]), ROW) for key in sorted(stored)}
         return {key: part for key, rows in whole.items() if len(part := _within(rows, frames))}
@@ -132,14 +127,14 @@ class Document:
         parts = earlier[:before], rows, earlier[after:]
         values = _by_chunk(np.concatenate(list(map(as_bytes, parts))).view(ROW))
         for chunk in sorted({*_by_chunk(earlier), *values}):
-            self.database.put(ItemKey(self.video, ROWS, chunk, number), values.get(chunk))
+            self.db.put(ItemKey(self.video, ROWS, chunk, number), values.get(chunk))
 
     def set_mask(
         self,
         number: int,
         frame: int,
         boundaries: rle.Boundaries,
-        origin: Origin,
+        origin: MaskOrigin,
         clicks: Clicks | None = None,
         score: float = 1,
     ) -> None:
@@ -148,13 +143,13 @@ class Document:
         rows = measured(frame, origin, boundaries, size, score)
         counts = rle.encode(boundaries, height, width)["counts"]
         asked = msgspec.json.encode(clicks) if clicks else None
-        rows["shape"] = self.database.add_shape(counts, asked)
+        rows["shape"] = self.db.add_shape(counts, asked)
         self.set_rows(number, only(frame), rows)
 
     def counts(self, rows: Rows) -> list[str]:
         """Returns the run-length strings of these rows' masks, which they must all have."""
         shapes, texts = rows["shape"], np.empty(len(rows), object)
-        texts[shapes > 0] = [self.database.shape(shape)[0] for shape in shapes[shapes > 0].tolist()]
+        texts[shapes > 0] = [self.db.shape(shape)[0] for shape in shapes[shapes > 0].tolist()]
         if (shapes < 0).any():
             assert self.source_tracks
             texts[shapes < 0] = self.source_tracks().mask_texts(-shapes[shapes < 0] - 1)
@@ -172,13 +167,13 @@ class Document:
 
     def clicks(self, row: Row | None) -> Clicks:
         """Returns the clicks from which a row's mask was made, if there were any."""
-        if row is None or row["origin"] != Origin.CLICKED:
+        if row is None or row["origin"] != MaskOrigin.CLICKED:
             return Clicks()
-        return msgspec.json.decode(self.database.shape(int(row["shape"]))[1] or b"{}", type=Clicks)
+        return msgspec.json.decode(self.db.shape(int(row["shape"]))[1] or b"{}", type=Clicks)
 
     def checked(self, frames: range = ALL) -> NDArray[np.int32]:
         """Returns those of these frames that the user has marked as checked."""
-        found = self.database.find(self.video, CHECKED, chunks_of(frames))
+        found = self.db.find(self.video, CHECKED, chunks_of(frames))
         stored = np.frombuffer(b"".join(value for _, _, value in found), "<i4")
         return stored[(stored >= frames.start) & (stored < frames.stop)]
 
@@ -188,17 +183,15 @@ class Document:
             whole = np.arange(chunk * CHUNK, (chunk + 1) * CHUNK, dtype="<i4")
             marks = np.isin(whole, self.checked(range(whole[0], whole[-1] + 1)))
             marks[(whole >= frames.start) & (whole < frames.stop)] = checked
-            self.database.put(ItemKey(self.video, CHECKED, chunk), whole[marks].tobytes() or None)
+            self.db.put(ItemKey(self.video, CHECKED, chunk), whole[marks].tobytes() or None)
 
     def arena(self) -> Arena:
         """Returns the video's zones, lines and calibration."""
-        return msgspec.json.decode(
-            self.database.get(ItemKey(self.video, _ARENA)) or b"{}", type=Arena
-        )
+        return msgspec.json.decode(self.db.get(ItemKey(self.video, _ARENA)) or b"{}", type=Arena)
 
     def set_arena(self, arena: Arena) -> None:
         """Saves the video's zones, lines and calibration."""
-        self.database.put(ItemKey(self.video, _ARENA), msgspec.json.encode(arena))
+        self.db.put(ItemKey(self.video, _ARENA), msgspec.json.encode(arena))
 
 
 def _by_chunk(rows: Rows) -> dict[int, bytes]:

@@ -11,7 +11,7 @@ from msgspec import Meta
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError
 from mmvis.editor.document import ALL, Document, ObjectInfo, only
-from mmvis.editor.rows import Origin, Rows, model_labelled, present
+from mmvis.editor.rows import MaskOrigin, Rows, model_labelled, present
 from mmvis.masks import rle
 from mmvis.measures.zones_file import Arena, Point
 
@@ -66,7 +66,11 @@ class Stroke(Edit, kw_only=True):
         """Draws the stroke, and returns the number of its object."""
         number = existing_or_new(document, self.object, self.category)
         earlier = document.row(number, self.frame)
-        origin = Origin.ADOPTED if earlier is not None and model_labelled(earlier) else Origin.DRAWN
+        origin = (
+            MaskOrigin.ADOPTED
+            if earlier is not None and model_labelled(earlier)
+            else MaskOrigin.DRAWN
+        )
         mask = document.bitmap(earlier).astype(np.uint8)
         # OpenCV counts from the middle of the first pixel, and the page from its corner.
         points = ((np.array(self.points) - 0.5) * 2**_FINENESS).round().astype(int).tolist()
@@ -86,7 +90,7 @@ class Absent(Edit, kw_only=True):
     def apply(self, document: Document) -> None:
         """Gives the object an empty mask in each of the frames."""
         document.object(self.object)
-        document.set_mask(self.object, self.frame, rle.EMPTY, Origin.DRAWN)
+        document.set_mask(self.object, self.frame, rle.EMPTY, MaskOrigin.DRAWN)
         rows = np.repeat(document.rows(self.object, only(self.frame)), len(self.frames))
         rows["frame"] = self.frames
         document.set_rows(self.object, self.frames, rows)
@@ -245,7 +249,7 @@ def _confirmed(rows: Rows) -> Rows:
     """Clears the flag of a doubtful join on the first row, since the user has now decided it."""
     rows = rows.copy()
     first = rows["origin"][:1]
-    first[first == Origin.JOINED] = Origin.TRACKED
+    first[first == MaskOrigin.JOINED] = MaskOrigin.TRACKED
     return rows
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from mmvis.editor.rows import Origin, Rows, by_hand, by_tracking, present
+from mmvis.editor.rows import MaskOrigin, Rows, by_hand, by_tracking, present
 
 Flags = NDArray[np.bool_]
 
@@ -77,7 +77,7 @@ def _resizing(rows: Rows, _: Flags, seen: Flags) -> Flags:
 
 def _joining(rows: Rows, known: Flags, _: Flags) -> Flags:
     """Flags the joins that `track --count` was in doubt of."""
-    return known & (rows["origin"] == Origin.JOINED)
+    return known & (rows["origin"] == MaskOrigin.JOINED)
 
 
 def _after(changes: Flags, rows: Rows) -> Flags:

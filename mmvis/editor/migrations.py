@@ -19,20 +19,20 @@ KnownVideos = dict[str, tuple[int, str]]  # each video's id and title, by its ke
 _OLD = "version 1: "  # begins the key of a video that has not been met again yet
 
 
-def take_over_old_edits(database: EditDatabase, source: ProjectSource, known: KnownVideos) -> None:
+def take_over_old_edits(db: EditDatabase, source: ProjectSource, known: KnownVideos) -> None:
     """Adds the videos of version 1 to `known`, under their new keys if the source has them."""
-    for title, (id_, stamp) in (database.note("videos") or {}).items():
+    for title, (id_, stamp) in (db.note("videos") or {}).items():
         known[f"{_OLD}{stamp} {title}"] = id_, title
-        database.set_note(f"edited {id_}", bool(database.note("revision")))
-    database.set_note("videos", None)
+        db.set_note(f"edited {id_}", bool(db.note("revision")))
+    db.set_note("videos", None)
     for key, (id_, title) in [item for item in known.items() if item[0].startswith(_OLD)]:
         fresh = [video for video in source.videos if video.key not in known]
-        if video := _find(database, source, fresh, key.removeprefix(_OLD), id_, title):
+        if video := _find(db, source, fresh, key.removeprefix(_OLD), id_, title):
             known[video.key] = known.pop(key)
 
 
 def _find(
-    database: EditDatabase,
+    db: EditDatabase,
     source: ProjectSource,
     videos: Sequence[ProjectVideo],
     key: str,
@@ -44,7 +44,7 @@ def _find(
         if source.kind == "footage":
             is_same = key == f"{old_fingerprint(video.footage)} {title}"
         elif video.tracks:
-            is_same = video.title == title and _readdress(database, id_, video.tracks())
+            is_same = video.title == title and _readdress(db, id_, video.tracks())
         else:
             is_same = key == video.key
         if is_same:
@@ -52,9 +52,9 @@ def _find(
     return None
 
 
-def _readdress(database: EditDatabase, id_: int, video: VideoTracks) -> bool:
+def _readdress(db: EditDatabase, id_: int, video: VideoTracks) -> bool:
     """Points each tracked row at its row in the tracks, unless any of them is not there."""
-    stored = database.all_values(id_, ROWS)
+    stored = db.all_values(id_, ROWS)
     rows = np.frombuffer(bytearray(b"".join(stored.values())), ROW)
     tracked = np.flatnonzero(by_tracking(rows))
     numbers = rows["frame"][tracked].astype(np.int64)
@@ -65,5 +65,5 @@ def _readdress(database: EditDatabase, id_: int, video: VideoTracks) -> bool:
     rows["shape"][tracked] = -(found + 1) if video.read_masks else 0
     content, start = rows.tobytes(), 0
     for place, value in stored.items():
-        database.replace_value(place, content[start : (start := start + len(value))])
+        db.replace_value(place, content[start : (start := start + len(value))])
     return True

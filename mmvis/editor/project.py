@@ -71,26 +71,26 @@ class FrameReader:
 class Project:
     """Joins a source to its database. Videos go by their ids in the database."""
 
-    def __init__(self, source: ProjectSource, database: EditDatabase, out: Path) -> None:
-        self.source, self.database, self.out = source, database, out
+    def __init__(self, source: ProjectSource, db: EditDatabase, out: Path) -> None:
+        self.source, self.db, self.out = source, db, out
         self.warnings = list(source.warnings)
         self._indexing = threading.Lock()
         self.frames = lru_cache(maxsize=2)(self.new_reader)  # for the page, and for clicks
         self.videos = dict[int, ProjectVideo]()
-        with database.transaction():
+        with db.transaction():
             self._register_videos()
-        database.start_log()
+        db.start_log()
         for warning in self.warnings:
             log.warning("%s", warning)
 
     @property
     def revision(self) -> int:
         """Returns how many edits the user has made, undone or redone."""
-        return self.database.note("revision") or 0
+        return self.db.note("revision") or 0
 
     def document(self, id_: int) -> Document:
         """Returns a video's document."""
-        return Document(self.database, id_, self.video(id_).size, self.video(id_).tracks)
+        return Document(self.db, id_, self.video(id_).size, self.video(id_).tracks)
 
     def video(self, id_: int) -> ProjectVideo:
         """Returns the video of that id, and refuses if the source no longer has it."""
@@ -107,23 +107,23 @@ class Project:
         if isinstance(footage, FrameFolder):
             return index_of(footage)
         with self._indexing:
-            if stored := self.database.note(name := f"frames {id_} {footage.rate}"):
+            if stored := self.db.note(name := f"frames {id_} {footage.rate}"):
                 return FrameIndex(*stored)
             is_damaged = info is not None and any(DAMAGED in line for line in info.warnings)
-            self.database.set_note(name, index := index_of(footage, thorough=is_damaged))
+            self.db.set_note(name, index := index_of(footage, thorough=is_damaged))
         return index
 
     def _register_videos(self) -> None:
         """Finds each video's edits by its content, and gives a new video a new document."""
-        source, database = self.source, self.database
-        known: KnownVideos = database.note("enrolled") or {}
-        take_over_old_edits(database, source, known)
+        source, db = self.source, self.db
+        known: KnownVideos = db.note("enrolled") or {}
+        take_over_old_edits(db, source, known)
         keys = _distinct(video.key for video in source.videos)
         if not self.revision and set(known) != set(keys):
-            database.empty()
+            db.empty()
             known = {}
         absent = [known[key] for key in known.keys() - keys]
-        if lost := sorted(title for id_, title in absent if database.note(f"edited {id_}")):
+        if lost := sorted(title for id_, title in absent if db.note(f"edited {id_}")):
             fault = f"{self.out} holds edits of {listing(lost)}, which {source.path} no longer has"
             if len(absent) == len(known):
                 raise MmvisError(
@@ -139,7 +139,7 @@ class Project:
                     video.fill(self.document(id_))
                 known[key] = id_, video.title
                 bar.update()
-        database.set_note("enrolled", known)
+        db.set_note("enrolled", known)
 
 
 def _distinct(keys: Iterable[str]) -> list[str]:
@@ -164,5 +164,5 @@ def open_project(
     place = place.resolve() if place.name in ("", "..") else place
     out = out or place.with_name(f"{place.name}.edits")
     source = open_source(path, frames)
-    with locked(out / DATABASE, "--out"), closing(EditDatabase(out / DATABASE)) as database:
-        yield Project(source, database, out)
+    with locked(out / DATABASE, "--out"), closing(EditDatabase(out / DATABASE)) as db:
+        yield Project(source, db, out)

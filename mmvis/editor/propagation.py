@@ -10,7 +10,7 @@ from mmvis.editor.document import Document, only
 from mmvis.editor.edits import Natural, PageRequest
 from mmvis.editor.model_thread import Job
 from mmvis.editor.project import FrameReader, Project
-from mmvis.editor.rows import Origin, Row, by_hand, present
+from mmvis.editor.rows import MaskOrigin, Row, by_hand, present
 from mmvis.masks import rle
 from mmvis.prompts.protocol import Answer, Bitmap, Promptable, Step
 
@@ -57,7 +57,7 @@ class Propagation:
         ):
             then = time.monotonic()
             for done, found in enumerate(answers):
-                with self.project.database.lock:
+                with self.project.db.lock:
                     if done and not self.job.stopped:
                         self._save(self.path[done], found)
                         self.done = done
@@ -90,14 +90,12 @@ class Propagation:
         """Saves a frame's masks, except those that the user has fixed while the model worked."""
         if not (fresh := sorted(answers.keys() - self._fixed(frame).keys())):
             return
-        with self.project.database.edit(
-            "propagation", self.video, self.path[0], self._edit
-        ) as edit:
+        with self.project.db.edit("propagation", self.video, self.path[0], self._edit) as edit:
             for number in fresh:
                 mask, confidence = answers[number].mask, answers[number].confidence
                 boundaries = rle.from_bitmap(mask)
                 self.document.set_mask(
-                    number, frame, boundaries, Origin.PROPAGATED, score=confidence
+                    number, frame, boundaries, MaskOrigin.PROPAGATED, score=confidence
                 )
                 if len(boundaries):  # No one has seen this mask yet.
                     self.document.set_checked(only(frame), False)

@@ -29,7 +29,7 @@ ROW = np.dtype(
 NO_ROWS = np.zeros(0, ROW)
 
 
-class Origin(IntEnum):
+class MaskOrigin(IntEnum):
     """Tells how a row's mask was made. The numbers are stored."""
 
     DRAWN = 0  # with the brush alone, or in a label file
@@ -47,17 +47,17 @@ def as_bytes(rows: Rows) -> Rows:
 
 def by_hand(rows: Rows | Row) -> NDArray[np.bool_]:
     """Tells which rows the user has drawn, clicked or retouched."""
-    return (rows["origin"] <= Origin.CLICKED) | (rows["origin"] == Origin.ADOPTED)
+    return (rows["origin"] <= MaskOrigin.CLICKED) | (rows["origin"] == MaskOrigin.ADOPTED)
 
 
 def by_tracking(rows: Rows) -> NDArray[np.bool_]:
     """Tells which rows come from `mmvis track`."""
-    return (rows["origin"] == Origin.TRACKED) | (rows["origin"] == Origin.JOINED)
+    return (rows["origin"] == MaskOrigin.TRACKED) | (rows["origin"] == MaskOrigin.JOINED)
 
 
 def model_labelled(rows: Rows | Row) -> NDArray[np.bool_]:
     """Tells which rows have a mask in which a model has had any part."""
-    return (rows["origin"] != Origin.DRAWN) & (rows["shape"] != 0) & (rows["area"] > 0)
+    return (rows["origin"] != MaskOrigin.DRAWN) & (rows["shape"] != 0) & (rows["area"] > 0)
 
 
 def present(rows: Rows | Row) -> NDArray[np.bool_]:
@@ -67,7 +67,7 @@ def present(rows: Rows | Row) -> NDArray[np.bool_]:
 
 
 def measured(
-    frame: int, origin: Origin, boundaries: rle.Boundaries, size: Size, score: float = 1
+    frame: int, origin: MaskOrigin, boundaries: rle.Boundaries, size: Size, score: float = 1
 ) -> Rows:
     """Returns one row with a mask's box, centroid, area and orientation, and no `shape` yet."""
     (width, height), rows = size, np.zeros(1, ROW)

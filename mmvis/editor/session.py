@@ -15,7 +15,7 @@ from mmvis.editor.document import only
 from mmvis.editor.edits import AnyEdit, PageRequest, existing_or_new
 from mmvis.editor.project import Project
 from mmvis.editor.propagation import Propagate, Propagation
-from mmvis.editor.rows import Origin, by_hand, present
+from mmvis.editor.rows import MaskOrigin, by_hand, present
 from mmvis.editor.timeline import forget_spans, spans_of
 from mmvis.masks import rle
 from mmvis.prompts.protocol import Promptable
@@ -44,11 +44,11 @@ class EditorSession:
     """Serves one project to any number of pages, which may call it from any thread."""
 
     def __init__(self, project: Project, load_model: Callable[[], Promptable[Any]]) -> None:
-        self.project, self.database = project, project.database
+        self.project, self.db = project, project.db
         self.assistant = Assistant(project, load_model)
         self._propagation: Propagation | None = None
         self._changes = 0  # how often an item has changed, by the model's work too
-        self.database.watchers.append(self._note_change)
+        self.db.watchers.append(self._note_change)
 
     def close(self) -> None:
         """Stops any propagation, and waits for the model's thread to end."""
@@ -66,13 +66,13 @@ class EditorSession:
             "videos": [{"id": id_, "title": video.title} for id_, video in project.videos.items()],
             "classes": list(dict.fromkeys(one.category for one in objects)),
             "warnings": project.warnings,
-            "view": self.database.note("view") or {},
+            "view": self.db.note("view") or {},
         }
 
     def status(self) -> Json:
         """Tells the page the state of the history, the model and any propagation."""
-        with self.database.lock:
-            undo, redo = self.database.next_step(False), self.database.next_step(True)
+        with self.db.lock:
+            undo, redo = self.db.next_step(False), self.db.next_step(True)
             return {
                 "revision": self.project.revision,
                 "changes": self._changes,
@@ -134,7 +134,7 @@ class EditorSession:
         self._require_frame(view["video"], view["frame"])
         if prepare:
             self.assistant.prepare(view["video"], view["frame"])
-        self.database.set_note("view", view)
+        self.db.set_note("view", view)
 
     def change(self, request: Change) -> Json:
         """Makes a change, which is on the disk once this returns, and tells the new status."""
@@ -152,7 +152,7 @@ class EditorSession:
 
     def stop(self) -> None:
         """Stops any propagation, which saves no more masks once this returns."""
-        with self.database.lock:
+        with self.db.lock:
             if self._propagation:
                 self._propagation.job.stopped = True
 
@@ -161,7 +161,7 @@ class EditorSession:
         if isinstance(edit, edits.SetZones) and edit.everywhere:
             size = project.video(edit.video).size()
             videos = [id_ for id_, video in project.videos.items() if video.size() == size]
-        with self._revising(edit), self.database.edit(edit.title, edit.video, edit.frame):
+        with self._revising(edit), self.db.edit(edit.title, edit.video, edit.frame):
             if isinstance(edit, _CHANGING_IDENTITIES):
                 self.stop()
             selected, *_ = [edit.apply(project.document(video)) for video in videos]
@@ -172,9 +172,11 @@ class EditorSession:
         if click.object is None and not mask.any():
             raise MmvisError("The model finds nothing there. Try a box, or the brush.")
         document = self.project.document(click.video)
-        with self._revising(click), self.database.edit("click", click.video, click.frame):
+        with self._revising(click), self.db.edit("click", click.video, click.frame):
             number = existing_or_new(document, click.object, click.category)
-            document.set_mask(number, click.frame, rle.from_bitmap(mask), Origin.CLICKED, clicks)
+            document.set_mask(
+                number, click.frame, rle.from_bitmap(mask), MaskOrigin.CLICKED, clicks
+            )
         return {"select": number}
 
     def _propagate(self, request: Propagate) -> Json:
@@ -188,20 +190,20 @@ class EditorSession:
     def _undo(self, request: Undo) -> Json:
         with self._revising(request):
             self.stop()
-            entry = self.database.step(request.redo)
+            entry = self.db.step(request.redo)
         return {"went": entry and entry._asdict()}
 
     @contextmanager
     def _revising(self, request: PageRequest) -> Iterator[None]:
         """Runs the block as one transaction and one revision, unless the page is out of date."""
-        with self.database.transaction():
+        with self.db.transaction():
             if request.revision != self.project.revision:
                 raise StaleRevision(
                     "Another tab has changed these labels, so your last step was not taken. "
                     "This tab is up to date now."
                 )
             yield
-            self.database.set_note("revision", request.revision + 1)
+            self.db.set_note("revision", request.revision + 1)
 
     def _require_frame(self, video: int, frame: int) -> None:
         if not 0 <= frame < len(self.project.frames(video)):
@@ -209,4 +211,4 @@ class EditorSession:
 
     def _note_change(self, key: ItemKey) -> None:
         self._changes += 1
-        forget_spans(self.database, key)
+        forget_spans(self.db, key)

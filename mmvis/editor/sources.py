@@ -15,7 +15,7 @@ from mmvis.base.names import as_text
 from mmvis.base.paths import LABELS
 from mmvis.base.prefetch import prefetch
 from mmvis.editor.document import ALL, Document, ObjectInfo
-from mmvis.editor.rows import ROW, Origin, Rows
+from mmvis.editor.rows import ROW, MaskOrigin, Rows
 from mmvis.formats.tracks_folder import open_tracks, tracks_folder
 from mmvis.labels.annotations import Video
 from mmvis.labels.dataset import Dataset, open_dataset
@@ -78,11 +78,8 @@ def open_source(path: Path, frames: Path | None = None) -> ProjectSource:
     if path.is_file() and path.suffix.lower() in _OTHER_LABELS:
         raise MmvisError(f"To open {path}, convert it first: mmvis convert {path} OUT")
     found = find_sources([path]).items()
-    return ProjectSource(
-        "footage",
-        path,
-        [ProjectVideo(_title(x[0], path), key, _constant(x[0])) for key, x in found],
-    )
+    videos = [ProjectVideo(_title(x[0], path), key, _constant(x[0])) for key, x in found]
+    return ProjectSource("footage", path, videos)
 
 
 def _constant(footage: Footage) -> Callable[[], Footage]:
@@ -105,7 +102,7 @@ def _labels_source(dataset: Dataset) -> ProjectSource:
             name = "" if str(track.shown_id) == str(key) else str(track.shown_id)
             category = annotations.categories[track.category_id]
             document.set_object(key, ObjectInfo(category, name, track.crowd))
-            origin = Origin.ADOPTED if track.model_labelled else Origin.DRAWN
+            origin = MaskOrigin.ADOPTED if track.model_labelled else MaskOrigin.DRAWN
             for frame, mask in track.masks.items():
                 document.set_mask(key, frame, video.boundaries(mask), origin)
 
@@ -160,9 +157,8 @@ def _copy_tracks(read: Callable[[], VideoTracks], folder: Path, document: Docume
         index = video.rows_by_track[track]
         rows, numbers = np.zeros(len(index), ROW), columns["frame"][index]
         rows["frame"] = numbers if video.frames is None else video.frames.searchsorted(numbers)
-        rows["origin"] = np.where(
-            np.isin(numbers, doubtful_joins[track]), Origin.JOINED, Origin.TRACKED
-        )
+        is_doubtful = np.isin(numbers, doubtful_joins[track])
+        rows["origin"] = np.where(is_doubtful, MaskOrigin.JOINED, MaskOrigin.TRACKED)
         rows["box"] = np.nan_to_num(np.column_stack([columns[name][index] for name in BOX]))
         rows["centre"] = np.column_stack([columns[name][index] for name in CENTROID])
         for name in ("score", "area", "orientation"):

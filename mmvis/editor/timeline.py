@@ -37,22 +37,22 @@ def spans_of(document: Document, length: int) -> list[Span]:
     return sorted(whole, key=lambda span: span.start)
 
 
-def forget_spans(database: EditDatabase, changed: ItemKey) -> None:
+def forget_spans(db: EditDatabase, changed: ItemKey) -> None:
     """Drops the cached spans that may depend on an item which has changed."""
     if changed.kind in (ROWS, CHECKED):
         ends = changed.chunk * CHUNK - CONTEXT, (changed.chunk + 1) * CHUNK + CONTEXT
         for stretch in {frame // _STRETCH for frame in ends}:
-            database.set_note(f"stretch {changed.video} {stretch}", None)
+            db.set_note(f"stretch {changed.video} {stretch}", None)
 
 
 def _cached_spans(document: Document, length: int, stretch: int) -> list[Span]:
     """Returns a stretch's spans. Another release may flag otherwise, so its cache is not used."""
-    name, database = f"stretch {document.video} {stretch}", document.database
-    with database.lock:
-        release, spans = database.note(name) or (None, [])
+    name, db = f"stretch {document.video} {stretch}", document.db
+    with db.lock:
+        release, spans = db.note(name) or (None, [])
         if release != __version__:
             spans = _compute_spans(document, length, range(length)[stretch * _STRETCH :][:_STRETCH])
-            database.set_note(name, (__version__, spans))
+            db.set_note(name, (__version__, spans))
     return spans
 
 

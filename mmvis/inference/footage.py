@@ -29,7 +29,7 @@ _MOST_THREADS = 4  # Each holds a batch of frames at their full size.
 
 
 class ResumePoint(msgspec.Struct):
-    """Holds all that tracking carries from one frame to the next, so that another run can go on."""
+    """Holds all that tracking keeps from one frame to the next, so that another run can go on."""
 
     last: Bookmark | None = None  # the last frame that was linked; None before the first
     tracker: bytes = b""  # from `Linker.save`

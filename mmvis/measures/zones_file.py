@@ -149,9 +149,9 @@ def _crosses_itself(corners: list[Point]) -> bool:
         sides = ((b[0] - a[0]) * (y - a[1]) - (b[1] - a[1]) * (x - a[0]) for x, y in others)
         return math.prod(sides) < 0
 
-    edges = list(zip(corners, corners[1:] + corners[:1], strict=True))
+    segments = list(zip(corners, corners[1:] + corners[:1], strict=True))
     return any(
-        parts(*edge, *other) and parts(*other, *edge)
-        for index, edge in enumerate(edges)
-        for other in edges[:index]
+        parts(*segment, *other) and parts(*other, *segment)
+        for index, segment in enumerate(segments)
+        for other in segments[:index]
     )

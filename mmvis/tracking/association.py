@@ -1,4 +1,4 @@
-"""Joins a whole video's tracklets into a known number of identities, and lists the doubts."""
+"""Joins a whole video's tracklets into a known number of identities, and lists doubtful joins."""
 
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ def identify(tracklets: Tracklets, within: Floats, count: int) -> tuple[Ints, li
         count: the most identities.
 
     Returns:
-        The identities, from 0 in their order of appearance or NOBODY, and the doubts.
+        The identities, from 0 in their order of appearance or NOBODY, and the doubtful joins.
     """
     motion, appearance = MotionModel(tracklets), Appearance(tracklets, within)
     identities = _search(tracklets, motion, appearance, min(count, len(tracklets.first)))

@@ -29,10 +29,10 @@ def assign_identities(parts: Iterable[VideoTracks], counts: Counts) -> tuple[Int
     for label, count in counts.items():
         if not len(rows := np.flatnonzero((tracklets.labels == label) | (label is None))):
             continue
-        identities, doubts = identify(tracklets.select(rows), within, count)
+        identities, doubtful = identify(tracklets.select(rows), within, count)
         first = int(tracks.max()) + 1
         tracks[rows] = np.where(identities == NOBODY, 0, first + identities)
-        for margin, later, earlier, rival in doubts:
+        for margin, later, earlier, rival in doubtful:
             frames = numbers[tracklets.first[rows[later]]], numbers[tracklets.last[rows[earlier]]]
             other = None if rival == NOBODY else first + rival
             joins.append(Join(frames[0], int(tracks[rows[later]]), frames[1], other, margin))

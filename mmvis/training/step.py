@@ -51,7 +51,7 @@ class StepSettings(NamedTuple):
 
 
 class StepReport:
-    """Carries a step's losses and gradient norm to the host, without waiting for them."""
+    """Copies a step's losses and gradient norm to the host, without waiting for them."""
 
     def __init__(self, names: Sequence[str], numbers: Tensor) -> None:
         self.names, self.numbers = names, HostCopy(numbers)

@@ -83,7 +83,7 @@ def _other(path: Path, start: bytes) -> Header:
             high_bit_depth = path.stat().st_size > 2 * values
         else:
             high_bit_depth = start.startswith(_PNG) and start[_PNG_BITS_AT] > 8
-        # A camera's JPEG may carry a preview or a depth map.
+        # A camera's JPEG may hold a preview or a depth map.
         several = not start.startswith(_START) and getattr(image, "is_animated", False)
         return Header(image.size[::-1] if turned else image.size, high_bit_depth, several)
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from mmvis.editor.flags import find_flags
-from mmvis.editor.rows import ROW, Origin
+from mmvis.editor.rows import ROW, MaskOrigin
 
 LENGTH, AT = 100, 60
 
 
-def swimmers(origin=Origin.PROPAGATED, speed=4):
+def swimmers(origin=MaskOrigin.PROPAGATED, speed=4):
     """Two that weave along their lanes, and whose areas vary by a tenth."""
     rng, time, rows = np.random.default_rng(0), np.arange(LENGTH), np.zeros((2, LENGTH), ROW)
     for lane, one in enumerate(rows, 1):
@@ -38,7 +38,7 @@ def test_an_object_slides_onto_another():
 
 
 def test_two_tracks_swap():
-    rows, known = swimmers(Origin.TRACKED)
+    rows, known = swimmers(MaskOrigin.TRACKED)
     rows[:, AT:] = rows[::-1, AT:].copy()
     assert flagged(rows, known) == {"jump": [(0, AT), (1, AT)]}
 
@@ -55,19 +55,21 @@ def test_an_object_is_dropped():
     rows, known = swimmers()
     rows["box"][0, AT:] = 0
     assert flagged(rows, known) == {"vanish": [(0, AT - 1), (0, AT)]}
-    rows["origin"][0, AT:] = Origin.DRAWN  # The user says that it has left.
+    rows["origin"][0, AT:] = MaskOrigin.DRAWN  # The user says that it has left.
     assert flagged(rows, known) == {}
 
 
-@pytest.mark.parametrize("origin", [Origin.PROPAGATED, Origin.TRACKED])
+@pytest.mark.parametrize("origin", [MaskOrigin.PROPAGATED, MaskOrigin.TRACKED])
 def test_a_track_ends_but_propagation_only_stops(origin):
     rows, known = swimmers(origin)
     rows[0, AT:], known[0, AT:] = np.zeros(1, ROW), False
-    assert flagged(rows, known) == ({"vanish": [(0, AT - 1)]} if origin == Origin.TRACKED else {})
+    assert flagged(rows, known) == (
+        {"vanish": [(0, AT - 1)]} if origin == MaskOrigin.TRACKED else {}
+    )
 
 
 def test_a_correction_flags_the_model_s_mask_beside_it():
     rows, known = swimmers()
-    rows["origin"][0, AT] = Origin.CLICKED
+    rows["origin"][0, AT] = MaskOrigin.CLICKED
     rows["centre"][0, :AT] += 50
     assert flagged(rows, known) == {"jump": [(0, AT - 1)]}

@@ -386,7 +386,7 @@ def test_what_cannot_be_opened(video, tmp_path, mmvis):
     assert not list(tmp_path.glob("*.edits"))
 
     with editing(video) as editor:
-        path = editor.database.path
+        path = editor.db.path
     with closing(sqlite3.connect(path)) as file:
         file.execute("PRAGMA user_version = 3")
     assert "format version 3" in refusal(video)
@@ -398,7 +398,7 @@ def test_an_edit_that_finds_the_disk_full_changes_nothing(video):
     with editing(video) as editor:
         editor.click("red", 0)
         before = editor.content(), editor.status()["revision"]
-        editor.database._run("PRAGMA max_page_count = 1")
+        editor.db._run("PRAGMA max_page_count = 1")
         with pytest.raises(MmvisError, match="disk is full"):
             for frame in range(1, 999):
                 before = editor.content(), editor.status()["revision"]

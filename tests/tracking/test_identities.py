@@ -73,8 +73,8 @@ def test_motion_repairs_a_swap_of_twins_that_cross():
 def test_appearance_knows_animals_that_change_places_unseen():
     before = [seen((1, 20 + 2 * t, 15, 90), (2, 20 + 2 * t, 45, 140)) for t in range(15)]
     after = [seen((2, 90 + 2 * t, 45, 90), (1, 90 + 2 * t, 15, 140)) for t in range(15)]
-    rows, doubts = identities(before + [seen()] * 20 + after, 2)
-    assert rows == [[0, 1]] * 15 + [[]] * 20 + [[0, 1]] * 15 and not doubts
+    rows, doubtful = identities(before + [seen()] * 20 + after, 2)
+    assert rows == [[0, 1]] * 15 + [[]] * 20 + [[0, 1]] * 15 and not doubtful
 
 
 def test_twins_that_hide_together_are_listed_as_doubtful():

@@ -41,7 +41,7 @@ def like_long_videos(monkeypatch):
     monkeypatch.setattr(seeking, "_QUICK_PIXELS", 1)
     monkeypatch.setattr(seeking, "_MOST_KEPT", 2)
     monkeypatch.setattr(seeking, "_NEAR", 3)
-    monkeypatch.setattr(seeking, "_BEHIND", 0)
+    monkeypatch.setattr(seeking, "_PRECEDING", 0)
 
 
 def assert_same_as_in_turn(video, index):
