@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -283,18 +283,17 @@ class Clip:
         prompts[frame] = earlier | prompt if earlier else prompt
 
     def _put(self, masks: Masks, frame: FrameKey, boundaries: rle.Boundaries) -> None:
-        if not rle.area(boundaries):
+        if not (mask := self._mask(frame, boundaries)).area:
             self.leave_out(LeftOut.NO_PIXEL)
-            return
-        width, height = self.size_of(frame)
-        if frame in masks:
+        elif frame in masks:
             self.leave_out(LeftOut.UNITED)
-            both = (boundaries, rle.from_counts(masks[frame].counts, height, width))
-            first, second = (rle.to_bitmap(part, height, width) for part in both)
-            boundaries = rle.from_bitmap(first | second)
+            shape = self.size_of(frame)[::-1]
+            earlier = rle.to_bitmap(rle.from_counts(masks[frame].counts, *shape), *shape)
+            both = earlier | rle.to_bitmap(boundaries, *shape)
+            masks[frame] = self._mask(frame, rle.from_bitmap(both))
         else:
             self.read += 1
-        masks[frame] = self._mask(frame, boundaries)
+            masks[frame] = mask
 
     def _mask(self, frame: FrameKey, boundaries: rle.Boundaries) -> Mask:
         width, height = self.size_of(frame)
@@ -320,7 +319,9 @@ def blaming(place: object, remedy: str = "Correct or remove it.") -> Iterator[No
 
 def whole_number(text: str | None, what: str) -> int:
     """Parses a whole number, which may be written as 3.0. `what` names it in the error."""
-    with suppress(ValueError):
+    try:
         if (number := float(text or "")).is_integer():
             return int(number)
+    except ValueError:
+        pass
     raise ValueError(f"{what} is {text!r}, not a whole number")

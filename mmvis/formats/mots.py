@@ -73,13 +73,13 @@ def read_mots_pngs(source: Source, files: Sequence[Path], options: Options) -> C
 def _read_text(source: Source) -> Clip:
     """Reads a text file as a clip whose classes are still numbers."""
     clip, frames = Clip(source.path.stem, source, UNSTATED, [], same_numbers=True), set[int]()
-    lines = read_text(source.path).splitlines()
+    lines, shown = read_text(source.path).splitlines(), str(source)
     for number, line in enumerate(progress(lines, f"Reading {source.path.name}", "line"), 1):
         fields = line.split()
         is_title = not frames and not re.match(r"\s*[-\d]", line)
         if not fields or is_title or fields[0].startswith("#"):
             continue
-        with blaming(f"{source}, line {number}"):
+        with blaming(f"{shown}, line {number}"):
             frame, id_, label, height, width = _numbers(fields)
             if frames and clip.size != (width, height):
                 raise ValueError(f"the mask is {width}x{height}, unlike those before it")

@@ -13,7 +13,6 @@ from mmvis.formats.coco.pictures import as_videos
 from mmvis.formats.names import video_key
 from mmvis.formats.youtube_vis.records import VideoId
 from mmvis.labels.annotations import Annotations, Selection
-from mmvis.masks import rle
 
 _Record = dict[str, msgspec.Raw]
 
@@ -32,6 +31,8 @@ class Excerpts:
         positions = {video_key(video.id): at for at, video in enumerate(annotations.videos)}
         ids = (parse_json(track, _Track, path).video_id for track in self.tracks)
         self.owners = [positions[video_key(id_)] for id_ in ids]
+        in_order = [iter(video.tracks) for video in annotations.videos]
+        self.frames = [[*next(in_order[at]).masks] for at in self.owners]  # that show each track
 
     def of(self, selection: Selection, **further: object) -> bytes:
         """Returns the file's content for a selection of its frames, with `further` fields.
@@ -41,8 +42,10 @@ class Excerpts:
         videos = map(self._cut, self.videos, selection, repeat(("file_names", "splits")))
         tracks = []
         for at, record in enumerate(progress(self.tracks, "Splitting", "track")):
-            tracks.append(self._cut(record, selection[self.owners[at]]))
-        lists = {"videos": list(filter(None, videos)), "annotations": list(filter(None, tracks))}
+            kept = selection[self.owners[at]]
+            if kept.all() or kept[self.frames[at]].any():
+                tracks.append(self._cut(record, kept))
+        lists = {"videos": list(filter(None, videos)), "annotations": tracks}
         return msgspec.json.encode(self.file | lists | further)
 
     def _cut(
@@ -58,8 +61,6 @@ class Excerpts:
             if (name in names or not names) and memoryview(value)[:1] == b"["
             if len(column := self._list(value)) == len(flags)
         }
-        if not names and all(mask == rle.NULL for mask in columns["segmentations"]):
-            return None
         length = {"length": sum(flags)} if "length" in fields else {}
         return msgspec.Raw(msgspec.json.encode(fields | columns | length))
 
