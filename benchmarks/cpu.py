@@ -23,7 +23,7 @@ from mmvis.checkpoint.containers import write_container
 from mmvis.config import FAMILY_CONFIGS
 from mmvis.config.schema import QUERY
 from mmvis.inference.loading import ModelChoice
-from mmvis.pipelines.export import export_onnx
+from mmvis.pipelines.model_export import export_onnx
 
 Run = Callable[[], Iterator[object]]  # gives something for each frame
 

@@ -1,4 +1,4 @@
-"""CPU time and peak memory of `mmvis measure`, on tables of random walks."""
+"""Measures the CPU time and the peak memory of `mmvis measure`, on random walks."""
 
 import argparse
 import json
@@ -8,10 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.commands import mmvis
+from mmvis.formats.record import Record, write_record
+from mmvis.formats.store import STORE, VideoStore
+from mmvis.pipelines.tables import write_tables
+from mmvis.structures.video_info import VideoInfo
+from mmvis.structures.video_tracks import CENTROID, DTYPES, VideoTracks
 
-HEADER = "video,frame,time,track,class,score,x1,y1,x2,y2,centroid_x,centroid_y,area,orientation\n"
-ROW = '"{}",{},{:.4f},{},"fish",0.9500,100.0,100.0,120.0,120.0,{:.2f},{:.2f},300,12.5\n'
-TRACKS = 10
+TRACKS, RATE = 10, 30
 ZONES = {
     "version": 1,
     "zones": [
@@ -22,27 +25,35 @@ ZONES = {
 }
 
 
-def write_table(path: Path, videos: int, frames: int) -> None:
-    """One detection in a hundred is missed."""
-    random, points = np.random.default_rng(0), np.full((TRACKS, 2), 500.0)
-    with path.open("w") as file:
-        file.write(HEADER)
-        for video, frame in np.ndindex(videos, frames):
-            points += random.normal(0, 2, points.shape)
-            inside = abs(points % 2000 - 1000).tolist()
-            for track in np.flatnonzero(random.random(TRACKS) > 0.01).tolist():
-                file.write(ROW.format(video, frame, frame / 30, track + 1, *inside[track]))
+def write_walks(folder: Path, videos: int, length: int) -> None:
+    """Writes a folder of tracks without masks. One detection in a hundred is missed."""
+    random, frames = np.random.default_rng(0), np.arange(length)
+    for video in range(1, videos + 1):
+        walks = 500 + random.normal(0, 2, (length, TRACKS, 2)).cumsum(0)
+        frame, track = np.nonzero(random.random((length, TRACKS)) > 0.01)
+        values = {"frame": frame, "time": frame / RATE, "track": track + 1, "label": 0}
+        values |= zip(CENTROID, abs(walks[frame, track] % 2000 - 1000).round(2).T, strict=True)
+        columns = {x: np.full(len(frame), values.get(x, 1), kind) for x, kind in DTYPES.items()}
+        info = VideoInfo(str(video), video, ["fish"], size=(1000, 1000), rate=RATE, stride=1)
+        store = VideoStore(folder / STORE / info.title, info)
+        store.append(VideoTracks(info, frames, frames / RATE, columns))
+        store.save_info()
+    write_record(folder, Record())
+    write_tables(folder, with_results=False)
 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     for videos, frames in ((1, 30_000), (1, 300_000), (10, 30_000)):
-        with tempfile.TemporaryDirectory() as folder:
-            write_table(Path(folder, "tracks.csv"), videos, frames)
-            Path(folder, "zones.json").write_text(json.dumps(ZONES))
-            done = mmvis("measure", folder, "--smooth", 5)
-        cost = f"{done.cpu_seconds:.1f} s, {done.peak_bytes >> 20} MiB"
-        print(f"{videos} videos of {frames * TRACKS:,} rows: {cost}", flush=True)
+        with tempfile.TemporaryDirectory() as name:
+            write_walks(folder := Path(name), videos, frames)
+            (folder / "zones.json").write_text(json.dumps(ZONES))
+            for source in ("the store", "an edited table"):
+                done = mmvis("measure", folder, "--smooth", 5)
+                cost = f"{done.cpu_seconds:.1f} s, {done.peak_bytes >> 20} MiB"
+                print(f"{videos} videos of {frames * TRACKS:,} rows, {source}: {cost}", flush=True)
+                with (folder / "tracks.csv").open("a") as table:
+                    table.write("\n")
 
 
 if __name__ == "__main__":

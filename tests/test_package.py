@@ -93,7 +93,7 @@ finally:
 
 def test_the_public_names_exist():
     assert all(callable(getattr(mmvis, name)) for name in mmvis.__all__)
-    assert set(dir(mmvis)) == {*mmvis.__all__, "__version__"}
+    assert set(dir(mmvis)) == set(mmvis.__all__)
     with pytest.raises(AttributeError):
         _ = mmvis.absent
 

@@ -34,10 +34,10 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 
 
 class SideProcesses:
-    """Any thread may use them. With no process, that thread does the work."""
+    """Runs calls from any thread in a few processes. If it has none, the caller does the work."""
 
     def __init__(self, count: int, modules: Sequence[str] = ()) -> None:
-        """Each imports the `modules` at once, so that its first call need not."""
+        """Starts the processes. Each imports the `modules` now, so that its first call is quick."""
         self._all, self._idle = list[_Process](), LifoQueue[_Process]()
         with suppress(OSError):
             for _ in range(count if hasattr(os, "memfd_create") else 0):
@@ -48,7 +48,7 @@ class SideProcesses:
         return len(self._all)
 
     def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Wait for the result. It is all that the caller can count on to see of the work."""
+        """Calls a function and returns its result. Changes to its arguments may not come back."""
         if self._all:
             process = self._idle.get()
             try:
@@ -97,7 +97,7 @@ class _Process:
 
 
 class _Mailbox:
-    """Memory that two processes see, for one value at a time. It grows as needed."""
+    """Passes one value at a time between two processes, in shared memory that grows as needed."""
 
     def __init__(self, file: int) -> None:
         self.file, self.content = file, np.empty(0, np.uint8)
@@ -118,7 +118,7 @@ class _Mailbox:
         line.send(np.array(sizes, np.int64).data)
 
     def receive(self, line: socket.socket, copy: bool) -> Any:
-        """Without a `copy`, the value's large arrays last only until the next is sent."""
+        """Waits for a value. Without a `copy`, its large arrays last only until the next one."""
         if not (sizes := np.frombuffer(line.recv(2**18), np.int64).tolist()):
             raise EOFError
         rest, *large = self._places(sizes)

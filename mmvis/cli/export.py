@@ -24,7 +24,7 @@ def run(args: Namespace) -> None:
         if args.original:
             raise MmvisError("--original is for weights. Leave it out, or end the name in .pth.")
         from mmvis.inference.loading import ModelChoice
-        from mmvis.pipelines.export import export_onnx
+        from mmvis.pipelines.model_export import export_onnx
 
         choice = ModelChoice(args.checkpoint, args.classes, args.config, options, args.trust_code)
         export_onnx(choice, args.out)

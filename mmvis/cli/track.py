@@ -82,7 +82,7 @@ def configure(parser: ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="FORMAT",
-        help="also export the masks, now or later: as results (YouTube-VIS), png or mots",
+        help="also export the tracks, now or later: as results (YouTube-VIS), png or mots",
     )
     add_flag(parser, "no_overlay", action="store_true", help="skip the overlay, which is faster")
     add_style(parser)

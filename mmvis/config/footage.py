@@ -1,4 +1,4 @@
-"""The settings that suit a user's footage better than a benchmark's do.
+"""Chooses the settings that suit a user's footage better than a benchmark's do.
 
 A benchmark wants every faint guess, and its videos are short. A user's table wants neither.
 """
@@ -34,7 +34,7 @@ _LINKING = (
 
 
 def footage_options(config: Config, stated: Set[str], has_match_head: bool) -> dict[str, object]:
-    """Options for the keys that are not `stated`.
+    """Returns the options that suit footage, for the keys that are not `stated`.
 
     The linking keys are tuned together, so a config that states one is left all of its own.
     """
@@ -67,6 +67,6 @@ def footage_keys(
 
 
 def following_score(config: Config) -> dict[str, object]:
-    """The options that go with a user's own least score: a query that has it opens a track."""
+    """Returns the option by which a query opens a track at the user's own least score."""
     follows = isinstance(config.test_cfg.tracker, QueryTrackerConfig)
     return {"test_cfg.tracker.open_thr": config.test_cfg.detection.score_thr} if follows else {}

@@ -242,5 +242,6 @@ class QueryConfig(Config, kw_only=True):
     test_cfg: QueryInferenceConfig = field(default_factory=QueryInferenceConfig)
 
 
-RCNN, QUERY = "MaskRCNN", "VidEoMT"
+RCNN: str = "MaskRCNN"
+QUERY: str = "VidEoMT"
 FAMILIES: dict[str, type[Config]] = {RCNN: RcnnConfig, QUERY: QueryConfig}  # by model.type

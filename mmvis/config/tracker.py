@@ -1,4 +1,4 @@
-"""The settings that say how detections are linked into tracks, and how tracks become results."""
+"""Defines the settings by which detections are linked into tracks, and tracks become results."""
 
 from typing import Literal
 
@@ -35,7 +35,7 @@ class TrackerConfig(Section):
 
 
 class QueryTrackerConfig(Section):
-    """For a network that follows objects by itself. The defaults are for benchmarks."""
+    """Holds the settings of VidEoMT's tracker. The defaults are for benchmarks."""
 
     whole_video: bool = True  # A query id is one track, and the next three keys do not apply.
     open_thr: Fraction = 0.5

@@ -7,8 +7,9 @@ from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import write_json
 from mmvis.base.logs import kept_warnings, quiet
 from mmvis.base.names import as_text, file_names_for
+from mmvis.base.outputs import new_folder
 from mmvis.base.paths import RESULTS
-from mmvis.editor.outputs import ExportReport, command, drafting, next_folder
+from mmvis.editor.outputs import ExportReport, command, next_folder
 from mmvis.editor.project import Project
 from mmvis.editor.rows import NO_ROWS, as_bytes, by_tracking, present
 from mmvis.formats.record import Record, write_record
@@ -25,7 +26,7 @@ def save_corrected(project: Project) -> ExportReport:
         raise MmvisError("Only a folder from mmvis track has tracks to save. Export the labels.")
     folder, zones, has_masks = next_folder(project.out, "corrected"), {}, True
     names = file_names_for(video.title for video in project.videos.values())
-    with drafting(folder) as (draft, _), quiet(), kept_warnings() as warnings:
+    with new_folder(folder) as (draft, _), quiet(), kept_warnings() as warnings:
         write_record(draft, Record())
         for id_, name in zip(project.videos, names, strict=True):
             tracks, arena = _as_tracks(project, id_)

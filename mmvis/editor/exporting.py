@@ -11,9 +11,10 @@ from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import write_bytes
 from mmvis.base.logs import quiet
 from mmvis.base.names import as_text
+from mmvis.base.outputs import new_folder
 from mmvis.base.paths import LABELS
 from mmvis.editor.document import Snapshot
-from mmvis.editor.outputs import ExportReport, command, drafting, next_folder
+from mmvis.editor.outputs import ExportReport, command, next_folder
 from mmvis.editor.project import Project
 from mmvis.editor.rows import Rows, model_labelled, present
 from mmvis.formats.clips import Clip, FrameKey, Options, Source
@@ -41,7 +42,7 @@ def export_labels(project: Project, unchecked: bool = False) -> ExportReport:
         if len(usable):
             clips[id_] = _clip(project, id_, found._replace(tracks=tracks), usable.tolist())
     _require_objects(clips, boxed)
-    with drafting(folder) as (draft, scratch), quiet():  # Its log speaks of convert's flags.
+    with new_folder(folder) as (draft, scratch), quiet():  # Its log speaks of convert's flags.
         matches = [_match(project, id_, clip, scratch / f".{id_}") for id_, clip in clips.items()]
         write_dataset(matches, draft, Options())
 
@@ -58,7 +59,10 @@ def export_labels(project: Project, unchecked: bool = False) -> ExportReport:
 
 
 def _next_commands(project: Project, folder: Path) -> list[tuple[str, str]]:
-    """Each export's tracks get a folder of their own, since edits rest on the earlier ones."""
+    """Lists the commands that may follow an export, each with what it is for.
+
+    Each export's tracks get a folder of their own, since edits rest on the earlier ones.
+    """
     footage = project.source.path if project.source.kind == "footage" else "VIDEO"
     model, tracks = Path("work_dirs", folder.name, "latest.pth"), f"{folder.name}_tracks"
     stem, _, number = folder.name.rpartition("_")

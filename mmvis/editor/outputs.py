@@ -1,14 +1,11 @@
 """Gives each export a new folder, so that none changes under a run that reads it."""
 
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from mmvis.base.names import as_text
-from mmvis.base.outputs import claim
 
 
 class ExportReport(NamedTuple):
@@ -23,14 +20,6 @@ class ExportReport(NamedTuple):
 def next_folder(out: Path, stem: str) -> Path:
     """Returns the first of STEM_1, STEM_2 and so on that does not exist in `out`."""
     return next(path for number in count(1) if not (path := out / f"{stem}_{number}").exists())
-
-
-@contextmanager
-def drafting(folder: Path) -> Iterator[tuple[Path, Path]]:
-    """Yields an empty folder, which becomes `folder` if the block succeeds, and a scratch one."""
-    with claim(folder.parent, [folder.name]) as files, files.writing(folder.name) as draft:
-        draft.mkdir()
-        yield draft, files.scratch
 
 
 def command(*words: object) -> str:

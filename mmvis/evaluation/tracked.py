@@ -26,9 +26,9 @@ log = logging.getLogger(__name__)
 
 
 def align(folder: Path, labels: Annotations) -> Results:
-    """The tracks as results for the labels, both cut down to the frames that they share.
+    """Turns a folder of tracks into results for the labels, on the frames that both have.
 
-    Unless all of those have their masks, the results are `boxes`.
+    If any video lacks its masks, filled boxes stand in for all masks.
     """
     tracks = open_tracks(folder)
     pairs = [(video, tracks[title]) for video, title in _pair(labels, list(tracks), folder)]
@@ -62,7 +62,7 @@ def align(folder: Path, labels: Annotations) -> Results:
 
 
 def as_boxes(labels: Annotations) -> Annotations:
-    """With each object's mask filled out to its box."""
+    """Returns the labels with each object's mask filled out to its box."""
 
     def filled(video: Video, track: Track) -> Track:
         masks = {}
@@ -135,7 +135,7 @@ def _joined(parts: list[Video]) -> Video:
 
 
 def _categories(labels: Annotations, classes: set[str]) -> dict[str, int]:
-    """The labels' category for each of the tracks' classes that has one."""
+    """Returns the labels' category for each of the tracks' classes that has one."""
     ids = {name.casefold(): id_ for id_, name in labels.categories.items()}
     ids |= {name: id_ for id_, name in labels.categories.items()}
     known = {x: ids[key] for x in classes for key in (x.casefold(), x) if key in ids}

@@ -30,10 +30,23 @@ def texts_to_arrow(texts: Sequence[str]) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(texts), *map(pa.py_buffer, buffers))
 
 
-def to_numpy(column: pa.ChunkedArray) -> NDArray[Any]:
-    """Undoes `to_arrow`, for a column without nulls."""
-    values = pa.concat_arrays(column.chunks) if column.chunks else pa.nulls(0, column.type)
-    if not pa.types.is_list(values.type):
-        return np.from_dlpack(values)
-    flat = np.from_dlpack(values.flatten())
-    return flat.reshape(len(values), len(flat) // max(len(values), 1))
+def take_columns(tables: list[pa.Table]) -> dict[str, NDArray[Any]]:
+    """Undoes `to_arrow` for the columns of tables that follow each other, and have no nulls.
+
+    It empties the list, and frees each column once that is copied, so no row is held twice.
+    """
+    whole = pa.concat_tables(tables)
+    left, columns = dict(zip(whole.column_names, whole.columns, strict=True)), {}
+    del whole, tables[:]
+    for name in [*left]:
+        columns[name] = _to_numpy(left.pop(name))
+        pa.default_memory_pool().release_unused()
+    return columns
+
+
+def _to_numpy(column: pa.ChunkedArray) -> NDArray[Any]:
+    chunks = column.chunks or [pa.nulls(0, column.type)]
+    if not pa.types.is_list(column.type):
+        return np.concatenate([np.from_dlpack(chunk) for chunk in chunks])
+    flat = np.concatenate([np.from_dlpack(chunk.flatten()) for chunk in chunks])
+    return flat.reshape(len(column), len(flat) // max(len(column), 1))

@@ -1,4 +1,4 @@
-"""Reads MOTChallenge's boxes, and those of the tools that count differently in its layout."""
+"""Reads MOTChallenge's text of boxes. CVAT and X-AnyLabeling write it with other numberings."""
 
 import re
 from typing import NamedTuple
@@ -56,7 +56,7 @@ def _fields(line: str) -> list[str]:
 
 
 def read_mot(source: Source, options: Options) -> list[Clip]:
-    """Reads a file's boxes as one clip of prompts. Only a frame with a box is labelled."""
+    """Reads one video's boxes, for SAM to make masks from. Only a frame with a box is labelled."""
     name = source.path.stem
     if name == "gt":
         name = video_name(source.path.absolute().parent)

@@ -174,7 +174,7 @@ def write_mots(
         classes: all class names. Their numbers count from 1, and skip that of the region, 10.
 
     Returns:
-        What the overlaps cost.
+        The counts of masks that lost pixels to others, since MOTS allows no overlap.
     """
     numbers, flattener = _numbered(classes), Flattener()
     names = {number: " ".join(as_text(name).split()) for name, number in numbers.items()}

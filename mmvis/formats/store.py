@@ -25,7 +25,7 @@ import pyarrow.parquet as pq
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import atomic_write, link_or_copy, read_versioned, write_bytes, write_json
 from mmvis.base.locks import remove
-from mmvis.formats.arrays import texts_to_arrow, to_arrow, to_numpy
+from mmvis.formats.arrays import take_columns, texts_to_arrow, to_arrow
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import DTYPES, Floats, Ints, VideoTracks
 
@@ -116,7 +116,7 @@ class VideoStore:
         if not (path := self.folder / _IDENTITIES).is_file():
             return tracks
         with _reading(path) as file:
-            identities = to_numpy(file.read()["track"])
+            identities = take_columns([file.read()])["track"]
         if len(identities) != len(tracks):
             raise _damaged(path, "it does not have a row for each detection")
         order = np.lexsort((identities, tracks.columns["frame"]))
@@ -140,8 +140,7 @@ class VideoStore:
             times += frames.times
         if not tables:
             return VideoTracks.from_detections(self.info, [], [], [])
-        table = pa.concat_tables(tables)
-        columns = {name: to_numpy(table[name]) for name in table.column_names}
+        columns = take_columns(tables)
         masks = _StoredMasks(groups) if has_masks else None
         seconds: Floats = np.array(times, np.float64)
         return VideoTracks(self.info, np.array(numbers, np.int64), seconds, columns, masks)

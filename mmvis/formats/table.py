@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.prefetch import prefetch
 from mmvis.base.tables import guarded, marked, number, read_dialect, unguarded
-from mmvis.formats.arrays import texts_to_arrow, to_arrow
+from mmvis.formats.arrays import take_columns, texts_to_arrow, to_arrow
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import BOX, CENTROID, COLUMNS, DTYPES, VideoTracks
 
@@ -93,7 +93,7 @@ def read_table(path: Path) -> dict[str, VideoTracks]:
                 "line."
             ) from None
         raise MmvisError(f"{path} is not a table in UTF-8. Save it as CSV UTF-8.") from None
-    return _by_video(pa.concat_tables(parsed), path) if parsed else {}
+    return _by_video(parsed, path) if parsed else {}
 
 
 def table_from(table: Mapping[str, Iterable[Any]]) -> dict[str, VideoTracks]:
@@ -105,7 +105,7 @@ def table_from(table: Mapping[str, Iterable[Any]]) -> dict[str, VideoTracks]:
     if len(set(map(len, texts.values()))) > 1:
         raise MmvisError("The table's columns differ in length. Make it with mmvis.columns.")
     cells = pa.record_batch([pa.array(x, pa.string()) for x in texts.values()], [*texts])
-    return _by_video(_parse(cells, [*texts], "The table"), "The table")
+    return _by_video([_parse(cells, [*texts], "The table")], "The table")
 
 
 def _parse(cells: pa.RecordBatch, names: Sequence[str], where: object) -> pa.Table:
@@ -155,15 +155,16 @@ def _name(cell: str) -> str:
     return unguarded(cell)
 
 
-def _by_video(table: pa.Table, where: object) -> dict[str, VideoTracks]:
+def _by_video(tables: list[pa.Table], where: object) -> dict[str, VideoTracks]:
     def codes(name: str) -> tuple[list[str], NDArray[np.int32]]:
-        column = table[name].unify_dictionaries().combine_chunks()
+        column = pa.concat_tables(tables)[name].unify_dictionaries().combine_chunks()
         names = list(map(_name, column.dictionary.to_pylist()))
         places = {name: place for place, name in enumerate(dict.fromkeys(names))}
         return [*places], np.array([places[x] for x in names], np.int32)[column.indices.to_numpy()]
 
     (titles, owners), (classes, labels) = codes("video"), codes("class")
-    columns = {name: labels if name == "label" else table[name].to_numpy() for name in DTYPES}
+    tables[:] = [table.select(_NUMBERS) for table in tables]
+    columns = take_columns(tables) | {"label": labels}
     whole = VideoTracks(VideoInfo(""), None, None, columns)
     order = np.lexsort((columns["frame"], owners))
     groups = np.split(order, owners[order].searchsorted(np.arange(1, len(titles))))

@@ -33,7 +33,7 @@ _LEAST_CROWD_SCORE = 0.3
 
 
 class FrameBatch(NamedTuple):
-    """Frames of one size, resized and padded."""
+    """Holds frames of one size, resized and padded for the network."""
 
     frame_size: Size
     filled: int  # rows that hold a frame
@@ -95,7 +95,7 @@ class Predictor:
         rows: int = 0,
         starts: Container[int] = (),
     ) -> FrameBatch:
-        """Pack up to `rows` (or else `batch_size`) frames, resized or not, on any thread.
+        """Makes a batch of up to `rows` frames, or else `batch_size`. Any thread may call it.
 
         `starts` are the rows at which another video begins.
         """
@@ -165,7 +165,7 @@ class Predictor:
         )
 
     def _fit(self, frame_size: Size) -> tuple[Size, float, Size]:
-        """The size that the network is given, the factor that leads to it, and the canvas."""
+        """Returns a frame's size for the network, the factor that scales it, and the canvas."""
         if self.model.resizes_frames:
             return frame_size, 1.0, frame_size
         size, factor = fit(frame_size, self.split.scales[0])

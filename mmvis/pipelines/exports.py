@@ -1,9 +1,10 @@
-"""Exports one video of a folder of tracks from its store: as an overlay, as PNGs or as MOTS text.
+"""Exports one video of a folder of tracks from its store, in any of the `FORMATS`.
 
-A video's info notes the style of each export that it has. While one is being written, the note
-says so, and a later run goes on with it.
+`VideoInfo.exports` lists the exports that a video has, each with the flags of its style. One that
+is still being written is listed as unfinished, and a later run goes on with it.
 """
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -21,9 +22,12 @@ from mmvis.formats import mots, png
 from mmvis.formats.clips import TrackMask
 from mmvis.formats.store import VideoStore
 from mmvis.pipelines.overlay import marked_frames, with_trails, write_overlay
+from mmvis.structures.detections import FrameDetections
 from mmvis.structures.video_tracks import VideoTracks
 from mmvis.video.footage import DEFAULT_RATE, Footage, FrameFolder
 from mmvis.video.movie import Movie
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -46,7 +50,8 @@ class Exports:
         return [
             kind
             for kind in self.kinds
-            if store.info.exports.get(kind) != self._note(kind) or not path_of(store, kind).exists()
+            if store.info.exports.get(kind) != self._style_flags(kind)
+            or not path_of(store, kind).exists()
         ]
 
     def in_the_way(self, store: VideoStore) -> list[Path]:
@@ -54,14 +59,14 @@ class Exports:
         return [
             path_of(store, kind)
             for kind in self.missing(store)
-            if store.info.exports.get(kind) != _UNFINISHED + self._note(kind)
+            if store.info.exports.get(kind) != _UNFINISHED + self._style_flags(kind)
             and path_of(store, kind).exists()
         ]
 
     def mark(self, store: VideoStore, kind: str, is_finished: bool) -> None:
         """Notes in the store that an export has begun, or that it is whole."""
         store.info.exports[kind] = (
-            self._note(kind) if is_finished else _UNFINISHED + self._note(kind)
+            self._style_flags(kind) if is_finished else _UNFINISHED + self._style_flags(kind)
         )
         store.save_info()
 
@@ -72,18 +77,22 @@ class Exports:
         processes: SideProcesses,
         stopping: Callable[[], bool],
     ) -> bool:
-        """Writes the missing exports of a tracked video until `stopping`, and tells if any grew."""
+        """Writes the missing exports of a tracked video, until the run is `stopping`.
+
+        It returns whether anything was written, since a job that makes no progress ends its chain.
+        """
         has_grown = False
         for kind in takewhile(lambda _: not stopping(), self.missing(store)):
             self.mark(store, kind, is_finished=False)
             task = ExportTask(store.read(), footage, self.style, processes, stopping)
             before = _size(path := path_of(store, kind))
+            log.info("Exporting %s", path)
             FORMATS[kind].write(task, path)
             self.mark(store, kind, is_finished=not stopping())
             has_grown |= not stopping() or _size(path) > before
         return has_grown
 
-    def _note(self, kind: str) -> str:
+    def _style_flags(self, kind: str) -> str:
         style = self.style._asdict() if kind == "overlay" else {}
         return " ".join(f"--{name}={value}" for name, value in style.items() if value)
 
@@ -98,13 +107,19 @@ class ExportTask:
     processes: SideProcesses
     stopping: Callable[[], bool]
 
+    def frames(self, what: str) -> Iterator[tuple[int, FrameDetections]]:
+        """Yields each tracked frame's number and objects, under a progress bar titled `what`."""
+        numbers = self.video.frames
+        assert numbers is not None
+        return self.watched(
+            zip(numbers.tolist(), self.video.detections(numbers), strict=True), what
+        )
+
     def masks_by_frame(self, what: str) -> Iterator[tuple[int, list[TrackMask]]]:
-        """Yields each tracked frame's number and its objects, as the formats' writers take them."""
+        """Yields the same as `frames`, in the form that the writers of masks take."""
         video = self.video
-        assert video.frames is not None
         video.require_masks()
-        frames = zip(video.frames.tolist(), video.detections(video.frames), strict=True)
-        for number, found in self.watched(frames, what):
+        for number, found in self.frames(what):
             names = (video.info.classes[label] for label in found.labels.tolist())
             yield (
                 number,
@@ -128,7 +143,7 @@ def new_movie(path: Path, footage: Footage, stride: int | None) -> Movie:
 
 
 def _write_overlay(task: ExportTask, path: Path) -> None:
-    """Keeps the frames of an unfinished overlay, and draws those after them."""
+    """Draws the tracks over the video. It keeps the frames of an unfinished overlay."""
     video, style = task.video, task.style
     assert video.frames is not None and video.times is not None
     movie = new_movie(path, task.footage, video.info.stride)
@@ -146,7 +161,7 @@ def _write_overlay(task: ExportTask, path: Path) -> None:
 
 
 def _write_pngs(task: ExportTask, folder: Path) -> None:
-    """Keeps the files of an unfinished export, and writes the others."""
+    """Writes a PNG of track numbers for each frame. It keeps those of an unfinished export."""
     video, name = task.video, task.footage.frame_name
     frames = ((name(number), objects) for number, objects in task.masks_by_frame("png"))
     fresh = (frame for frame in frames if not (folder / f"{frame[0]}.png").exists())
@@ -155,7 +170,7 @@ def _write_pngs(task: ExportTask, folder: Path) -> None:
 
 
 def _write_mots(task: ExportTask, path: Path) -> None:
-    """Numbers a folder's frames as their names do, if those count them."""
+    """Writes MOTS text. A folder's frames get the numbers in their names, if those ascend."""
     footage, numbers = task.footage, {}
     if isinstance(footage, FrameFolder):
         named = frame_numbers([file.stem for file in footage.files])

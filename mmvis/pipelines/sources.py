@@ -39,7 +39,11 @@ def find_sources(
     for path in paths:
         inputs = [x for x in find_footage(path, rate) if not lies_in_output(x.path, path)]
         if not inputs:
-            raise MmvisError(f"{path} holds no video file and no frame, but for mmvis's outputs.")
+            hint = f" To add to its tracks, repeat the command that made them, with --out {path}."
+            raise MmvisError(
+                f"{path} holds no video file and no frame, but for mmvis's outputs."
+                + (hint if tracks_folder(path) else "")
+            )
         found |= {location_of(footage): footage for footage in inputs}
     sources = join_by_folder(found.values()) if join else list(found.values())
     _require_a_readable_one(sources)

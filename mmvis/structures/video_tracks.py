@@ -63,7 +63,10 @@ class VideoTracks:
         frames: Sequence[FrameDetections],
         call: Callable[..., Any] = lambda function, *arguments: function(*arguments),
     ) -> Self:
-        """Builds the table of some linked frames. `call` may measure their masks elsewhere."""
+        """Builds the table of some linked frames, which have these numbers and times.
+
+        `call(function, *arguments)` runs the measuring of the masks, perhaps in another process.
+        """
         lengths, seconds = [len(frame.scores) for frame in frames], np.array(times, np.float64)
         masks = [mask for frame in frames for mask in frame.masks]
         texts = [mask["counts"] for mask in masks]

@@ -17,7 +17,11 @@ from mmvis.structures.video_tracks import rows_by_track
 
 # The tracker's settings that list each track once and with its mean score, which is how identities
 # are counted and drawn.
-PLAIN_RESULTS = {"classes_per_track": None, "length_power": 0.0, "max_results": None}
+PLAIN_RESULTS: dict[str, object] = {
+    "classes_per_track": None,
+    "length_power": 0.0,
+    "max_results": None,
+}
 
 
 class LinkedVideo(NamedTuple):

@@ -2,7 +2,7 @@
 
     tracking.json               the model and the settings (formats/record.py)
     store/VIDEO/                all that was found in a video (formats/store.py)
-    overlays/, masks/, mots/    each video's exports of that (pipelines/exports.py)
+    overlays/, masks/, …        the exports of each video (pipelines/exports.py)
     tracks.csv, videos.csv, …   the exports that cover all the videos (pipelines/tables.py)
 
 `job` runs the command, `settings` and `planning` work out what is left to do, `queue` shares the

@@ -39,7 +39,7 @@ from mmvis.video.frames import Bookmark, frames_that_fit
 log = logging.getLogger(__name__)
 log.setLevel(logging.INFO)  # Each rank reports its own videos.
 
-MEASURERS = 2  # threads
+MEASURERS = 4  # threads
 _MOST_WARNINGS = 20
 
 
