@@ -3,7 +3,7 @@
 Arrow's own conversions import pandas, which would add half a second to every command.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,23 +30,23 @@ def texts_to_arrow(texts: Sequence[str]) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(texts), *map(pa.py_buffer, buffers))
 
 
-def take_columns(tables: list[pa.Table]) -> dict[str, NDArray[Any]]:
-    """Undoes `to_arrow` for the columns of tables that follow each other, and have no nulls.
+def to_numpy(column: pa.ChunkedArray) -> NDArray[Any]:
+    """Undoes `to_arrow`, for a column without nulls."""
+    values = pa.concat_arrays(column.chunks) if column.chunks else pa.nulls(0, column.type)
+    if not pa.types.is_list(values.type):
+        return np.from_dlpack(values)
+    flat = np.from_dlpack(values.flatten())
+    return flat.reshape(len(values), len(flat) // max(len(values), 1))
 
-    It empties the list, and frees each column once that is copied, so no row is held twice.
-    """
-    whole = pa.concat_tables(tables)
-    left, columns = dict(zip(whole.column_names, whole.columns, strict=True)), {}
-    del whole, tables[:]
-    for name in [*left]:
-        columns[name] = _to_numpy(left.pop(name))
-        pa.default_memory_pool().release_unused()
+
+def join_tables(tables: Iterable[pa.Table], rows: int) -> dict[str, NDArray[Any]]:
+    """Copies tables with `rows` rows in all into one array for each column, a table at a time."""
+    columns, start = dict[str, NDArray[Any]](), 0
+    for table in tables:
+        for name in table.column_names if len(table) or not start else ():
+            values = to_numpy(table[name])
+            if not start:
+                columns[name] = np.empty((rows, *values.shape[1:]), values.dtype)
+            columns[name][start : start + len(table)] = values
+        start += len(table)
     return columns
-
-
-def _to_numpy(column: pa.ChunkedArray) -> NDArray[Any]:
-    chunks = column.chunks or [pa.nulls(0, column.type)]
-    if not pa.types.is_list(column.type):
-        return np.concatenate([np.from_dlpack(chunk) for chunk in chunks])
-    flat = np.concatenate([np.from_dlpack(chunk.flatten()) for chunk in chunks])
-    return flat.reshape(len(column), len(flat) // max(len(column), 1))

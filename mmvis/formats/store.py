@@ -25,7 +25,7 @@ import pyarrow.parquet as pq
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import atomic_write, link_or_copy, read_versioned, write_bytes, write_json
 from mmvis.base.locks import remove
-from mmvis.formats.arrays import take_columns, texts_to_arrow, to_arrow
+from mmvis.formats.arrays import join_tables, texts_to_arrow, to_arrow, to_numpy
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import DTYPES, Floats, Ints, VideoTracks
 
@@ -116,7 +116,7 @@ class VideoStore:
         if not (path := self.folder / _IDENTITIES).is_file():
             return tracks
         with _reading(path) as file:
-            identities = take_columns([file.read()])["track"]
+            identities = to_numpy(file.read()["track"])
         if len(identities) != len(tracks):
             raise _damaged(path, "it does not have a row for each detection")
         order = np.lexsort((identities, tracks.columns["frame"]))
@@ -125,11 +125,18 @@ class VideoStore:
 
     def read_parts(self, parts: Sequence[Path], more: Sequence[str] = ()) -> VideoTracks:
         """Reads every detection in these parts, under the online tracker's tracks."""
-        tables, numbers, times, groups = [], list[int](), list[float | None](), []
-        has_masks = True
+
+        def tables() -> Iterator[pa.Table]:
+            for path in parts:
+                with _reading(path) as file:
+                    for number in range(file.num_row_groups):
+                        yield file.read_row_group(number, [*DTYPES, *more], use_threads=False)
+
+        if not parts:
+            return VideoTracks.from_detections(self.info, [], [], [])
+        numbers, times, groups, has_masks = list[int](), list[float | None](), [], True
         for path in parts:
             with _reading(path) as file:
-                tables.append(file.read([*DTYPES, *more]))
                 frames = msgspec.json.decode(
                     file.metadata.metadata[_FRAMES_KEY.encode()], type=_Frames
                 )
@@ -138,9 +145,7 @@ class VideoStore:
                 has_masks &= "mask" in file.schema_arrow.names
             numbers += frames.numbers
             times += frames.times
-        if not tables:
-            return VideoTracks.from_detections(self.info, [], [], [])
-        columns = take_columns(tables)
+        columns = join_tables(tables(), sum(rows for _, _, rows in groups))
         masks = _StoredMasks(groups) if has_masks else None
         seconds: Floats = np.array(times, np.float64)
         return VideoTracks(self.info, np.array(numbers, np.int64), seconds, columns, masks)
@@ -172,7 +177,11 @@ def _write_part(file: Any, tracks: VideoTracks) -> None:
     frames = _Frames(tracks.frames.tolist(), tracks.times.tolist())  # JSON makes null of NaN.
     first = group(0)
     options = {"use_dictionary": ["class", "track", "label"], "write_statistics": ["frame"]}
-    with pq.ParquetWriter(file, first.schema, store_schema=False, **options) as writer:
+    # Measured numbers hardly shrink, and would take three times as long to read.
+    packed = dict.fromkeys(("frame", "time", "mask"), "snappy")
+    with pq.ParquetWriter(
+        file, first.schema, compression=packed, store_schema=False, **options
+    ) as writer:
         writer.write_table(first)
         for start in range(_GROUP_ROWS, len(tracks), _GROUP_ROWS):
             writer.write_table(group(start))

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.prefetch import prefetch
 from mmvis.base.tables import guarded, marked, number, read_dialect, unguarded
-from mmvis.formats.arrays import take_columns, texts_to_arrow, to_arrow
+from mmvis.formats.arrays import join_tables, texts_to_arrow, to_arrow
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import BOX, CENTROID, COLUMNS, DTYPES, VideoTracks
 
@@ -163,8 +163,9 @@ def _by_video(tables: list[pa.Table], where: object) -> dict[str, VideoTracks]:
         return [*places], np.array([places[x] for x in names], np.int32)[column.indices.to_numpy()]
 
     (titles, owners), (classes, labels) = codes("video"), codes("class")
-    tables[:] = [table.select(_NUMBERS) for table in tables]
-    columns = take_columns(tables) | {"label": labels}
+    columns = join_tables((x.select(_NUMBERS) for x in tables), len(labels)) | {"label": labels}
+    tables.clear()
+    pa.default_memory_pool().release_unused()
     whole = VideoTracks(VideoInfo(""), None, None, columns)
     order = np.lexsort((columns["frame"], owners))
     groups = np.split(order, owners[order].searchsorted(np.arange(1, len(titles))))
