@@ -51,7 +51,7 @@ old-gpus: .venv/cuda12/.installed
 
 .venv/cuda12/.installed: | $(READY)
 	$(PYTHON) -m venv .venv/cuda12
-	.venv/cuda12/bin/pip install --quiet msgspec tqdm "cuda-bindings==12.*" "nvidia-cuda-nvrtc-cu12==12.6.*"
+	.venv/cuda12/bin/pip install --quiet lazy_loader msgspec tqdm "cuda-bindings==12.*" "nvidia-cuda-nvrtc-cu12==12.6.*"
 	touch $@
 
 # As root on a throw-away Debian 12: this installs Grid Engine and Slurm.

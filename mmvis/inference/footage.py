@@ -24,7 +24,9 @@ from mmvis.video.frames import BadFrames, Bookmark, Frame, FrameError, blank, fr
 
 log = logging.getLogger(__name__)
 
-SAVE_SECONDS, _SAVE_ROWS = 15, 2**15  # A resume point is due after either.
+# A resume point is due after either. Small parts are written while the network runs on.
+SAVE_SECONDS, _SAVE_BYTES = 15, 2**23
+_ROW_BYTES = 128  # beside the mask
 _MOST_THREADS = 4  # Each holds a batch of frames at their full size.
 
 
@@ -82,14 +84,14 @@ def track_footage(
                 yield batch
 
     def detected() -> Iterator[TrackedBatch]:
-        memory, rows, due = predictor.load_memory(start.queries, start.room), 0, _next_save()
+        memory, unsaved, due = predictor.load_memory(start.queries, start.room), 0, _next_save()
         for detections, memory in predictor.detect_batches(batches(), memory):  # noqa: B020
             bookmarks, images = loaded.popleft()
             point.last = bookmarks[-1]
             point.full_frames += sum(frame.full for frame in detections)
-            rows += sum(len(frame.scores) for frame in detections)
-            if is_due := rows >= _SAVE_ROWS or time.perf_counter() >= due:
-                rows, due = 0, _next_save()
+            unsaved += sum(_ROW_BYTES + len(x["counts"]) for one in detections for x in one.masks)
+            if is_due := unsaved >= _SAVE_BYTES or time.perf_counter() >= due:
+                unsaved, due = 0, _next_save()
             yield TrackedBatch(
                 bookmarks, images, detections, resume_point(memory) if is_due else None
             )

@@ -160,6 +160,7 @@ class _VideoJob:
         self.save_info()
         if draws:
             worker.exports.mark(store, "overlay", is_finished=True)
+        info.status = "stopped" if worker.counts else "done"  # This spares a write to the disk.
         store.finish_linking()
 
     def _describe_footage(self) -> None:
