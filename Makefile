@@ -49,7 +49,7 @@ $(OLDEST)/.installed: pyproject.toml
 old-gpus: .venv/cuda12/.installed
 	MMVIS_CACHE=build/cuda12 TORCH_CUDA_ARCH_LIST="6.0;7.0" PYTHON=.venv/cuda12/bin/python ./compile.sh
 
-.venv/cuda12/.installed: | $(READY)
+.venv/cuda12/.installed: Makefile
 	$(PYTHON) -m venv .venv/cuda12
 	.venv/cuda12/bin/pip install --quiet lazy_loader msgspec tqdm "cuda-bindings==12.*" "nvidia-cuda-nvrtc-cu12==12.6.*"
 	touch $@
