@@ -49,9 +49,9 @@ $(OLDEST)/.installed: pyproject.toml
 old-gpus: .venv/cuda12/.installed
 	MMVIS_CACHE=build/cuda12 TORCH_CUDA_ARCH_LIST="6.0;7.0" PYTHON=.venv/cuda12/bin/python ./compile.sh
 
-.venv/cuda12/.installed: Makefile
+.venv/cuda12/.installed: Makefile | $(READY)
 	$(PYTHON) -m venv .venv/cuda12
-	.venv/cuda12/bin/pip install --quiet lazy_loader msgspec tqdm "cuda-bindings==12.*" "nvidia-cuda-nvrtc-cu12==12.6.*"
+	.venv/cuda12/bin/pip install --quiet filelock lazy_loader msgspec tqdm "cuda-bindings==12.*" "nvidia-cuda-nvrtc-cu12==12.6.*"
 	touch $@
 
 # As root on a throw-away Debian 12: this installs Grid Engine and Slurm.
