@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -55,13 +55,14 @@ class Linker:
 
     def link(self, frames: Sequence[FrameDetections]) -> list[FrameDetections]:
         """Links the next frames, and returns the objects that the tracker keeps."""
-        self.tracker, answers = self.processes.call(_update, self.tracker, frames)
-        return [
-            frame._replace(
-                tracks=tracks + self.first_track, embeddings=np.empty((len(tracks), 0), np.float32)
-            ).select(tracks != DROPPED)
-            for frame, tracks in zip(frames, answers, strict=True)
-        ]
+        self.tracker, answers = self.processes.call(_update, self.tracker, _Frames(frames))
+        linked = []
+        for frame, answer in zip(frames, answers, strict=True):
+            tracks = np.array(answer, np.int64)
+            none = np.empty((len(tracks), 0), np.float32)
+            frame = frame._replace(tracks=tracks + self.first_track, embeddings=none)
+            linked.append(frame.select(tracks != DROPPED) if DROPPED in answer else frame)
+        return linked
 
     def save(self) -> bytes:
         """Returns the tracker's state, or nothing for a user's tracker that cannot be pickled."""
@@ -112,6 +113,23 @@ def link_videos(
         yield from chain.from_iterable(linked)
 
 
+class _Frames(list[FrameDetections]):
+    """Lists frames that go to another process as a few long arrays, and without their masks.
+
+    Pickling every frame's small arrays would take a tenth of the main process's time.
+    """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        names = self[0].arrays() if self else ()
+        arrays = {name: np.concatenate([getattr(x, name) for x in self]) for name in names}
+        return _split, (arrays, [len(frame.scores) for frame in self])
+
+
+def _split(arrays: dict[str, Any], lengths: list[int]) -> list[FrameDetections]:
+    spans = pairwise(accumulate(lengths, initial=0))
+    return [FrameDetections(masks=[], **{k: x[a:z] for k, x in arrays.items()}) for a, z in spans]
+
+
 def _update(tracker: Tracker, frames: Iterable[FrameDetections]) -> tuple[Tracker, list[Any]]:
     """Returns the tracker as it is after these frames, and its checked answer for each."""
     answers = []
@@ -123,7 +141,7 @@ def _update(tracker: Tracker, frames: Iterable[FrameDetections]) -> tuple[Tracke
                 f"{counted(len(frame.scores), 'detection')}. It must give each a whole number: a "
                 "track from 0, at most once in a frame, or -1."
             )
-        answers.append(np.array(tracks, np.int64))
+        answers.append(tracks)
     return tracker, answers
 
 
