@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.locks import locked
-from mmvis.base.logs import progress_bar
+from mmvis.base.logs import progress
 from mmvis.editor.database import EditDatabase
 from mmvis.editor.document import Document
 from mmvis.editor.migrations import KnownVideos, take_over_old_edits
@@ -131,14 +131,12 @@ class Project:
                     "with another --out."
                 )
             self.warnings.append(f"{fault} as it was. They are kept, and return when it does.")
-        with progress_bar("Reading", len(keys), "video") as bar:
-            for key, video in zip(keys, source.videos, strict=True):
-                id_ = known[key][0] if key in known else len(known) + 1
-                self.videos[id_] = video
-                if key not in known:
-                    video.fill(self.document(id_))
-                known[key] = id_, video.title
-                bar.update()
+        for key, video in zip(progress(keys, "Reading", "video"), source.videos, strict=True):
+            id_ = known[key][0] if key in known else len(known) + 1
+            self.videos[id_] = video
+            if key not in known:
+                video.fill(self.document(id_))
+            known[key] = id_, video.title
         db.set_note("enrolled", known)
 
 

@@ -15,7 +15,7 @@ CROWD = -1  # the id of every crowd's pixels
 
 @dataclass
 class Flattener:
-    """Makes id maps of a video's frames, and counts what the overlaps cost.
+    """Makes id maps of a video's frames, and counts the masks that lose pixels to others.
 
     Where masks overlap, the higher score keeps the pixel. At equal scores, or without any, the
     smaller mask does, since it is more often the one in front. A crowd loses to every object.

@@ -199,7 +199,7 @@ def write_pngs(
         size: the frames' width and height.
 
     Returns:
-        What the overlaps cost, and the tracks' classes for `write_meta`.
+        The counts of masks that lost pixels to others, and the tracks' classes for `write_meta`.
     """
     flattener = Flattener()
     for name, objects in frames:

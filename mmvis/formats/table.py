@@ -158,11 +158,15 @@ def _name(cell: str) -> str:
 def _by_video(tables: list[pa.Table], where: object) -> dict[str, VideoTracks]:
     def codes(name: str) -> tuple[list[str], NDArray[np.int32]]:
         column = pa.concat_tables(tables)[name].unify_dictionaries().combine_chunks()
-        names = list(map(_name, column.dictionary.to_pylist()))
+        cells = column.dictionary.to_pylist()
+        names = [_name(cell).lstrip() if name == "class" else _name(cell) for cell in cells]
         places = {name: place for place, name in enumerate(dict.fromkeys(names))}
         return [*places], np.array([places[x] for x in names], np.int32)[column.indices.to_numpy()]
 
     (titles, owners), (classes, labels) = codes("video"), codes("class")
+    if "" in classes and classes[1:]:
+        title = titles[owners[(labels == classes.index("")).argmax()]]
+        raise MmvisError(f"{where}, video {title!r}: a row has no class. Correct or remove it.")
     columns = join_tables((x.select(_NUMBERS) for x in tables), len(labels)) | {"label": labels}
     tables.clear()
     pa.default_memory_pool().release_unused()

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mmvis.base.errors import MmvisError, counted
-from mmvis.base.logs import progress_bar
+from mmvis.base.logs import progress
 from mmvis.base.outputs import claim, protect_inputs
 from mmvis.base.prefetch import prefetch
 from mmvis.distributed.ranks import usable_cores
@@ -129,9 +129,5 @@ def _frame_faults(dataset: Dataset) -> list[str]:
         return None
 
     jobs = [(video, name) for video in dataset.annotations.videos for name in video.file_names]
-    faults = []
-    with progress_bar("Decoding frames", len(jobs), "frame") as bar:
-        for found in prefetch(fault, jobs, len(usable_cores())):
-            faults += [found] if found else []
-            bar.update()
-    return faults
+    found = prefetch(fault, progress(jobs, "Decoding frames", "frame"), len(usable_cores()))
+    return [*filter(None, found)]

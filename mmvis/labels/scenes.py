@@ -1,18 +1,19 @@
 """Draws tracks over a video's frames, be they labels or results, and makes contact sheets."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, suppress
-from itertools import count, islice, repeat
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import count, repeat
 from typing import NamedTuple
 
+from mmvis.base.prefetch import in_lists
 from mmvis.drawing.overlay import SHEET_HEIGHT, Image, Mark, draw, stack, strip
 from mmvis.labels.annotations import Annotations, Track, Video
 from mmvis.masks import rle
 from mmvis.masks.columns import Masks
 from mmvis.video.depth import spread
-from mmvis.video.footage import Footage, LazyFrame
-from mmvis.video.frames import FrameError, require_size
+from mmvis.video.footage import Footage
+from mmvis.video.frames import FrameError
 
 SHEET_FRAMES, SHEET_ROWS = 6, 24
 
@@ -23,15 +24,6 @@ class Scene(NamedTuple):
     video: Video
     footage: Footage
     marks: Callable[[int], list[Mark]]  # of a frame
-
-    def picture(self, lazy: LazyFrame, height: int | None = None) -> Image:
-        """Returns a frame with its marks.
-
-        With a `height`, the text stays legible at that height.
-        """
-        frame = lazy.load()
-        require_size(self.footage.path, frame.shape[1::-1], (self.video.width, self.video.height))
-        return draw(frame, self.marks(lazy.number), height)
 
 
 class Figure(NamedTuple):
@@ -80,29 +72,21 @@ def label_scenes(annotations: Annotations, footage: Iterable[Footage]) -> list[S
 
 
 def contact_sheet(scenes: Sequence[Scene], most: int = SHEET_ROWS) -> Image | None:
-    """Returns a contact sheet, with a row of frames for each of up to `most` videos."""
-    if all(scene.video.picture for scene in scenes):
-        return _sheet_of_pictures(scenes, most)
-    rows = []
-    for index in spread(len(scenes), most):
-        scene, row = scenes[index], []
-        length = len(scene.video.file_names)
-        wanted = spread(length, SHEET_FRAMES)
-        with closing(scene.footage.frames()) as frames:
-            for lazy in islice(frames, length):
-                if lazy.number in wanted:
-                    with suppress(FrameError):
-                        row.append(scene.picture(lazy, SHEET_HEIGHT))
-        if row:
-            rows.append(strip(row, scene.video.name))
+    """Returns up to `most` rows, each with a few frames of one video or with a few pictures."""
+    in_a_row = SHEET_FRAMES if all(scene.video.picture for scene in scenes) else 1
+    chosen = (scenes[index] for index in spread(len(scenes), most * in_a_row))
+    drawn = ((scene.video.name, images) for scene in chosen if (images := [*_stills(scene)]))
+    rows = [
+        strip([x for _, images in row for x in images], ", ".join(name for name, _ in row))
+        for row in in_lists(drawn, in_a_row)
+    ]
     return stack(rows) if rows else None
 
 
-def _sheet_of_pictures(scenes: Sequence[Scene], most: int) -> Image | None:
-    drawn = []
-    for scene in (scenes[index] for index in spread(len(scenes), most * SHEET_FRAMES)):
-        with closing(scene.footage.frames()) as frames, suppress(FrameError):
-            drawn.append((scene.video.name, scene.picture(next(frames), SHEET_HEIGHT)))
-    rows = [drawn[start : start + SHEET_FRAMES] for start in range(0, len(drawn), SHEET_FRAMES)]
-    strips = [strip([x for _, x in row], ", ".join(name for name, _ in row)) for row in rows]
-    return stack(strips) if strips else None
+def _stills(scene: Scene) -> Iterator[Image]:
+    """Yields a few frames from start to end, with marks that stay legible on a contact sheet."""
+    wanted = spread(len(scene.video.file_names), SHEET_FRAMES)
+    for frame in scene.footage.frames():
+        if frame.number in wanted:
+            with suppress(FrameError):
+                yield draw(frame.load(), scene.marks(frame.number), SHEET_HEIGHT)

@@ -104,6 +104,7 @@ def test_occupancy_holds_the_measured_time_and_no_gap(folder):
         lambda text: text.replace(",", "\t").encode("utf-16"),
         lambda text: text.replace(",", ";").replace(".", ",").encode(),
         lambda text: (HEADER.title() + rows("a").replace(",", ", ") + "  \n").encode(),
+        lambda text: text.replace('"', "").replace(",", ", ").encode(),
         lambda text: (HEADER + rows("a", range(10, -1, -1))).encode(),
         lambda text: (text + '"a",11,2.2,3,"café",0.9,0,0,1,1,,,0,\n').encode(),
     ],
@@ -128,6 +129,7 @@ def test_a_table_without_rows(mmvis, folder):
     [
         ("", "has no column video"),
         (HEADER + rows("a")[:-20], "line 12: it has 10 cells"),
+        (HEADER + rows("a") + "Total,55,11,33,,9,0,0,1,1,2,2,9,0\n", "'Total': a row has no class"),
         (HEADER + rows("a", [0, 1, 1]), "track 3 has two rows in frame 1"),
         (HEADER + rows("a").replace("0.4000", "0.1"), "goes back in time after frame 1"),
         (HEADER + rows("a").replace("0.4000", ""), "has no time in frame 2"),
