@@ -104,7 +104,9 @@ def fork_mmvis(*arguments, constants=None):
     process = context.Process(
         target=_exit_with_mmvis, args=[constants or {}, *map(str, arguments)], daemon=True
     )
-    with mock.patch.dict(os.environ, ONE_CORE):  # The first start hands these to the server.
+    # The first start hands these to the server, which would otherwise import sleap-io's `tests`.
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    with mock.patch.dict(os.environ, ONE_CORE, PYTHONPATH=path):
         process.start()
     return process
 

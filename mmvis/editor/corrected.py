@@ -32,7 +32,7 @@ def save_corrected(project: Project) -> ExportReport:
             tracks, arena = _as_tracks(project, id_)
             store = VideoStore(draft / STORE / name, tracks.info)
             store.append(tracks)
-            store.save_info()
+            store.finish_linking()
             has_masks &= tracks.read_masks is not None
             if arena != Arena():
                 zones[tracks.info.title] = arena
@@ -81,6 +81,8 @@ def _as_tracks(project: Project, id_: int) -> tuple[VideoTracks, Arena]:
     centres = np.where(rows["area"][:, None] > 0, rows["centre"].astype(float).round(2), np.nan)
     values |= zip(CENTROID, centres.T, strict=True)
     columns = {name: np.asarray(values[name], kind) for name, kind in DTYPES.items()}
-    info = msgspec.structs.replace(original.info, classes=classes, joins=[], exports={})
+    info = msgspec.structs.replace(
+        original.info, classes=classes, joins=[], exports={}, parts=0, left_out=None
+    )
     masks = (lambda some: document.counts(rows[some])) if rows["shape"].all() else None
     return VideoTracks(info, frames, times, columns, masks), snapshot.arena

@@ -31,7 +31,7 @@ def align(folder: Path, labels: Annotations) -> Results:
     If any video lacks its masks, filled boxes stand in for all masks.
     """
     tracks = open_tracks(folder)
-    pairs = [(video, tracks[title]) for video, title in _pair(labels, list(tracks), folder)]
+    pairs = [(video, tracks[title]) for video, title in _pair(labels, tracks)]
     categories = _categories(labels, {x.class_of(k) for _, x in pairs for k in x.rows_by_track})
     boxes = any(len(tracked) and not tracked.read_masks for _, tracked in pairs)
     videos, records, ids, frames = [], [], [], {}
@@ -81,8 +81,10 @@ def as_boxes(labels: Annotations) -> Annotations:
     return replace(labels, videos=videos)
 
 
-def _pair(labels: Annotations, titles: list[str], folder: Path) -> list[tuple[Video, str]]:
-    """Pairs each labelled video with a title, by its own name or by that of its footage."""
+def _pair(labels: Annotations, tracks: TracksFolder) -> list[tuple[Video, str]]:
+    """Pairs each labelled video with a title, by its footage's content or else by name."""
+    titles, folder = list(tracks), tracks.path
+    by_content = {info.fingerprint: info.title for info in map(tracks.infos.__getitem__, titles)}
     named, wholes = defaultdict[str, list[str]](list), defaultdict[object, list[Video]](list)
     for title in titles:
         names = [title, Path(title).name, Path(title).stem]
@@ -95,6 +97,8 @@ def _pair(labels: Annotations, titles: list[str], folder: Path) -> list[tuple[Vi
         origin = video.mmvis_footage
         name = origin.name if origin and not named[video.name] else video.name
         choices = [name] if name in named[name] else named[name]
+        if origin and origin.fingerprint and origin.fingerprint in by_content:
+            choices = [by_content[origin.fingerprint]]
         if choices[1:]:
             raise MmvisError(
                 f"The labels of {video.name} could be those of {listing(choices)}."

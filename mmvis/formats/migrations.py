@@ -145,7 +145,7 @@ def import_old_videos(folder: Path, target: Path) -> list[VideoStore]:
         store = VideoStore(target / video.name, info)
         if not store.parts():  # An import that was stopped may have written it.
             _import_part(part, tracks, store)
-        store.save_info()
+        store.finish_linking()
         stores.append(store)
     return stores
 

@@ -21,6 +21,7 @@ class Origin(msgspec.Struct):
 
     name: str  # of the video file, less its suffix, or of the folder
     numbered: bool  # The frames are named by their numbers in a video file, from 0.
+    fingerprint: str | None = None  # of a video file, by which it is known under any name
 
 
 def numbers_in(names: Sequence[str]) -> list[int] | None:

@@ -74,8 +74,8 @@ class VideoStore:
     def parts(self) -> list[Path]:
         """Lists the parts in the order of their frames."""
         parts = sorted(self.folder.glob("detections/[0-9]*.parquet"))
-        for number, path in enumerate(parts):
-            if path != self._part(number):
+        for number in range(max(len(parts), self.info.parts)):
+            if parts[number : number + 1] != [self._part(number)]:
                 raise _damaged(self._part(number), "it is missing")
         return parts
 
@@ -95,7 +95,7 @@ class VideoStore:
 
     def finish_linking(self) -> None:
         """Notes that the last frame has been added."""
-        self.info.is_linked = True
+        self.info.is_linked, self.info.parts = True, len(self.parts())
         self.save_info()
         remove(self._resume_file(0).parent)
 
@@ -109,11 +109,12 @@ class VideoStore:
         """Gives every detection its final track, or 0 to leave it out of the tables."""
         with atomic_write(self.folder / _IDENTITIES) as file:
             pq.write_table(pa.table({"track": to_arrow(tracks)}), file)
+        self.info.left_out = int((tracks == 0).sum())
 
     def read(self) -> VideoTracks:
         """Reads the tracks. The masks stay on the disk until they are asked for."""
         tracks = self.read_parts(self.parts())
-        if not (path := self.folder / _IDENTITIES).is_file():
+        if not (path := self.folder / _IDENTITIES).is_file() and self.info.left_out is None:
             return tracks
         with _reading(path) as file:
             identities = to_numpy(file.read()["track"])
@@ -226,6 +227,6 @@ def _reading(path: Path) -> Iterator[pq.ParquetFile]:
 
 def _damaged(path: Path, cause: object) -> MmvisError:
     return MmvisError(
-        f"Cannot read {path}: {cause}. Restore it, or remove that video's folder from {STORE}/ "
-        "and track the video again."
+        f"Cannot read {path}: {str(cause).rstrip('.')}. Restore it, or remove that video's folder "
+        f"from {STORE}/ and track the video again."
     )

@@ -82,7 +82,11 @@ def _as_csv(rows: list[Row], columns: tuple[str, ...]) -> bytes:
 def _video_row(info: VideoInfo) -> Row:
     row = msgspec.structs.asdict(info) | {"video": info.title, "frames": 0, "tracks": 0}
     row |= zip(("width", "height"), info.size or (None, None), strict=True)
-    return row | {"warnings": " | ".join(info.warnings), "error": info.error or ""}
+    return row | {
+        "warnings": " | ".join(info.warnings),
+        "error": info.error or "",
+        "left_out": info.left_out or 0,
+    }
 
 
 def _extent(video: VideoTracks) -> Mapping[str, int]:

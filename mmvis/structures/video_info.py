@@ -38,7 +38,8 @@ class VideoInfo(msgspec.Struct, omit_defaults=True):
 
     status: Literal["waiting", "stopped", "failed", "done"] = "done"
     is_linked: bool = True  # The network and the online tracker have seen every frame.
-    left_out: int = 0  # detections that --count gave no identity
+    parts: int = 0  # how many the store had by then, so that the loss of one is noticed
+    left_out: int | None = None  # detections that --count gave no identity; None without --count
     joins: list[Join] = []
     warnings: list[str] = []
     error: str | None = None

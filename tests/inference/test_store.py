@@ -207,3 +207,37 @@ def test_tracking_and_measuring_do_without_pandas(checkpoint, small, tmp_path):
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
     assert printed.split()[-3:] == [b"0", b"0", b"False"]
+
+
+@pytest.mark.parametrize("lost", ["detections/000000.parquet", "identities.parquet"])
+def test_a_lost_file_is_noticed_before_the_tables_change(track, small, lost):
+    write_video(Path("v.mkv"), small[:3])
+    track("v.mkv", "--count", 1)
+    table = Path("o/tracks.csv").read_bytes()
+    Path("o/store/v", lost).unlink()
+    assert f"Cannot read o/store/v/{lost}" in track("v.mkv", "--count", 1, status=1)
+    assert Path("o/tracks.csv").read_bytes() == table
+
+
+def test_parts_of_an_unknown_video_are_not_continued(track, small):
+    write_video(Path("v.mkv"), small[:2])
+    track("v.mkv")
+    Path("o/store/v/video.json").unlink()
+    write_video(Path("v.mkv"), small[2:6])
+    assert "goes on" not in track("v.mkv")
+    assert Path("o/previous_1/store/v/detections").is_dir()
+    assert api.load_tracks("o")["v"].frames.tolist() == [0, 1, 2, 3]
+
+
+def test_videos_that_swap_their_names_keep_their_tracks_and_labels(mmvis, track, small):
+    a, b = write_video(Path("in/a.mkv"), small[:2]), write_video(Path("in/b.mkv"), small[2:6])
+    track("in")
+    assert mmvis("convert", "o", "labels")[0] == 0
+    before = api.evaluate("labels/labels.json", "o", identity=True).identity
+    spare = a.rename("spare")
+    b.rename(a)
+    spare.rename(b)
+    track("in")
+    assert sorted(os.listdir("o/store")) == ["a", "b"]  # noqa: PTH208
+    assert {k: x.frame_count for k, x in api.load_tracks("o").items()} == {"a": 4, "b": 2}
+    assert api.evaluate("labels/labels.json", "o", identity=True).identity == before

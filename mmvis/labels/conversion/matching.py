@@ -17,6 +17,7 @@ from mmvis.formats.names import Origin, composed, numbers_in, without_upload_pre
 from mmvis.formats.search import Search
 from mmvis.labels.conversion.segmenting import fit_prompts
 from mmvis.labels.layouts import image_roots_near
+from mmvis.video.fingerprints import fingerprint
 from mmvis.video.footage import Footage, FrameFolder
 from mmvis.video.frames import Size, single_frame_size
 
@@ -71,7 +72,8 @@ def match_frames(groups: list[list[Clip]], options: Options) -> list[Match]:
 
 def origin_of(footage: Footage) -> Origin:
     """Returns the note on a data set's video that says where its frames were taken from."""
-    return Origin(as_text(footage.name), numbered=not isinstance(footage, FrameFolder))
+    is_video = not isinstance(footage, FrameFolder)
+    return Origin(as_text(footage.name), is_video, fingerprint(footage) if is_video else None)
 
 
 def handle_missing(match: Match, length: int, options: Options) -> None:

@@ -25,7 +25,7 @@ from mmvis.checkpoint.sources import fetch
 from mmvis.distributed.signals import OUT_OF_TIME, StopRequest
 from mmvis.distributed.world import join
 from mmvis.formats.record import RECORD, Settings
-from mmvis.formats.store import VideoStore
+from mmvis.formats.store import VideoStore, open_stores
 from mmvis.inference.chosen_classes import labels_named
 from mmvis.inference.loading import ModelChoice
 from mmvis.inference.side_work import side_processes
@@ -102,7 +102,11 @@ class TrackJob:
             earlier = first_passes(self.detections, self.out, settings, model.config, scratch)
         inputs = (file for group in sources.values() for x in group for file in x.files)
         prepare_folder(self.out, settings, model.config, self.restart, inputs)
-        return plan(self.out, sources, self.exports), earlier
+        tasks = plan(self.out, sources, self.exports)
+        if self.with_results or set(self.exports.kinds) - {"overlay"}:
+            for store in open_stores(self.out):
+                store.read_parts(store.parts()[:1]).require_masks()
+        return tasks, earlier
 
     def _settings(self, model: Model, digest: str) -> Settings:
         counts = [
@@ -117,7 +121,7 @@ class TrackJob:
             "--end": self.excerpt.end,
             "--stride": self.excerpt.stride,
             "--fps": self.rate,
-            "--join": self.join or None,
+            "--join": "given" if self.join else None,
         }
         flags = {flag: None if value is None else as_text(value) for flag, value in given.items()}
         classes, config = list(map(as_text, model.classes)), msgspec.to_builtins(model.config)
@@ -215,8 +219,8 @@ def _report(rows: Sequence[Row], out: Path, model: Model) -> None:
         "Done: %d of %s, with %s in %s. Without tracks: %d. With warnings: %d. See %s and %s",
         len(done),
         counted(len(rows), "video"),
-        counted(sum(row["tracks"] for row in done), "track"),
-        counted(sum(row["frames"] for row in done), "frame"),
+        counted(sum(row["tracks"] for row in rows), "track"),
+        counted(sum(row["frames"] for row in rows), "frame"),
         sum(not row["tracks"] for row in done),
         sum(bool(row["warnings"]) for row in done),
         out / TABLE,

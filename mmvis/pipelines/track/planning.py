@@ -36,6 +36,7 @@ def plan(out: Path, sources: Mapping[str, Sequence[Footage]], exports: Exports) 
     `sources` are grouped by fingerprint. Copies are tracked once, and the tasks keep their order.
     """
     stores = open_stores(out)
+    _move_aside(out, sorted({*out.glob(f"{STORE}/*/")} - {store.folder for store in stores}))
     known = {key: store for key in sources if (store := _store_of(key, sources[key], stores))}
     chosen = {key: _choose_copy(group, known.get(key)) for key, group in sources.items()}
     footage = {key: sources[key][copy] for key, copy in chosen.items()}
@@ -53,6 +54,9 @@ def plan(out: Path, sources: Mapping[str, Sequence[Footage]], exports: Exports) 
     unnamed = [key for key in sources if key in renamed or key not in known]
     others = [store for store in stores if not any(store is known[key] for key in renamed)]
     titles = _titles([footage[key] for key in unnamed], {store.info.title for store in others})
+    for key in renamed:  # Their names are freed first, since two videos may have swapped them.
+        _move_aside(out, _exports_of(known[key]))
+        known[key].folder = known[key].folder.rename(out / STORE / f"renamed_{key}")
     reserved = ["labels", *(store.name for store in stores)]  # MOTS has a labels.txt of its own.
     names = file_names_for([*reserved, *titles])[len(reserved) :]
     last_id = max((int(store.info.id) for store in stores), default=0)
@@ -147,9 +151,8 @@ def _titles(new: Sequence[Footage], taken: set[str]) -> list[str]:
 
 
 def _rename(out: Path, store: VideoStore, title: str, name: str) -> None:
-    """Gives a video its new title. Its exports bear the old one, and so are made again."""
+    """Gives a video its new title, and its folder the new name."""
     log.info("%s has been renamed to %s, and keeps its tracks.", store.info.title, title)
-    _move_aside(out, _exports_of(store))
     store.folder, store.info.title = store.folder.rename(out / STORE / name), title
 
 

@@ -13,7 +13,7 @@ from mmvis.formats.record import RECORD, Record, Settings, read_record, write_re
 from mmvis.formats.store import STORE, VideoStore, open_stores
 from mmvis.formats.tracks_folder import tracks_folder
 from mmvis.pipelines.exports import FORMATS
-from mmvis.pipelines.tables import TABLES
+from mmvis.pipelines.tables import TABLES, write_tables
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,7 @@ def prepare_folder(
         if not (changes := _changes(earlier, asked, config)):
             if migrations.is_old_folder(out):
                 migrations.upgrade_in_place(out)
+                write_tables(out, with_results=False)
             return
         if migrations.is_old_folder(out) or any(store.parts() for store in open_stores(out)):
             lines = "".join(f"  {line}\n" for line in changes)

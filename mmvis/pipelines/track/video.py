@@ -267,10 +267,9 @@ class _VideoJob:
         identities, info.joins = assign_identities(parts, self.worker.counts)
         store.write_identities(identities)
         log.info("%s: %s", info.title, counted(len(info.joins), "doubtful join"))
-        if left_out := int((identities == 0).sum()):
-            info.left_out = left_out
+        if info.left_out:
             log.warning(
                 "%d of the %d detections in %s have no identity, and are left out of the tables. "
                 "If they are real, raise --count.",
-                *(left_out, len(identities), info.title),
+                *(info.left_out, len(identities), info.title),
             )
