@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -127,6 +128,8 @@ def join(backend: str, folder: Path, timeout: timedelta | None = None) -> Iterat
     if placement is None:
         yield World()
         return
+    # Imported any later, this would keep the group and its threads alive as a default argument.
+    import_module("torch.distributed.nn")
     gpu = None
     if torch.cuda.is_available():
         torch.cuda.set_device(placement.local_rank % torch.cuda.device_count())

@@ -89,3 +89,17 @@ def test_nccls_own_refusal_of_two_ranks_on_one_gpu_is_passed_on(tmp_path):
     with ThreadPoolExecutor(2) as threads:
         for output in threads.map(run, range(2)):
             assert re.search("cannot communicate.*(Duplicate|same) GPU.*backend=gloo", output)
+
+
+def test_the_group_is_freed_so_that_no_thread_of_it_can_abort_the_exit(tmp_path):
+    script = """
+import pathlib, weakref, torch
+from mmvis.distributed.world import join
+with join("gloo", pathlib.Path()):
+    group = weakref.ref(torch.distributed.group.WORLD)
+    import torch.distributed.nn  # as torch's optimizers do
+assert group() is None
+"""
+    (tmp_path / "rank.py").write_text(script)
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    subprocess.run([*launcher, "rank.py"], cwd=tmp_path, check=True)
