@@ -1,6 +1,7 @@
 """Reads files as people save them, and writes files whole or not at all."""
 
 import errno
+import hashlib
 import json
 import os
 import re
@@ -92,24 +93,31 @@ def parse_json(content: bytes | msgspec.Raw, kind: type[T], where: object) -> T:
         ) from None
 
 
+def sha256_of(path: Path) -> str:
+    """Returns the SHA-256 of a file, in hexadecimal."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 class _Versioned(msgspec.Struct):
     version: int
 
 
 def read_version(path: Path) -> int:
     """Reads the format's version from one of mmvis's JSON files."""
-    return _decode_own(path, _Versioned).version
+    return _decode_own(read_utf8(path), _Versioned, path).version
 
 
 def read_versioned(path: Path, kind: type[T], version: int) -> T:
     """Reads one of mmvis's JSON files as `kind`, and refuses any other version of its format."""
-    require_version(path, read_version(path), version)
-    return _decode_own(path, kind)
+    content = read_utf8(path)
+    require_version(path, _decode_own(content, _Versioned, path).version, version)
+    return _decode_own(content, kind, path)
 
 
-def _decode_own(path: Path, kind: type[T]) -> T:
+def _decode_own(content: bytes, kind: type[T], path: Path) -> T:
     try:
-        return msgspec.json.decode(read_utf8(path), type=kind)
+        return msgspec.json.decode(content, type=kind)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise MmvisError(f"{path} is damaged ({error}). Restore it, or remove it.") from None
 
@@ -186,11 +194,14 @@ def write_json(path: Path, value: object) -> None:
 
 def spelt_out(value: object) -> object:
     """Returns the value as plain data, with bytes that are not UTF-8 escaped in its strings."""
-    plain = msgspec.to_builtins(value)
+    return _spelt_out(msgspec.to_builtins(value))
+
+
+def _spelt_out(plain: object) -> object:
     if isinstance(plain, dict):
-        return {as_text(key): spelt_out(item) for key, item in plain.items()}
+        return {as_text(key): _spelt_out(item) for key, item in plain.items()}
     if isinstance(plain, list | tuple):
-        return list(map(spelt_out, plain))
+        return list(map(_spelt_out, plain))
     return as_text(plain) if isinstance(plain, str) else plain
 
 

@@ -26,6 +26,8 @@ from mmvis.base.locks import locked, remove, scratch_for
 
 log = logging.getLogger(__name__)
 
+_MOVED = "Moved the earlier %s to %s"
+
 
 class Claim:
     """Writes the outputs of one run to `folder`. `scratch` is an empty folder for other use."""
@@ -65,7 +67,7 @@ class Claim:
         try:
             if self.previous is None or name in self.moved:
                 self.report()
-                self.previous, self.moved = move_aside(self.folder, []), []
+                self.previous, self.moved = _new_previous(self.folder), []
             path.rename(self.previous / name)
         except OSError as error:
             raise write_error(path, error) from None
@@ -74,7 +76,7 @@ class Claim:
     def report(self) -> None:
         """Logs what has been moved, and where to."""
         if self.moved:
-            log.info("Moved the earlier %s to %s", listing(self.moved), self.previous)
+            log.info(_MOVED, listing(self.moved), self.previous)
 
     def _is_from_this_run(self, name: str) -> bool:
         path = self.folder / name
@@ -134,16 +136,23 @@ def new_folder(out: Path, flag: str = "output folder") -> Iterator[tuple[Path, P
             draft.replace(target)
 
 
-def move_aside(folder: Path, paths: Iterable[Path]) -> Path:
-    """Moves paths within `folder` to a new subfolder previous_N, and returns that subfolder."""
+def move_aside(folder: Path, paths: Iterable[Path]) -> Path | None:
+    """Moves any paths within `folder` to a new subfolder previous_N, says so, and returns that."""
+    if not (names := [path.relative_to(folder) for path in paths]):
+        return None
+    place = _new_previous(folder)
+    for name in names:
+        (place / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).rename(place / name)
+    log.info(_MOVED, listing(names), place)
+    return place
+
+
+def _new_previous(folder: Path) -> Path:
     for number in count(1):
         with suppress(FileExistsError):
             (place := folder / f"previous_{number}").mkdir()
             break
-    for path in paths:
-        target = place / path.relative_to(folder)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        path.rename(target)
     return place
 
 

@@ -12,7 +12,7 @@ CONFIGS = _ROOT / "configs"
 
 LABELS, FRAMES = "labels.json", "frames"  # in a folder from `mmvis convert`
 # In a folder from `mmvis track`:
-TABLE, VIDEO_TABLE, JOINS = "tracks.csv", "videos.csv", "joins.csv"
+RECORD, TABLE, VIDEO_TABLE, JOINS = "tracking.json", "tracks.csv", "videos.csv", "joins.csv"
 RESULTS, VIDEO_LIST = "results.json", "videos.json"
 
 

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from mmvis.base.errors import MmvisError, listing, suggestion
-from mmvis.base.files import atomic_write, partial_of
+from mmvis.base.files import atomic_write, partial_of, sha256_of
 from mmvis.base.logs import progress_bar
 from mmvis.base.names import entries
 from mmvis.base.paths import cache_dir
@@ -118,9 +118,8 @@ def _download(url: str) -> Path:
     hashed = re.search(r"-([0-9a-f]{8,})\.", name) if url.startswith(PYTORCH_MODELS) else None
     expected = hashed[1] if hashed else ""
     if path.is_file():
-        with path.open("rb") as file:
-            if not expected or hashlib.file_digest(file, "sha256").hexdigest().startswith(expected):
-                return path
+        if not expected or sha256_of(path).startswith(expected):
+            return path
         log.warning("%s does not have its hash %s. Downloading it again.", path, expected)
 
     log.info("Downloading %s", url)

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,11 +23,12 @@ if TYPE_CHECKING:
 WEIGHTS = "a file, a name from mmvis models, a URL or hf://OWNER/REPOSITORY"
 
 
-def add_flag(parser: ArgumentParser, name: str, **settings: Any) -> None:
+def add_flag(parser: ArgumentParser, name: str, **settings: Any) -> Action:
     """Adds a flag that may be spelt with `_`, as in the original, or with `-`, as in the help."""
     spellings = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
     action = parser.add_argument(*spellings, **settings)
     action.option_strings = action.option_strings[:1]
+    return action
 
 
 def labels_path(text: str) -> Path:

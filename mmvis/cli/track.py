@@ -38,6 +38,15 @@ _STREAM = re.compile(
 )
 
 
+class _Formats:
+    """Lists the formats of `--save` once the help is shown, as they are slow to import."""
+
+    def __str__(self) -> str:
+        from mmvis.pipelines.exports import FORMATS
+
+        return ", ".join(["results (YouTube-VIS)", *(x for x in FORMATS if x != "overlay")])
+
+
 def configure(parser: ArgumentParser) -> None:
     """Adds the arguments of `mmvis track`."""
     parser.usage = "%(prog)s [MODEL] SOURCE... [flags]"
@@ -82,8 +91,8 @@ def configure(parser: ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="FORMAT",
-        help="also export the tracks, now or later: as results (YouTube-VIS), png or mots",
-    )
+        help="also export the tracks, now or later, as: %(formats)s",
+    ).formats = _Formats()  # type: ignore[attr-defined]
     add_flag(parser, "no_overlay", action="store_true", help="skip the overlay, which is faster")
     add_style(parser)
     add_flag(parser, "restart", action="store_true", help="move the earlier tracks in --out aside")

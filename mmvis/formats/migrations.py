@@ -24,9 +24,9 @@ from mmvis.base.files import parse_json, read_utf8, read_version
 from mmvis.base.logs import quiet
 from mmvis.base.names import file_names_for
 from mmvis.base.outputs import move_aside
-from mmvis.base.paths import JOINS, RESULTS, TABLE, VIDEO_LIST, VIDEO_TABLE
+from mmvis.base.paths import JOINS, RECORD, RESULTS, TABLE, VIDEO_LIST, VIDEO_TABLE
 from mmvis.base.tables import number, read_rows, unguarded
-from mmvis.formats.record import RECORD, Record, Settings, write_record
+from mmvis.formats.record import Record, Settings, write_record
 from mmvis.formats.results import Result, VideoList, parse_results
 from mmvis.formats.store import APPEARANCE, STORE, VideoStore
 from mmvis.formats.table import read_table
@@ -156,10 +156,8 @@ def upgrade_in_place(folder: Path) -> None:
     import_old_videos(folder, folder / STORE)
     tables = {RESULTS: 0} if "results" in old.kinds else {}  # It goes on being exported.
     write_record(folder, Record(settings=old.settings, tables=tables))
-    place = move_aside(folder, [folder / _PARTS])
-    log.info(
-        "Upgraded %s, and moved its %s/, which is no longer used, to %s", folder, _PARTS, place
-    )
+    log.info("Upgraded %s. Its %s/ is no longer used.", folder, _PARTS)
+    move_aside(folder, [folder / _PARTS])
 
 
 def match_rows(video: VideoTracks, frames: Ints, boxes: np.ndarray) -> Ints:

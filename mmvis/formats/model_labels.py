@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mmvis.base.errors import MmvisError
 from mmvis.formats.clips import Clip, Options, Source
 from mmvis.formats.tracks_folder import open_tracks
 from mmvis.masks import rle
@@ -26,4 +27,9 @@ def read_tracks_as_labels(source: Source, options: Options) -> list[Clip]:
         for instance in clip.instances.values():
             instance.model_labelled = True
         clips.append(clip)
+    if not any(clip.instances for clip in clips):
+        raise MmvisError(
+            f"{source} has no tracks to convert. For fainter detections, track again with "
+            "--min-score 0.05 --restart."
+        )
     return clips

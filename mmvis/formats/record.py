@@ -8,9 +8,9 @@ import msgspec
 
 from mmvis import __version__
 from mmvis.base.files import read_versioned, write_json
+from mmvis.base.paths import RECORD
 
 VERSION = 2
-RECORD = "tracking.json"
 
 
 class Settings(msgspec.Struct):

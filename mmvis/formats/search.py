@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.names import entries, file_names_for
+from mmvis.base.paths import RECORD
 from mmvis.formats.clips import UNSTATED, Clip, Source
 from mmvis.formats.names import FRAME_FOLDERS, composed, distinct_names, naming_parts
 from mmvis.video.footage import VIDEO_SUFFIXES, Footage, FrameFolder, find_footage
@@ -136,7 +137,7 @@ def _footage_at(path: Path) -> list[Footage]:
 def _is_overlay(path: Path) -> bool:
     """Tells whether a path lies among the videos that `mmvis track` has drawn masks into."""
     folders = [path.resolve(), *path.resolve().parents]
-    return any(x.name == "overlays" and x.with_name("tracking.json").exists() for x in folders)
+    return any(x.name == "overlays" and x.with_name(RECORD).exists() for x in folders)
 
 
 def _mask_suffixes(folder: FrameFolder) -> tuple[str, ...]:

@@ -34,6 +34,7 @@ STORE = "store"  # the folder that holds a folder for each video
 APPEARANCE = "appearance"  # a further column, [rows, features], from which --count works
 
 _INFO, _IDENTITIES, _FRAMES_KEY = "video.json", "identities.parquet", "mmvis.frames"
+_PARTS = "detections"
 _GROUP_ROWS = 2**14  # of a row group, whose masks are read together
 
 
@@ -53,7 +54,8 @@ class VideoStore:
 
     folder: Path
     info: VideoInfo
-    _saved: str = ""  # the info as it was last written, which spares syncing the same again
+    _saved: object = None  # the info as it was last written, which spares syncing the same again
+    _part_count: int = 0  # as last listed or appended
 
     @classmethod
     def open(cls, folder: Path) -> "VideoStore":
@@ -67,25 +69,27 @@ class VideoStore:
 
     def save_info(self) -> None:
         """Writes `info`, and so creates the folder."""
-        if (current := repr(self.info)) != self._saved:
-            write_json(self.folder / _INFO, _InfoFile(VERSION, self.info))
+        if (current := msgspec.to_builtins(_InfoFile(VERSION, self.info))) != self._saved:
+            write_json(self.folder / _INFO, current)
             self._saved = current
 
     def parts(self) -> list[Path]:
         """Lists the parts in the order of their frames."""
-        parts = sorted(self.folder.glob("detections/[0-9]*.parquet"))
-        for number in range(max(len(parts), self.info.parts)):
-            if parts[number : number + 1] != [self._part(number)]:
-                raise _damaged(self._part(number), "it is missing")
+        found = {path.name for path in (self.folder / _PARTS).glob("[0-9]*.parquet")}
+        parts = list(map(self._part, range(max(len(found), self.info.parts))))
+        if missing := [path for path in parts if path.name not in found]:
+            raise _damaged(missing[0], "it is missing")
+        self._part_count = len(parts)
         return parts
 
     def append(self, tracks: VideoTracks, resume_point: bytes | None = None) -> None:
         """Adds a part with these frames, and keeps what is needed to go on after them."""
-        number = len(self.parts())
+        number = self._part_count or len(self.parts())
         if resume_point:
             write_bytes(self._resume_file(number), resume_point)
         with atomic_write(self._part(number)) as file:
             _write_part(file, tracks)
+        self._part_count = number + 1
         remove(self._resume_file(number - 1))
 
     def resume_point(self) -> bytes | None:
@@ -101,9 +105,10 @@ class VideoStore:
 
     def copy_parts(self, other: "VideoStore") -> None:
         """Takes over the detections of another store of the same video."""
-        self._part(0).parent.mkdir(exist_ok=True)
+        (self.folder / _PARTS).mkdir(exist_ok=True)
         for number, path in [*enumerate(other.parts())][len(self.parts()) :]:
             link_or_copy(path, self._part(number))
+            self._part_count = number + 1
 
     def write_identities(self, tracks: Ints) -> None:
         """Gives every detection its final track, or 0 to leave it out of the tables."""
@@ -152,7 +157,7 @@ class VideoStore:
         return VideoTracks(self.info, np.array(numbers, np.int64), seconds, columns, masks)
 
     def _part(self, number: int) -> Path:
-        return self.folder / "detections" / f"{number:06d}.parquet"
+        return self.folder / _PARTS / f"{number:06d}.parquet"
 
     def _resume_file(self, number: int) -> Path:
         return self.folder / "resume" / f"{number:06d}.bin"

@@ -1,7 +1,7 @@
 """Opens a folder from `mmvis track`, of any release, and finds its videos' footage again."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
@@ -10,10 +10,10 @@ from pathlib import Path
 from mmvis.base.errors import MmvisError, listing, suggestion
 from mmvis.base.logs import quiet
 from mmvis.base.names import path_of
-from mmvis.base.paths import RESULTS, TABLE, VIDEO_LIST
+from mmvis.base.paths import RECORD, RESULTS, TABLE, VIDEO_LIST
 from mmvis.formats.migrations import is_old_folder, old_fingerprint, read_old_folder
-from mmvis.formats.record import RECORD, read_record
-from mmvis.formats.store import open_stores
+from mmvis.formats.record import read_record
+from mmvis.formats.store import VideoStore, open_stores
 from mmvis.formats.table import read_table
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import VideoTracks
@@ -54,9 +54,12 @@ class TracksFolder(Mapping[str, VideoTracks]):
     def warnings(self) -> list[str]:
         """Lists what tracking warned of, and the videos that it has not finished."""
         lines = [f"{x.title}: {warning}" for x in self.infos.values() for warning in x.warnings]
-        if unfinished := [title for title, info in self.infos.items() if info.status != "done"]:
-            lines.append(f"These videos were not tracked to their end: {listing(unfinished)}")
-        return lines
+        return lines + self.unfinished()
+
+    def unfinished(self) -> list[str]:
+        """Returns a line that names the videos that tracking has not finished, if there are any."""
+        titles = [title for title, info in self.infos.items() if info.status != "done"]
+        return [f"These videos were not tracked to their end: {listing(titles)}"] if titles else []
 
     def footage(self, title: str, rate: Fraction | None = None) -> Footage:
         """Finds a video's footage by its content: where it was, beside that, or under `moved`.
@@ -129,42 +132,60 @@ def tracks_folder(path: Path) -> Path | None:
 def open_tracks(folder: Path, moved: Path | None = None) -> TracksFolder:
     """Opens a folder of tracks. `moved` is its footage, or a folder with it, if that moved."""
     if is_old_folder(folder):
-        return _in_memory(folder, read_old_folder(folder, folder / TABLE, with_masks=True), moved)
-    if read_record(folder).is_edited(folder / TABLE):
-        log.warning(
-            "%s has been edited, and only mmvis measure reads it. To correct the tracks for every "
-            "command, use mmvis label.",
-            folder / TABLE,
-        )
-    return open_store(folder, moved)
+        tracks = _in_memory(folder, read_old_folder(folder, folder / TABLE, with_masks=True), moved)
+    else:
+        tracks = folder_of(folder, open_stores(folder), moved)
+        if read_record(folder).is_edited(folder / TABLE):
+            log.warning(
+                "%s has been edited, and only mmvis measure reads it. To correct the tracks for "
+                "every command, use mmvis label.",
+                folder / TABLE,
+            )
+    for line in tracks.unfinished():
+        log.warning("%s", line)
+    return tracks
 
 
-def open_store(folder: Path, moved: Path | None = None) -> TracksFolder:
-    """Opens the store of a folder of tracks. A video that has failed gives no tracks."""
-    stores = open_stores(folder)
+def folder_of(path: Path, stores: Sequence[VideoStore], moved: Path | None = None) -> TracksFolder:
+    """Gathers the stores of a folder of tracks. A video that has failed gives no tracks."""
     readers = {x.info.title: x.read for x in stores if x.info.status != "failed" and x.parts()}
-    return TracksFolder(folder, [store.info for store in stores], readers, moved)
+    return TracksFolder(path, [store.info for store in stores], readers, moved)
 
 
 def open_table(path: Path) -> TracksFolder:
-    """Opens a folder of tracks, or a table in it. A table that the user has edited wins."""
+    """Opens a folder of tracks, or a table in it. A table that the user has edited wins.
+
+    A table that is named also stands in for a damaged store.
+    """
     folder, table = (path, path / TABLE) if path.is_dir() else (path.parent, path)
     if not table.is_file() and not (path / RECORD).is_file():
         raise MmvisError(f"There is no {table}. Give a folder that mmvis track has written.")
     if is_old_folder(folder):
         return _in_memory(folder, read_old_folder(folder, table, with_masks=False))
-    stored = open_store(folder)
-    if not read_record(folder).is_edited(table):
-        return stored
-    log.info("The rows are those of %s, which has been edited.", table)
+    stores, is_edited = open_stores(folder), read_record(folder).is_edited(table)
+    if path == folder and not is_edited:
+        return folder_of(folder, stores)
+    known = {store.info.title: _without_rows(store) for store in stores}
+    if is_edited:
+        log.info("The rows are those of %s, which has been edited.", table)
+    elif all(video.frames is not None for video in known.values()):
+        return folder_of(folder, stores)  # Its numbers are not rounded.
     videos = read_table(table)
-    for title in videos.keys() & stored.keys():
-        original, edited = stored[title], videos[title]
-        original.info.classes = edited.info.classes
-        videos[title] = replace(original, columns=edited.columns, read_masks=None)
-    edited_folder = _in_memory(folder, videos)
-    edited_folder.infos = stored.infos | edited_folder.infos
-    return edited_folder
+    for title in videos.keys() & known.keys():
+        known[title].info.classes = videos[title].info.classes
+        videos[title] = replace(known[title], columns=videos[title].columns)
+    tracks = _in_memory(folder, videos)
+    tracks.infos = {title: video.info for title, video in known.items()} | tracks.infos
+    return tracks
+
+
+def _without_rows(store: VideoStore) -> VideoTracks:
+    """Reads a video's frames and their times, which stay unknown if the store is damaged."""
+    try:
+        return replace(store.read(), columns={}, read_masks=None)
+    except MmvisError as error:
+        log.warning("%s The table is measured without it.", error)
+        return VideoTracks(store.info, None, None, {})
 
 
 def fingerprints(footage: Footage, known: str | None = None) -> Iterator[str]:

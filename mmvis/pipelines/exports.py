@@ -41,6 +41,10 @@ class Exports:
     kinds: list[str]  # of those in FORMATS
     style: Style  # of the overlay
 
+    def needs_masks(self) -> bool:
+        """Tells whether any of these exports cannot be made from boxes alone."""
+        return any(FORMATS[kind].needs_masks for kind in self.kinds)
+
     def are_finished(self, store: VideoStore) -> bool:
         """Tells whether a video is tracked to its end, and has all of these exports."""
         return store.info.status == "done" and not (store.parts() and self.missing(store))
@@ -187,11 +191,12 @@ class Format:
     folder: str
     suffix: str
     write: Callable[[ExportTask, Path], None]
+    needs_masks: bool = True
 
 
 # A format that is added here becomes a choice of `mmvis track --save`.
 FORMATS = {
-    "overlay": Format("overlays", ".mp4", _write_overlay),
+    "overlay": Format("overlays", ".mp4", _write_overlay, needs_masks=False),
     "png": Format("masks", "", _write_pngs),
     "mots": Format("mots", ".txt", _write_mots),
 }

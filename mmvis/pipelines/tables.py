@@ -1,7 +1,7 @@
 """Exports the tables that cover all the videos of a folder of tracks, from its store."""
 
-import logging
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -9,22 +9,22 @@ from typing import Any, BinaryIO
 import msgspec
 import numpy as np
 
-from mmvis.base.errors import listing
 from mmvis.base.files import atomic_write
 from mmvis.base.logs import quiet
 from mmvis.base.outputs import move_aside
 from mmvis.base.paths import JOINS, RESULTS, TABLE, VIDEO_LIST, VIDEO_TABLE
 from mmvis.base.tables import to_csv
 from mmvis.formats.record import checksum, read_record, write_record
-from mmvis.formats.results import VideoList, listed_video, results_of, write_results
+from mmvis.formats.results import ListedVideo, VideoList, listed_video, results_of, write_results
 from mmvis.formats.store import open_stores
 from mmvis.formats.table import write_table
-from mmvis.formats.tracks_folder import TracksFolder, open_store
-from mmvis.measures import PER_TRACK, measure
+from mmvis.formats.tracks_folder import folder_of
+from mmvis.measures import PER_TRACK
+from mmvis.measures.measurer import Measurer
+from mmvis.measures.paths import Method
+from mmvis.measures.zones_file import read_zones
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import VideoTracks
-
-log = logging.getLogger(__name__)
 
 TABLES = (TABLE, VIDEO_TABLE, PER_TRACK, JOINS, RESULTS, VIDEO_LIST)
 
@@ -43,35 +43,47 @@ def write_tables(out: Path, with_results: bool) -> dict[str, Row]:
     Results that were exported once are kept up to date. A table that the user has edited is moved
     aside first.
     """
-    folder, record = open_store(out), read_record(out)
+    stores, record = open_stores(out), read_record(out)
+    folder = folder_of(out, stores)
     videos, joins = {title: _video_row(info) for title, info in folder.infos.items()}, list[Row]()
     classes = [*dict.fromkeys(name for info in folder.infos.values() for name in info.classes)]
 
+    names = {store.info.title: store.name for store in stores}
+    with_results |= RESULTS in record.tables
+    measurer, listed = Measurer(read_zones({}), Method()), list[ListedVideo]()
+
     def tracks() -> Iterator[VideoTracks]:
+        """Reads each video once, for all the tables but the results."""
         for title, video in folder.items():
             videos[title] |= _extent(video)
             joins.extend(_join_rows(video))
+            measurer.add(video)
+            if with_results:
+                listed.append(listed_video(video, names[title]))
             yield video
 
     writers: dict[str, Callable[[BinaryIO], object]] = {
         TABLE: lambda file: write_table(file, tracks(), [*folder, *classes]),
         VIDEO_TABLE: lambda file: file.write(_as_csv([*videos.values()], _VIDEO_COLUMNS)),
-        PER_TRACK: lambda file: file.write(_per_track(folder)),
+        PER_TRACK: lambda file: file.write(to_csv(measurer.finish().tracks)),
     }
     if record.settings and record.settings.flags["--count"]:
         writers[JOINS] = lambda file: file.write(_as_csv(joins, _JOIN_COLUMNS))
-    if with_results or RESULTS in record.tables:
+    if with_results:
         results = (x for video in folder.values() for x in results_of(video, classes))
+        categories: Any = [{"id": id_, "name": name} for id_, name in enumerate(classes, 1)]
+        video_list = VideoList(listed, categories)
         writers[RESULTS] = lambda file: write_results(file, results)
-        writers[VIDEO_LIST] = lambda file: file.write(_video_list(folder, classes))
+        writers[VIDEO_LIST] = lambda file: file.write(msgspec.json.encode(video_list))
 
-    if edited := [out / name for name in writers if record.is_edited(out / name)]:
-        log.info("Moved the earlier %s to %s", listing(edited), move_aside(out, edited))
-    for name, write in writers.items():
-        with atomic_write(out / name) as file:
-            write(file)
-        record.tables[name] = checksum(out / name)
-        write_record(out, record)
+    move_aside(out, (out / name for name in writers if record.is_edited(out / name)))
+    # The tables appear together at the end, so that a kill hardly finds the record behind them.
+    with ExitStack() as drafts, quiet():  # Measuring would repeat the warnings of tracking.
+        for name, write in writers.items():
+            write(file := drafts.enter_context(atomic_write(out / name)))
+            file.flush()
+            record.tables[name] = checksum(Path(file.name))
+    write_record(out, record)
     return videos
 
 
@@ -102,15 +114,3 @@ def _join_rows(video: VideoTracks) -> Iterator[Row]:
         time = None if np.isnan(seconds) else Decimal(f"{seconds:.4f}")
         rounded = {"video": video.info.title, "time": time, "margin": Decimal(f"{join.margin:.2f}")}
         yield msgspec.structs.asdict(join) | rounded
-
-
-def _per_track(folder: TracksFolder) -> bytes:
-    with quiet():  # Tracking has warned of the same things.
-        return to_csv(measure(folder, zones={}).tracks)
-
-
-def _video_list(folder: TracksFolder, classes: list[str]) -> bytes:
-    names = {store.info.title: store.name for store in open_stores(folder.path)}
-    videos = [listed_video(video, names[title]) for title, video in folder.items()]
-    categories = [{"id": id_, "name": name} for id_, name in enumerate(classes, 1)]
-    return msgspec.json.encode(VideoList(videos, categories))  # type: ignore[arg-type]

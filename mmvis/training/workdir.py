@@ -1,7 +1,6 @@
 """Manages the files of a run, and the lock that keeps a second run out."""
 
 import filecmp
-import logging
 import re
 import shutil
 import time
@@ -9,21 +8,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mmvis.base.errors import listing
 from mmvis.base.files import partial_of, partial_path, write_error
 from mmvis.base.locks import locked, remove
 from mmvis.base.logs import log_to_file
 from mmvis.base.outputs import move_aside
 from mmvis.checkpoint.native import Progress
 
-log = logging.getLogger(__name__)
-
 _CHECKPOINT = re.compile(r"epoch_(\d+)\.pth|iter_(\d+)_(\d+)\.pth")
 _RUN_FILES = re.compile(
     r"(epoch_\d+|iter_\d+_\d+)\.pth(\.damaged)?|(latest|best)\.pth|\d{8}_\d{6}\.log"
     r"|metrics\.jsonl|curves\.png|(run|finetune|final_scores)\.json|tf_logs|job"
 )
-_TEST_FILES = re.compile(r"results\.(json|zip)|show")
+_RUN_AND_TEST_FILES = re.compile(rf"{_RUN_FILES.pattern}|results\.(json|zip)|show")
 
 
 class WorkDir:
@@ -75,7 +71,7 @@ class WorkDir:
         partial = partial_path(link)
         try:
             if self._is_lone(link):
-                log.info("Moved the earlier %s to %s", link.name, move_aside(self.path, [link]))
+                move_aside(self.path, [link])
             try:
                 partial.symlink_to(target.name)
             except OSError:  # The file system has no links.
@@ -96,14 +92,8 @@ class WorkDir:
 
     def move_run_aside(self) -> None:
         """Moves an earlier run's files, and no others, to previous_N."""
-        old = [
-            path
-            for path in self.path.iterdir()
-            if path != self.log
-            and (_RUN_FILES.fullmatch(path.name) or _TEST_FILES.fullmatch(path.name))
-        ]
-        if old:
-            log.info("Moved the earlier run to %s", move_aside(self.path, old))
+        old = (x for x in self.path.iterdir() if x != self.log)
+        move_aside(self.path, (x for x in old if _RUN_AND_TEST_FILES.fullmatch(x.name)))
 
     def _is_lone(self, link: Path) -> bool:
         return link.exists() and not self._original(link)
@@ -121,8 +111,5 @@ class WorkDir:
         described = self.description.is_file()
         if described and b'"mmvis": ' not in self.description.read_bytes():
             found, described = [*found, self.description], False
-        if found:
-            place = move_aside(self.path, found)
-            if described:  # It stays too, for its seed.
-                shutil.copy(self.description, place)
-            log.info("Moved %s to %s", listing(path.name for path in found), place)
+        if (place := move_aside(self.path, found)) and described:  # It stays too, for its seed.
+            shutil.copy(self.description, place)

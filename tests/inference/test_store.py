@@ -13,9 +13,11 @@ import pytest
 from pycocotools import mask as coco
 
 import mmvis as api
+from mmvis.cli import main
+from mmvis.pipelines.exports import FORMATS
 from tests.inference.support import rows_of
 from tests.inference.test_batch import EVERYTHING, content
-from tests.support import ROOT, on_each_device, read_json, write_video
+from tests.support import ROOT, edit_json, on_each_device, read_json, write_video
 
 TRAINED = ROOT / "tests/releases/0.1.0/trained.safetensors"
 
@@ -112,6 +114,41 @@ def test_an_edited_table_is_measured_and_never_overwritten(mmvis, track, small):
     track("v.mkv")
     assert Path("o/previous_1/tracks.csv").read_bytes() == edited
     assert len(api.measure("o").tracks["track"]) == table["track"].nunique() > 1
+
+
+def test_a_named_table_stands_in_for_a_damaged_store(mmvis, track, small):
+    write_video(Path("v.mkv"), small[:5])
+    track("v.mkv")
+    whole = api.measure("o").tracks
+    assert api.measure("o/tracks.csv").tracks["last_time"] == whole["last_time"]
+    Path("o/store/v/detections/000000.parquet").write_bytes(b"cut off")
+    assert mmvis("measure", "o")[0] == 1
+    status, _, log = mmvis("measure", "o/tracks.csv")
+    assert status == 0 and "Cannot read o/store/v/detections/000000.parquet" in log
+    assert api.measure("o/tracks.csv").tracks["distance"] == whole["distance"]
+
+
+def test_show_and_convert_warn_of_an_unfinished_video(mmvis, track, small):
+    write_video(Path("v.mkv"), small[:5])
+    track("v.mkv")
+    edit_json(Path("o/store/v/video.json"), lambda x: x["video"].update(status="stopped"))
+    for command in (("show", "o"), ("convert", "o", "labels")):
+        status, _, log = mmvis(*command)
+        assert status == 0 and "not tracked to their end: v" in log
+
+
+def test_tracks_without_objects_are_not_taken_for_unlabelled_frames(mmvis, track, small):
+    write_video(Path("v.mkv"), small[:2])
+    track("v.mkv", "--min-score", 0.99999)
+    status, _, log = mmvis("convert", "o", "labels")
+    assert status == 1 and "has no tracks to convert" in log
+
+
+def test_the_help_lists_any_format_that_is_added(monkeypatch, capsys):
+    monkeypatch.setitem(FORMATS, "newcomer", FORMATS["mots"])
+    with pytest.raises(SystemExit):
+        main(["track", "--help"])
+    assert "png, mots, newcomer" in " ".join(capsys.readouterr().out.split())
 
 
 def disc(x, y=64, size=128, radius=16):

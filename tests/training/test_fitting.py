@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from mmvis import MmvisError, finetune, load_config
+from mmvis.base.paths import RECORD
 from mmvis.config import PLUS_CONFIG
 from mmvis.config.geometry import ORIGINAL
-from mmvis.formats.record import RECORD
 from mmvis.labels.dataset import open_dataset
 from mmvis.masks import rle
 from mmvis.training.finetune_config import fit_config

@@ -12,10 +12,9 @@ from pathlib import Path
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.files import read_head, require_bounded
-from mmvis.base.paths import FRAMES, LABELS, RESULTS, TABLE, VIDEO_LIST
+from mmvis.base.paths import FRAMES, LABELS, RECORD, RESULTS, TABLE, VIDEO_LIST
 from mmvis.formats import mots
 from mmvis.formats.clips import Clip, Options, Source
-from mmvis.formats.record import RECORD
 from mmvis.formats.unsupported import refuse_known_files
 from mmvis.labels.conversion.mask_trees import mask_folders, read_masks
 from mmvis.labels.conversion.signatures import (

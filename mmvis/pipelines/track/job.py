@@ -1,6 +1,5 @@
 """Runs `mmvis track`: sets the folder up, shares the videos out, and sums up how far they came."""
 
-import hashlib
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,15 +15,16 @@ import msgspec
 
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError, Unfinished, counted, listing
+from mmvis.base.files import sha256_of
 from mmvis.base.garbage import uncollected
 from mmvis.base.names import as_text
 from mmvis.base.outputs import claim
-from mmvis.base.paths import TABLE, VIDEO_TABLE, is_onnx
+from mmvis.base.paths import RECORD, TABLE, VIDEO_TABLE, is_onnx
 from mmvis.base.prefetch import submit
 from mmvis.checkpoint.sources import fetch
 from mmvis.distributed.signals import OUT_OF_TIME, StopRequest
 from mmvis.distributed.world import join
-from mmvis.formats.record import RECORD, Settings
+from mmvis.formats.record import Settings
 from mmvis.formats.store import VideoStore, open_stores
 from mmvis.inference.chosen_classes import labels_named
 from mmvis.inference.loading import ModelChoice
@@ -103,7 +103,7 @@ class TrackJob:
         inputs = (file for group in sources.values() for x in group for file in x.files)
         prepare_folder(self.out, settings, model.config, self.restart, inputs)
         tasks = plan(self.out, sources, self.exports)
-        if self.with_results or set(self.exports.kinds) - {"overlay"}:
+        if self.with_results or self.exports.needs_masks():
             for store in open_stores(self.out):
                 store.read_parts(store.parts()[:1]).require_masks()
         return tasks, earlier
@@ -125,7 +125,7 @@ class TrackJob:
         }
         flags = {flag: None if value is None else as_text(value) for flag, value in given.items()}
         classes, config = list(map(as_text, model.classes)), msgspec.to_builtins(model.config)
-        digest = digest or _digest(fetch(self.model.source))
+        digest = digest or sha256_of(fetch(self.model.source))
         return Settings(as_text(self.model.source), digest, classes, flags, config)
 
 
@@ -138,7 +138,7 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
             if world.is_main_process:
                 scratch = stack.enter_context(job.locking())
                 checkpoint = fetch(job.model.source)  # once, rather than by every rank
-                digest = submit(stack.enter_context(ThreadPoolExecutor(1)), _digest, checkpoint)
+                digest = submit(stack.enter_context(ThreadPoolExecutor(1)), sha256_of, checkpoint)
         with world.barrier():
             with uncollected():
                 model = job.model.load(job.device)
@@ -166,12 +166,12 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
                 processes=processes,
                 stop=stop,
             )
-            videos = [(x.folder, _footage_of(x, sources)) for x in queue]
+            videos = [(x.store, _footage_of(x, sources)) for x in queue]
             work_through(videos, worker, scratch, videos_at_once(device, world, len(queue)))
         reason, has_advanced = world.first(stop.reason), any(world.gather(worker.has_advanced))
         with world.barrier():
             if world.is_main_process:
-                stores = [VideoStore.open(task.folder) for task in tasks]
+                stores = [VideoStore.open(task.store.folder) for task in tasks]
                 rows = write_tables(job.out, job.with_results)
                 _report([rows[store.info.title] for store in stores], job.out, model)
                 if deadline and reason in (OUT_OF_TIME, "SIGUSR1") and queue and not has_advanced:
@@ -179,14 +179,9 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
                 _require_done(stores, job, reason)
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _footage_of(task: Task, sources: Sources) -> Footage | None:
     """Returns a task's footage, unless this rank cannot see it."""
-    return next(iter(sources.get(task.fingerprint, [])[task.copy :]), None)
+    return next(iter(sources.get(str(task.store.info.fingerprint), [])[task.copy :]), None)
 
 
 def _limit_remedy(model: ModelChoice) -> str:
@@ -199,17 +194,19 @@ def _limit_remedy(model: ModelChoice) -> str:
 
 def _left_to_do(tasks: Sequence[Task], exports: Exports) -> list[Task]:
     """Lists the unfinished tasks. The last one tried comes last, so that none blocks the rest."""
-    stores = {task: VideoStore.open(task.folder) for task in tasks}
-    if done := sum(store.info.status == "done" for store in stores.values()):
+    if done := sum(task.store.info.status == "done" for task in tasks):
         log.info(
             "%d of the %s tracked already.", done, counted(len(tasks), "video is", "videos are")
         )
 
     def last_try(task: Task) -> tuple[bool, int]:
-        status = stores[task].info.status
-        return status == "failed", 0 if status == "waiting" else task.folder.stat().st_mtime_ns
+        status, folder = task.store.info.status, task.store.folder
+        return (
+            status == "failed",
+            0 if status == "waiting" else folder.stat().st_mtime_ns,
+        )
 
-    return sorted((x for x in tasks if not exports.are_finished(stores[x])), key=last_try)
+    return sorted((x for x in tasks if not exports.are_finished(x.store)), key=last_try)
 
 
 def _report(rows: Sequence[Row], out: Path, model: Model) -> None:

@@ -1,8 +1,8 @@
 """Pairs the footage that a run was given with the videos that its folder has, by their content."""
 
 import logging
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,10 +23,9 @@ log = logging.getLogger(__name__)
 
 
 class Task(NamedTuple):
-    """Names a video of this run: its folder in the store, and its footage in `find_sources`."""
+    """Names a video of this run: its store as it was planned, and its footage in `find_sources`."""
 
-    folder: Path
-    fingerprint: str
+    store: VideoStore
     copy: int  # the position of its footage among those of the same content
 
 
@@ -36,8 +35,8 @@ def plan(out: Path, sources: Mapping[str, Sequence[Footage]], exports: Exports) 
     `sources` are grouped by fingerprint. Copies are tracked once, and the tasks keep their order.
     """
     stores = open_stores(out)
-    _move_aside(out, sorted({*out.glob(f"{STORE}/*/")} - {store.folder for store in stores}))
-    known = {key: store for key in sources if (store := _store_of(key, sources[key], stores))}
+    move_aside(out, sorted({*out.glob(f"{STORE}/*/")} - {store.folder for store in stores}))
+    known = dict(_known_stores(sources, stores))
     chosen = {key: _choose_copy(group, known.get(key)) for key, group in sources.items()}
     footage = {key: sources[key][copy] for key, copy in chosen.items()}
     stores = _retire(
@@ -51,11 +50,11 @@ def plan(out: Path, sources: Mapping[str, Sequence[Footage]], exports: Exports) 
         for key in moved
         if Path(known[key].info.source).name != as_text(location_of(footage[key]).name)
     }
-    unnamed = [key for key in sources if key in renamed or key not in known]
-    others = [store for store in stores if not any(store is known[key] for key in renamed)]
-    titles = _titles([footage[key] for key in unnamed], {store.info.title for store in others})
+    unnamed = {key: x for key, x in footage.items() if key in renamed or key not in known}
+    taken = {store.info.title for store in stores} - {known[key].info.title for key in renamed}
+    titles = _titles([*unnamed.values()], taken)
     for key in renamed:  # Their names are freed first, since two videos may have swapped them.
-        _move_aside(out, _exports_of(known[key]))
+        move_aside(out, _exports_of(known[key]))
         known[key].folder = known[key].folder.rename(out / STORE / f"renamed_{key}")
     reserved = ["labels", *(store.name for store in stores)]  # MOTS has a labels.txt of its own.
     names = file_names_for([*reserved, *titles])[len(reserved) :]
@@ -76,20 +75,23 @@ def plan(out: Path, sources: Mapping[str, Sequence[Footage]], exports: Exports) 
             )
     in_the_way = [path for store in known.values() for path in exports.in_the_way(store)]
     protect_inputs(in_the_way, (file for x in footage.values() for file in x.files))
-    _move_aside(out, in_the_way)
+    move_aside(out, in_the_way)
     for leftover in filter(partial_of, list((out / STORE).rglob(".*"))):
         remove(leftover)
-    return [Task(known[key].folder, key, chosen[key]) for key in sources]
+    return [Task(known[key], chosen[key]) for key in sources]
 
 
-def _store_of(
-    key: str, copies: Sequence[Footage], stores: Sequence[VideoStore]
-) -> VideoStore | None:
-    places = set(map(location_of, copies))
-    for known_as in fingerprints(copies[0], key):
-        if same := [store for store in stores if store.info.fingerprint == known_as]:
-            return next((store for store in same if store.info.path in places), same[0])
-    return None
+def _known_stores(
+    sources: Mapping[str, Sequence[Footage]], stores: Sequence[VideoStore]
+) -> Iterator[tuple[str, VideoStore]]:
+    """Yields the fingerprint and the store of each source that has one."""
+    by_content = defaultdict(list)
+    for store in stores:
+        by_content[store.info.fingerprint].append(store)
+    for key, copies in sources.items() if stores else ():
+        if same := next(filter(None, map(by_content.get, fingerprints(copies[0], key))), None):
+            places = set(map(location_of, copies))
+            yield key, next((store for store in same if store.info.path in places), same[0])
 
 
 def _choose_copy(copies: Sequence[Footage], store: VideoStore | None) -> int:
@@ -133,7 +135,7 @@ def _retire(
             remove(store.folder)
     if changed:
         log.warning("This footage has changed, and is tracked again: %s", listing(changed))
-    _move_aside(out, outdated)
+    move_aside(out, outdated)
     return kept
 
 
@@ -165,8 +167,3 @@ def _note_footage(store: VideoStore, footage: Footage, key: str) -> None:
 
 def _exports_of(store: VideoStore) -> list[Path]:
     return [path for kind in FORMATS if (path := path_of(store, kind)).exists()]
-
-
-def _move_aside(out: Path, paths: Sequence[Path]) -> None:
-    if paths:
-        log.info("Moved %s to %s", listing(paths), move_aside(out, paths))

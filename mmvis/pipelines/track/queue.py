@@ -31,18 +31,19 @@ def videos_at_once(device: torch.device, world: World, videos: int) -> int:
 
 
 def work_through(
-    queue: Sequence[tuple[Path, Footage | None]], worker: Worker, scratch: Path, at_once: int
+    queue: Sequence[tuple[VideoStore, Footage | None]], worker: Worker, scratch: Path, at_once: int
 ) -> None:
     """Tracks each video that this rank sees, unless another has taken its ticket in `scratch`."""
     turn, device = threading.Lock(), worker.model.predictor.compute.device
 
     def work(place: int) -> None:
-        (folder, footage), ticket = queue[place], scratch / f"video-{place}"
+        (store, footage), ticket = queue[place], scratch / f"video-{place}"
         if footage is None or worker.stopping() or ticket.exists():
             return
-        with turn if at_once > 1 and _takes_turns(folder, footage) else nullcontext():
+        with turn if at_once > 1 and _takes_turns(store, footage) else nullcontext():
             if not worker.stopping() and _take(ticket):
-                worker.track(VideoStore.open(folder), footage, f"[{place + 1}/{len(queue)}]")
+                # A rank of an earlier run may have gone on with it since it was planned.
+                worker.track(VideoStore.open(store.folder), footage, f"[{place + 1}/{len(queue)}]")
 
     def work_beside_others(place: int) -> None:
         try:  # A new thread's current GPU is the first, whichever the rank has.
@@ -66,7 +67,7 @@ def work_through(
             worker.abandoned.set()
 
 
-def _takes_turns(folder: Path, footage: Footage) -> bool:
+def _takes_turns(store: VideoStore, footage: Footage) -> bool:
     """Tells whether a video is of a kind of which only one is tracked at a time.
 
     Large frames would multiply the memory, and a video that was tried before may have been what
@@ -75,7 +76,7 @@ def _takes_turns(folder: Path, footage: Footage) -> bool:
     with suppress(MmvisError, OSError):  # Tracking it will tell.
         if math.prod(footage.size) > _LARGE:
             return True
-    return VideoStore.open(folder).info.status in ("stopped", "failed")
+    return store.info.status in ("stopped", "failed")
 
 
 def _take(ticket: Path) -> bool:

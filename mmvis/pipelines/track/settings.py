@@ -1,21 +1,19 @@
 """Makes sure that all the tracks in a folder come from one model and one set of settings."""
 
-import logging
 from collections.abc import Iterable
 from pathlib import Path
 
-from mmvis.base.errors import MmvisError, listing
+from mmvis.base.errors import MmvisError
 from mmvis.base.outputs import move_aside, protect_inputs
+from mmvis.base.paths import RECORD
 from mmvis.config import Config
 from mmvis.config.compare import differences
 from mmvis.formats import migrations
-from mmvis.formats.record import RECORD, Record, Settings, read_record, write_record
+from mmvis.formats.record import Record, Settings, read_record, write_record
 from mmvis.formats.store import STORE, VideoStore, open_stores
 from mmvis.formats.tracks_folder import tracks_folder
 from mmvis.pipelines.exports import FORMATS
 from mmvis.pipelines.tables import TABLES, write_tables
-
-log = logging.getLogger(__name__)
 
 _DECISIVE_KEYS = (
     "model.", "test_cfg.", "precision", "data.test.img_scale", "data.test.size_divisor",
@@ -46,11 +44,9 @@ def prepare_folder(
     exports = [*TABLES, *migrations.FOLDERS, *(export.folder for export in FORMATS.values())]
     names = [RECORD, STORE, *exports] if has_tracks else [STORE]
     # The record goes first, so that a kill meanwhile leaves nothing to go on with.
-    if paths := [out / x for x in names if (out / x).exists()]:
-        protect_inputs(paths, inputs)
-        log.info(
-            "Moved the earlier %s to %s", listing(x.name for x in paths), move_aside(out, paths)
-        )
+    paths = [out / x for x in names if (out / x).exists()]
+    protect_inputs(paths, inputs)
+    move_aside(out, paths)
     write_record(out, Record(settings=asked))
 
 
