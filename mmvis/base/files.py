@@ -189,19 +189,20 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 def write_json(path: Path, value: object) -> None:
     """Writes a value atomically as JSON, indented for people to read."""
-    write_bytes(path, msgspec.json.format(msgspec.json.encode(spelt_out(value))))
+    try:
+        content = msgspec.json.encode(value)
+    except UnicodeError:
+        content = msgspec.json.encode(spelt_out(value))
+    write_bytes(path, msgspec.json.format(content))
 
 
 def spelt_out(value: object) -> object:
     """Returns the value as plain data, with bytes that are not UTF-8 escaped in its strings."""
-    return _spelt_out(msgspec.to_builtins(value))
-
-
-def _spelt_out(plain: object) -> object:
+    plain = msgspec.to_builtins(value)
     if isinstance(plain, dict):
-        return {as_text(key): _spelt_out(item) for key, item in plain.items()}
+        return {as_text(key): spelt_out(item) for key, item in plain.items()}
     if isinstance(plain, list | tuple):
-        return list(map(_spelt_out, plain))
+        return list(map(spelt_out, plain))
     return as_text(plain) if isinstance(plain, str) else plain
 
 

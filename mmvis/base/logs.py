@@ -58,8 +58,8 @@ def _attached(handler: logging.Handler, level: str) -> Iterator[None]:
     with _changing:
         if len(_levels) <= 1:
             _levels[None] = _logger.level
-        _logger.setLevel(level)
         _levels[handler] = level
+        _apply_latest_level()
         # A new list, as another thread may be going through the old one.
         _logger.handlers = [*_logger.handlers, handler]
     try:
@@ -68,9 +68,15 @@ def _attached(handler: logging.Handler, level: str) -> Iterator[None]:
         with _changing:
             _logger.handlers = [other for other in _logger.handlers if other is not handler]
             del _levels[handler]
-            _logger.setLevel(next(reversed(_levels.values())))
+            _apply_latest_level()
         with suppress(OSError):
             handler.close()
+
+
+def _apply_latest_level() -> None:
+    level = next(reversed(_levels.values()))
+    if level not in (_logger.level, logging.getLevelName(_logger.level)):
+        _logger.setLevel(level)  # It visits every logger, of which torch has hundreds.
 
 
 @contextmanager

@@ -26,7 +26,7 @@ class StopRequest:
     """
 
     def __init__(self, deadline: float | None = None) -> None:
-        self.deadline = deadline
+        self.deadline, self.spawner = deadline, os.environ.get(SPAWNER_PID)
         self.received: list[str] = []
 
     @property
@@ -34,7 +34,7 @@ class StopRequest:
         """Returns why the run should stop, or None if it may go on."""
         if self.received:
             return self.received[0]
-        if os.environ.get(SPAWNER_PID, parent := str(os.getppid())) != parent:
+        if self.spawner and self.spawner != str(os.getppid()):
             return "the end of the process that started the ranks"
         late = self.deadline is not None and time.monotonic() >= self.deadline
         return OUT_OF_TIME if late else None
