@@ -12,8 +12,8 @@ from mmvis import load_config
 from mmvis.config.loader import parse_option
 from mmvis.config.schema import SplitConfig
 from mmvis.evaluation import evaluate
+from mmvis.evaluation.runs import read_records
 from mmvis.labels.layouts import find_annotations
-from mmvis.training.log import read_metrics
 from mmvis.training.workdir import WorkDir
 
 
@@ -23,7 +23,7 @@ def run_seed(name: str, options: list[str], seed: int, root: Path) -> dict[str, 
 
     start = time.perf_counter()
     mmvis("train", name, "--work_dir", work_dir.path, "--cfg-options", f"seed={seed}", *options)
-    records = [record for record in read_metrics(work_dir) if record["mode"] == "train"]
+    records = [record for record in read_records(work_dir.metrics) if record["mode"] == "train"]
     last = [r["loss"] for r in records if r["epoch"] == records[-1]["epoch"] and not r["skipped"]]
     figures = {"train (s)": time.perf_counter() - start, "last loss": fmean(last)}
     # A spike after the warm-up can wreck a pretrained backbone, however well the run then ends.

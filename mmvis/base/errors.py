@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 from mmvis import __version__
 
@@ -48,6 +49,12 @@ def counted(number: float, one: str, many: str = "") -> str:
     `many` is the plural, for words that an "s" or "es" does not suit.
     """
     return f"{number} {one if number == 1 else many or one + ('es' if one[-1] == 's' else 's')}"
+
+
+def require_extra(extra: str, user: str, *packages: str) -> None:
+    """Refuses to go on without these packages of an extra. `user` is what needs them."""
+    if not all(map(find_spec, packages)):
+        raise MmvisError(f"{user} needs the {extra} extra. Run: pip install 'mmvis[{extra}]'")
 
 
 def require_version(where: object, found: object, version: int) -> None:

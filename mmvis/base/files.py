@@ -32,15 +32,28 @@ def require_bounded(path: Path, size: int) -> None:
         )
 
 
-def read_utf8(path: Path) -> bytes:
-    """Returns a text file's content in UTF-8, whichever Unicode encoding it was saved in."""
+@contextmanager
+def read_errors(path: Path) -> Iterator[None]:
+    """Reports the system's errors in the block as a failure to read `path`."""
     try:
-        require_bounded(path, path.stat().st_size)
-        content = path.read_bytes()
+        yield
     except MemoryError:
         raise _too_large(path) from None
     except OSError as error:
         raise MmvisError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_start(path: Path, length: int) -> bytes:
+    """Returns a file's first bytes."""
+    with read_errors(path), path.open("rb") as file:
+        return file.read(length)
+
+
+def read_utf8(path: Path) -> bytes:
+    """Returns a text file's content in UTF-8, whichever Unicode encoding it was saved in."""
+    with read_errors(path):
+        require_bounded(path, path.stat().st_size)
+        content = path.read_bytes()
     encoding = json.detect_encoding(content)
     try:
         return content if encoding == "utf-8" else content.decode(encoding).encode()
@@ -66,11 +79,7 @@ def _not_utf8(where: object) -> MmvisError:
 
 def read_head(path: Path) -> str:
     """Returns the start of a text file, from its first visible character."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(4096)
-    except OSError as error:
-        raise MmvisError(f"Cannot read {path}: {error.strerror}.") from None
+    start = read_start(path, 4096)
     return start.decode(json.detect_encoding(start), errors="ignore").lstrip()
 
 
@@ -93,25 +102,39 @@ def parse_json(content: bytes | msgspec.Raw, kind: type[T], where: object) -> T:
         ) from None
 
 
+def read_json(path: Path, kind: type[T]) -> T:
+    """Reads a JSON file as `kind`, in the way of `parse_json`."""
+    return parse_json(read_utf8(path), kind, path)
+
+
 def sha256_of(path: Path) -> str:
     """Returns the SHA-256 of a file, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class _Versioned(msgspec.Struct):
+def read_json_lines(path: Path, kind: type[T]) -> Iterator[T]:
+    """Yields the whole records of any such file. A killed run may have left half a line."""
+    for line in path.read_bytes().splitlines() if path.is_file() else ():
+        with suppress(ValueError, msgspec.DecodeError):
+            yield msgspec.json.decode(line, type=kind)
+
+
+class Versioned(msgspec.Struct):
+    """Holds the one field that all of mmvis's JSON files have."""
+
     version: int
 
 
 def read_version(path: Path) -> int:
     """Reads the format's version from one of mmvis's JSON files."""
-    return _decode_own(read_utf8(path), _Versioned, path).version
+    return _decode_own(read_utf8(path), Versioned, path).version
 
 
 def read_versioned(path: Path, kind: type[T], version: int) -> T:
     """Reads one of mmvis's JSON files as `kind`, and refuses any other version of its format."""
     content = read_utf8(path)
-    require_version(path, _decode_own(content, _Versioned, path).version, version)
+    require_version(path, _decode_own(content, Versioned, path).version, version)
     return _decode_own(content, kind, path)
 
 
@@ -129,13 +152,20 @@ def write_error(path: Path, error: OSError) -> MmvisError:
     return MmvisError(f"Cannot write {path}: {error.strerror}. {remedy}.")
 
 
+@contextmanager
+def write_errors(path: Path) -> Iterator[None]:
+    """Reports the system's errors in the block as a failure to write `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise write_error(path, error) from None
+
+
 def require_writable(folder: Path) -> None:
     """Creates the folder and checks that it takes files, before any long work depends on it."""
-    try:
+    with write_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise write_error(folder, error) from None
 
 
 def partial_path(path: Path) -> Path:
@@ -226,10 +256,8 @@ class Lines:
 
     def sync(self) -> None:
         """Flushes the file to the disk, so that it survives a power cut too."""
-        try:
+        with write_errors(self.path):
             os.fsync(self.file.fileno())
-        except OSError as error:
-            raise write_error(self.path, error) from None
 
     def close(self) -> None:
         """Closes the file."""

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from mmvis.base.files import write_error
+from mmvis.base.files import write_errors
 from mmvis.base.names import as_text
 
 T = TypeVar("T")
@@ -99,10 +99,8 @@ def _in_notebook() -> bool:
 @contextmanager
 def log_to_file(path: Path, level: str) -> Iterator[None]:
     """Appends the log to a file during the block."""
-    try:
+    with write_errors(path):
         handler = _File(path, encoding="utf-8")
-    except OSError as error:
-        raise write_error(path, error) from None
     with _attached(handler, level):
         yield
 

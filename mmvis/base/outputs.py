@@ -21,7 +21,7 @@ from itertools import count
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError, listing
-from mmvis.base.files import write_bytes, write_error
+from mmvis.base.files import write_bytes, write_error, write_errors
 from mmvis.base.locks import locked, remove, scratch_for
 
 log = logging.getLogger(__name__)
@@ -30,13 +30,12 @@ _MOVED = "Moved the earlier %s to %s"
 
 
 class Claim:
-    """Writes the outputs of one run to `folder`. `scratch` is an empty folder for other use."""
+    """Writes each output of a run once to `folder`. `scratch` is an empty folder for other use."""
 
     def __init__(self, folder: Path, scratch: Path) -> None:
         self.folder, self.scratch = folder, scratch
         self.moved: list[str] = []  # the names that were in the way
         self.previous: Path | None = None  # the folder that they were moved to
-        self._written: dict[str, int] = {}  # the modification time of each file of this run
 
     def write(self, name: str, content: bytes) -> None:
         """Writes one output file."""
@@ -51,36 +50,22 @@ class Claim:
             yield draft
             if not draft.exists():
                 return
-            if not (self._is_from_this_run(name) or _same_content(draft, path)):
+            if not _same_content(draft, path):
                 self.discard(name)
             if path.is_dir():  # It equals the draft, and a folder cannot be replaced in one step.
                 remove(draft)
-                return
-            draft.replace(path)
-            self._written[name] = path.stat().st_mtime_ns
+            else:
+                draft.replace(path)
 
     def discard(self, name: str) -> None:
         """Frees a name, by moving whatever has it to previous_N."""
         path = self.folder / name
         if not os.path.lexists(path):
             return
-        try:
-            if self.previous is None or name in self.moved:
-                self.report()
-                self.previous, self.moved = _new_previous(self.folder), []
+        with write_errors(path):
+            self.previous = self.previous or _new_previous(self.folder)
             path.rename(self.previous / name)
-        except OSError as error:
-            raise write_error(path, error) from None
         self.moved.append(name)
-
-    def report(self) -> None:
-        """Logs what has been moved, and where to."""
-        if self.moved:
-            log.info(_MOVED, listing(self.moved), self.previous)
-
-    def _is_from_this_run(self, name: str) -> bool:
-        path = self.folder / name
-        return path.is_file() and self._written.get(name) == path.stat().st_mtime_ns
 
 
 @contextmanager
@@ -104,7 +89,8 @@ def claim(
         try:
             yield outputs
         finally:
-            outputs.report()
+            if outputs.moved:
+                log.info(_MOVED, listing(outputs.moved), outputs.previous)
 
 
 def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path], flag: str = "--out") -> None:
@@ -119,7 +105,7 @@ def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path], flag: str = 
 
 
 @contextmanager
-def new_folder(out: Path, flag: str = "output folder") -> Iterator[tuple[Path, Path]]:
+def new_folder(out: Path) -> Iterator[tuple[Path, Path]]:
     """Yields two empty folders: a draft, which becomes `out` if the block succeeds, and scratch.
 
     `out` must be absent or empty, and appears whole or not at all.
@@ -127,7 +113,7 @@ def new_folder(out: Path, flag: str = "output folder") -> Iterator[tuple[Path, P
     target = out.resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise MmvisError(f"{out} exists, and would be lost. Name a new or empty folder.")
-    with locked(target, flag), scratch_for(target) as parent:
+    with locked(target, "output folder"), scratch_for(target) as parent:
         draft, scratch = parent / "draft", parent / "scratch"
         with _reported_as(draft, out):
             draft.mkdir()

@@ -3,15 +3,15 @@
 import csv
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import chain, islice
-from operator import itemgetter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
-from mmvis.base.errors import MmvisError, counted, listing
+from mmvis.base.errors import MmvisError, listing
+from mmvis.base.files import read_start
 from mmvis.base.names import as_text
 
+NO_TABLE = "{} is not a table in UTF-8. Save it as CSV UTF-8."
 _FORMULA = ("=", "+", "-", "@")
 
 
@@ -52,46 +52,20 @@ def delimiter_of(line: str) -> str:
 
 def read_dialect(path: Path, needed: Sequence[str]) -> tuple[str, str, list[str]]:
     """Returns a table's encoding, its delimiter and its header, which must have these columns."""
-    with _reading(path):
-        with path.open("rb") as start:
-            encoding = json.detect_encoding(start.read(4))
+    encoding = json.detect_encoding(read_start(path, 4))
+    try:
         with path.open(encoding=encoding, newline="") as file:
             first = file.readline(2**16)
         delimiter = delimiter_of(first)
         names = next(csv.reader([first], delimiter=delimiter, skipinitialspace=True), [])
+    except (UnicodeError, csv.Error):
+        raise MmvisError(NO_TABLE.format(path)) from None
     header = [name.strip().lower() for name in names]
     if absent := [name for name in needed if name not in header]:
         raise MmvisError(
             f"{path} has no column {listing(absent)}. Give the table as mmvis wrote it."
         )
     return encoding.removesuffix("-sig"), delimiter, header
-
-
-def read_rows(
-    path: Path, needed: Sequence[str], optional: Sequence[str] = ()
-) -> Iterator[tuple[str, ...]]:
-    """Yields each row's cells in these two or more columns. An absent `optional` one is blank."""
-    encoding, delimiter, header = read_dialect(path, needed)
-    pick = itemgetter(*(header.index(x) if x in header else -1 for x in (*needed, *optional)))
-    with _reading(path), path.open(encoding=encoding, newline="") as file:
-        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
-        for row in filter(any, islice(reader, 1, None)):
-            if len(row) != len(header):
-                raise MmvisError(
-                    f"{path}, line {reader.line_num}: it has {counted(len(row), 'cell')}, "
-                    f"and the header has {len(header)}. Correct or remove that line."
-                )
-            yield pick([*row, ""])
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise MmvisError(f"Cannot read {path}: {error.strerror}.") from None
-    except (UnicodeError, csv.Error):
-        raise MmvisError(f"{path} is not a table in UTF-8. Save it as CSV UTF-8.") from None
 
 
 def number(text: str) -> float:

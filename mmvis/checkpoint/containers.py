@@ -14,7 +14,7 @@ import safetensors.torch
 import torch
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.files import atomic_write, write_bytes
+from mmvis.base.files import atomic_write, read_start, write_bytes
 from mmvis.base.paths import is_onnx
 
 _HEADER_KEY = "mmvis"  # In a safetensors file: all but the state_dict, as JSON.
@@ -28,11 +28,7 @@ def read_container(path: Path) -> dict[str, Any]:
     """Reads the dict in a .pth or safetensors file, with its tensors on the CPU."""
     if is_onnx(path):
         raise MmvisError(f"{path} is an ONNX file, which can only track. Give its checkpoint.")
-    try:
-        with path.open("rb") as file:
-            start = file.read(9)
-    except OSError as error:
-        raise MmvisError(f"Cannot read {path}: {error.strerror}.") from None
+    start = read_start(path, 9)
     try:
         content = _read_safetensors(path) if start[8:] == b"{" else _read_pickle(path, start)
     except (MmvisError, MemoryError):

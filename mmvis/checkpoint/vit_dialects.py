@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.files import parse_json, read_utf8
+from mmvis.base.files import read_json
 from mmvis.checkpoint.classes import KNOWN
 from mmvis.checkpoint.dialects import Tensors
 from mmvis.config.query import HEAD_WIDTH
@@ -158,7 +158,7 @@ def _renamed(name: str) -> str:
 
 def _read_hub_config(weights: Path) -> _HubConfig:
     path = weights.with_name("config.json")
-    found = parse_json(read_utf8(path), _HubConfig, path) if path.is_file() else _HubConfig()
+    found = read_json(path, _HubConfig) if path.is_file() else _HubConfig()
     if not found.model_type.startswith(("videomt", "eomt", "dinov2")):
         return _HubConfig()  # It belongs to something else.
     if found.hidden_size != HEAD_WIDTH * found.num_attention_heads or found.hidden_act != "gelu":

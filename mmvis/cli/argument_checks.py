@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError
+from mmvis.base.files import read_start
 from mmvis.checkpoint.published import HUB_FILES, MODELS
 
 _WEIGHTS, _CONFIG, _JSON = "a checkpoint", "a config", "a JSON file"
@@ -53,8 +54,7 @@ def is_model(word: str) -> bool:
         return kind not in (_VIDEO, _IMAGE)
     if not path.is_file():  # Opening a pipe would wait for its writer.
         return False
-    with path.open("rb") as file:
-        start = file.read(9)
+    start = read_start(path, 9)
     # Weights are a zip, a pickle or safetensors.
     return start.startswith((b"PK\x03\x04", b"\x80\x02")) or start[7:] == b"\x00{"
 

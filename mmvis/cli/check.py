@@ -15,7 +15,6 @@ def add_labels(parser: ArgumentParser) -> None:
         parser,
         "frames",
         type=Path,
-        metavar="DIR",
         help="the folder of the frames, if it is not beside the file",
     )
 

@@ -14,7 +14,6 @@ def configure(parser: ArgumentParser) -> None:
         "out",
         type=Path,
         default=Path("comparison"),
-        metavar="DIR",
         help="for the table and the plot (default: %(default)s)",
     )
 

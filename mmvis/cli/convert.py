@@ -57,7 +57,6 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "first_frame",
         type=natural,
-        metavar="N",
         help="the number that the labels give to a video's first frame",
     )
     add_flag(

@@ -34,14 +34,12 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "min_score",
         type=fraction,
-        metavar="S",
         help="leave tracks under this score out of identities and mistakes (default: 0)",
     )
     add_flag(
         parser,
         "worst",
         type=natural,
-        metavar="N",
         help="list the N worst videos and mistakes (default: 5)",
     )
     add_flag(parser, "json", type=Path, metavar="FILE", help="write every figure to this file too")

@@ -43,7 +43,6 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "steps",
         type=count,
-        metavar="N",
         help="train for N steps (default: 12 epochs, or 1200 to 1500 steps if that is more)",
     )
     add_size(parser, "one that suits the objects")

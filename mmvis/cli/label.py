@@ -3,10 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import require_extra
 from mmvis.cli.options import add_flag, natural
 
 
@@ -14,18 +13,17 @@ def configure(parser: ArgumentParser) -> None:
     """Adds the arguments of `mmvis label`."""
     about = "a video, a folder of frames or videos, a label file, or a folder from mmvis track"
     parser.add_argument("source", type=Path, help=about)
-    add_flag(parser, "out", type=Path, metavar="DIR", help="for your edits (default: SOURCE.edits)")
+    add_flag(parser, "out", type=Path, help="for your edits (default: SOURCE.edits)")
     about = "where the frames of a label file, or the videos of tracks, are now, if not found"
     add_flag(parser, "frames", type=Path, metavar="PATH", help=about)
     add_flag(parser, "model", help="SAM 2.1: a folder or hf://OWNER/REPOSITORY (default: tiny)")
-    add_flag(parser, "port", type=natural, metavar="N", help="default: 8642, or any free one")
+    add_flag(parser, "port", type=natural, help="default: 8642, or any free one")
     add_flag(parser, "no_browser", action="store_true", help="only print the link")
 
 
 def run(args: Namespace) -> None:
     """Opens the source with its edits, and serves the editor until Ctrl+C."""
-    if not all(map(find_spec, ("starlette", "uvicorn", "transformers"))):
-        raise MmvisError("The editor needs the label extra. Run: pip install 'mmvis[label]'")
+    require_extra("label", "The editor", "starlette", "uvicorn", "transformers")
     from mmvis.editor.launch import serve
     from mmvis.editor.project import open_project
     from mmvis.editor.session import EditorSession

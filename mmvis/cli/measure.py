@@ -28,7 +28,7 @@ def configure(parser: ArgumentParser) -> None:
         ("min_frames", count, 1, "leave out tracks that are found in fewer than N frames"),
     ):
         text = f"{effect} (default: {default})"
-        add_flag(parser, name, type=kind, default=default, metavar="N", help=text)
+        add_flag(parser, name, type=kind, default=default, help=text)
     add_flag(
         parser,
         "fps",
@@ -39,7 +39,6 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "stride",
         type=count,
-        metavar="N",
         help="the --stride of track, for a table that is no longer in its folder",
     )
     add_flag(parser, "no_plots", action="store_true", help="write the tables alone")
@@ -47,7 +46,6 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "out",
         type=Path,
-        metavar="DIR",
         help="for the tables and plots (default: measures/ beside tracks.csv)",
     )
 

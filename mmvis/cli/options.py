@@ -24,7 +24,12 @@ WEIGHTS = "a file, a name from mmvis models, a URL or hf://OWNER/REPOSITORY"
 
 
 def add_flag(parser: ArgumentParser, name: str, **settings: Any) -> Action:
-    """Adds a flag that may be spelt with `_`, as in the original, or with `-`, as in the help."""
+    """Adds a flag that may be spelt with `_`, as in the original, or with `-`, as in the help.
+
+    The type of its value gives it its placeholder in the help, unless `metavar` does.
+    """
+    if settings.get("type") in _PLACEHOLDERS:
+        settings.setdefault("metavar", _PLACEHOLDERS[settings["type"]])
     spellings = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
     action = parser.add_argument(*spellings, **settings)
     action.option_strings = action.option_strings[:1]
@@ -77,7 +82,7 @@ def input_size(text: str) -> tuple[int, int]:
 def add_size(parser: ArgumentParser, default: str) -> None:
     """Adds --size. `default` is what the help says of its default."""
     about = f"scale frames to this long side, or to fit WxH (default: {default})"
-    add_flag(parser, "size", type=input_size, metavar="N", help=about)
+    add_flag(parser, "size", type=input_size, help=about)
 
 
 def moment(text: str) -> object:
@@ -90,16 +95,19 @@ def moment(text: str) -> object:
         raise ArgumentTypeError(error) from None
 
 
+_PLACEHOLDERS: dict[object, str] = {Path: "DIR", labels_path: "FILE", fraction: "S", moment: "T"}
+_PLACEHOLDERS |= dict.fromkeys((int, natural, count, input_size), "N")
+
+
 def add_excerpt(parser: ArgumentParser) -> None:
     """Adds --start and --end, which select a part of each video."""
     add_flag(
         parser,
         "start",
         type=moment,
-        metavar="T",
         help="begin at this time, as in 90 or 1:30, or frame, as in 2250f",
     )
-    add_flag(parser, "end", type=moment, metavar="T", help="stop before this time or frame")
+    add_flag(parser, "end", type=moment, help="stop before this time or frame")
 
 
 def add_style(parser: ArgumentParser) -> None:
@@ -111,7 +119,6 @@ def add_style(parser: ArgumentParser) -> None:
         "trails",
         type=natural,
         default=0,
-        metavar="N",
         help="draw each object's path over the last N frames",
     )
 
@@ -189,9 +196,7 @@ def add_tensorboard(parser: ArgumentParser) -> None:
 
 def add_seed_and_restart(parser: ArgumentParser) -> None:
     """Adds a training run's --seed and --restart."""
-    add_flag(
-        parser, "seed", type=int, metavar="N", help="default: a random one, stored with the run"
-    )
+    add_flag(parser, "seed", type=int, help="default: a random one, stored with the run")
     add_flag(
         parser, "restart", action="store_true", help="start anew, and move the earlier run aside"
     )
@@ -235,7 +240,6 @@ def add_run(parser: ArgumentParser, needs_config: bool = True) -> None:
         "steps",
         type=count,
         dest="max_steps",
-        metavar="N",
         help="end after N steps, with the schedule shortened to fit",
     )
     add_tensorboard(parser)
@@ -257,7 +261,6 @@ def add_ranks(parser: ArgumentParser) -> None:
         "gpus",
         type=int,
         default=1,
-        metavar="N",
         help="use N GPUs of this machine (default: 1)",
     )
     add_flag(
@@ -303,21 +306,18 @@ def add_model_flags(parser: ArgumentParser) -> None:
         parser,
         "min_score",
         type=fraction,
-        metavar="S",
         help="least score of a detection (default: 0.3, not the checkpoint's own)",
     )
     add_flag(
         parser,
         "max_objects",
         type=count,
-        metavar="N",
         help="most objects in a frame (default: all that it holds; for export, the model's own)",
     )
     add_flag(
         parser,
         "max_age",
         type=natural,
-        metavar="N",
         help="frames that a track may go unseen (default: 30 for VidEoMT, 150 for an R-CNN)",
     )
     add_size(parser, "the model's own")

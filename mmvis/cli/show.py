@@ -26,14 +26,12 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "out",
         type=Path,
-        metavar="DIR",
         help="for the videos (default: NAME.show beside the file, or show/ in a folder of tracks)",
     )
     add_flag(
         parser,
         "truth",
         type=labels_path,
-        metavar="FILE",
         help="draw these labels beside the tracks, to compare",
     )
     add_flag(
@@ -47,7 +45,6 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "frames",
         type=Path,
-        metavar="DIR",
         help="the frames or footage, if they are not found",
     )
     add_flag(
@@ -62,7 +59,6 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "min_score",
         type=fraction,
-        metavar="S",
         help="hide tracks under this score (default: 0.3, or 0 in a folder of tracks)",
     )
     add_flag(

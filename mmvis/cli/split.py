@@ -17,7 +17,6 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "seed",
         type=natural,
-        metavar="N",
         help="another seed makes another choice (default: 0)",
     )
     add_flag(
@@ -30,7 +29,6 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "gap",
         type=natural,
-        metavar="N",
         help="labelled frames to leave out beside a stretch (default: a twentieth of its video)",
     )
     add_flag(
@@ -44,14 +42,12 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "keep",
         type=Path,
-        metavar="DIR",
         help="the folder of an earlier split to follow, so that no frame changes its split",
     )
     add_flag(
         parser,
         "out",
         type=Path,
-        metavar="DIR",
         help="for train.json and valid.json (default: beside the file)",
     )
 

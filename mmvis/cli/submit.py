@@ -23,9 +23,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     add_flag(parser, "group", help="the group or account to charge")
     add_flag(parser, "resource", help="a resource type of the site (default: its first)")
-    add_flag(
-        parser, "nodes", type=int, default=1, metavar="N", help="nodes of each job (default: 1)"
-    )
+    add_flag(parser, "nodes", type=int, default=1, help="nodes of each job (default: 1)")
     add_flag(
         parser,
         "time",
@@ -37,7 +35,6 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "jobs",
         type=count,
-        metavar="N",
         help="queue N jobs at once, for sites where a job cannot queue the next",
     )
     add_flag(parser, "stage", action="store_true", help="copy the frames to each node's disk")

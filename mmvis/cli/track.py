@@ -75,14 +75,12 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "detections",
         type=Path,
-        metavar="DIR",
         help="with --count: skip the first pass, and take an earlier run's from its --out",
     )
     add_flag(
         parser,
         "out",
         type=Path,
-        metavar="DIR",
         help="where the files go (default: SOURCE_tracks, or tracks for several sources)",
     )
     add_flag(
@@ -97,7 +95,7 @@ def configure(parser: ArgumentParser) -> None:
     add_style(parser)
     add_flag(parser, "restart", action="store_true", help="move the earlier tracks in --out aside")
     add_excerpt(parser)
-    add_flag(parser, "stride", type=count, default=1, metavar="N", help="track every Nth frame")
+    add_flag(parser, "stride", type=count, default=1, help="track every Nth frame")
     add_time_limit(parser)
     add_flag(parser, "fps", type=frame_rate, help="frame rate, in place of any that a file states")
     add_flag(parser, "join", action="store_true", help="a folder's video files are one recording")

@@ -25,7 +25,6 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "stage_dir",
         type=Path,
-        metavar="DIR",
         help="copy the frames to this folder of a faster disk, and train from there",
     )
 

@@ -12,17 +12,6 @@ from mmvis.config.original import MOVED
 from mmvis.config.schema import QUERY, RCNN, Config
 from mmvis.config.sections import Values, leaves
 
-__all__ = [
-    "DEFAULT_CONFIG",
-    "FAMILY_CONFIGS",
-    "PLUS_CONFIG",
-    "Config",
-    "load_config",
-    "stated_family",
-    "stated_keys",
-    "with_options",
-]
-
 DEFAULT_CONFIG = "masktrack_r50_fpn_1x_youtubevos"
 PLUS_CONFIG = "masktrack_r50_fpn_plus_youtubevos"
 FAMILY_CONFIGS = {RCNN: DEFAULT_CONFIG, QUERY: "videomt_small_youtubevis2019"}

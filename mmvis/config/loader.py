@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from mmvis.base.errors import MmvisError, suggestion
-from mmvis.base.files import parse_json, read_utf8
+from mmvis.base.files import read_json, read_utf8
 from mmvis.base.paths import CONFIGS
 from mmvis.config.original import keep_original_places, refuse_later_spelling
 from mmvis.config.schema import Config
@@ -44,7 +44,7 @@ def read_values(path: Path, children: tuple[Path, ...] = (), without: Path | Non
     if path.resolve() in children:
         raise MmvisError(f"{path} inherits from itself. Break the cycle of _base_ files.")
     if path.suffix.lower() == ".json":
-        stated = parse_json(read_utf8(path), Values, path)
+        stated = read_json(path, Values)
     elif path.suffix.lower() == ".py":
         stated = _run(path)
     else:

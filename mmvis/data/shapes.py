@@ -18,8 +18,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from mmvis.base.files import write_bytes
-from mmvis.drawing.overlay import save_image
-from mmvis.labels.annotations import mask_columns
+from mmvis.drawing.overlay import encode_image, save_image
 from mmvis.masks import rle
 from mmvis.video.movie import Movie, to_movie_frame
 
@@ -58,15 +57,19 @@ def write_split(root: Path, split: str, classes: list[str], scenes: Iterable[Pai
         for name, image in zip(names, images, strict=True):
             path = root / split / "JPEGImages" / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(cv2.imencode(".jpg", image)[1].tobytes())
-        _, height, width = id_maps.shape
+            path.write_bytes(encode_image(".jpg", image))
+        height, width = size = id_maps.shape[1:]
         videos.append({"id": id_, "width": width, "height": height, "file_names": names})
         for number, label in enumerate(labels, 1):
             if (shown := id_maps == number).any():
                 ids = {"id": len(tracks) + 1, "video_id": id_, "category_id": label + 1}
-                masks = map(rle.from_bitmap, shown)
-                texts = (rle.encode(m, height, width)["counts"] if len(m) else None for m in masks)
-                tracks.append(ids | {"iscrowd": 0} | mask_columns(texts, height, width))
+                masks = [rle.from_bitmap(bitmap) for bitmap in shown]
+                columns = {
+                    "segmentations": [rle.encode(m, *size) if len(m) else None for m in masks],
+                    "bboxes": [rle.bounding_box(m, height) if len(m) else None for m in masks],
+                    "areas": [rle.area(m) or None for m in masks],
+                }
+                tracks.append(ids | {"iscrowd": 0} | columns)
     categories = [{"id": id_, "name": name} for id_, name in enumerate(classes, 1)]
     content = {"videos": videos, "categories": categories, "annotations": tracks}
     write_bytes(root / f"{split}.json", msgspec.json.encode(content))

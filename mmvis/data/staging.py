@@ -6,11 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
-
 from mmvis.base.errors import MmvisError, counted
-from mmvis.base.files import write_error
+from mmvis.base.files import write_errors
 from mmvis.base.prefetch import prefetch
+from mmvis.drawing.overlay import encode_image
 from mmvis.labels.dataset import Dataset
 from mmvis.video.frames import DepthScales, FrameError, Size, has_high_bit_depth, read_frame
 
@@ -29,11 +28,9 @@ def staged(dataset: Dataset, scratch: Path, copy: bool) -> Dataset:
             raise MmvisError(
                 f"Cannot stage {name}, which is outside the folder of frames. Do not stage."
             )
-        try:
+        with write_errors(root / name):
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             _copy(dataset.image_root / name, root / name, sizes[name], scales)
-        except OSError as error:
-            raise write_error(root / name, error) from None
 
     if copy:
         videos = dataset.annotations.videos
@@ -50,7 +47,7 @@ def _copy(source: Path, target: Path, frame_size: Size, scales: DepthScales) -> 
     """
     with suppress(FrameError):  # Whoever reads the copy reports it.
         if has_high_bit_depth(source):
-            _, content = cv2.imencode(".png", read_frame(source, frame_size, scales))
-            target.write_bytes(content.tobytes())  # Decoders go by the content, not the suffix.
+            content = encode_image(".png", read_frame(source, frame_size, scales))
+            target.write_bytes(content)  # Decoders go by the content, not the suffix.
             return
     shutil.copyfile(source, target)

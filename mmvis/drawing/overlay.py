@@ -230,4 +230,10 @@ def _printable(text: str) -> str:
 
 def save_image(path: Path, image: Image) -> None:
     """Writes an image in the format that the path's suffix names."""
-    write_bytes(path, cv2.imencode(path.suffix, image)[1].tobytes())
+    write_bytes(path, encode_image(path.suffix, image))
+
+
+def encode_image(suffix: str, image: Image, quality: int = 95) -> bytes:
+    """Returns the content of an image file with this suffix. `quality` is that of a JPEG."""
+    settings = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
+    return cv2.imencode(suffix, image, settings)[1].tobytes()

@@ -72,10 +72,10 @@ class Assistant:
         def segment(hint: Hint) -> Bitmap:
             return self.model().segment(self._encoded(click.video, click.frame), [hint])[0].mask
 
-        mask = self.thread.result_of(partial(segment, hint))
+        mask = self.thread.submit(partial(segment, hint)).result()
         if taken := _taken_from_others(document, click, hint, mask):
             hint = hint._replace(off=(*hint.off, *taken))
-            mask = self.thread.result_of(partial(segment, hint))
+            mask = self.thread.submit(partial(segment, hint)).result()
         return mask, Clicks(hint.box, hint.on, hint.off)
 
     def _encoded(self, video: int, frame: int) -> object:

@@ -3,16 +3,15 @@
 from contextlib import closing
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError, counted
-from mmvis.base.files import write_bytes
 from mmvis.base.logs import quiet
 from mmvis.base.names import as_text
 from mmvis.base.outputs import new_folder
 from mmvis.base.paths import LABELS
+from mmvis.drawing.overlay import save_image
 from mmvis.editor.document import Snapshot
 from mmvis.editor.outputs import ExportReport, command, next_folder
 from mmvis.editor.project import Project
@@ -22,8 +21,6 @@ from mmvis.formats.youtube_vis.records import is_split
 from mmvis.labels.conversion.matching import Match, origin_of
 from mmvis.labels.conversion.writing import write_dataset
 from mmvis.video.footage import FrameFolder
-
-_JPEG_QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 95]
 
 
 def export_labels(project: Project, unchecked: bool = False) -> ExportReport:
@@ -130,8 +127,6 @@ def _match(project: Project, id_: int, clip: Clip, scratch: Path) -> Match:
                 files.append(footage.files[footage.numbers.index(number)])
             else:
                 files.append(scratch / f"{number:06d}.jpg")
-                write_bytes(
-                    files[-1], cv2.imencode(".jpg", frames[frame], _JPEG_QUALITY)[1].tobytes()
-                )
+                save_image(files[-1], frames[frame])
     positions: dict[FrameKey, int] = {frame: at for at, frame in enumerate(clip.frames)}
     return Match(clip, FrameFolder(files[0].parent, files, stated_size=clip.size), positions)

@@ -7,11 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
+from mmvis.base.groups import Flags
 from mmvis.editor.rows import MaskOrigin, Rows, by_hand, by_tracking, present
-
-Flags = NDArray[np.bool_]
 
 CONTEXT = 32  # frames on each side that a flag may depend on
 _SIZE_STEP = 1.5  # times the area in the neighbouring frame

@@ -40,8 +40,8 @@ class ModelThread:
         self._thread = threading.Thread(target=self._work, name="model", daemon=True)
         self._thread.start()
 
-    def result_of(self, task: Callable[[], T]) -> T:
-        """Runs a quick task, waits for it, and returns its result or raises its error."""
+    def submit(self, task: Callable[[], T]) -> Future[T]:
+        """Queues a quick task, and returns the future of its result or its error."""
         future = Future[T]()
 
         def run() -> None:
@@ -50,12 +50,8 @@ class ModelThread:
             except Exception as error:
                 future.set_exception(error)
 
-        self.submit(run)
-        return future.result()
-
-    def submit(self, task: Callable[[], object]) -> None:
-        """Queues a quick task."""
-        self._queue.put((_TASK, next(self._arrivals), task))
+        self._queue.put((_TASK, next(self._arrivals), run))
+        return future
 
     def start(self, job: Job) -> None:
         """Queues a job, which begins once the earlier jobs have ended."""

@@ -16,21 +16,12 @@ from starlette.staticfiles import StaticFiles
 from mmvis.base.errors import MmvisError
 from mmvis.base.names import as_text
 from mmvis.editor.corrected import save_corrected
-from mmvis.editor.edits import Name, Natural
 from mmvis.editor.guard import PAGE, Guard
 from mmvis.editor.model_thread import error_message
-from mmvis.editor.session import Change, EditorSession, StaleRevision
+from mmvis.editor.session import Change, EditorSession, StaleRevision, View
 from mmvis.editor.variety import varied_frames
 
 _FILES = Path(__file__).parent / "page"
-
-
-class _View(msgspec.Struct):
-    video: Natural
-    frame: Natural
-    object: Natural | None
-    category: Name
-    prepare: bool
 
 
 class _Export(msgspec.Struct):
@@ -44,9 +35,6 @@ def application(session: EditorSession, token: str) -> Guard:
     def varied(video: int) -> list[int]:
         with closing(project.new_reader(video)) as frames:
             return varied_frames(frames)
-
-    def set_view(view: _View) -> None:
-        session.set_view(msgspec.structs.asdict(view), view.prepare)
 
     def export(request: _Export) -> object:
         from mmvis.editor.exporting import export_labels  # The converters would slow the start.
@@ -64,7 +52,7 @@ def application(session: EditorSession, token: str) -> Guard:
         _route(f"{video}/varied", varied),
         _route(f"{frame}/picture", session.picture),
         _route(f"{frame}/masks", session.masks),
-        _route("/api/view", set_view, _View),
+        _route("/api/view", session.set_view, View),
         _route("/api/change", session.change, Change),
         _route("/api/stop", lambda _: session.stop(), dict),
         _route("/api/export", export, _Export),

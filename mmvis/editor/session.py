@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import cv2
+import msgspec
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.names import as_text
+from mmvis.drawing.overlay import encode_image
 from mmvis.editor import edits
 from mmvis.editor.assistant import Assistant, Click
 from mmvis.editor.database import ItemKey
@@ -23,7 +24,7 @@ from mmvis.video.footage import DEFAULT_RATE
 
 Json = dict[str, object]
 
-_JPEG_QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 92]
+_JPEG_QUALITY = 92
 _CHANGING_IDENTITIES = (edits.Delete, edits.Swap, edits.JoinObjects, edits.SplitObject)
 
 
@@ -31,6 +32,16 @@ class Undo(PageRequest, kw_only=True):
     """Asks for the last edit to be undone, or the last undone one to be redone."""
 
     redo: bool = False
+
+
+class View(msgspec.Struct):
+    """Tells where the user is. With `prepare`, that frame is to be encoded for clicks."""
+
+    video: edits.Natural
+    frame: edits.Natural
+    object: edits.Natural | None
+    category: edits.Name
+    prepare: bool
 
 
 Change = AnyEdit | Click | Propagate | Undo
@@ -111,7 +122,7 @@ class EditorSession:
     def picture(self, video: int, frame: int) -> bytes:
         """Returns a frame as a JPEG."""
         self._require_frame(video, frame)
-        return cv2.imencode(".jpg", self.project.frames(video)[frame], _JPEG_QUALITY)[1].tobytes()
+        return encode_image(".jpg", self.project.frames(video)[frame], _JPEG_QUALITY)
 
     def masks(self, video: int, frame: int) -> Json:
         """Tells the page a frame's masks, with their boxes and clicks, and its time."""
@@ -129,11 +140,11 @@ class EditorSession:
         ]
         return {"masks": masks, "time": self.project.frames(video).time(frame)}
 
-    def set_view(self, view: dict[str, Any], prepare: bool) -> None:
-        """Saves where the user is, for the next start. With `prepare`, it encodes that frame."""
-        self._require_frame(view["video"], view["frame"])
-        if prepare:
-            self.assistant.prepare(view["video"], view["frame"])
+    def set_view(self, view: View) -> None:
+        """Saves where the user is, for the next start."""
+        self._require_frame(view.video, view.frame)
+        if view.prepare:
+            self.assistant.prepare(view.video, view.frame)
         self.db.set_note("view", view)
 
     def change(self, request: Change) -> Json:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mmvis import __version__
+from mmvis.base.groups import Flags
 from mmvis.editor.database import EditDatabase, ItemKey
 from mmvis.editor.document import CHECKED, CHUNK, ROWS, Document
-from mmvis.editor.flags import CONTEXT, Flags, find_flags
+from mmvis.editor.flags import CONTEXT, find_flags
 from mmvis.editor.rows import ROW, as_bytes, by_hand, present
 
 _STRETCH = 16 * CHUNK  # frames

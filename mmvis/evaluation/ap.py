@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis.evaluation.overlaps import Floats, Ints, Overlaps
+from mmvis.base.groups import Floats, Ints
+from mmvis.evaluation.overlaps import Overlaps
 
 # These exact float64 values, such as 0.8999999999999999, are part of the protocol.
 THRESHOLDS = np.linspace(0.5, 0.95, 10)

@@ -9,12 +9,10 @@ from dataclasses import dataclass, field, fields
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmvis.base.assignment import best_pairs, best_sum
-from mmvis.evaluation.overlaps import Floats, Ints, Overlaps
-
-Flags = NDArray[np.bool_]
+from mmvis.base.groups import Flags, Floats, Ints, rows_by
+from mmvis.evaluation.overlaps import Overlaps
 
 ALPHAS = np.arange(1, 20) / 20  # HOTA's IoU thresholds
 LEAST_IOU = 0.5  # of a match, for IDF1 and the switches
@@ -150,7 +148,7 @@ def _frames(overlaps: Overlaps, shown: Flags, found: Flags, pairs: _Pairs) -> It
     """Yields the frames with both kinds of mask. `shown` and `found` mark those that count."""
     truths = _rows_by_frame(overlaps.truths.frames, np.flatnonzero(shown))
     predictions = _rows_by_frame(overlaps.predictions.frames, np.flatnonzero(found))
-    touching = _rows_by_frame(overlaps.truths.frames[pairs.truths], np.arange(len(pairs.truths)))
+    touching = rows_by(overlaps.truths.frames[pairs.truths])
     for frame in sorted(truths.keys() & predictions.keys()):
         rows, columns = truths[frame], predictions[frame]
         here = touching.get(frame, np.empty(0, np.int64))
@@ -159,9 +157,7 @@ def _frames(overlaps: Overlaps, shown: Flags, found: Flags, pairs: _Pairs) -> It
 
 
 def _rows_by_frame(frames: Ints, rows: Ints) -> dict[int, Ints]:
-    rows = rows[np.argsort(frames[rows], kind="stable")]
-    numbers, starts = np.unique(frames[rows], return_index=True)
-    return dict(zip(numbers.tolist(), np.split(rows, starts)[1:], strict=True))
+    return {frame: rows[places] for frame, places in rows_by(frames[rows]).items()}
 
 
 def _hota(frames: list[_Frame], pairs: _Pairs, lengths: Ints) -> tuple[Floats, Floats]:

@@ -10,7 +10,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from mmvis.evaluation.identity import Ints, countable, matches, switches
+from mmvis.base.groups import Ints
+from mmvis.evaluation.identity import countable, matches, switches
 from mmvis.evaluation.overlaps import Overlaps, map_overlaps
 from mmvis.evaluation.results import Results
 from mmvis.labels.annotations import Video

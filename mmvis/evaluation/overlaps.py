@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
+from mmvis.base.groups import Floats, Ints, grouped
 from mmvis.distributed.forks import forked_map
 from mmvis.evaluation.progress import shared_progress
 from mmvis.evaluation.results import Results
@@ -22,8 +22,6 @@ from mmvis.masks.sweep import Sweep
 from mmvis.masks.volumes import FaultyMask, Volume
 
 T = TypeVar("T")
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
 _WINDOW = 64  # frames that are decoded at a time, so that memory is flat in a video's length
 _BYTES_A_PROCESS = 2**23  # of masks; less is done before a process has started
@@ -90,14 +88,11 @@ def map_overlaps(digest: Callable[[Overlaps], T], results: Results, least_iou: f
 
     def of_video(job: tuple[Video, list[int]]) -> list[T]:
         video, rows = job
-        groups: dict[int, tuple[list[Track], list[int]]] = defaultdict(lambda: ([], []))
-        for track in video.tracks:
-            groups[track.category_id][0].append(track)
-        for row in rows:
-            groups[results.records[row].category_id][1].append(row)
+        truths = grouped(video.tracks, lambda track: track.category_id)
+        predicted = grouped(rows, lambda row: results.records[row].category_id)
         found = (
-            _compare(results, video, category, *group, least_iou, advance)
-            for category, group in groups.items()
+            _compare(results, video, x, truths[x], predicted[x], least_iou, advance)
+            for x in truths | predicted
         )
         return [digest(group) for group in found if group.category in categories]
 

@@ -2,14 +2,18 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from mmvis.base.errors import MmvisError, require_version
-from mmvis.base.files import parse_json, read_utf8, write_json
+from mmvis.base.errors import MmvisError
+from mmvis.base.files import (
+    read_json,
+    read_json_lines,
+    read_versioned,
+    write_json,
+)
 from mmvis.config.check import check
 from mmvis.config.sections import leaves
 from mmvis.evaluation.scores import Scores
@@ -45,7 +49,6 @@ class Run(NamedTuple):
 
 
 class _Final(msgspec.Struct):
-    version: int
     step: int = 0
     summary: dict[str, float] = {}
     identity: dict[str, int | float] = {}
@@ -62,14 +65,8 @@ def save_final_scores(work_dir: Path, step: int, scores: Scores) -> None:
 
 
 def read_records(path: Path) -> list[LogRecord]:
-    """Reads the whole records of a metrics.jsonl. A killed run may leave half a line at the end."""
-    records = []
-    with suppress(FileNotFoundError):
-        for line in path.read_bytes().splitlines():
-            with suppress(msgspec.DecodeError):
-                if {"mode", "step"} <= (record := msgspec.json.decode(line, type=LogRecord)).keys():
-                    records.append(record)
-    return records
+    """Reads the whole records of a metrics.jsonl."""
+    return [x for x in read_json_lines(path, LogRecord) if {"mode", "step"} <= x.keys()]
 
 
 def read_runs(folders: Sequence[Path]) -> list[Run]:
@@ -82,12 +79,11 @@ def read_runs(folders: Sequence[Path]) -> list[Run]:
 def _read_run(folder: Path, name: str) -> Run:
     if not (described := folder / "run.json").is_file():
         raise MmvisError(f"{folder} has no run.json. Give work directories of train or finetune.")
-    stored = parse_json(read_utf8(described), _Description, described).config
+    stored = read_json(described, _Description).config
     settings = dict(leaves(msgspec.to_builtins(check(stored, str(described)))))  # in today's keys
     records = read_records(folder / "metrics.jsonl")
     if (path := folder / FINAL_SCORES).is_file():
-        final = parse_json(read_utf8(path), _Final, path)
-        require_version(path, final.version, VERSION)
+        final = read_versioned(path, _Final, VERSION)
         records = [x for x in records if (x["mode"], x["step"]) != ("val", final.step)]
         records.append({"mode": "val", "step": final.step} | final.summary | final.identity)
     return Run(name, settings, sorted(records, key=lambda record: record["step"]))

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from mmvis.base.errors import MmvisError, listing
+from mmvis.base.groups import grouped
 from mmvis.base.names import as_text, file_names_for
 from mmvis.evaluation.results import Results
 from mmvis.formats.names import numbers_in
@@ -85,15 +86,13 @@ def _pair(labels: Annotations, tracks: TracksFolder) -> list[tuple[Video, str]]:
     """Pairs each labelled video with a title, by its footage's content or else by name."""
     titles, folder = list(tracks), tracks.path
     by_content = {info.fingerprint: info.title for info in map(tracks.infos.__getitem__, titles)}
-    named, wholes = defaultdict[str, list[str]](list), defaultdict[object, list[Video]](list)
+    named = defaultdict[str, list[str]](list)
     for title in titles:
         names = [title, Path(title).name, Path(title).stem]
         for name in {*names, *(file_names_for([x])[0] for x in names)}:
             named[name].append(title)
-    for video in labels.videos:
-        wholes[video.part_of or video.id].append(video)
     pairs, absent = [], []
-    for video in map(_joined, wholes.values()):
+    for video in map(_joined, grouped(labels.videos, lambda x: x.part_of or x.id).values()):
         origin = video.mmvis_footage
         name = origin.name if origin and not named[video.name] else video.name
         choices = [name] if name in named[name] else named[name]

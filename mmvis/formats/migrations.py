@@ -5,7 +5,9 @@ videos.csv, joins.csv, version 1 of tracking.json, and parts/VIDEO/ with that vi
 tables. A folder that holds nothing but a user's own tracks.csv reads like one of 0.1.0.
 """
 
+import csv
 import hashlib
+import io
 import logging
 import os
 from collections import defaultdict
@@ -20,12 +22,13 @@ import msgspec
 import numpy as np
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.files import parse_json, read_utf8, read_version
+from mmvis.base.files import parse_json, read_json, read_text, read_utf8, read_version
+from mmvis.base.groups import Ints, grouped
 from mmvis.base.logs import quiet
 from mmvis.base.names import file_names_for
 from mmvis.base.outputs import move_aside
 from mmvis.base.paths import JOINS, RECORD, RESULTS, TABLE, VIDEO_LIST, VIDEO_TABLE
-from mmvis.base.tables import number, read_rows, unguarded
+from mmvis.base.tables import number, read_dialect, unguarded
 from mmvis.formats.record import Record, Settings, write_record
 from mmvis.formats.results import Result, VideoList, parse_results
 from mmvis.formats.store import APPEARANCE, STORE, VideoStore
@@ -33,7 +36,7 @@ from mmvis.formats.table import read_table
 from mmvis.masks import rle
 from mmvis.structures.detections import FrameDetections
 from mmvis.structures.video_info import Join, VideoInfo
-from mmvis.structures.video_tracks import BOX, Ints, VideoTracks, mask_list
+from mmvis.structures.video_tracks import BOX, VideoTracks, mask_list
 from mmvis.video.footage import Footage, VideoFile
 
 log = logging.getLogger(__name__)
@@ -91,11 +94,8 @@ def old_fingerprint(footage: Footage) -> str:
 def read_old_folder(folder: Path, table: Path, with_masks: bool) -> dict[str, VideoTracks]:
     """Reads the videos of a folder without a store, by title. `table` is its tracks.csv."""
     videos = read_table(table)
-    listed = (
-        parse_json(read_utf8(path), VideoList, path)
-        if (path := folder / VIDEO_LIST).is_file()
-        else VideoList([])
-    )
+    path = folder / VIDEO_LIST
+    listed = read_json(path, VideoList) if path.is_file() else VideoList([])
     if (folder / VIDEO_TABLE).is_file():
         described = _read_video_table(folder / VIDEO_TABLE, listed)
     else:
@@ -103,10 +103,9 @@ def read_old_folder(folder: Path, table: Path, with_masks: bool) -> dict[str, Vi
     originals = (
         {x.title: x for x in _read_record(folder).videos} if (folder / RECORD).is_file() else {}
     )
-    joins, results = _read_joins(folder / JOINS), defaultdict[object, list[Result]](list)
-    if has_masks := with_masks and listed.videos and (folder / RESULTS).is_file():
-        for result, _ in parse_results(read_utf8(folder / RESULTS), folder / RESULTS):
-            results[result.video_id].append(result)
+    joins, path = _read_joins(folder / JOINS), folder / RESULTS
+    has_masks = with_masks and listed.videos and path.is_file()
+    results = grouped(_read_results(path) if has_masks else [], lambda result: result.video_id)
     classes = [str(category["name"]) for category in listed.categories]
     for title, (info, frames) in described.items():
         if original := originals.get(title):
@@ -114,7 +113,7 @@ def read_old_folder(folder: Path, table: Path, with_masks: bool) -> dict[str, Vi
         info.joins, info.classes = joins[title], classes
         videos[title] = _described(videos.get(title), info, frames)
         if has_masks:
-            videos[title] = _with_masks(videos[title], results[info.id], folder / RESULTS)
+            videos[title] = _with_masks(videos[title], results[info.id], path)
     return videos
 
 
@@ -133,7 +132,7 @@ def import_old_videos(folder: Path, target: Path) -> list[VideoStore]:
         part = folder / _PARTS / video.name
         if not (path := part / "outcome.json").is_file():
             continue
-        if (outcome := parse_json(read_utf8(path), dict[str, Any], path))["status"] != "done":
+        if (outcome := read_json(path, dict[str, Any]))["status"] != "done":
             continue
         facts = msgspec.structs.asdict(video) | outcome | {"classes": record.settings.classes}
         info = msgspec.convert(facts | {"keeps_gaps": False}, VideoInfo)
@@ -186,8 +185,7 @@ def _import_part(part: Path, tracks: VideoTracks, store: VideoStore) -> None:
         store.write_identities(identities)
         store.append(detections)
     elif (path := part / RESULTS).is_file():
-        results = [result for result, _ in parse_results(read_utf8(path), path)]
-        store.append(_with_masks(tracks, results, path))
+        store.append(_with_masks(tracks, _read_results(path), path))
     else:
         store.append(tracks)
 
@@ -212,14 +210,33 @@ def _read_first_pass(path: Path, info: VideoInfo) -> VideoTracks:
     return replace(tracks, columns={**tracks.columns, APPEARANCE: features})
 
 
+def _read_results(path: Path) -> list[Result]:
+    return [result for result, _ in parse_results(read_utf8(path), path)]
+
+
 def _read_record(folder: Path) -> _Record:
-    return parse_json(read_utf8(folder / RECORD), _Record, folder / RECORD)
+    return read_json(folder / RECORD, _Record)
+
+
+def _read_rows(path: Path, needed: Sequence[str], more: Sequence[str] = ()) -> list[list[str]]:
+    """Reads each row's cells in these columns. Those of `more` are blank if they are absent."""
+    _, delimiter, header = read_dialect(path, needed)
+    text = io.StringIO(read_text(path), newline="")
+    lines = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+    try:
+        _, *rows = (dict(zip(header, cells, strict=True)) for cells in filter(any, lines))
+    except (ValueError, csv.Error):
+        raise MmvisError(
+            f"{path}, line {lines.line_num}: it does not have the header's {len(header)} cells. "
+            "Correct or remove that line."
+        ) from None
+    return [[row.get(name, "") for name in (*needed, *more)] for row in rows]
 
 
 def _read_video_table(path: Path, listed: VideoList) -> dict[str, tuple[VideoInfo, Ints | None]]:
     entries = {entry.source: entry for entry in listed.videos}
     described = dict[str, tuple[VideoInfo, Ints | None]]()
-    rows = read_rows(path, ("video", "status", "source"), ("warnings", *_NUMBERS))
+    rows = _read_rows(path, ("video", "status", "source"), ("warnings", *_NUMBERS))
     for position, (title, status, source, warnings, *cells) in enumerate(rows, 1):
         try:
             aspect, rate, *whole = (value if (value := number(text)) > 0 else 0 for text in cells)
@@ -294,7 +311,7 @@ def _without_masks(video: VideoTracks, path: Path) -> VideoTracks:
 
 def _read_joins(path: Path) -> defaultdict[str, list[Join]]:
     joins = defaultdict[str, list[Join]](list)
-    rows = read_rows(path, ("video", *Join.__struct_fields__)) if path.is_file() else ()
+    rows = _read_rows(path, ("video", *Join.__struct_fields__)) if path.is_file() else ()
     try:
         for title, *cells in rows:
             values = [cell.strip() or None for cell in cells]

@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
 
 import msgspec
+
+from mmvis.base.groups import grouped
 
 FRAME_FOLDERS = ("jpegimages", "jpegimages_24fps", "images", "frames", "videos", "image_02", "img1")
 LABEL_FOLDERS = ("annotations", "gt", "instances", "labels", "mask", "masks")
@@ -48,10 +49,7 @@ def by_video(names: Sequence[str]) -> dict[str, list[int]]:
     # Names such as f03_cam2, or with a time beside the number, have no prefix in common.
     if len({*map(pattern_of, names)}) == 1 and len({*prefixes}) == len(names) > 1:
         return {"": [*range(len(names))]}
-    videos = defaultdict(list)
-    for position, prefix in enumerate(prefixes):
-        videos[prefix].append(position)
-    return {**videos}
+    return grouped(range(len(names)), prefixes.__getitem__)
 
 
 def without_upload_prefix(name: str) -> str:
@@ -85,12 +83,8 @@ def naming_parts(path: PurePath) -> tuple[str, ...]:
 
 def distinct_names(paths: Iterable[PurePath]) -> dict[PurePath, str]:
     """Names each video by as much of its path's end as tells it from the others, as day1/cam."""
-    namesakes = defaultdict[tuple[str, ...], dict[PurePath, tuple[str, ...]]](dict)
-    names = dict[PurePath, str]()
-    for path in paths:
-        parts = naming_parts(path)
-        namesakes[parts[-1:]][path] = parts
-    for group in namesakes.values():
+    naming, names = {path: naming_parts(path) for path in paths}, dict[PurePath, str]()
+    for group in map(dict, grouped(naming.items(), lambda item: item[1][-1:]).values()):
         length = 1
         while len({parts[-length:] for parts in group.values()}) < len({*group.values()}):
             length += 1

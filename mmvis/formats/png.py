@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.files import parse_json, read_utf8, write_bytes, write_json
+from mmvis.base.files import read_json, write_bytes, write_json
 from mmvis.base.logs import progress
 from mmvis.base.names import as_text, in_frame_order
 from mmvis.drawing.overlay import track_colour
@@ -178,7 +178,7 @@ class ClassNames:
 @lru_cache(maxsize=1)
 def _read_meta(file: Path, modified: int) -> dict[str, _Video]:
     """Reads a meta.json once, since it may serve thousands of videos."""
-    return parse_json(read_utf8(file), _Meta, file).videos
+    return read_json(file, _Meta).videos
 
 
 def stems(files: Sequence[Path]) -> list[str]:

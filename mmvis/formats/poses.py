@@ -2,11 +2,10 @@
 
 import math
 from collections import defaultdict
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, require_extra
 from mmvis.formats.clips import Clip, FrameKey, Options, Source
 from mmvis.formats.prompts import Prompt
 from mmvis.formats.search import clips_of_videos
@@ -61,8 +60,7 @@ def _path_of(frame: Any) -> str:
 
 
 def _load(source: Source) -> Any:
-    if not find_spec("sleap_io"):
-        raise MmvisError(f"Reading {source} needs the poses extra. Run: pip install 'mmvis[poses]'")
+    require_extra("poses", f"Reading {source}", "sleap_io")
     import sleap_io
 
     path = str(source.path.absolute())

@@ -13,7 +13,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,11 @@ import pyarrow.parquet as pq
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import atomic_write, link_or_copy, read_versioned, write_bytes, write_json
+from mmvis.base.groups import Floats, Ints, rows_by
 from mmvis.base.locks import remove
 from mmvis.formats.arrays import join_tables, texts_to_arrow, to_arrow, to_numpy
 from mmvis.structures.video_info import VideoInfo
-from mmvis.structures.video_tracks import DTYPES, Floats, Ints, VideoTracks
+from mmvis.structures.video_tracks import DTYPES, VideoTracks
 
 VERSION = 1
 STORE = "store"  # the folder that holds a folder for each video
@@ -199,20 +200,14 @@ class _StoredMasks:
 
     def __init__(self, groups: Sequence[tuple[Path, int, int]]) -> None:
         self._groups = groups  # each row group's file, position and length
+        self._starts = np.cumsum([0, *(length for _, _, length in groups)])
         self._read_group = lru_cache(maxsize=4)(self._read_group_from_disk)
-
-    @cached_property
-    def _starts(self) -> Ints:
-        return np.cumsum([0, *(length for _, _, length in self._groups)])
 
     def __call__(self, rows: Ints) -> list[str]:
         texts, groups = np.empty(len(rows), object), self._starts.searchsorted(rows, "right") - 1
-        order = groups.argsort(kind="stable")
-        for places in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-            if len(places):
-                group = int(groups[places[0]])
-                masks = self._read_group(group).take(to_arrow(rows[places] - self._starts[group]))
-                texts[places] = masks.to_pylist()
+        for group, places in rows_by(groups).items():
+            masks = self._read_group(group).take(to_arrow(rows[places] - self._starts[group]))
+            texts[places] = masks.to_pylist()
         return texts.tolist()
 
     def _read_group_from_disk(self, group: int) -> pa.ChunkedArray:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.prefetch import prefetch
-from mmvis.base.tables import guarded, marked, number, read_dialect, unguarded
+from mmvis.base.tables import NO_TABLE, guarded, marked, number, read_dialect, unguarded
 from mmvis.formats.arrays import join_tables, texts_to_arrow, to_arrow
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import BOX, CENTROID, COLUMNS, DTYPES, VideoTracks
@@ -92,7 +92,7 @@ def read_table(path: Path) -> dict[str, VideoTracks]:
                 f"{path}, {faults[0]}, and the header has {len(header)}. Correct or remove that "
                 "line."
             ) from None
-        raise MmvisError(f"{path} is not a table in UTF-8. Save it as CSV UTF-8.") from None
+        raise MmvisError(NO_TABLE.format(path)) from None
     return _by_video(parsed, path) if parsed else {}
 
 

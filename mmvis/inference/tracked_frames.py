@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis.drawing.overlay import Style, caption_of, draw, marks_of
+from mmvis.drawing.overlay import Style, caption_of, draw, encode_image, marks_of
 from mmvis.masks import rle
 from mmvis.structures.detections import FrameDetections
 from mmvis.structures.video_info import VideoInfo
@@ -89,7 +88,7 @@ class TrackedFrame:
 
     def _repr_png_(self) -> bytes:
         """Gives the picture that a notebook shows."""
-        return cv2.imencode(".png", self.draw())[1].tobytes()
+        return encode_image(".png", self.draw())
 
 
 def columns(frames: Iterable[TrackedFrame]) -> dict[str, list[Any]]:

@@ -176,17 +176,6 @@ def parse_annotations(file: AnnotationFile, report: Report) -> Annotations:
     return Annotations(file.path, videos, categories, file.checksum, file.size)
 
 
-def mask_columns(texts: Iterable[str | None], height: int, width: int) -> dict[str, object]:
-    """Returns a track record's masks, boxes and areas, from COCO's string for each frame."""
-    masks, boxes, areas = list[object](), list[object](), list[object]()
-    for text in texts:
-        boundaries = rle.from_counts(text, height, width) if text else None
-        masks.append(text and {"size": (height, width), "counts": text})
-        boxes.append(None if boundaries is None else rle.bounding_box(boundaries, height))
-        areas.append(None if boundaries is None else rle.area(boundaries))
-    return {"segmentations": masks, "bboxes": boxes, "areas": areas}
-
-
 def _track(record: TrackRecord) -> Track:
     boxes = np.array([box or (0, 0, 0, 0) for box in record.bboxes or []], np.float64)
     areas = np.array([area or 0 for area in record.areas or []], np.float64)

@@ -35,7 +35,7 @@ class Figure(NamedTuple):
     brief: str | None = None  # as for Mark
 
 
-def scene_of(video: Video, footage: Footage, figures: Sequence[Figure]) -> Scene:
+def scene_of(video: Video, footage: Footage, figures: Iterable[Figure]) -> Scene:
     """Returns the scene that draws these tracks over a video."""
     by_frame = defaultdict(list)
     for figure in figures:
@@ -66,7 +66,7 @@ def label_scenes(annotations: Annotations, footage: Iterable[Footage]) -> list[S
         return Figure(number, f"{name} {track.shown_id}", track.masks, str(track.shown_id))
 
     return [
-        scene_of(video, frames, list(map(figure, count(1), video.tracks, repeat(video))))
+        scene_of(video, frames, map(figure, count(1), video.tracks, repeat(video)))
         for video, frames in zip(annotations.videos, footage, strict=True)
     ]
 

@@ -12,9 +12,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from mmvis.base.groups import Floats
 from mmvis.masks import rle
-
-Floats = NDArray[np.float64]
 
 
 class FaultyMask(ValueError):

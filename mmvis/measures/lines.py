@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mmvis.measures.paths import Floats, Ints, Paths
+from mmvis.base.groups import Floats, Ints
+from mmvis.measures.paths import Paths
 from mmvis.measures.tracks import Columns
 
 _ROUNDING = 1e-9  # pixels, or shares of a line

@@ -10,16 +10,13 @@ from functools import cached_property
 from numbers import Integral, Real
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
+from mmvis.base.groups import Flags, Floats, Ints
 from mmvis.structures.video_tracks import CENTROID, VideoTracks
 
 log = logging.getLogger(__name__)
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
 
 _PAUSE_SECONDS, _PAUSE_STEPS = 1, 10  # A step that outlasts both is a pause in the recording.
 

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import atomic_write
+from mmvis.base.groups import Floats
 from mmvis.base.logs import quiet
 from mmvis.drawing.fonts import make_legible
 from mmvis.drawing.overlay import track_colour
 from mmvis.measures.measurer import MeasuredVideo
-from mmvis.measures.paths import Floats, Paths
+from mmvis.measures.paths import Paths
 from mmvis.measures.zones import shape_of
 from mmvis.structures.video_info import VideoInfo
 from mmvis.video.footage import Footage

@@ -1,10 +1,9 @@
 """Sums the measures up in a few lines for a terminal."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from mmvis.base.errors import counted
+from mmvis.base.groups import grouped
 from mmvis.measures.measurer import Measures, Table
 
 
@@ -52,7 +51,6 @@ def _sums(
     table: Table, keys: list[str], amounts: list[str]
 ) -> list[tuple[tuple[str, ...], list[float]]]:
     """Groups a table's rows by the columns `keys`, and sums each group's `amounts`."""
-    groups = defaultdict(list)
-    for row in zip(*(table.get(name, []) for name in keys + amounts), strict=True):
-        groups[row[: len(keys)]].append(row[len(keys) :])
-    return [(key, np.sum(rows, 0).tolist()) for key, rows in groups.items()]
+    rows = zip(*(table.get(name, []) for name in keys + amounts), strict=True)
+    groups = grouped(rows, lambda row: row[: len(keys)]).items()
+    return [(key, np.sum([x[len(keys) :] for x in some], 0).tolist()) for key, some in groups]

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mmvis.base.groups import Flags, Floats, Ints
 from mmvis.measures.lines import meetings, side_of
-from mmvis.measures.paths import Flags, Floats, Ints, Paths
+from mmvis.measures.paths import Paths
 from mmvis.measures.tracks import Columns
 from mmvis.measures.zones_file import Zone
 

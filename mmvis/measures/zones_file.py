@@ -16,7 +16,7 @@ import numpy as np
 from msgspec import Meta
 
 from mmvis.base.errors import MmvisError, require_version
-from mmvis.base.files import read_utf8
+from mmvis.base.files import Versioned, read_utf8
 
 VERSION = 1
 ZONES_FILE = "zones.json"  # in a folder of tracks
@@ -117,10 +117,6 @@ class ZonesFile(Arena, frozen=True, kw_only=True):
         return Arena(**{k: getattr(self, k) if x is None else x for k, x in stated.items()})
 
 
-class _Versioned(msgspec.Struct):
-    version: int
-
-
 def read_zones(given: str | PathLike[str] | Mapping[str, Any]) -> ZonesFile:
     """Reads and checks a file of zones, or a dict of what it would hold."""
     where = "zones" if isinstance(given, Mapping) else given
@@ -129,7 +125,7 @@ def read_zones(given: str | PathLike[str] | Mapping[str, Any]) -> ZonesFile:
             content = msgspec.to_builtins({"version": VERSION, **given}, enc_hook=_from_numpy)
         else:
             content = msgspec.json.decode(read_utf8(Path(given)))
-        require_version(where, msgspec.convert(content, _Versioned).version, VERSION)
+        require_version(where, msgspec.convert(content, Versioned).version, VERSION)
         return msgspec.convert(content, ZonesFile, strict=False)
     except (msgspec.DecodeError, UnicodeError, RecursionError, TypeError) as error:
         raise MmvisError(f"{where}: {error}. docs/measuring.md describes the file.") from None

@@ -3,12 +3,11 @@
 import logging
 from pathlib import Path
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, require_extra
 from mmvis.base.files import write_bytes
 from mmvis.base.outputs import claim
 from mmvis.inference.chosen_classes import keep_all_classes
 from mmvis.inference.loading import ModelChoice
-from mmvis.inference.onnx import require_extra
 from mmvis.inference.onnx.agreement import disagreement
 from mmvis.inference.onnx.network import OnnxNetwork
 from mmvis.inference.predictor import Predictor
@@ -21,7 +20,7 @@ _MOST_BYTES = 2**31 - 2**24  # of weights: a protobuf ends at 2 GiB
 
 def export_onnx(choice: ModelChoice, out: Path) -> None:
     """Writes a model as an ONNX file, with the settings that `mmvis track` would use."""
-    require_extra("onnx", "onnxscript", "onnxruntime")
+    require_extra("onnx", "An ONNX file", "onnx", "onnxscript", "onnxruntime")
     from mmvis.inference.onnx.tracing import trace
 
     network, settings = choice.network()

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mmvis.base import limits
+from mmvis.base.groups import Ints
 from mmvis.base.prefetch import in_lists, prefetch
 from mmvis.base.processes import NO_PROCESSES, SideProcesses
 from mmvis.distributed.ranks import usable_cores
 from mmvis.drawing.overlay import Image, Mark, Style, caption_of, draw, marks_of
 from mmvis.drawing.trails import Trails
-from mmvis.structures.video_tracks import Ints, VideoTracks
+from mmvis.structures.video_tracks import VideoTracks
 from mmvis.video.footage import LazyFrame
 from mmvis.video.frames import BadFrames, frames_that_fit
 from mmvis.video.movie import Movie, to_movie_frame

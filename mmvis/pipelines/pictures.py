@@ -1,6 +1,6 @@
 """Draws the tracks for `mmvis test --show`: each frame that has an object, and an overview."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -51,25 +51,18 @@ def write_pictures(
 
 def result_scenes(results: Results, footage: Iterable[Footage], min_score: float) -> list[Scene]:
     """Returns a scene to draw for each video, with its results of at least `min_score`."""
-    rows = {video.id: found for video, found in results.by_video()}
-    ids = results.track_ids()
-    return [
-        scene_of(
-            video, frames, _figures(results, video, {x: ids[x] for x in rows[video.id]}, min_score)
-        )
-        for video, frames in zip(results.annotations.videos, footage, strict=True)
-    ]
+    rows = {video.id: sorted(found) for video, found in results.by_video()}
+    ids, names = results.track_ids(), results.annotations.categories
 
+    def figures(video: Video) -> Iterator[Figure]:
+        for row in rows[video.id]:
+            if (record := results.records[row]).score >= min_score:
+                name = names.get(record.category_id, record.category_id)
+                text = f"{name} {ids[row]} ({record.score:.2f})"
+                yield Figure(ids[row], text, results.masks(row, video))
 
-def _figures(results: Results, video: Video, ids: dict[int, int], min_score: float) -> list[Figure]:
-    """Returns a video's tracks to draw. `ids` has their numbers, by their records' positions."""
-    figures = []
-    for row, number in sorted(ids.items()):
-        if (record := results.records[row]).score >= min_score:
-            name = results.annotations.categories.get(record.category_id, record.category_id)
-            text = f"{name} {number} ({record.score:.2f})"
-            figures.append(Figure(number, text, results.masks(row, video)))
-    return figures
+    pairs = zip(results.annotations.videos, footage, strict=True)
+    return [scene_of(video, frames, figures(video)) for video, frames in pairs]
 
 
 def _scene(tracked: LinkedVideo, dataset: Dataset) -> Scene:

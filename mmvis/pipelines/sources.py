@@ -1,19 +1,17 @@
 """Finds the footage that a command was given, and passes over mmvis's own outputs among it."""
 
-import logging
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError
+from mmvis.base.groups import grouped
 from mmvis.formats.tracks_folder import tracks_folder
 from mmvis.pipelines.exports import FORMATS
 from mmvis.video.fingerprints import fingerprint
 from mmvis.video.footage import Footage, FrameFolder, find_footage
 from mmvis.video.joined import join_by_folder
-
-log = logging.getLogger(__name__)
 
 _IN_TRACKS = ("measures", "show", *(export.folder for export in FORMATS.values()))
 _BESIDE_SOURCES = (".edits", ".show")
@@ -47,10 +45,7 @@ def find_sources(
         found |= {location_of(footage): footage for footage in inputs}
     sources = join_by_folder(found.values()) if join else list(found.values())
     _require_a_readable_one(sources)
-    groups: dict[str, list[Footage]] = {}
-    for footage in sources:
-        groups.setdefault(fingerprint(footage), []).append(footage)
-    return groups
+    return dict(grouped(sources, fingerprint))
 
 
 def location_of(footage: Footage) -> Path:

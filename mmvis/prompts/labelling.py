@@ -5,7 +5,7 @@ import heapq
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from mmvis.base.errors import counted
-from mmvis.base.files import Lines
+from mmvis.base.files import Lines, read_json_lines
 from mmvis.base.logs import progress_bar, rough_time
 from mmvis.drawing.overlay import SHEET_HEIGHT, Image, outline_mask, save_image, stack, strip
 from mmvis.formats.prompts import PromptedFrame
@@ -77,7 +77,8 @@ class Labeller:
         return self.out / PICTURE
 
     def _outline_all(self, frames: Sequence[PromptedFrame]) -> Iterator[dict[int, Outline]]:
-        known, questions = self._read_journal(), [*map(self._question, frames)]
+        known = {entry.question: entry for entry in read_json_lines(self.journal, _Entry)}
+        questions = [*map(self._question, frames)]
         new = len({*questions} - known.keys())
         log.info(
             "Making masks in %s%s. If this is stopped, the same command continues it.",
@@ -116,14 +117,6 @@ class Labeller:
         digest = hashlib.sha256(msgspec.json.encode(asked, enc_hook=float))
         digest.update(frame.file.read_bytes())
         return digest.hexdigest()
-
-    def _read_journal(self) -> dict[str, _Entry]:
-        known = {}
-        for line in self.journal.read_bytes().splitlines() if self.journal.is_file() else ():
-            with suppress(ValueError, msgspec.DecodeError):
-                entry = msgspec.json.decode(line, type=_Entry)
-                known[entry.question] = entry
-        return known
 
 
 def _confidence(one: _Uncertain) -> float:

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmvis.base.groups import grouped
 from mmvis.prompts.network import ABSENT, Encoding, Recalled, SamNetwork
 from mmvis.prompts.protocol import Answer, Bitmap, Step
 
@@ -21,10 +22,7 @@ def batches(
 ) -> Iterator[list[int]]:
     """Yields the keys in batches, each of which is of one kind."""
     size = GPU_BATCH if network.compute.on_gpu else CPU_BATCH
-    kinds: dict[Hashable, list[int]] = {}
-    for key in keys:
-        kinds.setdefault(kind(key), []).append(key)
-    for alike in kinds.values():
+    for alike in grouped(keys, kind).values():
         yield from (alike[at : at + size] for at in range(0, len(alike), size))
 
 

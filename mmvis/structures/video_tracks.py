@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
+from mmvis.base.groups import Floats, Ints, rows_by
 from mmvis.masks import rle
 from mmvis.masks.volumes import Volume
 from mmvis.structures.detections import FrameDetections
@@ -19,8 +20,6 @@ from mmvis.structures.video_info import VideoInfo
 if TYPE_CHECKING:
     import pandas
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
 MaskReader = Callable[[Ints], list[str]]  # from row numbers to the masks' run-length strings
 
 BOX = ("x1", "y1", "x2", "y2")
@@ -146,7 +145,7 @@ class VideoTracks:
     @cached_property
     def rows_by_track(self) -> dict[int, Ints]:
         """Returns each track's row numbers in the order of time, by ascending track."""
-        return rows_by_track(self.columns["track"])
+        return rows_by(self.columns["track"])
 
     @cached_property
     def labels_and_scores(self) -> dict[int, tuple[int, float]]:
@@ -178,17 +177,6 @@ class VideoTracks:
                 own, none = rows[start:stop], boxes[start:stop, :0]
                 found = boxes[start:stop], columns["score"][own], labels[own], none, none
                 yield FrameDetections(*found, masks[start:stop], tracks=columns["track"][own])
-
-
-def rows_by_track(tracks: Ints) -> dict[int, Ints]:
-    """Groups row numbers by their track. Each group keeps the rows' order."""
-    if not len(tracks):
-        return {}
-    # NumPy sorts integers of 16 bits by radix, which is ten times as fast.
-    is_small = tracks.min() >= 0 and tracks.max() < 2**16
-    order = (tracks.astype(np.uint16) if is_small else tracks).argsort(kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(tracks[order])) + 1)
-    return {int(tracks[rows[0]]): rows for rows in groups}
 
 
 def measure_masks(texts: Sequence[str], size: tuple[int, int]) -> Floats:

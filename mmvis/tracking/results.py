@@ -7,13 +7,13 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from mmvis.base.groups import rows_by
 from mmvis.config.tracker import AnyTracker
 from mmvis.evaluation.results import Results
 from mmvis.formats.results import Result
 from mmvis.labels.annotations import Annotations, Video
 from mmvis.structures.detections import FrameDetections
 from mmvis.structures.track_classes import label_and_score, ranked_labels
-from mmvis.structures.video_tracks import rows_by_track
 
 # The tracker's settings that list each track once and with its mean score, which is how identities
 # are counted and drawn.
@@ -55,7 +55,7 @@ def _results_of(linked: LinkedVideo, categories: list[int], config: AnyTracker) 
     is_shown = (
         np.count_nonzero(boxes, axis=1) > 0
     )  # A query whose object is away has a box of zeros.
-    for rows in sorted(rows_by_track(tracks).values(), key=lambda rows: rows[0]):
+    for rows in sorted(rows_by(tracks).values(), key=lambda rows: rows[0]):
         if not (shown := rows[is_shown[rows]].tolist()):
             continue
         if config.classes_per_track and class_scores.size:

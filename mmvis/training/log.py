@@ -42,7 +42,7 @@ class RunLog:
         callback: Callback | None,
     ) -> None:
         self.work_dir, self.interval, self.epoch_size = work_dir, config.interval, plan.epoch_steps
-        self.records = [record for record in read_metrics(work_dir) if record["step"] <= start.iter]
+        self.records = [x for x in read_records(work_dir.metrics) if x["step"] <= start.iter]
         self.callback, self.total_steps = callback, plan.total_steps
         self.paces: list[float] | None = []  # seconds a step
         self.plotted = time.monotonic()
@@ -133,11 +133,6 @@ class RunLog:
         self.file.add(msgspec.json.encode(record).decode() + "\n")
         if self.callback:
             self.callback(dict(record))
-
-
-def read_metrics(work_dir: WorkDir) -> list[Record]:
-    """Returns the records of a run's metrics.jsonl."""
-    return read_records(work_dir.metrics)
 
 
 def validations(records: list[Record], figure: str = "AP") -> dict[int, float]:

@@ -1,6 +1,5 @@
 """Writes run.json: the resolved config, with all else that it takes to repeat a run."""
 
-import hashlib
 import json
 import logging
 import platform
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from mmvis import __version__
 from mmvis.base.errors import listing
-from mmvis.base.files import write_json
+from mmvis.base.files import sha256_of, write_json
 from mmvis.checkpoint.native import Meta
 from mmvis.config import Config
 from mmvis.config.sections import plugins_in
@@ -31,7 +30,7 @@ def describe_run(path: Path, config: Config, meta: Meta, compute: Compute) -> No
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
     modules = [name.partition(":")[0] for name in plugins_in(config)]
-    code = {name: revision(name) | {"sha256": _digest(name)} for name in modules}
+    code = {name: revision(name) | {"sha256": sha256_of(_file_of(name))} for name in modules}
     if meta.progress.iter:
         _warn_of_edits(path, code)
     description = {
@@ -46,8 +45,8 @@ def describe_run(path: Path, config: Config, meta: Meta, compute: Compute) -> No
     write_json(path, description)
 
 
-def _digest(module: str) -> str:
-    return hashlib.sha256(Path(sys.modules[module].__file__ or "").read_bytes()).hexdigest()
+def _file_of(module: str) -> Path:
+    return Path(sys.modules[module].__file__ or "")
 
 
 def _warn_of_edits(earlier: Path, code: Mapping[str, Mapping[str, object]]) -> None:
@@ -63,7 +62,7 @@ def _warn_of_edits(earlier: Path, code: Mapping[str, Mapping[str, object]]) -> N
 
 def revision(module: str) -> dict[str, object]:
     """Returns an imported module's commit and whether it is modified, each None if unknown."""
-    file = Path(sys.modules[module].__file__ or "")
+    file = _file_of(module)
 
     def git(*arguments: str) -> subprocess.CompletedProcess[str]:
         command = ["git", "--no-optional-locks", *arguments]

@@ -15,7 +15,8 @@ from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import Weights, read_weights
 from mmvis.config import Config
 from mmvis.config.compare import differences, inference_only
-from mmvis.training.log import read_metrics, validations
+from mmvis.evaluation.runs import read_records
+from mmvis.training.log import validations
 from mmvis.training.plan import is_over
 from mmvis.training.workdir import WorkDir
 
@@ -65,7 +66,7 @@ def find_start(
     if same_run and resumed.path != work_dir.latest:
         work_dir.link(work_dir.latest, resumed.path)  # A kill may have left it stale.
     at = resumed.progress
-    unscored = same_run and validate and at.iter not in validations(read_metrics(work_dir))
+    unscored = same_run and validate and at.iter not in validations(read_records(work_dir.metrics))
     finished = is_over(at, config.total_epochs, config.max_steps) and not unscored
     return Start(config, resumed.path, same_run, finished), resumed
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mmvis.base.files import partial_of, partial_path, write_error
+from mmvis.base.files import partial_of, partial_path, write_errors
 from mmvis.base.locks import locked, remove
 from mmvis.base.logs import log_to_file
 from mmvis.base.outputs import move_aside
@@ -69,7 +69,7 @@ class WorkDir:
     def link(self, link: Path, target: Path) -> None:
         """Points `link` at a checkpoint, relatively so that the directory can move."""
         partial = partial_path(link)
-        try:
+        with write_errors(link):
             if self._is_lone(link):
                 move_aside(self.path, [link])
             try:
@@ -77,8 +77,6 @@ class WorkDir:
             except OSError:  # The file system has no links.
                 shutil.copyfile(target, partial)
             partial.replace(link)
-        except OSError as error:
-            raise write_error(link, error) from None
 
     def prune(self, keep: int | None) -> None:
         """Deletes all checkpoints but the newest few, the best, and the last `keep` whole epochs.

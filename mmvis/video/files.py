@@ -16,6 +16,7 @@ from mmvis.base import limits
 from mmvis.base.errors import MmvisError
 from mmvis.video.depth import SAMPLES, DepthScale, Pixels, spread
 from mmvis.video.frames import (
+    BEGINNING,
     Bookmark,
     Frame,
     FrameError,
@@ -39,7 +40,6 @@ _STAMPING_FRAMES = ("matroska", "mov")  # Each packet is a frame, and has its ti
 _KEEPING_STAMPS = (*_STAMPING_FRAMES, "avi", "flv", "mpegts")  # In others, a seek can shift them.
 _SEEKING_EXACTLY = (*_STAMPING_FRAMES, "avi")  # Their stamps never start again.
 _RUN_UP = 2  # seconds before a frame to seek to, since some containers seek past the mark
-_BEGINNING = Bookmark()
 _TS_PACKET_BYTES = (188, 192, 204)
 
 Stamped = tuple[int | None, Callable[[int], Frame]]  # The function takes the frame's number.
@@ -102,7 +102,7 @@ class VideoFile:
         """Returns the name under which a frame is saved."""
         return f"{number:06d}"
 
-    def frames(self, start: Bookmark = _BEGINNING) -> Generator[LazyFrame, None, None]:
+    def frames(self, start: Bookmark = BEGINNING) -> Generator[LazyFrame, None, None]:
         """Yields the frames from the one with the bookmark's stamp on, or none if it is not found.
 
         Without a stamp, the file's first frame gets the bookmark's number and time.

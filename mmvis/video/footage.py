@@ -16,7 +16,7 @@ from mmvis.base.names import entries
 from mmvis.video.files import DEFAULT_RATE, VideoFile
 from mmvis.video.folders import IMAGE_SUFFIXES, FrameFolder, frames_among
 from mmvis.video.frames import Bookmark, LazyFrame, peek
-from mmvis.video.joined import JoinedFiles
+from mmvis.video.joined import Footage
 
 __all__ = [
     "DEFAULT_RATE", "IMAGE_SUFFIXES", "VIDEO_SUFFIXES", "Footage", "FrameFolder", "LazyFrame",
@@ -30,8 +30,6 @@ VIDEO_SUFFIXES = (
     ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv",
     ".ts", ".vob", ".webm", ".wmv", ".y4m",
 )  # fmt: skip
-
-Footage = FrameFolder | VideoFile | JoinedFiles
 
 
 def find_footage(path: Path, rate: Fraction | None = None) -> list[Footage]:

@@ -46,6 +46,9 @@ class Bookmark(NamedTuple):
     file: int = 0  # its position among the files of a recording
 
 
+BEGINNING: Bookmark = Bookmark()
+
+
 class LazyFrame(NamedTuple):
     """Stands for a frame whose pixels are made on demand, by any thread."""
 
@@ -53,7 +56,7 @@ class LazyFrame(NamedTuple):
     time: float | None  # seconds since the first frame
     load: Callable[[], Frame]
     planes: Callable[[], Planes | None] = lambda: None  # the same pixels, not yet converted
-    bookmark: Bookmark = Bookmark()
+    bookmark: Bookmark = BEGINNING
 
 
 class DepthScales:

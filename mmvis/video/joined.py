@@ -1,7 +1,6 @@
 """Reads several video files as one recording, as a camera that starts new files leaves it."""
 
-from collections import defaultdict
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Collection, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
@@ -9,12 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError
+from mmvis.base.groups import grouped
 from mmvis.base.names import in_frame_order
 from mmvis.video.files import VideoFile
 from mmvis.video.folders import FrameFolder
-from mmvis.video.frames import Bookmark, LazyFrame, Size
-
-_BEGINNING = Bookmark()
+from mmvis.video.frames import BEGINNING, Bookmark, LazyFrame, Size
 
 
 @dataclass
@@ -66,7 +64,7 @@ class JoinedFiles:
         """Returns the name under which a frame is saved."""
         return self.videos[0].frame_name(number)
 
-    def frames(self, start: Bookmark = _BEGINNING) -> Generator[LazyFrame, None, None]:
+    def frames(self, start: Bookmark = BEGINNING) -> Generator[LazyFrame, None, None]:
         """Yields the frames from a bookmark on, as `VideoFile.frames` does."""
         for video in self.videos[start.file :]:
             frame = None
@@ -79,17 +77,11 @@ class JoinedFiles:
             start = Bookmark(frame.number + 1, time, file=start.file + 1)
 
 
-def join_by_folder(
-    found: Iterable[FrameFolder | VideoFile | JoinedFiles],
-) -> list[FrameFolder | VideoFile | JoinedFiles]:
+Footage = FrameFolder | VideoFile | JoinedFiles
+
+
+def join_by_folder(found: Collection[Footage]) -> list[Footage]:
     """Joins the video files of each folder in the order of their names, and keeps the rest."""
-    videos = defaultdict[Path, list[VideoFile]](list)
-    recordings = list[FrameFolder | VideoFile | JoinedFiles]()
-    for footage in found:
-        if isinstance(footage, VideoFile):
-            videos[footage.path.parent].append(footage)
-        else:
-            recordings.append(footage)
-    for folder, files in videos.items():
-        recordings.append(JoinedFiles(folder, in_frame_order(files, lambda video: video.name)))
-    return recordings
+    folders = grouped((x for x in found if isinstance(x, VideoFile)), lambda x: x.path.parent)
+    joined = [JoinedFiles(k, in_frame_order(xs, lambda x: x.name)) for k, xs in folders.items()]
+    return [*(x for x in found if not isinstance(x, VideoFile)), *joined]

@@ -41,19 +41,6 @@ def test_what_a_run_changes_is_moved_to_one_folder_and_the_log_says_where(tmp_pa
     assert caplog.messages == [f"Moved the earlier a, c, d to {tmp_path / 'previous_1'}"]
 
 
-def test_a_run_replaces_what_it_wrote_itself_unless_that_was_edited(tmp_path):
-    path = tmp_path / "a.json"
-    path.write_bytes(b"before")
-    with claim(tmp_path, [path.name]) as outputs:
-        for content in (b"1", b"2", b"3"):
-            outputs.write(path.name, content)
-        path.write_bytes(b"edited")
-        os.utime(path, (0, 0))
-        outputs.write(path.name, b"4")
-    found = [x.read_bytes() for x in sorted(tmp_path.rglob(path.name))]
-    assert found == [b"4", b"before", b"edited"]
-
-
 def test_a_folder_is_moved_whole_if_anything_in_it_differs(tmp_path):
     def draw(content):
         with claim(tmp_path, ["0"]) as outputs, outputs.writing("0") as folder:

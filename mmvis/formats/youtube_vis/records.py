@@ -10,7 +10,7 @@ import msgspec
 
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError, counted, listing
-from mmvis.base.files import parse_json, read_utf8
+from mmvis.base.files import parse_json, read_json
 from mmvis.formats.coco.records import Category
 from mmvis.formats.names import TRAIN, VALID, Origin, video_key
 from mmvis.masks import rle
@@ -132,7 +132,7 @@ def read_splits(folder: Path) -> dict[str, str]:
     return {
         name: split  # Training comes last, and so goes for a frame in both.
         for split, path in paths.items()
-        for video in parse_json(read_utf8(path), _Videos, path).videos
+        for video in read_json(path, _Videos).videos
         for name in video.file_names
     }
 

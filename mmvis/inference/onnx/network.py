@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, require_extra
 from mmvis.config import Config, with_options
 from mmvis.config.compare import differences
 from mmvis.config.footage import following_score
-from mmvis.inference.onnx import FRAME, MIN_SCORE, NEXT_QUERIES, QUERIES, require_extra
+from mmvis.inference.onnx import FRAME, MIN_SCORE, NEXT_QUERIES, QUERIES
 from mmvis.inference.onnx.metadata import read_metadata
 from mmvis.model.network import Detections, Network, Past
 
@@ -73,7 +73,7 @@ class OnnxNetwork(Network):
 
 def _open(path: Path, constants: Mapping[str, NDArray[Any]]) -> Any:
     """Opens an onnxruntime session, with `constants` in place of the file's initializers."""
-    require_extra("onnxruntime")
+    require_extra("onnx", "An ONNX file", "onnxruntime")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from mmvis.base.errors import listing
-from mmvis.base.files import parse_json, read_head, read_utf8
+from mmvis.base.files import read_head, read_json
 from mmvis.formats import cells, labelme, mot, mots, png, points, poses, sav, yolo
 from mmvis.formats.clips import Clip, Options, Source
 from mmvis.formats.coco.reading import read_coco
@@ -20,19 +20,12 @@ log = logging.getLogger(__name__)
 
 Reader = Callable[[Source, Options], list[Clip]]
 FolderReader = Callable[[Source, Sequence[Path], Options], list[Clip]]
+_Fields = dict[str, msgspec.Raw]
 
 COMPANIONS = (
     png.META, mots.CLASS_LIST, mots.SEQUENCE_INFO, *yolo.CLASS_LISTS, yolo.SETTINGS,
     *cells.LINEAGES, "Thumbs.db", "desktop.ini",
 )  # fmt: skip
-
-
-class _Outline(msgspec.Struct):
-    images: msgspec.Raw = msgspec.Raw()
-    videos: msgspec.Raw = msgspec.Raw()
-    annotations: msgspec.Raw = msgspec.Raw()
-    masklet: msgspec.Raw = msgspec.Raw()
-    imagePath: msgspec.Raw = msgspec.Raw()
 
 
 def reader_of(file: Path) -> Reader | None:
@@ -45,12 +38,12 @@ def reader_of(file: Path) -> Reader | None:
     if head.startswith("<"):
         return read_cvat if "<annotations" in head else None
     if _is_a_json_object(file, head):
-        outline = parse_json(read_utf8(file), _Outline, file)
-        if outline.annotations and outline.images:
+        keys = read_json(file, _Fields).keys()
+        if keys >= {"annotations", "images"}:
             return read_coco
-        if outline.masklet:
+        if "masklet" in keys:
             return sav.read_sav
-        return read_youtube_vis if outline.annotations and outline.videos else None
+        return read_youtube_vis if keys >= {"annotations", "videos"} else None
     return None
 
 
@@ -70,7 +63,7 @@ def per_image_files(files: list[Path]) -> dict[FolderReader, list[Path]]:
         file
         for file, head in heads.items()
         if _is_a_json_object(file, head) and re.search('"(shapes|imageData|imagePath)"', head)
-        if parse_json(read_utf8(file), _Outline, file).imagePath
+        if "imagePath" in read_json(file, _Fields)
     ]
     texts = [file for file in heads if file.suffix.lower() == ".txt"]
     lined = {file for file in texts if yolo.has_a_record(heads[file])}

@@ -4,24 +4,21 @@ import logging
 from contextlib import closing
 from pathlib import Path
 
-import cv2
-
 from mmvis.base.errors import counted
 from mmvis.base.files import atomic_write, link_or_copy
 from mmvis.base.logs import progress, progress_bar
 from mmvis.base.names import as_text, file_names_for
 from mmvis.base.paths import FRAMES, LABELS
+from mmvis.drawing.overlay import encode_image
 from mmvis.formats.clips import Clip, FrameKey, Options
 from mmvis.formats.youtube_vis.clips import write_youtube_vis
 from mmvis.labels.conversion.flags import warn_of_likely_mistakes
 from mmvis.labels.conversion.matching import Match, handle_missing
 from mmvis.labels.conversion.segmenting import segment
 from mmvis.video.footage import FrameFolder
-from mmvis.video.frames import Frame, has_high_bit_depth, read_frame
+from mmvis.video.frames import has_high_bit_depth, read_frame
 
 log = logging.getLogger(__name__)
-
-_JPEG_QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 95]
 
 
 def write_dataset(matches: list[Match], out: Path, options: Options) -> None:
@@ -69,7 +66,8 @@ def _copy(match: Match, footage: FrameFolder, folder: Path) -> dict[FrameKey, Pa
     for frame, stem in zip(progress([*files], folder.name, "frame"), stems, strict=True):
         if has_high_bit_depth(file := files[frame]):
             files[frame] = folder / f"{stem}.png"
-            _save(files[frame], read_frame(file, clip.size_of(frame), footage.scales))
+            pixels = read_frame(file, clip.size_of(frame), footage.scales)
+            files[frame].write_bytes(encode_image(".png", pixels))
         else:
             files[frame] = folder / (stem + file.suffix)
             link_or_copy(file, files[frame])
@@ -85,15 +83,10 @@ def _extract(match: Match, folder: Path, options: Options) -> dict[FrameKey, Pat
             length += 1
             if (frame := wanted.pop(lazy.number, None)) is not None:
                 files[frame] = folder / f"{video.frame_name(lazy.number)}.jpg"
-                _save(files[frame], lazy.load())
+                files[frame].write_bytes(encode_image(".jpg", lazy.load()))
                 bar.update()
             if not wanted:
                 return files
     # The file has fewer frames than it states.
     handle_missing(match._replace(positions={x: positions[x] for x in files}), length, options)
     return files
-
-
-def _save(path: Path, frame: Frame) -> None:
-    settings = _JPEG_QUALITY if path.suffix == ".jpg" else []
-    path.write_bytes(cv2.imencode(path.suffix, frame, settings)[1].tobytes())

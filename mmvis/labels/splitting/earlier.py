@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from mmvis.base.files import parse_json, read_utf8
+from mmvis.base.files import read_json
 from mmvis.formats.youtube_vis.records import SPLIT_FILES, read_splits
 from mmvis.labels.annotations import Annotations
 from mmvis.labels.splitting.settings import Split, Splits, SplitSettings
@@ -46,7 +46,7 @@ def read_earlier(folder: Path, annotations: Annotations) -> Earlier:
     left = {key(name).rpartition("/")[0] for names in now for name in names if key(name) in placed}
     trained = (name.rpartition("/")[0] for name, split in placed.items() if split == "train")
     path = folder / FILES[Split.VALID]
-    settings = parse_json(read_utf8(path), _Record, path).mmvis_split
+    settings = read_json(path, _Record).mmvis_split
     return Earlier(folder, settings, splits, sorted({*trained} - left))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from mmvis.base.groups import Floats
 
 _POOL = 4096  # videos that may swap with each other, so that time is linear in their number
 _LEAST_GAIN = 1e-12

@@ -1,13 +1,14 @@
 """Pairs the footage that a run was given with the videos that its folder has, by their content."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from mmvis.base.errors import listing
 from mmvis.base.files import partial_of
+from mmvis.base.groups import grouped
 from mmvis.base.locks import remove
 from mmvis.base.names import as_text, file_names_for
 from mmvis.base.outputs import move_aside, protect_inputs
@@ -85,9 +86,7 @@ def _known_stores(
     sources: Mapping[str, Sequence[Footage]], stores: Sequence[VideoStore]
 ) -> Iterator[tuple[str, VideoStore]]:
     """Yields the fingerprint and the store of each source that has one."""
-    by_content = defaultdict(list)
-    for store in stores:
-        by_content[store.info.fingerprint].append(store)
+    by_content = grouped(stores, lambda store: store.info.fingerprint)
     for key, copies in sources.items() if stores else ():
         if same := next(filter(None, map(by_content.get, fingerprints(copies[0], key))), None):
             places = set(map(location_of, copies))
