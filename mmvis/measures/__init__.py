@@ -79,10 +79,10 @@ def measure(
         drafts = stack.enter_context(files.writing(_PLOTS)) if files and plots else None
         bar = stack.enter_context(progress_bar("Measuring", len(titles), "video"))
         for title, name in zip(titles, file_names_for(x or "tracks" for x in titles), strict=True):
-            measured = measurer.add(video := videos[title])
+            measured = measurer.add(videos[title])
             footage = _footage(folder, title) if files and folder is not None else None
             if drafts:
-                plot_video(video.info, measured, footage, drafts / f"{name}.png")
+                plot_video(measured, footage, drafts / f"{name}.png")
             bar.update()
         if drafts:
             drafts.mkdir(exist_ok=True)

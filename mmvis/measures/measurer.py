@@ -52,6 +52,7 @@ class Measures:
 class MeasuredVideo(NamedTuple):
     """Holds what a video was measured on, which its plot shows."""
 
+    info: VideoInfo
     paths: Paths
     arena: Arena
     pixel_aspect: float
@@ -72,12 +73,13 @@ class Measurer:
         self._require_fit(video, arena, info, aspect)
         stride = self.method.stride or info.stride or 1
         paths = join_paths(found, self.method, stride, aspect)
-        self._note_warnings(found, MeasuredVideo(paths, arena, aspect))
+        self._note_warnings(found, measured := MeasuredVideo(info, paths, arena, aspect))
 
         pixel = arena.scale.of_a_pixel(aspect) if arena.scale else 1.0
         classes = [found.class_of(track) for track in paths.ids.tolist()]
         identity = {"video": video, "track": paths.ids, "class": np.array(classes, object)}
         unit, frames = {"unit": self.unit}, found.frame_count
+        del found  # Its columns take more memory than the paths.
         _extend(self.measures.tracks, identity, track_columns(paths, pixel, frames), unit)
         for zone in arena.zones or []:
             columns = zone_columns(paths, shape_of(zone, aspect), pixel)
@@ -87,7 +89,7 @@ class Measurer:
                 _extend(
                     self.measures.lines, identity | {"line": line.name, "direction": way}, columns
                 )
-        return MeasuredVideo(paths, arena, aspect)
+        return measured
 
     def finish(self) -> Measures:
         """Logs each kind of warning once, with its videos, and returns the tables."""
@@ -125,7 +127,7 @@ class Measurer:
         self.unit = unit
 
     def _note_warnings(self, found: VideoTracks, measured: MeasuredVideo) -> None:
-        (paths, arena, aspect), info, columns = measured, found.info, found.columns
+        (info, paths, arena, aspect), columns = measured, found.columns
         self._left_out += len(found.rows_by_track) - len(paths.ids)
         fps, is_guess = self.method.fps, not (self.method.stride or info.stride)
         applies = {

@@ -91,11 +91,10 @@ def join_paths(video: VideoTracks, method: Method, stride: int, pixel_aspect: fl
     found = {track: rows for track, rows in found.items() if len(rows) >= method.min_frames}
     ids, rows = np.array([*found], np.int64), np.concatenate([np.arange(0), *found.values()])
     owners = np.repeat(np.arange(len(ids)), list(map(len, found.values())) or 0)
-    frames, points = (
-        video.columns["frame"][rows],
-        np.column_stack([x[rows] * pixel_aspect, y[rows]]),
-    )
+    frames = video.columns["frame"][rows]
+    points = np.column_stack([x[rows] * pixel_aspect, y[rows]])
     clock = frames / method.fps if method.fps else video.columns["time"][rows]
+    del found, rows
     if not (is_timed := not np.isnan(clock).any()):
         clock = frames.astype(float)
 
@@ -104,6 +103,7 @@ def join_paths(video: VideoTracks, method: Method, stride: int, pixel_aspect: fl
     if is_timed and (plain := within & (missed == 0)).any():
         missed = _with_pauses(missed, np.diff(clock), plain, video.info.title)
     seen, counted = within & (missed == 0), within & (missed <= method.max_gap)
+    del missed
     if method.smooth > 1:
         clock, points = _smoothed(clock, points, seen, method.smooth // 2)
     steps = counted, counted & ~seen, within & ~counted

@@ -17,7 +17,6 @@ from mmvis.drawing.overlay import track_colour
 from mmvis.measures.measurer import MeasuredVideo
 from mmvis.measures.paths import Paths
 from mmvis.measures.zones import shape_of
-from mmvis.structures.video_info import VideoInfo
 from mmvis.video.footage import Footage
 
 if TYPE_CHECKING:
@@ -29,14 +28,12 @@ _MOST_IN_LEGEND = 20
 _SHIFT = 4  # bits of a coordinate that are a fraction
 
 
-def plot_video(
-    info: VideoInfo, measured: MeasuredVideo, footage: Footage | None, path: Path
-) -> None:
+def plot_video(measured: MeasuredVideo, footage: Footage | None, path: Path) -> None:
     """Plots a video's paths and occupancy into a PNG file."""
     from matplotlib.colors import PowerNorm
     from matplotlib.figure import Figure
 
-    paths, _, aspect = measured
+    info, paths, _, aspect = measured
     stretch, picture = np.array([aspect, 1]), _first_frame(footage)
     size = info.size or (None if picture is None else picture.shape[1::-1])
     span = stretch * size if size else paths.points.max(0, initial=1) * 1.05
@@ -118,7 +115,7 @@ def _add_legend(axes: "Axes", paths: Paths) -> None:
 
 
 def _add_zones(axes: "Axes", measured: MeasuredVideo) -> None:
-    _, arena, aspect = measured
+    *_, arena, aspect = measured
     outlines = [(x.name, shape_of(x, aspect).outline / (aspect, 1)) for x in arena.zones or []]
     lines = [(line.name, np.array(line.points)) for line in arena.lines or []]
     paper = {"facecolor": "white", "alpha": 0.8, "edgecolor": "none", "pad": 1.5}
