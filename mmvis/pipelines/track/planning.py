@@ -12,6 +12,7 @@ from mmvis.base.groups import grouped
 from mmvis.base.locks import remove
 from mmvis.base.names import as_text, file_names_for
 from mmvis.base.outputs import move_aside, protect_inputs
+from mmvis.base.prefetch import prefetch
 from mmvis.formats.store import STORE, VideoStore, open_stores
 from mmvis.formats.tracks_folder import fingerprints, footage_in_place
 from mmvis.pipelines.exports import FORMATS, Exports, path_of
@@ -51,9 +52,9 @@ def plan(out: Path, sources: Mapping[str, Sequence[Footage]], exports: Exports) 
         for key in moved
         if Path(known[key].info.source).name != as_text(location_of(footage[key]).name)
     }
-    unnamed = {key: x for key, x in footage.items() if key in renamed or key not in known}
+    unnamed = [key for key in sources if key in renamed or key not in known]
     taken = {store.info.title for store in stores} - {known[key].info.title for key in renamed}
-    titles = _titles([*unnamed.values()], taken)
+    titles = _titles([footage[key] for key in unnamed], taken)
     for key in renamed:  # Their names are freed first, since two videos may have swapped them.
         move_aside(out, _exports_of(known[key]))
         known[key].folder = known[key].folder.rename(out / STORE / f"renamed_{key}")
@@ -67,10 +68,11 @@ def plan(out: Path, sources: Mapping[str, Sequence[Footage]], exports: Exports) 
             info = VideoInfo(title, last_id := last_id + 1, status="waiting", is_linked=False)
             known[key] = VideoStore(out / STORE / name, info)
 
+    outdated = [k for k, x in known.items() if k in moved or x.info.fingerprint != k]
+    # Threads wait for the disk together.
+    list(prefetch(lambda key: _note_footage(known[key], footage[key], key), outdated, threads=8))
     for key, store in known.items():
-        if key in moved or key in unnamed or store.info.fingerprint != key:
-            _note_footage(store, footage[key], key)
-        elif store.info.path != location_of(footage[key]):
+        if store.info.path != location_of(footage[key]):
             log.info(
                 "%s is a copy of %s, which has the tracks.", footage[key].path, store.info.source
             )
