@@ -12,7 +12,6 @@ from mmvis.base.groups import grouped
 from mmvis.base.locks import remove
 from mmvis.base.names import as_text, file_names_for
 from mmvis.base.outputs import move_aside, protect_inputs
-from mmvis.base.prefetch import prefetch
 from mmvis.formats.store import STORE, VideoStore, open_stores
 from mmvis.formats.tracks_folder import fingerprints, footage_in_place
 from mmvis.pipelines.exports import FORMATS, Exports, path_of
@@ -68,11 +67,10 @@ def plan(out: Path, sources: Mapping[str, Sequence[Footage]], exports: Exports) 
             info = VideoInfo(title, last_id := last_id + 1, status="waiting", is_linked=False)
             known[key] = VideoStore(out / STORE / name, info)
 
-    outdated = [k for k, x in known.items() if k in moved or x.info.fingerprint != k]
-    # Threads wait for the disk together.
-    list(prefetch(lambda key: _note_footage(known[key], footage[key], key), outdated, threads=8))
     for key, store in known.items():
-        if store.info.path != location_of(footage[key]):
+        if key in moved or store.info.fingerprint != key:
+            _note_footage(store, footage[key], key)
+        elif store.info.path != location_of(footage[key]):
             log.info(
                 "%s is a copy of %s, which has the tracks.", footage[key].path, store.info.source
             )
