@@ -28,7 +28,7 @@ from mmvis.labels.dataset import Dataset
 from mmvis.masks import rle
 from mmvis.ops.device import Compute
 from mmvis.structures.detections import FrameDetections
-from mmvis.tracking.linking import new_tracker
+from mmvis.tracking.linking import build_tracker
 from mmvis.video import frames
 
 Shapes = list[tuple[int, int]]
@@ -76,7 +76,7 @@ class Peer(nn.Module):
             start, total, detections = self._now(), 0, 0
             for video_start, found in self._detect(dataset, count):
                 if video_start:
-                    tracker = new_tracker(self.config.test_cfg.tracker)
+                    tracker = build_tracker(self.config.test_cfg.tracker)
                 bitmaps = (found.pop("masks")[:, 0] > 0.5).mT.contiguous().byte().cpu().numpy().T
                 boxes, scores, labels, embeddings = (
                     found[key].float().cpu().numpy()

@@ -110,7 +110,7 @@ def main() -> None:
         row("  detections a frame", figures["detections a frame"])
         row("  GPU memory (GiB)", memory)
         row("One frame (ms)", time_one_frame(config, dataset, compute), time_peer(1))
-        live = with_options(to_builtins(config), footage_options(config, set(), False), CONFIG)
+        live = with_options(to_builtins(config), footage_options(config, set()), CONFIG)
         row("  with the settings of track (ms)", time_one_frame(live, dataset, compute))
         graphed, memory = with_memory(partial(time_step, config, compute, graphs=True))
         with matching_on_the_host():

@@ -33,6 +33,7 @@ from .pipelines.finetune import finetune as finetune
 from .structures.detections import FrameDetections as FrameDetections
 from .structures.video_tracks import VideoTracks as VideoTracks
 from .tracking.linking import Tracker as Tracker
+from .tracking.linking import new_tracker as new_tracker
 from .training.run import train as train
 
 __version__: str

@@ -306,7 +306,7 @@ def add_model_flags(parser: ArgumentParser) -> None:
         parser,
         "min_score",
         type=fraction,
-        help="least score of a detection (default: 0.3, not the checkpoint's own)",
+        help="least score of a detection (default: 0.3, and 0.1 to continue a track)",
     )
     add_flag(
         parser,
@@ -318,7 +318,7 @@ def add_model_flags(parser: ArgumentParser) -> None:
         parser,
         "max_age",
         type=natural,
-        help="frames that a track may go unseen (default: 30 for VidEoMT, 150 for an R-CNN)",
+        help="frames that a track may go unseen (default: 150)",
     )
     add_size(parser, "the model's own")
     add_flag(parser, "config", help="a file of settings, in place of those that the model brings")

@@ -32,6 +32,8 @@ class TrackerConfig(Section):
     class_mean: ClassMean = "scores"
     length_power: NonNegative = 0.0
     max_results: Count | None = None
+    # The tracker for footage takes its place, and heeds only open_thr, max_age and max_tracks.
+    for_footage: bool = False
 
 
 class QueryTrackerConfig(Section):
@@ -45,6 +47,11 @@ class QueryTrackerConfig(Section):
     class_mean: ClassMean = "logits"
     length_power: NonNegative = 1.0
     max_results: Count | None = 10
+
+    @property
+    def for_footage(self) -> bool:
+        """Tells whether the tracker for footage links the detections."""
+        return not self.whole_video
 
 
 class TrackerPlugin(Plugin, kw_only=True):

@@ -21,6 +21,7 @@ class Settings(msgspec.Struct):
     classes: list[str]  # all of the model's
     flags: dict[str, str | None]
     config: dict[str, Any]
+    linking: int = 1  # the generation of the default tracker
 
 
 class Record(msgspec.Struct, kw_only=True):

@@ -18,6 +18,7 @@ from mmvis.distributed.ranks import usable_cores
 from mmvis.inference.predictor import FrameBatch, Memory, Predictor
 from mmvis.structures.detections import FrameDetections
 from mmvis.tracking.linking import Linker
+from mmvis.tracking.motion import USUAL_RATE
 from mmvis.video.excerpt import WHOLE, Excerpt
 from mmvis.video.footage import Footage, LazyFrame, frames_after
 from mmvis.video.frames import BadFrames, Bookmark, Frame, FrameError, blank, frames_that_fit
@@ -103,7 +104,8 @@ def track_footage(
         return replace(point, queries=queries, room=memory.room, bad_frames=bad)
 
     def link(batch: TrackedBatch) -> TrackedBatch:
-        detections = linker.link(batch.detections)
+        times = [x.number / USUAL_RATE if x.time is None else x.time for x in batch.bookmarks]
+        detections = linker.link(batch.detections, times)
         if batch.resume_point:
             batch.resume_point.tracker = linker.save()
         return batch._replace(detections=detections)

@@ -15,8 +15,13 @@ from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.stored_config import config_for, refuse_code, refuse_stored_code
 from mmvis.checkpoint.weights import Weights, read_weights
 from mmvis.config import Config, stated_keys
-from mmvis.config.footage import footage_keys, footage_options
-from mmvis.config.sections import leaves
+from mmvis.config.footage import (
+    chosen_keys,
+    faint_options,
+    footage_keys,
+    footage_options,
+    sure_score,
+)
 from mmvis.inference.chosen_classes import keep_classes
 from mmvis.inference.onnx.network import OnnxNetwork
 from mmvis.inference.predictor import Predictor
@@ -25,7 +30,7 @@ from mmvis.labels.sizes import bounds_of
 from mmvis.model.network import Network
 from mmvis.ops.device import Compute, use_gpu
 from mmvis.ops.health import check_machine
-from mmvis.tracking.linking import new_tracker
+from mmvis.tracking.linking import build_tracker
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +53,8 @@ def load_model(
         checkpoint: a file (ONNX too), a name from `mmvis models`, a URL or hf://OWNER/REPOSITORY.
         classes: find only these.
         size: scale frames to this long side, or to fit this width and height.
-        min_score: the least score of a detection, from 0 to 1.
+        min_score: the least score of a detection, from 0 to 1. By default, one of 0.3 or less may
+            only continue a track, and one of 0.1 or less is dropped.
         max_objects: the most objects in a frame. By default, there is room for all that it holds.
         device: "cpu", "cuda" or "cuda:N". By default, the GPU if there is one.
         config: in place of the checkpoint's own or, for another project's, the default config.
@@ -75,11 +81,14 @@ class ModelChoice:
     trust_code: bool = False
 
     @property
+    def chosen(self) -> set[str]:
+        """Returns the keys that the user has set, in the options or in the config."""
+        return chosen_keys(self.options, stated_keys(self.config) if self.config else set())
+
+    @property
     def limits_objects(self) -> bool:
         """Tells whether the limit of objects in a frame is the user's own, or an ONNX file's."""
-        keys = {key for key, _ in leaves(dict(self.options))}
-        keys |= stated_keys(self.config) if self.config else set()
-        return is_onnx(Path(self.source)) or any(key.endswith(".max_per_img") for key in keys)
+        return is_onnx(Path(self.source)) or "test_cfg.detection.max_per_img" in self.chosen
 
     def load(self, device: str | torch.device | None) -> Model:
         """Loads the model onto a device. By default, that is the GPU if there is one."""
@@ -94,23 +103,24 @@ class ModelChoice:
             network, config = self._exported() if exported else self.network()
             compute = Compute.choose(config.precision, config.cudnn_benchmark, on_cpu)
             log.info("Tracking on %s%s", compute, ", with onnxruntime" if exported else "")
-            grows = not self.limits_objects
-            return Model(Predictor(network, config.data.test, config.data, compute, grows), config)
+            room = not self.limits_objects, sure_score(config)
+            return Model(Predictor(network, config.data.test, config.data, compute, *room), config)
 
-    def settings(self, weights: Weights) -> Config:
+    def settings(self, weights: Weights, with_faint: bool = True) -> Config:
         """Returns the config for footage. Options win over `config`, and that over the defaults."""
-        stated = stated_keys(self.config) if self.config else set()
-        config = config_for(weights, self.config, self.options)
-        defaults = footage_options(config, stated, weights.has_match_head)
-        return config_for(weights, self.config, defaults | dict(self.options))
+        chosen, options = self.chosen, dict(self.options)
+        options = footage_options(config_for(weights, self.config, options), chosen) | options
+        if with_faint:
+            options |= faint_options(config_for(weights, self.config, options), chosen)
+        return config_for(weights, self.config, options)
 
-    def network(self) -> tuple[Network, Config]:
+    def network(self, with_faint: bool = True) -> tuple[Network, Config]:
         """Builds a checkpoint's network, with the settings that suit footage."""
         weights = read_weights(fetch(self.source))
-        config = self.settings(weights)
+        config = self.settings(weights, with_faint)
         if not self.config and not self.trust_code:
             refuse_stored_code(weights, config.model, config.test_cfg)
-        new_tracker(config.test_cfg.tracker)  # so that a wrong option is refused now
+        build_tracker(config.test_cfg.tracker)  # so that a wrong option is refused now
         network = restore_model(config, weights, expected=[])
         network.make_room(config.test_cfg.detection.max_per_img)
         if self.classes is not None:
@@ -125,5 +135,5 @@ class ModelChoice:
         tracker = network.config.test_cfg.tracker
         if not self.trust_code:  # The network's own parts need no code any more.
             refuse_code(path, network.stored, tracker)
-        new_tracker(tracker)
+        build_tracker(tracker)
         return network, network.config

@@ -64,6 +64,7 @@ class Predictor:
     """Runs a copy of the model, with the weights as they were when the predictor was made.
 
     If it `grows`, a frame that fills the room for objects is run again with twice the room.
+    Detections under `sure_score` take what room is left, and never make a frame count as full.
     """
 
     def __init__(
@@ -73,9 +74,11 @@ class Predictor:
         data: DataConfig,
         compute: Compute,
         grows: bool = False,
+        sure_score: float = 0,
     ) -> None:
         self.model = fused(model, compute)
         self.split, self.data, self.compute, self.grows = split, data, compute, grows
+        self.sure_score = sure_score
         # A CPU gains nothing from batches, and its rounding would depend on them.
         self.batch_size = data.frames_per_gpu if compute.on_gpu else 1
         self.least_room: int = model.selection.max_per_img
@@ -225,13 +228,14 @@ class Predictor:
             kept, *values = (tensor.numpy() for tensor in numbers.wait())
             arrays = dict(zip(columns, values, strict=True))
             taken = arrays["scores"] > 0
-            kept, full = kept & taken, list(map(all, taken.tolist()))
+            sure = taken & (arrays["scores"] >= self.sure_score)
+            kept, full = kept & taken, list(map(all, sure.tolist()))
             # These are copies, so the pinned memory can serve the next batch.
             arrays = {name: array[kept] for name, array in arrays.items()}
             spans = pairwise(accumulate(kept.sum(1).tolist(), initial=0))
             masks, frames = list(compress(pasted(), kept.ravel().tolist())), []
             for row, (start, end) in enumerate(spans):
-                fields = {name: array[start:end] for name, array in arrays.items()}
+                fields: Any = {name: array[start:end] for name, array in arrays.items()}
                 frames.append(FrameDetections(masks=masks[start:end], full=full[row], **fields))
             return frames
 

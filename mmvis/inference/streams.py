@@ -66,13 +66,14 @@ class Stream:
 
         Args:
             image: a PIL image, or a uint8 array that is grey or BGR, as OpenCV gives it.
-            time: the frame's time in seconds, which is handed on to the result.
+            time: the frame's time in seconds, by which the tracker knows how far objects may have
+                moved. Without it, frames count as evenly spaced. It is handed on to the result.
         """
         image = as_frame(image)
         batch = self._predictor.prepare([image], (image.shape[1], image.shape[0]), rows=1)
         ((detections, self._memory),) = self._predictor.detect_batches([batch], self._memory)
         self._pushed += 1
-        return self._present(self._pushed - 1, time, image, *self._linker.link(detections))
+        return self._present(self._pushed - 1, time, image, *self._linker.link(detections, [time]))
 
     def _read(self, footage: Footage) -> Generator[TrackedFrame, None, None]:
         batches = track_footage(self._predictor, self._linker, footage, ResumePoint())

@@ -23,7 +23,7 @@ def export_onnx(choice: ModelChoice, out: Path) -> None:
     require_extra("onnx", "An ONNX file", "onnx", "onnxscript", "onnxruntime")
     from mmvis.inference.onnx.tracing import trace
 
-    network, settings = choice.network()
+    network, settings = choice.network(with_faint=False)  # Other clients want none.
     if settings.precision not in ("auto", "fp32"):
         raise MmvisError("ONNX files are written in fp32. Leave the precision as it is.")
     compute = Compute.choose("fp32", on_cpu=True)

@@ -33,7 +33,7 @@ from mmvis.ops.device import Compute
 from mmvis.ops.health import check_machine
 from mmvis.pipelines.pictures import OVERVIEW, claim_pictures, write_pictures
 from mmvis.tracking.cache import load_detections, origin_of, save_detections
-from mmvis.tracking.linking import link_video, new_tracker
+from mmvis.tracking.linking import build_tracker, link_video
 from mmvis.tracking.results import LinkedVideo, to_results
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ def run_test(
     with join(config.dist_params.backend, out.parent) as world, ExitStack() as stack:
         claims = _Claims()
         with world.barrier():
-            new_tracker(config.test_cfg.tracker)  # so that a wrong option is refused now
+            build_tracker(config.test_cfg.tracker)  # so that a wrong option is refused now
             dataset = open_dataset(*config.data.test.sources[0])
             if world.is_main_process:
                 inputs = [dataset.annotations.path, Path(checkpoint), *filter(None, [cache])]

@@ -3,8 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from mmvis.base.errors import MmvisError
 from mmvis.masks import rle
 
 ARRAYS = ("boxes", "scores", "labels", "class_scores", "embeddings", "slots", "tracks")
@@ -25,6 +26,40 @@ class FrameDetections(NamedTuple):
     full: bool = False  # whether the limit of objects was reached, duplicates included
     slots: NDArray[np.int64] | None = None  # [N] query ids, from a network that has queries
     tracks: NDArray[np.int64] | None = None  # [N] track ids from 1, once the frame is linked
+    time: float | None = None  # in seconds, for a tracker
+
+    @classmethod
+    def from_boxes(
+        cls,
+        boxes: ArrayLike,
+        scores: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        *,
+        time: float | None = None,
+    ) -> "FrameDetections":
+        """Builds a frame from any detector's output, with no masks and empty embeddings.
+
+        Args:
+            boxes: [N, 4] as (x1, y1, x2, y2). A frame without objects has an empty list.
+            scores: [N], from 0 to 1. By default, all are 1.
+            labels: [N] whole numbers that stand for classes. By default, all are 0.
+            time: the frame's time in seconds.
+
+        Returns:
+            The `FrameDetections`, which a tracker's `update` takes.
+        """
+        corners = np.asarray(boxes, np.float32)
+        count = len(corners) if corners.ndim else -1
+        if count and not (corners.shape == (count, 4) and np.isfinite(corners).all()):
+            raise MmvisError("Give the boxes as rows of four finite numbers: x1, y1, x2, y2.")
+        corners = corners.reshape(count, 4)
+        if (corners[:, 2:] < corners[:, :2]).any():
+            raise MmvisError("A box ends before it begins. Give x1, y1, x2, y2, and not a width.")
+        sure = np.asarray(np.ones(count) if scores is None else scores, np.float32)
+        classes = np.asarray(np.zeros(count) if labels is None else labels, np.int64)
+        if not sure.shape == classes.shape == (count,) or not ((sure >= 0) & (sure <= 1)).all():
+            raise MmvisError("Give each box one score from 0 to 1, and one label.")
+        return cls(corners, sure, classes, corners[:, :0], corners[:, :0], [], time=time)
 
     def select(self, keep: NDArray[np.bool_]) -> "FrameDetections":
         """Returns the objects for which `keep` [N] is true."""
@@ -32,7 +67,7 @@ class FrameDetections(NamedTuple):
             return self
         masks = [self.masks[row] for row in rows.tolist()] if self.masks else []
         arrays = {name: x.take(rows, 0) for name, x in self.arrays().items()}
-        return FrameDetections(masks=masks, full=self.full, **arrays)
+        return FrameDetections(masks=masks, full=self.full, time=self.time, **arrays)
 
     def arrays(self) -> dict[str, Any]:
         """Returns the fields that are arrays, by name."""

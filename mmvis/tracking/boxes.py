@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+Bools = NDArray[np.bool_]
 Floats = NDArray[np.floating]
+Ints = NDArray[np.int64]
 
 
 def centres(boxes: Floats) -> Floats:

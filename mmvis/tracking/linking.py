@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, pairwise, zip_longest
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,15 +12,17 @@ from numpy.typing import ArrayLike
 from mmvis.base.errors import MmvisError, counted
 from mmvis.base.prefetch import in_lists, prefetch
 from mmvis.base.processes import NO_PROCESSES, SideProcesses
+from mmvis.config.footage import MAX_AGE, MIN_SCORE
 from mmvis.config.plugins import build_plugin
 from mmvis.config.tracker import AnyTracker, QueryTrackerConfig, TrackerConfig, TrackerPlugin
 from mmvis.formats.pickles import load_plain_pickle
 from mmvis.structures.detections import FrameDetections
+from mmvis.tracking.footage import FootageTracker
 from mmvis.tracking.online import DROPPED, OnlineTracker
-from mmvis.tracking.query import QueryTracker
 
 # Raise this when a built-in tracker's attributes change, so that no older state is restored.
-_STATE_VERSION = 1
+_STATE_VERSION = 2
+_PARTS = ("mmvis.tracking.motion", "mmvis.tracking.cues")  # of the tracker for footage
 
 
 class Tracker(Protocol):
@@ -33,13 +35,37 @@ class Tracker(Protocol):
         """
 
 
-def new_tracker(config: AnyTracker) -> Tracker:
+def new_tracker(min_score: float = MIN_SCORE, max_age: int | None = MAX_AGE) -> Tracker:
+    """Builds the tracker that `mmvis track` uses, to link any detections of one video.
+
+    Args:
+        min_score: the least score that opens a track. Fainter detections may continue one.
+        max_age: the frames that a track may go unseen, or None for any number.
+
+    Returns:
+        A `Tracker`, whose `update` takes each frame's `FrameDetections` and returns their tracks.
+    """
+    return FootageTracker(min_score, max_age)
+
+
+def build_tracker(config: AnyTracker) -> Tracker:
     """Builds the tracker that a config's `test_cfg.tracker` describes."""
-    if isinstance(config, TrackerConfig):
-        return OnlineTracker(config)
+    if isinstance(config, TrackerPlugin):
+        return build_plugin(config, "test_cfg.tracker", ("update",))
+    if not config.for_footage:
+        return OnlineTracker(config) if isinstance(config, TrackerConfig) else QueryTracker()
     if isinstance(config, QueryTrackerConfig):
-        return QueryTracker(config)
-    return build_plugin(config, "test_cfg.tracker", ("update",))
+        return FootageTracker(config.open_thr, config.max_age, max_jump=config.max_jump)
+    return FootageTracker(config.open_thr, config.max_age, config.max_tracks)
+
+
+class QueryTracker:
+    """Makes each query id one track, as VidEoMT does on a benchmark."""
+
+    def update(self, detections: FrameDetections) -> ArrayLike:
+        """Returns the query ids."""
+        assert detections.slots is not None
+        return detections.slots
 
 
 class Linker:
@@ -49,13 +75,16 @@ class Linker:
     """
 
     def __init__(self, config: AnyTracker, processes: SideProcesses = NO_PROCESSES) -> None:
-        self.config, self.tracker = config, new_tracker(config)
+        self.config, self.tracker = config, build_tracker(config)
         self.processes = NO_PROCESSES if isinstance(config, TrackerPlugin) else processes
         self.first_track = 1  # the id of the tracker's track 0
 
-    def link(self, frames: Sequence[FrameDetections]) -> list[FrameDetections]:
-        """Links the next frames, and returns the objects that the tracker keeps."""
-        self.tracker, answers = self.processes.call(_update, self.tracker, _Frames(frames))
+    def link(
+        self, frames: Sequence[FrameDetections], times: Sequence[float | None] = ()
+    ) -> list[FrameDetections]:
+        """Links the next frames, at any `times`, and returns the objects that the tracker keeps."""
+        sent = _Frames(frames, isinstance(self.tracker, FootageTracker))
+        self.tracker, answers = self.processes.call(_update, self.tracker, sent, times)
         linked = []
         for frame, answer in zip(frames, answers, strict=True):
             tracks = np.array(answer, np.int64)
@@ -75,9 +104,9 @@ class Linker:
         """Takes up a saved state, and tells whether that was possible.
 
         A folder of tracks may come from anyone, so only plain values and the classes of the
-        tracker's own module are unpickled.
+        tracker's own modules are unpickled.
         """
-        modules = {type(self.tracker).__module__, type(self.config).__module__}
+        modules = {type(self.tracker).__module__, type(self.config).__module__, *_PARTS}
         try:
             version, first_track, tracker = load_plain_pickle(state, modules)
         except Exception:  # A pickle can hold anything.
@@ -114,27 +143,36 @@ def link_videos(
 
 
 class _Frames(list[FrameDetections]):
-    """Lists frames that go to another process as a few long arrays, and without their masks.
+    """Lists frames that go to another process as a few long arrays, and with masks if needed.
 
     Pickling every frame's small arrays would take a tenth of the main process's time.
     """
 
+    def __init__(self, frames: Iterable[FrameDetections], with_masks: bool) -> None:
+        super().__init__(frames)
+        self.with_masks = with_masks
+
     def __reduce__(self) -> tuple[Any, ...]:
         names = self[0].arrays() if self else ()
         arrays = {name: np.concatenate([getattr(x, name) for x in self]) for name in names}
-        return _split, (arrays, [len(frame.scores) for frame in self])
+        masks = [mask for x in self for mask in x.masks] if self.with_masks else []
+        return _split, (arrays, masks, [len(frame.scores) for frame in self])
 
 
-def _split(arrays: dict[str, Any], lengths: list[int]) -> list[FrameDetections]:
-    spans = pairwise(accumulate(lengths, initial=0))
-    return [FrameDetections(masks=[], **{k: x[a:z] for k, x in arrays.items()}) for a, z in spans]
+def _split(arrays: dict[str, Any], masks: list[Any], lengths: list[int]) -> list[FrameDetections]:
+    return [
+        FrameDetections(masks=masks[a:z], **{name: x[a:z] for name, x in arrays.items()})
+        for a, z in pairwise(accumulate(lengths, initial=0))
+    ]
 
 
-def _update(tracker: Tracker, frames: Iterable[FrameDetections]) -> tuple[Tracker, list[Any]]:
+def _update(
+    tracker: Tracker, frames: Iterable[FrameDetections], times: Sequence[float | None]
+) -> tuple[Tracker, list[Any]]:
     """Returns the tracker as it is after these frames, and its checked answer for each."""
     answers = []
-    for frame in frames:
-        tracks = np.asarray(tracker.update(frame)).tolist()
+    for frame, time in zip_longest(frames, times):
+        tracks = np.asarray(tracker.update(frame._replace(time=time))).tolist()
         if not _are_tracks(tracks, len(frame.scores)):
             raise MmvisError(
                 f"{type(tracker).__name__}.update gave {tracks} for "

@@ -3,14 +3,11 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmvis.base.assignment import best_pairs
 from mmvis.config.tracker import TrackerConfig
 from mmvis.structures.detections import FrameDetections
-from mmvis.tracking.boxes import Floats, centres, iou
-
-Ints = NDArray[np.int64]
+from mmvis.tracking.boxes import Floats, Ints, centres, iou
 
 DROPPED = -1
 _NEW, _NONE = -1, -2  # as a detection's choice

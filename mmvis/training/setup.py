@@ -25,7 +25,7 @@ from mmvis.inference.datasets import check_classes
 from mmvis.labels.dataset import Dataset, open_dataset
 from mmvis.labels.fingerprints import fingerprints, warn_if_trained_on
 from mmvis.model.network import Network
-from mmvis.tracking.linking import new_tracker
+from mmvis.tracking.linking import build_tracker
 from mmvis.training.log import require_hooks
 from mmvis.training.mixing import open_training_sets
 from mmvis.training.optimizers import try_optimizer
@@ -86,7 +86,7 @@ def set_up(
     assert config.seed is not None
     require_hooks(config.log_config)
     try_optimizer(config.optimizer)
-    new_tracker(config.test_cfg.tracker)
+    build_tracker(config.test_cfg.tracker)
     if config.model.num_classes not in (None, len(classes) + 1):
         log.warning(
             "num_classes is %d, but the data has %s and the background. "

@@ -134,7 +134,7 @@ def test_other_settings_are_refused(mmvis, checkpoint, footage):
     before = content("o")
     assert read_json("o/tracking.json")["settings"]["model"] == str(checkpoint)
     for flags, change in [
-        (("--min-score", 0.4), "score_thr: was 0.3, is now 0.4"),
+        (("--min-score", 0.4), "score_thr: was 0.1, is now 0.4"),
         (("--end", "1:00"), "--end: was none, is now 60"),
         (("--classes", "=1+1"), "--classes: was none"),
         (("--cfg-options", "data.test.img_scale=(64,64)"), "img_scale"),

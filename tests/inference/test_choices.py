@@ -1,25 +1,19 @@
 """What `track` takes for its model, its classes, its folder and its way of linking."""
 
 import shutil
-from collections import defaultdict
-from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
-from pycocotools import mask as coco
 
-from mmvis import FrameDetections, MmvisError, columns, load_model
+from mmvis import MmvisError, columns, load_model
 from mmvis.checkpoint.published import MODELS
 from mmvis.checkpoint.weights import read_weights
 from mmvis.inference.loading import ModelChoice
-from mmvis.tracking.linking import link_video
-from tests.checkpoint import foreign
 from tests.hub import stand_in_hub
 from tests.inference.support import random_checkpoint, rows_of
 from tests.model.query.oracle import new_oracle
-from tests.support import REFERENCE, TINY, needs_reference, write_video
+from tests.support import TINY, write_video
 
 
 @pytest.fixture
@@ -139,66 +133,38 @@ def test_chosen_classes_keep_their_scores_and_get_all_the_places(tmp_path, frame
         load_model(weights, classes=["dgo"])
 
 
-def test_a_chosen_config_wins_over_the_defaults_for_footage(checkpoint, tmp_path):
-    def settings(stated, options=None):
-        (config := tmp_path / "mine.py").write_text(f"_base_ = '{TINY}.py'\n{stated}")
-        test = (
-            ModelChoice(checkpoint, None, stated and config, options or {})
-            .settings(read_weights(checkpoint))
-            .test_cfg
-        )
-        return test.rcnn.score_thr, test.tracker.max_age, test.tracker.similarity
-
-    assert settings(None) == (0.3, 150, "cosine")
-    aged = "test_cfg = dict(tracker=dict(max_age=7))"
-    assert settings(aged) == (0.5, 7, "cosine")
-    assert settings(aged, {"test_cfg.tracker.max_age": 9}) == (0.5, 9, "cosine")
-    assert settings("test_cfg = dict(tracker=dict(momentum=0.1))") == (0.5, 150, "product")
-
-
-@pytest.fixture(scope="module")
-def link_plainly(tmp_path_factory):
-    """Links frames of {identity: box} as for a Mask R-CNN. Returns the switches and the drops."""
-    path = tmp_path_factory.mktemp("plain") / "w.pth"
-    weights = read_weights(foreign.save(path, foreign.state_dict("mmdetection", 80)))
-
-    def link(frames, options=None):
-        def detections(boxes):
-            ones = np.ones((len(boxes), 1), np.float32)
-            labels, corners = np.zeros(len(boxes), int), np.float32([*boxes.values()])
-            return FrameDetections(corners, ones[:, 0], labels, ones, 0 * ones, list(boxes))
-
-        tracker, tracks = (
-            ModelChoice(path, options=options or {}).settings(weights).test_cfg.tracker,
-            {},
-        )
-        for found in link_video(tracker, map(detections, frames)):
-            for identity, track in zip(found.masks, found.track_ids(), strict=True):
-                tracks.setdefault(identity, []).append(track)  # It stands in for its mask.
-        switches = sum(a != b for own in tracks.values() for a, b in pairwise(own))
-        return switches, sum(map(len, frames)) - sum(map(len, tracks.values()))
-
-    return link
+@pytest.mark.parametrize(
+    ("stated", "options", "expected"),
+    [
+        (None, {}, (True, 0.1, 0.3, 150)),
+        (None, {"test_cfg.detection.score_thr": 0.3}, (True, 0.3, 0.3, 150)),
+        (None, {"test_cfg": {"rcnn": {"score_thr": 0.05}}}, (True, 0.05, 0.05, 150)),
+        (None, {"test_cfg.tracker.open_thr": 0.6}, (True, 0.1, 0.6, 150)),
+        (None, {"test_cfg.tracker.for_footage": False}, (False, 0.3, 0, 150)),
+        (None, {"model.track_head.match_coeff": (1, 1, 1)}, (False, 0.3, 0, 150)),
+        ("max_age=7", {}, (True, 0.5, 0.5, 7)),
+        ("max_age=7", {"test_cfg.tracker.max_age": 9}, (True, 0.5, 0.5, 9)),
+        ("momentum=0.1", {}, (False, 0.5, 0.5, 150)),
+        ("momentum=0.1", {"test_cfg.tracker.for_footage": True}, (True, 0.5, 0.5, 150)),
+    ],
+)
+def test_a_users_settings_win_over_the_defaults_for_footage(
+    checkpoint, tmp_path, stated, options, expected
+):
+    config = tmp_path / "mine.py"  # Its base states a least score of 0.5.
+    config.write_text(f"_base_ = '{TINY}.py'\ntest_cfg = dict(tracker=dict({stated}))")
+    choice = ModelChoice(checkpoint, None, stated and config, options)
+    test = choice.settings(read_weights(checkpoint)).test_cfg
+    tracker = test.tracker
+    assert (tracker.for_footage, test.rcnn.score_thr, tracker.open_thr, tracker.max_age) == expected
 
 
-WITHOUT_MOTION = {"test_cfg.tracker": {"conflicts": "drop", "motion_weight": 0}}
-
-
-def test_weights_without_a_match_head_link_by_motion(link_plainly):
-    def box(x, y):
-        return x, y, x + 10, y + 10
-
-    passing = [{"a": box(8 * n, 0), "b": box(76 - 8 * n, 2)} for n in range(10)]
-    assert link_plainly(passing) == (0, 0) != link_plainly(passing, WITHOUT_MOTION)
-
-
-@needs_reference
-def test_true_boxes_of_a_street_are_linked_by_motion(link_plainly):
-    frames = defaultdict(dict)
-    for line in (REFERENCE / "data/wild/kitti_mots_0017.txt").read_text().splitlines():
-        frame, identity, _, height, width, counts = line.split()
-        if identity != "10000":  # a region to ignore
-            x, y, w, h = coco.toBbox({"size": [int(height), int(width)], "counts": counts})
-            frames[int(frame)][identity] = x, y, x + w, y + h
-    switches, dropped = link_plainly(list(frames.values()))
-    assert switches <= 11 and dropped == 0
+def test_faint_detections_open_no_track_and_fill_no_room(tmp_path, frames):
+    weights = random_checkpoint(tmp_path / "w.pth", [*"abcdefg"])
+    content = torch.load(weights)
+    for name, tensor in content["state_dict"].items():
+        if name.startswith("box_head.classifier."):
+            tensor.zero_()  # Every class scores an eighth.
+    torch.save(content, weights)
+    faint, sure = (load_model(weights, min_score=x).stream().push(frames[0]) for x in (None, 0.11))
+    assert sure.objects and sure.full and not faint.objects and not faint.full

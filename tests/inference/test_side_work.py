@@ -28,7 +28,7 @@ def test_only_a_gpu_with_cores_to_spare_gets_processes(device, cores, writers, c
 def test_a_process_has_the_tracker_ready_and_needs_no_torch():
     with closing(side_processes(GPU, 2)) as processes:
         imported = processes.call(eval, "[*__import__('sys').modules]")
-    assert "mmvis.tracking.online" in imported and "torch" not in imported
+    assert "mmvis.tracking.footage" in imported and "torch" not in imported
 
 
 def test_a_process_draws_frames_of_any_size_as_they_are_drawn_here(monkeypatch):

@@ -29,8 +29,10 @@ class Metadata(msgspec.Struct):
 
     def full_config(self) -> dict[str, Any]:
         """Returns the stored config with the tracker's settings back in their place."""
-        rest = self.config.get("test_cfg", {})
-        return self.config | {"test_cfg": rest | {"tracker": self.tracker}}
+        rest, tracker = self.config.get("test_cfg", {}), self.tracker
+        if "conflicts" in tracker:  # An R-CNN of 0.2.0 is from before the tracker for footage.
+            tracker = {"for_footage": True} | tracker
+        return self.config | {"test_cfg": rest | {"tracker": tracker}}
 
 
 def describe(network: Network, config: Config) -> dict[str, str]:

@@ -12,7 +12,7 @@ from torch import Tensor
 from mmvis.base.errors import MmvisError, require_extra
 from mmvis.config import Config, with_options
 from mmvis.config.compare import differences
-from mmvis.config.footage import following_score
+from mmvis.config.footage import chosen_keys, faint_options, implied
 from mmvis.inference.onnx import FRAME, MIN_SCORE, NEXT_QUERIES, QUERIES
 from mmvis.inference.onnx.metadata import read_metadata
 from mmvis.model.network import Detections, Network, Past
@@ -40,9 +40,12 @@ class OnnxNetwork(Network):
         values, origin = metadata.full_config(), f"The config in {path}"
         self.stored, self.config = (with_options(values, x, origin) for x in ({}, options))
         _refuse_changes(values, self.config, path)
+        chosen, options = chosen_keys(options), dict(options)
+        for further in (implied, faint_options):
+            options |= further(self.config, chosen)
+            self.config = with_options(values, options, origin)
         self.selection = self.config.test_cfg.detection
         if self.selection.score_thr != self.stored.test_cfg.detection.score_thr:
-            self.config = with_options(values, following_score(self.config) | dict(options), origin)
             least = np.array(self.selection.score_thr, np.float32)
             self.session = _open(path, constants | {MIN_SCORE: least})
         self.classes, self.geometry = metadata.classes, metadata.geometry

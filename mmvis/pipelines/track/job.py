@@ -36,7 +36,7 @@ from mmvis.pipelines.sources import find_sources
 from mmvis.pipelines.tables import Row, write_tables
 from mmvis.pipelines.track.planning import Task, plan
 from mmvis.pipelines.track.queue import videos_at_once, work_through
-from mmvis.pipelines.track.settings import first_passes, prepare_folder
+from mmvis.pipelines.track.settings import LINKING, first_passes, prepare_folder
 from mmvis.pipelines.track.video import MEASURERS, Worker
 from mmvis.tracking.second_pass import Counts
 from mmvis.video.excerpt import Excerpt
@@ -126,7 +126,7 @@ class TrackJob:
         flags = {flag: None if value is None else as_text(value) for flag, value in given.items()}
         classes, config = list(map(as_text, model.classes)), msgspec.to_builtins(model.config)
         digest = digest or sha256_of(fetch(self.model.source))
-        return Settings(as_text(self.model.source), digest, classes, flags, config)
+        return Settings(as_text(self.model.source), digest, classes, flags, config, LINKING)
 
 
 def run_tracking(job: TrackJob, deadline: float | None = None) -> None:

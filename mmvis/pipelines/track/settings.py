@@ -1,5 +1,6 @@
 """Makes sure that all the tracks in a folder come from one model and one set of settings."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from mmvis.base.outputs import move_aside, protect_inputs
 from mmvis.base.paths import RECORD
 from mmvis.config import Config
 from mmvis.config.compare import differences
+from mmvis.config.footage import sure_score
+from mmvis.config.tracker import TrackerPlugin
 from mmvis.formats import migrations
 from mmvis.formats.record import Record, Settings, read_record, write_record
 from mmvis.formats.store import STORE, VideoStore, open_stores
@@ -15,10 +18,13 @@ from mmvis.formats.tracks_folder import tracks_folder
 from mmvis.pipelines.exports import FORMATS
 from mmvis.pipelines.tables import TABLES, write_tables
 
+log = logging.getLogger(__name__)
+
 _DECISIVE_KEYS = (
     "model.", "test_cfg.", "precision", "data.test.img_scale", "data.test.size_divisor",
     "data.train.img_norm_cfg.",
 )  # fmt: skip
+LINKING = 2  # Raise this when the default tracker changes, so that older folders can go on.
 _REMEDY = "Choose another --out, or add --restart to move them aside."
 
 
@@ -34,6 +40,8 @@ def prepare_folder(
         if (earlier := _settings_of(out)) is None:
             raise MmvisError(f"{out} has tracks already, which cannot be continued. {_REMEDY}")
         if not (changes := _changes(earlier, asked, config)):
+            if earlier.linking < LINKING:
+                log.info("%s was begun with an earlier tracker. Its finished tracks stay.", out)
             if migrations.is_old_folder(out):
                 migrations.upgrade_in_place(out)
                 write_tables(out, with_results=False)
@@ -88,7 +96,17 @@ def _changes(was: Settings, now: Settings, config: Config) -> list[str]:
     if (was.sha256, was.classes) != (now.sha256, now.classes):
         other = f"was {was.model}, is now {now.model}" if was.model != now.model else "has changed"
         return [*lines, f"the model {other}"]
+    excused = (".max_per_img", *(_new_defaults(was, config) if was.linking < LINKING else ()))
     for key, line in differences(was.config, config).items():
-        if key.startswith(_DECISIVE_KEYS) and not key.endswith(".max_per_img"):
+        if key.startswith(_DECISIVE_KEYS) and not key.endswith(excused):
             lines.append(line)
     return lines
+
+
+def _new_defaults(was: Settings, config: Config) -> list[str]:
+    """Lists the endings of the keys that may differ only because the default tracker is another."""
+    test, tracker = was.config["test_cfg"], config.test_cfg.tracker
+    names = () if isinstance(tracker, TrackerPlugin) else tracker.__struct_fields__
+    endings = [".max_covered", *(f".tracker.{name}" for name in names)]
+    least = (test.get("rcnn") or test["detection"])["score_thr"]
+    return [*endings, ".score_thr"] if least == sure_score(config) else endings
