@@ -38,14 +38,17 @@ def best_cells(
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-        # The solver pairs every row and takes no zeros: each row gets a spare column, and 1 on top.
-        # It may never end where rounding hides a difference, so it gets whole numbers.
-        every = np.arange(height)
-        values = np.append(np.ceil(1000 * gains) + 1, np.ones(height))
-        places = np.array([np.append(rows, every), np.append(columns, width + every)], np.int32)
-        sparse = coo_array((values, places)).tocsr()
+        # The solver pairs everything, takes no zeros, and is quickest on a square. So each row and
+        # column gets a spare partner, and each cell a mirror image that pairs those two spares.
+        # The gains become whole numbers, so that no rounding can keep the solver going.
+        down, across = np.arange(height), np.arange(width)
+        ys = np.concatenate([rows, down, height + across, height + columns], dtype=np.int32)
+        xs = np.concatenate([columns, width + down, across, width + rows], dtype=np.int32)
+        whole = np.ceil(1000 * gains) + 1
+        values = np.concatenate([whole, np.ones(height + width), whole])
+        sparse = coo_array((values, (ys, xs))).tocsr()
         paired, partners = min_weight_full_bipartite_matching(sparse, maximize=True)
-    choices = np.full(height, -1)
+    choices = np.full(height + width, -1)
     choices[paired] = partners
     return cells[choices[rows] == columns]
 

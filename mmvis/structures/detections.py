@@ -48,15 +48,18 @@ class FrameDetections(NamedTuple):
         Returns:
             The `FrameDetections`, which a tracker's `update` takes.
         """
-        corners = np.asarray(boxes, np.float32)
-        count = len(corners) if corners.ndim else -1
+        try:
+            corners = np.asarray(boxes, np.float32)
+            count = len(corners)
+            sure = np.asarray(np.ones(count) if scores is None else scores, np.float32)
+            classes = np.asarray(np.zeros(count) if labels is None else labels, np.int64)
+        except (TypeError, ValueError) as error:
+            raise MmvisError(f"Give boxes, scores and labels as numbers ({error}).") from None
         if count and not (corners.shape == (count, 4) and np.isfinite(corners).all()):
             raise MmvisError("Give the boxes as rows of four finite numbers: x1, y1, x2, y2.")
         corners = corners.reshape(count, 4)
         if (corners[:, 2:] < corners[:, :2]).any():
             raise MmvisError("A box ends before it begins. Give x1, y1, x2, y2, and not a width.")
-        sure = np.asarray(np.ones(count) if scores is None else scores, np.float32)
-        classes = np.asarray(np.zeros(count) if labels is None else labels, np.int64)
         if not sure.shape == classes.shape == (count,) or not ((sure >= 0) & (sure <= 1)).all():
             raise MmvisError("Give each box one score from 0 to 1, and one label.")
         return cls(corners, sure, classes, corners[:, :0], corners[:, :0], [], time=time)

@@ -1,22 +1,20 @@
-"""Weighs the evidence beside a track's own motion: the camera, the masks and the appearance.
+"""Weighs the evidence beside a track's own motion: the camera and the appearance.
 
 Shapes: T tracks, N detections, P pairs of a track and a detection, W an embedding's width.
 """
 
-from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 
-from mmvis.masks.rle import Rle
-from mmvis.masks.volumes import Volume
 from mmvis.tracking.boxes import Floats, Ints
 
 _TRIED_SHIFTS = 32
 # A shift must fit about this many tracks, and this many times as well as no shift does.
 _LEAST_SUPPORT, _LEAST_ADVANTAGE = 2.0, 1.5
 
-_MOST_ODDS = 4.0  # log odds, for or against
-_MOMENTUM = 0.8
+MOST_ODDS = 4.0  # log odds, for or against
+_FRESH = 0.25  # the weight of the latest embedding, where that of the mean so far is 1
 _FIRST_WEIGHT, _MEMORY = 3, 100  # in frames
 
 
@@ -44,18 +42,6 @@ def camera_shifts(tracks: Ints, errors: Floats, variances: Floats, count: int) -
     return ((weights * errors).sum(1) / weights.sum(1))[:, None] * moves
 
 
-def mask_overlaps(before: Sequence[Rle], after: Sequence[Rle], moves: Floats) -> Floats:
-    """Returns the IoU [P] of each mask `after` with one `before`, moved by `moves` [2, P]."""
-    height, width = after[0]["size"]
-    old, new = (Volume.decode([x["counts"] for x in xs], height, width) for xs in (before, after))
-    pairs = np.arange(len(after)).repeat(np.diff(old.bounds))
-    x, y = moves.round().astype(np.int64)
-    first = pairs * (height * width)
-    moved = (old.boundaries + (x * height + y)[pairs]).clip(first, first + height * width)
-    shared = Volume(moved, old.bounds, height, width).shared(new)
-    return shared / np.maximum(old.areas + new.areas - shared, 1)
-
-
 class Appearance:
     """Holds each track's mean embedding, and learns from the video how far to trust a cosine.
 
@@ -66,24 +52,26 @@ class Appearance:
     def __init__(self) -> None:
         self.embeddings = np.zeros((0, 0), np.float32)  # [T, W], each of length 1
         # The mean cosine and the mean of its square, within a track and between two.
-        self.moments, self.weight = np.array([[0.85, 0.74], [0.3, 0.19]]), _FIRST_WEIGHT
+        self.moments, self.weight = [[0.85, 0.74], [0.3, 0.19]], _FIRST_WEIGHT
 
     def log_odds(self, tracks: Ints, embeddings: Floats) -> Floats:
         """Returns the evidence [P] that these unit `embeddings` [P, W] belong to these tracks."""
-        (same, same_square), (other, other_square) = self.moments.tolist()
+        (same, same_square), (other, other_square) = self.moments
         variance = (same_square - same**2 + other_square - other**2) / 2 + 5e-4
         cosines = np.vecdot(self.embeddings[tracks], embeddings)
         odds = (cosines - (same + other) / 2) * (max(same - other, 0) / variance)
-        return np.minimum(np.maximum(odds, -_MOST_ODDS), _MOST_ODDS)
+        return np.minimum(np.maximum(odds, -MOST_ODDS), MOST_ODDS)
 
     def correct(self, tracks: Ints, embeddings: Floats) -> None:
         """Gives these tracks their detections' unit embeddings."""
         known, self.weight = self.embeddings[tracks], min(self.weight + 1, _MEMORY)
-        for row, pairs in enumerate([(known, embeddings), (known[1:], embeddings[:-1])]):
-            if count := len(cosines := np.vecdot(*pairs)):
-                moments = np.array([cosines.sum(), cosines @ cosines]) / count
-                self.moments[row] += (moments - self.moments[row]) / self.weight
-        self.embeddings[tracks] = unit(_MOMENTUM * known + (1 - _MOMENTUM) * embeddings)
+        same, other = np.vecdot(known, embeddings), np.vecdot(known[1:], embeddings[:-1])
+        for moments, cosines in zip(self.moments, (same.tolist(), other.tolist()), strict=True):
+            if cosines:
+                moments[0] += (fmean(cosines) - moments[0]) / self.weight
+                moments[1] += (fmean([x * x for x in cosines]) - moments[1]) / self.weight
+        known += _FRESH * embeddings
+        self.embeddings[tracks] = unit(known)
 
     def add(self, embeddings: Floats) -> None:
         """Opens a track with each of these unit embeddings."""
@@ -92,4 +80,4 @@ class Appearance:
 
 def unit(rows: Floats) -> Floats:
     """Scales each row to a length of 1, unless it is zero."""
-    return rows / np.maximum(np.sqrt(np.vecdot(rows, rows)), 1e-12)[:, None]
+    return rows * ((np.vecdot(rows, rows) + 1e-24) ** -0.5)[:, None]

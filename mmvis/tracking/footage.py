@@ -11,12 +11,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from pycocotools import mask as coco
 
 from mmvis.base.assignment import best_cells, best_pairs
 from mmvis.masks.rle import Rle
 from mmvis.structures.detections import FrameDetections
 from mmvis.tracking.boxes import Bools, Floats, Ints
-from mmvis.tracking.cues import Appearance, camera_shifts, mask_overlaps, unit
+from mmvis.tracking.cues import MOST_ODDS, Appearance, camera_shifts, unit
 from mmvis.tracking.motion import Clock, Motion, shapes_of
 from mmvis.tracking.online import DROPPED
 
@@ -35,7 +36,7 @@ _UNSEEN, _LONGEST = 1.5, 50  # against a track, times the log of the frames sinc
 _YOUNG = 3.0  # against a track, over the number of its detections
 _FAINT_UNSEEN = 2.0  # against a faint detection, for a track that the last frame lacked
 _OTHER_LABEL = 1.5
-_MASK = 4.0  # times the IoU
+_MASK = 3.0  # times the IoU
 _QUERY = 3.0
 # Agile objects stray further than a filter can tell, so the gate widens with the log of agility.
 _AGILE, _CALM = 4.5, 1.0
@@ -50,6 +51,7 @@ class _Tracks(NamedTuple):
 
     ids: Ints
     ages: Ints  # frames since the latest detection
+    gaps: Ints  # the same, with the frames that were dropped
     hits: Ints  # detections so far
     labels: Ints  # of the latest detection, like the next two
     queries: Ints
@@ -93,8 +95,11 @@ class FootageTracker:
 
     def update(self, detections: FrameDetections) -> Ints:
         """Gives each detection a track, or DROPPED if it neither continues one nor opens one."""
-        self.motion.predict(self.clock.step(detections.time))
         frame, live = self._describe(detections), _Tracks(*self.table)
+        seconds, dropped = self.clock.step(detections.time)
+        self.motion.predict(seconds)
+        if dropped:
+            live.gaps[:] += dropped
         tracks, rows = self._match(frame, live)
         answer = np.full(len(frame.sure), DROPPED)
         answer[rows] = live.ids[tracks]
@@ -106,7 +111,8 @@ class FootageTracker:
         self._continue(frame, live, tracks, rows)
         if len(new):
             answer[new] = self._open(frame, new)
-        self._expire()
+        if len(rows) < len(live.ids):
+            self._expire()
         self.last_masks = detections.masks
         return answer
 
@@ -114,12 +120,13 @@ class FootageTracker:
         shapes, known = shapes_of(found.boxes), self.appearance.embeddings
         shown = np.minimum(shapes[2], shapes[3]) > 0
         noise = self.motion.jitter * (1 + _FAINT_NOISE * np.square(1 - found.scores))
-        if np.count_nonzero(found.embeddings[:1]):  # Weights without a match head give zeros.
-            embeddings = unit(found.embeddings)
+        embeddings = np.asarray(found.embeddings, np.float32)
+        if not 0 < np.vdot(embeddings, embeddings) < math.inf:  # Without a match head they are 0.
+            embeddings = np.zeros((len(shown), known.shape[1]), np.float32)
+        else:
+            embeddings = unit(embeddings)
             if not known.shape[1]:  # The width is known only now.
                 self.appearance.embeddings = np.zeros((len(known), embeddings.shape[1]), "f4")
-        else:
-            embeddings = np.zeros((len(shown), known.shape[1]))
         sure = shown & (found.scores >= self.open_thr)
         log_scores = np.log(np.maximum(found.scores, 1e-3))
         return _Frame(found, shapes, noise, embeddings, log_scores, shown, sure)
@@ -129,15 +136,12 @@ class FootageTracker:
         tracks, rows = self._near(frame)
         gains = self._gains(frame, live, tracks, rows)
         chosen, masks = best_cells(tracks, rows, gains), frame.found.masks
-        if masks and self.last_masks and masks[0]["size"] == self.last_masks[0]["size"]:
-            pairs = _in_doubt(tracks, rows, gains, chosen, live.ages == 0)
-            if len(pairs):
-                gains[pairs] += _MASK * mask_overlaps(
-                    [self.last_masks[row] for row in live.rows[tracks[pairs]].tolist()],
-                    [masks[row] for row in rows[pairs].tolist()],
-                    frame.shapes[:2, rows[pairs]] - self.motion.last_seen[:2, tracks[pairs]],
-                )
-                chosen = best_cells(tracks, rows, gains)
+        if masks and self.last_masks and len(pairs := _in_doubt(tracks, rows, gains, chosen, live)):
+            before, after = live.rows[tracks[pairs]].tolist(), rows[pairs].tolist()
+            for pair, old, new in zip(pairs.tolist(), before, after, strict=True):
+                overlap = coco.iou([self.last_masks[old]], [masks[new]], [0])[0, 0]
+                gains[pair] += _MASK * max(overlap, 0)  # It is -1 for frames of two sizes.
+            chosen = best_cells(tracks, rows, gains)
         if len(chosen) < min(len(live.ids), len(frame.sure)):
             free_tracks, free_rows = np.ones(len(live.ids), bool), frame.sure.copy()
             free_tracks[tracks[chosen]] = free_rows[rows[chosen]] = False
@@ -188,10 +192,11 @@ class FootageTracker:
         gains += np.where(frame.sure[rows], agile, -_FAINT_UNSEEN * ~recent)
         gains[live.labels[tracks] != found.labels[rows]] -= _OTHER_LABEL
         if frame.embeddings.size:
-            gains += self.appearance.log_odds(tracks, frame.embeddings[rows])
+            pairs = (gains > -MOST_ODDS).nonzero()[0]
+            gains[pairs] += self.appearance.log_odds(tracks[pairs], frame.embeddings[rows[pairs]])
         if found.slots is not None:  # A query that stays near its object opens the gate by itself.
             same = live.queries[tracks] == found.slots[rows]
-            same &= np.hypot(errors[0], errors[1]) <= self.max_jump * np.sqrt(1 + live.ages)[tracks]
+            same &= np.hypot(errors[0], errors[1]) <= self.max_jump * np.sqrt(1 + live.gaps)[tracks]
             gains = np.where(same, np.maximum(gains, -unseen[tracks]) + _QUERY, gains)
         return gains
 
@@ -203,7 +208,7 @@ class FootageTracker:
         gains = _DART + _DART_INSIDE * inside + _DART_SCORE * frame.log_scores[rows]
         gains -= _DART_WAY * np.square(np.hypot(*moves) / np.maximum(sizes, diagonals))
         gains -= _DART_GROWTH * np.square(np.log(diagonals / sizes) * (1 - inside))
-        gains -= _DART_UNSEEN * np.log1p(live.ages[tracks])
+        gains -= _DART_UNSEEN * np.log1p(live.gaps[tracks])
         return gains * (live.labels[tracks] == frame.found.labels[rows])
 
     def _fill(self, frame: _Frame, tracks: Ints, rows: Ints, surplus: Ints) -> tuple[Ints, Ints]:
@@ -220,15 +225,17 @@ class FootageTracker:
         if frame.embeddings.size:
             self.appearance.correct(tracks, frame.embeddings[rows])
         live.ages[:] += 1
+        live.gaps[:] += 1
+        live.ages[tracks] = live.gaps[tracks] = 0
         live.hits[tracks] += 1
-        live.ages[tracks], live.labels[tracks], live.rows[tracks] = 0, found.labels[rows], rows
+        live.labels[tracks], live.rows[tracks] = found.labels[rows], rows
         if found.slots is not None:
             live.queries[tracks] = found.slots[rows]
 
     def _open(self, frame: _Frame, rows: Ints) -> Ints:
         ids, zeros, found = self.opened + np.arange(len(rows)), np.zeros_like(rows), frame.found
         queries = zeros if found.slots is None else found.slots[rows]
-        new = _Tracks(ids, zeros, zeros + 1, found.labels[rows], queries, rows)
+        new = _Tracks(ids, zeros, zeros, zeros + 1, found.labels[rows], queries, rows)
         self.table, self.opened = np.concatenate([self.table, new], 1), self.opened + len(rows)
         self.motion.add(frame.shapes[:, rows])
         self.appearance.add(frame.embeddings[rows])
@@ -254,11 +261,11 @@ def _log_density(surprises: Floats, variances: Floats, tails: float) -> Floats:
     return (-tails / 2 - 1) * np.log1p(surprises / tails) - spread
 
 
-def _in_doubt(tracks: Ints, rows: Ints, gains: Floats, chosen: Ints, has_mask: Bools) -> Ints:
-    """Returns the pairs between which masks may decide, among the tracks with `has_mask` [T]."""
-    best = np.zeros(len(has_mask))
+def _in_doubt(tracks: Ints, rows: Ints, gains: Floats, chosen: Ints, live: _Tracks) -> Ints:
+    """Returns the pairs between which masks may decide, among the last frame's tracks."""
+    best = np.zeros(len(live.ids))
     best[tracks[chosen]] = gains[chosen]
-    close = (gains > best[tracks] - _MASK) & has_mask[tracks]
+    close = (gains > best[tracks] - _MASK) & (live.ages[tracks] == 0)
     rivals = close.copy()
     rivals[chosen] = False
     if not np.count_nonzero(rivals):

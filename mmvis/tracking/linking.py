@@ -21,7 +21,7 @@ from mmvis.tracking.footage import FootageTracker
 from mmvis.tracking.online import DROPPED, OnlineTracker
 
 # Raise this when a built-in tracker's attributes change, so that no older state is restored.
-_STATE_VERSION = 2
+_STATE_VERSION = 3
 _PARTS = ("mmvis.tracking.motion", "mmvis.tracking.cues")  # of the tracker for footage
 
 

@@ -8,6 +8,7 @@ Shapes: T tracks, N detections, P pairs of a track and a detection.
 """
 
 import math
+from statistics import fmean
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from mmvis.tracking.boxes import Bools, Floats, Ints
 USUAL_RATE = 25  # frames a second, for frames without times
 # A time-lapse or slow-motion video is taken as if it played at a rate between these two.
 _LEAST_STEP, _MOST_STEP = 1 / 60, 1 / 5
+_LEAST_FRAMES, _MOST_FRAMES = 0.05, 1e4  # in one step
 
 # The noise at first, and its limits. All are variances, and the units are sizes and seconds.
 _JITTER, _LEAST_JITTER = 0.03**2, 0.02**2  # of a sure detection's shape
@@ -43,14 +45,18 @@ class Clock:
     def __init__(self) -> None:
         self.time, self.intervals = math.nan, list[float]()
 
-    def step(self, time: float | None) -> float:
-        """Returns the seconds since the last frame, or the usual ones if the times do not tell."""
+    def step(self, time: float | None) -> tuple[float, int]:
+        """Returns the seconds since the last frame, and how many frames seem to have been dropped.
+
+        If the times do not tell, the step is the usual one.
+        """
         last, self.time = self.time, math.nan if time is None else float(time)
         if is_known := 0 < (interval := self.time - last) < math.inf:
             self.intervals = [*self.intervals[-8:], interval]
         recent = sorted(self.intervals) or [1 / USUAL_RATE]
-        usual = recent[(len(recent) - 1) // 2]
-        return (interval / usual if is_known else 1) * min(max(usual, _LEAST_STEP), _MOST_STEP)
+        usual = fmean(recent[:-1] or recent)  # The longest may be a pause.
+        frames = min(max(interval / usual, _LEAST_FRAMES), _MOST_FRAMES) if is_known else 1
+        return frames * min(max(usual, _LEAST_STEP), _MOST_STEP), max(round(frames) - 1, 0)
 
 
 class Motion:

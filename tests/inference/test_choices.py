@@ -159,6 +159,21 @@ def test_a_users_settings_win_over_the_defaults_for_footage(
     assert (tracker.for_footage, test.rcnn.score_thr, tracker.open_thr, tracker.max_age) == expected
 
 
+def test_the_tracker_is_told_each_frames_time(mmvis, checkpoint, frames, tmp_path, monkeypatch):
+    times = []
+
+    def update(self, detections):
+        times.append(detections.time)
+        return [-1] * len(detections.scores)
+
+    monkeypatch.setattr("mmvis.tracking.footage.FootageTracker.update", update)
+    video = write_video(tmp_path / "a.mkv", frames[:5])
+    flags = "--out", tmp_path / "out", "--no-overlay", "--device", "cpu"
+    assert mmvis("track", checkpoint, video, "--fps", 10, "--stride", 2, *flags)[0] == 0
+    load_model(checkpoint, device="cpu").stream().push(frames[0], time=7.5)
+    assert times == pytest.approx([0, 0.2, 0.4, 7.5])
+
+
 def test_faint_detections_open_no_track_and_fill_no_room(tmp_path, frames):
     weights = random_checkpoint(tmp_path / "w.pth", [*"abcdefg"])
     content = torch.load(weights)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from pycocotools import mask as coco
 
+from mmvis import load_model
 from mmvis.editor.corrected import save_corrected
 from mmvis.editor.exporting import export_labels
 from tests.editor.test_session import editing
@@ -80,6 +81,16 @@ def assert_same_rows(ours, theirs, *names):
 )
 def test_its_models_track_as_their_checkpoints_did(stored, model, table):
     outcomes.assert_same_table(outcomes.table(model), stored[table])
+
+
+@pytest.mark.parametrize("model", ["trained.onnx", "queries.onnx"])
+def test_its_onnx_files_get_the_tracker_for_footage(model):
+    test = load_model(model).config.test_cfg
+    assert test.tracker.for_footage and test.detection.score_thr < test.tracker.open_thr
+
+
+def test_its_folder_still_refuses_another_least_score(run):
+    assert "score_thr: was 0.3" in run(f"{files.TRACK} --out stopped --min-score 0.6", status=1)
 
 
 def test_its_split_keeps_its_sides_and_its_settings(run):

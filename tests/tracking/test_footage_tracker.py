@@ -12,7 +12,6 @@ from mmvis.base.assignment import best_cells
 from mmvis.base.processes import SideProcesses
 from mmvis.config.tracker import QueryTrackerConfig, TrackerConfig
 from mmvis.masks import rle
-from mmvis.tracking.cues import mask_overlaps
 from mmvis.tracking.footage import FootageTracker
 from mmvis.tracking.linking import Linker, build_tracker
 from tests.support import REFERENCE, needs_reference
@@ -91,8 +90,13 @@ def test_times_tell_how_far_objects_have_gone_over_dropped_frames(interval):
 
 
 def test_times_that_make_no_sense_count_as_even():
-    times = [0, 0, None, 5, 4, float("nan"), float("inf"), 1, 1.04, 1e9]
+    times = [0, 0, None, 5, 4, float("nan"), float("inf"), 1, 1.04, -1]
     assert tracks_of(frame((0, 0), time=time) for time in times) == [[0]] * 10
+
+
+def test_a_long_pause_counts_like_the_frames_that_it_lacks():
+    resting = [frame((0, 0), time=n / 25) for n in range(50)]
+    assert [tracks_of([*resting, frame((60, 0), time=x)])[-1] for x in (2, 600)] == [[0], [1]]
 
 
 def meeting(before, after):
@@ -115,14 +119,10 @@ def test_each_cue_settles_what_motion_cannot(cue, order):
     assert tracks_of(meeting({cue: before}, {cue: after}))[-1] == order
 
 
-def test_moved_masks_overlap_as_their_bitmaps_do():
-    bitmaps = np.zeros((2, 5, 30, 40), bool)
-    bitmaps[:, :, 10:20, 10:30] = (rng := np.random.default_rng(0)).random((2, 5, 10, 20)) < 0.6
-    moves = rng.integers(-9, 10, (2, 5))
-    moved = np.array([np.roll(x, by, (1, 0)) for x, by in zip(bitmaps[0], moves.T, strict=True)])
-    expected = (moved & bitmaps[1]).sum((1, 2)) / (moved | bitmaps[1]).sum((1, 2))
-    before, after = (list(map(mask_of, some)) for some in bitmaps)
-    assert mask_overlaps(before, after, moves) == pytest.approx(expected)
+def test_one_frame_of_broken_embeddings_does_no_lasting_harm():
+    *before, last = meeting({"embeddings": np.eye(2)}, {"embeddings": np.eye(2)[::-1]})
+    before[1] = before[1]._replace(embeddings=np.full((2, 2), np.nan))
+    assert tracks_of([*before, last]) == [[0, 1]] * 5 + [[1, 0]]
 
 
 def test_a_query_serves_one_object_after_another():
@@ -183,6 +183,7 @@ def test_a_saved_state_and_a_side_process_give_the_same_tracks(monkeypatch):
         (([[50, 50, 10, 10]],), "not a width"),
         (([[0, 0, 1, 1]], [87]), "from 0 to 1"),
         (([[0, 0, 1, 1]], [1], [0, 1]), "one label"),
+        (([[0, 0, 1, 1]], [1], ["dog"]), "as numbers"),
     ],
 )
 def test_odd_boxes_are_refused(arguments, message):
