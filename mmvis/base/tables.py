@@ -1,9 +1,10 @@
-"""Writes CSV tables that a spreadsheet opens safely, and reads them back however it saves them."""
+"""Writes tables in which users' text stays text, and reads CSV however a spreadsheet saves it."""
 
 import csv
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -13,6 +14,13 @@ from mmvis.base.names import as_text
 
 NO_TABLE = "{} is not a table in UTF-8. Save it as CSV UTF-8."
 _FORMULA = ("=", "+", "-", "@")
+_WIDEST = 60  # letters of a cell on the terminal
+# A row that began with [ or * would be read as an argument of the command before it.
+_LATEX = {letter: "\\" + letter for letter in "#$%&_{}"} | {x: f"{{{x}}}" for x in "[]*"}
+_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+
+Columns = Mapping[str, Sequence[object]]
 
 
 def guarded(name: str) -> str:
@@ -30,7 +38,7 @@ def marked(start: str, names: Iterable[str]) -> str:
     return start if as_text("".join(names)).isascii() else "\ufeff" + start
 
 
-def to_csv(columns: Mapping[str, Sequence[object]]) -> bytes:
+def to_csv(columns: Columns) -> bytes:
     """Returns these columns as the content of a CSV file. None and NaN are left blank."""
 
     def written(value: object) -> str:
@@ -41,8 +49,46 @@ def to_csv(columns: Mapping[str, Sequence[object]]) -> bytes:
         return "" if value is None else str(value)
 
     rows = (map(written, row) for row in zip(*columns.values(), strict=True))
-    text = "".join(",".join(row) + "\n" for row in chain([iter(columns)], rows))
+    header = (written(name) if set(name) & set(',"\r\n') else name for name in columns)
+    text = "".join(",".join(row) + "\n" for row in chain([header], rows))
     return marked(text, [text]).encode()
+
+
+def to_text(labels: Columns, figures: Columns) -> str:
+    """Returns a table for the terminal, with `labels` flush left and `figures` flush right."""
+
+    def cut(text: str) -> str:
+        return text if len(text) <= _WIDEST else "..." + text[3 - _WIDEST :]
+
+    return "".join("  ".join(row).rstrip() + "\n" for row in _aligned(labels, figures, cut))
+
+
+def to_markdown(labels: Columns, figures: Columns) -> str:
+    """Returns such a table in GitHub's Markdown."""
+    head, *rows = _aligned(labels, figures, lambda x: re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", x))
+    rule = [":--"] * len(labels) + ["--:"] * len(figures)
+    return "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *rows))
+
+
+def to_latex(labels: Columns, figures: Columns) -> str:
+    """Returns such a table as a LaTeX tabular, with the rules of the booktabs package."""
+    cells = _aligned(labels, figures, lambda text: "".join(_LATEX.get(x, x) for x in text))
+    head, *rows = (" & ".join(row) + r" \\" for row in cells)
+    begin = rf"\begin{{tabular}}{{{'l' * len(labels)}{'r' * len(figures)}}}"
+    lines = [begin, r"\toprule", head, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines) + "\n"
+
+
+def _aligned(labels: Columns, figures: Columns, escape: Callable[[str], str]) -> list[list[str]]:
+    """Returns the header and the rows as padded text, with line breaks and the like spelt out."""
+    columns = []
+    for part, pad in ((labels, str.ljust), (figures, str.rjust)):
+        for name, values in part.items():
+            texts = map(as_text, (name, *values))
+            cells = [escape(text if text.isprintable() else repr(text)[1:-1]) for text in texts]
+            width = max(map(len, cells))
+            columns.append([pad(cell, width) for cell in cells])
+    return list(map(list, zip(*columns, strict=True)))
 
 
 def delimiter_of(line: str) -> str:

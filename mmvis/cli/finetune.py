@@ -14,10 +14,12 @@ from mmvis.cli.options import (
     add_trust,
     count,
     fraction,
+    is_sweep,
     print_path,
     read_options,
     start_ranks,
 )
+from mmvis.config import Config
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -78,14 +80,28 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     """Fits a config to the labels, and either saves it or trains and prints the scores."""
-    options = read_options(args, "work_dir", "load_from", "seed")
+    if is_sweep(args):
+        from mmvis.cli.sweep import plan_sweep, run_sweep
+
+        return run_sweep(args, plan_sweep(args, _fit_config, "data.val."))
+    read_options(args)  # so that a faulty one is refused once, and not by every rank
     start_ranks(args)
     with uncollected():
         from mmvis.pipelines.finetune import save_config, train_and_score
-        from mmvis.training.finetune_config import SHARE, fit_config
 
+    config = _fit_config(args)
+    if args.dry_run:
+        print_path(save_config(config))
+    elif scores := train_and_score(config, args.restart)[1]:
+        print(scores)
+
+
+def _fit_config(args: Namespace) -> Config:
+    from mmvis.training.finetune_config import SHARE, fit_config
+
+    options = read_options(args, "work_dir", "load_from", "seed")
     options |= {SHARE: args.picture_share} if args.picture_share else {}
-    config = fit_config(
+    return fit_config(
         args.data,
         args.config,
         options,
@@ -95,7 +111,3 @@ def run(args: Namespace) -> None:
         args.pictures,
         args.size,
     )
-    if args.dry_run:
-        print_path(save_config(config))
-    elif scores := train_and_score(config, args.restart)[1]:
-        print(scores)

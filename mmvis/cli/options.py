@@ -195,11 +195,34 @@ def add_tensorboard(parser: ArgumentParser) -> None:
 
 
 def add_seed_and_restart(parser: ArgumentParser) -> None:
-    """Adds a training run's --seed and --restart."""
+    """Adds a training run's --seed and --restart, and the flags that make a sweep of it."""
     add_flag(parser, "seed", type=int, help="default: a random one, stored with the run")
+    add_flag(
+        parser,
+        "seeds",
+        type=natural,
+        nargs="+",
+        action="extend",
+        help="make a run with each of these seeds, in a subfolder of the work directory",
+    )
+    add_flag(
+        parser,
+        "sweep",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=A,B",
+        help="make a run with each value of a setting, or each combination for several",
+    )
+    add_flag(parser, "one_run", action="store_true", help=SUPPRESS)  # A sweep adds it for its runs.
     add_flag(
         parser, "restart", action="store_true", help="start anew, and move the earlier run aside"
     )
+
+
+def is_sweep(args: Namespace) -> bool:
+    """Tells whether the arguments ask for a sweep, and not for one run."""
+    return bool(args.seeds or args.sweep) and not args.one_run
 
 
 def add_time_limit(parser: ArgumentParser) -> None:

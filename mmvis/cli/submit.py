@@ -5,7 +5,7 @@ from argparse import REMAINDER, ArgumentParser, Namespace
 from mmvis.base.errors import MmvisError
 from mmvis.cli import track
 from mmvis.cli.argument_checks import require_kinds
-from mmvis.cli.options import add_flag, add_run, count, read_run
+from mmvis.cli.options import add_flag, add_run, count, is_sweep, read_run
 from mmvis.cluster.sites import Request, load_site, make_request
 from mmvis.distributed.deadline import parse_duration
 
@@ -60,15 +60,24 @@ def run(args: Namespace) -> None:
         raise MmvisError(f"--time {args.time} has no unit. Write H:MM:SS, as in 12:00:00.")
     site, seconds = load_site(args.site), parse_duration(args.time)
     request = make_request(site, args.group, args.resource, args.nodes, seconds)
-    print(_submit_training(args, request) if args.config else _submit_tracking(args, request))
+    if args.config:
+        _submit_training(args, request)
+    else:
+        print(_submit_tracking(args, request))
 
 
-def _submit_training(args: Namespace, request: Request) -> str:
-    config = read_run(args)
+def _submit_training(args: Namespace, request: Request) -> None:
+    from mmvis.cli.sweep import plan_sweep
+
+    if is_sweep(args):
+        configs = [run.config for run in plan_sweep(args, read_run, "data.val.")]
+    else:
+        configs = [read_run(args)]
     from mmvis.cluster.submit import submit
 
     flags = {name: getattr(args, name) for name in ("validate", "stage", "restart", "dry_run")}
-    return submit(config, request, jobs=args.jobs, **flags)
+    for answer in submit(configs, request, jobs=args.jobs, **flags):
+        print(answer, flush=True)
 
 
 def _submit_tracking(args: Namespace, request: Request) -> str:

@@ -9,6 +9,7 @@ from mmvis.cli.options import (
     add_ranks,
     add_run,
     add_time_limit,
+    is_sweep,
     read_deadline,
     read_run,
     start_gpu,
@@ -31,6 +32,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     """Starts the ranks and the GPU, and trains."""
+    if is_sweep(args):
+        from mmvis.cli.sweep import plan_sweep, run_sweep
+
+        args.argv = [*args.argv, "--validate"]  # A sweep is there for its scores.
+        return run_sweep(args, plan_sweep(args, read_run, "data.test."), read_deadline(args))
     config = read_run(args)
     deadline = read_deadline(args)
     start_ranks(args)

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -30,7 +30,7 @@ _JOB_ID = re.compile(r"\$\{?\w*JOB_?ID\}?")
 
 
 def submit(
-    config: Config,
+    configs: Sequence[Config],
     request: Request,
     *,
     validate: bool,
@@ -38,29 +38,33 @@ def submit(
     restart: bool,
     dry_run: bool,
     jobs: int | None = None,
-) -> str:
-    """Checks a run and queues it. Returns the scheduler's answer or, for a dry run, the script.
+) -> Iterator[str]:
+    """Checks all the runs, then queues each and yields the scheduler's answer.
 
-    With `jobs`, that many are queued now, each after the last. Otherwise each queues the next. A
-    dry run writes nothing.
+    With `jobs`, that many are queued now for each run, each after the last. Otherwise each queues
+    the next. A dry run writes nothing, and yields the scripts.
     """
     if stage and not request.site.scratch:
         raise MmvisError("This site's file names no local disk. Set its scratch, or drop --stage.")
-    _require_storable(config)
+    _require_storable(configs)
     check_request(request, jobs, dry_run)
-    work_dir = WorkDir(Path(config.work_dir).expanduser().absolute())
-    folder = work_dir.path / "job"
-    script = scripts.train_script(request, folder, validate, stage, chained=bool(jobs))
-    if dry_run:
-        _check_run(config, work_dir, request, validate, restart)
-        return script
-
-    with work_dir.open(config.log_level):
-        config = _check_run(config, work_dir, request, validate, restart)
-        if restart:
-            work_dir.move_run_aside()
-        _write_job(folder, config, script, scripts.test_script(request, folder))
-    return queue_jobs(request, folder, scripts.TRAIN_SCRIPT, jobs)
+    folders = []
+    for config in configs:
+        work_dir = WorkDir(Path(config.work_dir).expanduser().absolute())
+        folder = work_dir.path / "job"
+        script = scripts.train_script(request, folder, validate, stage, chained=bool(jobs))
+        if dry_run:
+            _check_run(config, work_dir, request, validate, restart)
+            yield script
+            continue
+        with work_dir.open(config.log_level):
+            seeded = _check_run(config, work_dir, request, validate, restart)
+            if restart:
+                work_dir.move_run_aside()
+            _write_job(folder, seeded, script, scripts.test_script(request, folder))
+        folders.append(folder)
+    for folder in folders:
+        yield queue_jobs(request, folder, scripts.TRAIN_SCRIPT, jobs)
 
 
 def check_request(request: Request, jobs: int | None, dry_run: bool) -> None:
@@ -83,9 +87,9 @@ def queue_jobs(request: Request, folder: Path, script: str, jobs: int | None) ->
     return "\n".join(answers)
 
 
-def _require_storable(config: Config) -> None:
+def _require_storable(configs: Sequence[Config]) -> None:
     try:
-        msgspec.json.encode(config)
+        msgspec.json.encode(configs)
     except UnicodeEncodeError as error:
         raise MmvisError(
             f"{error.object} is not UTF-8, so a job's config cannot hold it. Rename it, or give "

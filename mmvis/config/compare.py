@@ -8,6 +8,12 @@ from mmvis.config.check import check
 from mmvis.config.schema import Config, RcnnConfig
 from mmvis.config.sections import leaves
 
+# The prefixes of the keys that bear on neither a run's weights nor its scores.
+BOOKKEEPING: tuple[str, ...] = (
+    "checkpoint_config.", "cudnn_benchmark", "dist_params.", "log_", "work_dir",
+    "data.frames_per_gpu", "data.max_bad_frames", "data.workers_per_gpu",
+)  # fmt: skip
+
 
 def differences(stored: dict[str, Any], config: Config) -> dict[str, str]:
     """Returns, for each dotted key whose value differs, a line that shows both values."""

@@ -1,11 +1,14 @@
 """Works out when a run must stop to keep its wall time, since no scheduler warns portably."""
 
+import os
 import re
 import time
 
 from mmvis.base.errors import MmvisError
 
-_STARTED = time.monotonic()  # The commands import this first, long before torch.
+START_TIME = "MMVIS_START_TIME"  # the variable by which a command hands STARTED to its processes
+# The commands import this first, long before torch.
+STARTED = float(os.environ.get(START_TIME, time.monotonic()))
 _LEAST_MARGIN, _MOST_MARGIN = 8, 120
 
 
@@ -25,4 +28,4 @@ def format_duration(seconds: int) -> str:
 
 def deadline_for(limit: int) -> float:
     """Returns the time.monotonic() at which to stop, so as to have saved within `limit` seconds."""
-    return _STARTED + limit - min(max(limit / 20, _LEAST_MARGIN), _MOST_MARGIN)
+    return STARTED + limit - min(max(limit / 20, _LEAST_MARGIN), _MOST_MARGIN)

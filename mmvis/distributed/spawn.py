@@ -1,4 +1,4 @@
-"""Starts the ranks of one node for `--gpus N`, with no other launcher."""
+"""Starts the ranks of one node, with no other launcher, for `--gpus N` and for sweeps."""
 
 import os
 import signal
@@ -6,28 +6,36 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from mmvis.base.errors import MmvisError
+from mmvis.distributed.deadline import START_TIME, STARTED
 from mmvis.distributed.ranks import LAUNCH_ID, SPAWNER_PID
 from mmvis.distributed.signals import stop_signals
 
 _GRACE_SECONDS = 30  # for the other ranks to notice by themselves that one has ended
 
 
-def spawn(arguments: Sequence[str], count: int) -> int:
-    """Runs `mmvis ARGUMENTS` as `count` ranks, passes signals on, and returns their status."""
+def spawn(
+    arguments: Sequence[str], count: int, on_signal: Callable[[int], None] | None = None
+) -> int:
+    """Runs `mmvis ARGUMENTS` as `count` ranks, passes signals on, and returns their status.
+
+    A single process gets no rank, and so needs no process group.
+    """
     shared = {LAUNCH_ID: uuid.uuid4().hex, "WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count)}
-    shared[SPAWNER_PID] = str(os.getpid())
+    places = [shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(count)]
     ranks = [
         subprocess.Popen(
             [sys.executable, "-m", "mmvis", *arguments],
-            env={**os.environ, **shared, "RANK": str(rank), "LOCAL_RANK": str(rank)},
+            env={**os.environ, **place, SPAWNER_PID: str(os.getpid()), START_TIME: str(STARTED)},
         )
-        for rank in range(count)
+        for place in (places if count > 1 else [{}])
     ]
 
     def forward(number: int, _: object) -> None:
+        if on_signal:
+            on_signal(number)
         # A terminal sends Ctrl-C to the ranks as well, and a second one would skip the save.
         for process in ranks:
             process.send_signal(signal.SIGTERM if number == signal.SIGINT else number)

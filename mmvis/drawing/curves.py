@@ -43,18 +43,27 @@ def curves_figure(records: Records) -> "Figure":
     return _figure(panels)
 
 
-def runs_figure(runs: Mapping[str, Records]) -> "Figure":
-    """Plots the loss, AP and HOTA of several runs, each in one colour throughout."""
+def run_curves(records: Records) -> Curves:
+    """Returns the curves of a run that `groups_figure` plots: its loss, AP and HOTA."""
+    return _curves(records, ["loss", "AP", "HOTA"])
+
+
+def groups_figure(groups: Mapping[str, Sequence[Curves]]) -> "Figure":
+    """Plots each group of runs in one colour throughout, as its mean within a band of its range."""
     panels: dict[str, Curves] = {}
-    for title, mode, term in (
-        ("Losses", "train", "loss"),
-        ("AP", "val", "AP"),
-        ("HOTA", "val", "HOTA"),
-    ):
-        for name, records in runs.items():
-            for points in _curves([x for x in records if x["mode"] == mode], [term]).values():
-                panels.setdefault(title, {})[name] = points
-    return _figure(panels, list(runs))
+    for title, term in (("Losses", "loss"), ("AP", "AP"), ("HOTA", "HOTA")):
+        for name, runs in groups.items():
+            if curves := [run[term] for run in runs if term in run]:
+                band = _band(curves, 1 if term == "loss" else 100)
+                panels.setdefault(title, {})[name] = band
+    return _figure(panels, list(groups))
+
+
+def _band(curves: Sequence[NDArray[np.float64]], scale: float) -> NDArray[np.float64]:
+    """Returns [points, 4]: steps, and the mean, least and most of the curves that reach each."""
+    steps = np.unique(np.concatenate([points[:, 0] for points in curves]))
+    values = scale * np.array([np.interp(steps, x[:, 0], x[:, 1], np.nan, np.nan) for x in curves])
+    return np.stack([steps, np.nanmean(values, 0), np.nanmin(values, 0), np.nanmax(values, 0)], 1)
 
 
 def _figure(panels: Mapping[str, Curves], order: Sequence[str] = ()) -> "Figure":
@@ -68,9 +77,15 @@ def _figure(panels: Mapping[str, Curves], order: Sequence[str] = ()) -> "Figure"
         for name, points in curves.items():
             label = name.replace("$", r"\$")  # or it would be read as a formula
             colour = f"C{order.index(name)}" if order else None
-            axes.plot(*points.T, color=colour, label=label, marker="." if len(points) < 40 else "")
+            steps, values, *band = points.T
+            marker = "." if len(steps) < 40 else ""
+            axes.plot(steps, values, color=colour, label=label, marker=marker)
+            if band and len(steps) > 1:
+                axes.fill_between(steps, band[0], band[1], color=colour, alpha=0.2, linewidth=0)
+            elif band:
+                axes.vlines(steps, band[0], band[1], color=colour, alpha=0.2, linewidth=8)
         if title == "Losses":
-            _scale_losses(axes, np.concatenate([points[:, 1] for points in curves.values()]))
+            _scale_losses(axes, np.concatenate([x[:, 1:].ravel() for x in curves.values()]))
         axes.set(title=title, xlabel="step")
         axes.grid(alpha=0.3)
         axes.legend(axes.lines, [str(line.get_label()) for line in axes.lines], fontsize="small")

@@ -1,45 +1,186 @@
-"""Compares several training runs in one table and one plot, for `mmvis compare`."""
+"""Groups training runs by their settings, and tabulates and plots them, for `mmvis compare`."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
+import pandas as pd
+
+from mmvis.base.errors import listing
 from mmvis.base.files import atomic_write
+from mmvis.base.names import as_text
 from mmvis.base.outputs import claim
-from mmvis.base.tables import to_csv
-from mmvis.drawing.curves import runs_figure
-from mmvis.evaluation.runs import differing_settings, read_runs
+from mmvis.base.tables import to_csv, to_latex, to_markdown, to_text
+from mmvis.config.compare import BOOKKEEPING
+from mmvis.drawing.curves import groups_figure
+from mmvis.evaluation.runs import FIGURES, Run, read_runs
 
 log = logging.getLogger(__name__)
 
-TABLE, PLOT = "runs.csv", "runs.png"
-_WIDEST = 40  # letters of a cell on the terminal
+RUNS, PLOT = "runs.csv", "runs.png"
+TABLES = {"markdown": "groups.md", "latex": "groups.tex", "csv": "groups.csv"}
+
+_MOST_COLUMNS = 3  # of settings. With more, a group is shown by its name.
+_OF_A_FAMILY = ("model.", "train_cfg.", "test_cfg.")
+_RECORDED = ("training_labels", "step_pairs", "code.")  # Not every run has these.
+# For the keys that tell what a file holds: the keys of that file's place.
+_PLACES = {
+    "training_labels": ("data.train.ann_file", "data.train.img_prefix"),
+    "held_out": ("data.test.ann_file", "data.test.img_prefix"),
+}
+
+Settings = dict[str, list[object]]  # by dotted key, with a value for each run
 
 
-def compare(folders: Sequence[Path], out: Path) -> str:
-    """Writes the table and the plot, and returns the table as text."""
+def compare(folders: Sequence[Path], out: Path, form: str = "text") -> str:
+    """Writes the tables and the plot, and returns the groups' table as text or one of TABLES."""
     runs = read_runs(folders)
-    rows, settings = [run.row() for run in runs], differing_settings(runs)
-    if "data.val.ann_file" in settings:
-        log.warning("These runs name different files of held-out videos. Are those the same?")
-    columns = {name: [row[name] for row in rows] for name in rows[0]}
-    cells = {key: [x if x is None else str(x) for x in values] for key, values in settings.items()}
-    numeric = {k: xs for k, xs in settings.items() if all(type(x) in (int, float) for x in xs)}
-    with claim(out, [TABLE, PLOT]) as outputs:
-        outputs.write(TABLE, to_csv(columns | cells | numeric))
+    root = Path(os.path.commonpath([run.path.parent for run in runs]))
+    table = pd.DataFrame([{"run": as_text(x.path.relative_to(root))} | x.row for x in runs])
+    table[list(FIGURES)] = table[list(FIGURES)].astype(float)
+    differing = _differing_settings(runs)
+    settings = _group_settings(runs, differing, _held_out(runs, table))
+    table["group"] = _group_names(table, settings, root)
+    table["seed"] = [run.settings["seed"] for run in runs]
+    _warn_of_gaps(table)
+
+    groups = table.groupby("group", sort=False)
+    firsts = groups.head(1).index
+    settings = {key: [values[row] for row in firsts] for key, values in settings.items()}
+    names, counts = {"group": list(table["group"][firsts])}, groups["AP"].count()
+    # A mean is given only if it is over all the runs that are counted beside it.
+    figures = groups[list(FIGURES)]
+    whole = figures.count().eq(counts, axis=0)
+    means, deviations = 100 * figures.mean()[whole], 100 * figures.std()[whole]
+    cells = {name: list(map(_cell, means[name], deviations[name])) for name in FIGURES}
+    few = 0 < len(settings) <= _MOST_COLUMNS
+    labels, shown = settings if few else names, {"n": counts.tolist()} | cells
+    numbers = pd.concat([means, deviations.add_suffix("_std")], axis=1).sort_index(axis=1)
+    contents = {
+        "markdown": to_markdown(labels, shown),
+        "latex": to_latex(labels, shown),
+        "csv": to_csv(names | {"n": counts.tolist()} | numbers.to_dict("list") | settings).decode(),
+    }
+    # A group's band is over the runs of its mean or, until it has some, over all its runs.
+    plotted = table[table["AP"].notna() | (groups["AP"].transform("count") == 0)]
+    curves = {
+        name: [runs[row].curves for row in part.index]
+        for name, part in plotted.groupby("group", sort=False)
+    }
+    with claim(out, [RUNS, PLOT, *TABLES.values()]) as outputs:
+        outputs.write(RUNS, to_csv(table.to_dict("list") | differing))
+        for name, content in contents.items():
+            outputs.write(TABLES[name], content.encode())
         with outputs.writing(PLOT) as draft, atomic_write(draft) as file:
-            runs_figure({run.name: run.records for run in runs}).savefig(file, format="png")
-    figures = {k: [f"{x:.3f}" if type(x) is float else x for x in xs] for k, xs in columns.items()}
-    return _as_text(figures | cells)
+            groups_figure(curves).savefig(file, format="png")
+    log.info("Wrote the tables and %s to %s", PLOT, out)
+
+    each = {name: table[name].tolist() for name in ("seed", "steps")}
+    each["minutes"] = list(map(_cell, table["minutes"]))
+    each |= {x: list(map(_cell, 100 * table[x].astype(float))) for x in ("AP", "HOTA", "best_AP")}
+    parts = [to_text({"run": table["run"].tolist()}, each), to_text(labels, shown)]
+    if settings and not few:  # with a column for each group, as the settings are many
+        by_group = dict(zip(names["group"], zip(*settings.values(), strict=True), strict=True))
+        parts.insert(1, to_text({"setting": list(settings)} | by_group, {}))
+    return contents.get(form, "\n".join(parts))
 
 
-def _as_text(columns: Mapping[str, Sequence[object]]) -> str:
-    """Lays the table out with a column for each run, as settings are many and their names long."""
+def _cell(mean: float, deviation: float = float("nan")) -> str:
+    if pd.isna(mean):
+        return "-"
+    return f"{mean:.1f}" if pd.isna(deviation) else f"{mean:.1f} ± {deviation:.1f}"
 
-    def shown(value: object) -> str:
-        text = "-" if value is None else str(value)
-        return text if len(text) <= _WIDEST else "..." + text[3 - _WIDEST :]
 
-    rows = [[name, *map(shown, values)] for name, values in columns.items()]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+def _differing_settings(runs: Sequence[Run]) -> Settings:
+    """Returns each setting that differs, with each run's value of it or None.
+
+    A key that only some model families or releases have does not differ for that reason alone.
+    """
+    families = {run.settings.get("model.type") for run in runs}
+    optional = (*_RECORDED, *_OF_A_FAMILY) if len(families) > 1 else _RECORDED
+    differing: Settings = {}
+    for key in dict.fromkeys(key for run in runs for key in run.settings if key != "work_dir"):
+        values = compared = [run.settings.get(key) for run in runs]
+        if key.startswith(optional):
+            compared = [run.settings[key] for run in runs if key in run.settings]
+        if any(value != compared[0] for value in compared):
+            differing[key] = [str(x) if isinstance(x, list) else x for x in values]
+    return differing
+
+
+def _held_out(runs: Sequence[Run], table: pd.DataFrame) -> list[str | None]:
+    """Numbers the sets of videos that the runs were scored on, and warns if those differ.
+
+    A run without scores gets None, and one that did not record its videos "unknown".
+    """
+    sets: dict[tuple[str, ...], str] = {}  # each with the first run that was scored on it
+    for run, name in zip(runs, table["run"], strict=True):
+        if run.held_out and sets.setdefault(run.held_out, name) == name and len(sets) > 1:
+            (videos, first), *_ = sets.items()
+            log.warning(
+                "The held-out sets differ, so their scores cannot be compared: %s was scored on "
+                "%d videos or pictures and %s on %d, and only %d of them are the same.",
+                *(first, len(videos), name, len(run.held_out), len({*videos} & {*run.held_out})),
+            )
+    numbers = {videos: f"set {number}" for number, videos in enumerate(sets, 1)}
+    labels = pd.Series([numbers.get(run.held_out, "unknown") for run in runs])
+    if len(runs) > 1 and len(unknown := table["run"][table["AP"].notna() & (labels == "unknown")]):
+        log.warning(
+            "An earlier release scored %s, and did not record on which videos. To have that "
+            "checked, run mmvis test on each one's latest.pth.",
+            listing(unknown),
+        )
+    return [None if pd.isna(ap) else x for x, ap in zip(labels, table["AP"], strict=True)]
+
+
+def _group_settings(
+    runs: Sequence[Run], differing: Settings, held_out: list[str | None]
+) -> Settings:
+    """Returns the settings that set groups apart. The place of equal labels is not among them."""
+    ignored = ["seed", *BOOKKEEPING]
+    sets = set(filter(None, held_out))
+    if sets == {"set 1"}:
+        ignored += _PLACES["held_out"]
+    if "training_labels" not in differing and all("training_labels" in x.settings for x in runs):
+        ignored += _PLACES["training_labels"]
+    settings = {key: xs for key, xs in differing.items() if not key.startswith(tuple(ignored))}
+    for key in [key for key in settings if key.startswith(_RECORDED)]:
+        others = {name: values for name, values in settings.items() if name != key}
+        if len(set(_rows(others, len(runs)))) == len(set(_rows(settings, len(runs)))):
+            settings = others  # They tell the same groups apart.
+    if len(sets) > 1:  # A run without scores joins the first with its settings.
+        filled = pd.Series(held_out).groupby(_rows(settings, len(runs))).transform("first")
+        settings["held_out"] = pd.Series(held_out).fillna(filled).fillna("unknown").tolist()
+    return settings
+
+
+def _rows(settings: Settings, count: int) -> list[str]:
+    return [repr([values[row] for values in settings.values()]) for row in range(count)]
+
+
+def _group_names(table: pd.DataFrame, settings: Settings, root: Path) -> pd.Series:
+    """Returns each run's group, named by the folder that has just its runs, or else by those."""
+
+    def name(runs: pd.Series) -> str:
+        folder = os.path.commonpath(list(runs))
+        within = sum(Path(run).is_relative_to(folder) for run in table["run"])
+        return (folder or as_text(root.name)) if within == len(runs) else listing(runs, 2)
+
+    return table["run"].groupby(_rows(settings, len(table))).transform(name)
+
+
+def _warn_of_gaps(table: pd.DataFrame) -> None:
+    """Warns of runs that the means leave out, and of runs that repeat another's seed."""
+    if len(unscored := table["run"][table["AP"].isna()]):
+        log.warning(
+            "The means leave out %s, for lack of final scores. Finish each run, and run mmvis "
+            "test on its latest.pth, without --out.",
+            listing(unscored),
+        )
+    scored = table[table["AP"].notna()]
+    if len(repeats := scored["run"][scored.duplicated(["group", "seed"], keep=False)]):
+        log.warning(
+            "%s have the same settings and seed, so their deviation is not that of seeds.",
+            listing(repeats),
+        )

@@ -1,4 +1,4 @@
-"""Reads training runs' scores, and finds the settings in which the runs differ."""
+"""Describes a run's final scores, and reads runs back with their settings, scores and curves."""
 
 import os
 from collections.abc import Sequence
@@ -8,60 +8,57 @@ from typing import Any, NamedTuple
 import msgspec
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.files import (
-    read_json,
-    read_json_lines,
-    read_versioned,
-    write_json,
-)
+from mmvis.base.files import read_json, read_json_lines, read_versioned
+from mmvis.base.names import in_frame_order
 from mmvis.config.check import check
+from mmvis.config.schema import Config, SplitConfig
 from mmvis.config.sections import leaves
+from mmvis.drawing.curves import Curves, run_curves
 from mmvis.evaluation.scores import Scores
+from mmvis.labels.annotations import Annotations
+from mmvis.labels.fingerprints import video_fingerprints
 
 LogRecord = dict[str, Any]
 
 VERSION = 1
 FINAL_SCORES = "final_scores.json"
-FIGURES = ("AP", "AP50", "HOTA", "IDF1", "switches")
-_OF_A_FAMILY = ("model.", "train_cfg.", "test_cfg.")
+FIGURES = ("AP", "AP50", "AP75", "AR1", "AR10", "HOTA")
 
 
 class Run(NamedTuple):
-    """Holds a training run's settings and the records of its log."""
+    """Holds what `compare` shows of a training run."""
 
-    name: str
-    settings: dict[str, object]  # by dotted key
-    records: list[LogRecord]  # of metrics.jsonl, with the final scores as those of a validation
-
-    def row(self) -> dict[str, object]:
-        """Returns the run's row of the table: its length, its last scores and its best ones."""
-        trained = [record for record in self.records if record["mode"] == "train"]
-        scored = [record for record in self.records if record["mode"] == "val"]
-        steps = max((record["step"] for record in self.records), default=0)
-        last = scored[-1] if scored and scored[-1]["step"] == steps else {}
-        best = {
-            f"best_{name}": max((x[name] for x in scored if name in x), default=None)
-            for name in ("AP", "HOTA")
-        }
-        minutes = sum(record.get("time", 0) for record in trained) / 60
-        figures = {name: last.get(name) for name in FIGURES}
-        return {"run": self.name, "steps": steps, "minutes": minutes, **figures, **best}
+    path: Path
+    settings: dict[str, object]  # by dotted key; `data.test` is the split that was scored
+    held_out: tuple[str, ...]  # the fingerprints of the scored videos, if they are known
+    row: dict[str, Any]  # its length, its scores after its last step, and its best ones
+    curves: Curves
 
 
 class _Final(msgspec.Struct):
     step: int = 0
     summary: dict[str, float] = {}
     identity: dict[str, int | float] = {}
+    test_cfg: dict[str, Any] | None = None  # This and the rest are absent up to release 0.2.0.
+    split: dict[str, Any] | None = None
+    videos: tuple[str, ...] = ()
 
 
 class _Description(msgspec.Struct):
     config: dict[str, Any]
+    code: dict[str, dict[str, Any]] = {}
+    data_checksums: list[int] = []
+    step_pairs: int | None = None
 
 
-def save_final_scores(work_dir: Path, step: int, scores: Scores) -> None:
-    """Writes the scores after a run's last step into its work directory."""
-    content = {"version": VERSION, "step": step} | msgspec.to_builtins(scores)
-    write_json(work_dir / FINAL_SCORES, content)
+def final_scores(
+    step: int, scores: Scores, config: Config, split: SplitConfig, labels: Annotations
+) -> dict[str, object]:
+    """Returns the content of final_scores.json: the scores, and how and on what they were got."""
+    if labels.pictures:  # These have no identities to keep.
+        scores = Scores(scores.summary, scores.per_class)
+    how = {"test_cfg": config.test_cfg, "split": split, "videos": video_fingerprints(labels)}
+    return {"version": VERSION, "step": step} | msgspec.to_builtins(scores) | how
 
 
 def read_records(path: Path) -> list[LogRecord]:
@@ -70,36 +67,53 @@ def read_records(path: Path) -> list[LogRecord]:
 
 
 def read_runs(folders: Sequence[Path]) -> list[Run]:
-    """Reads work directories, and names each run by as much of its path as tells them apart."""
-    paths = list(dict.fromkeys(Path(os.path.normpath(folder.absolute())) for folder in folders))
-    root = os.path.commonpath([path.parent for path in paths])
-    return [_read_run(path, str(path.relative_to(root))) for path in paths]
+    """Reads the runs in these folders, at any depth, less those that were moved aside."""
+    paths = []
+    for folder in folders:
+        found = [x.parent for x in folder.rglob("run.json")]
+        kept = [x for x in found if not x.relative_to(folder).match("previous_[0-9]*")]
+        if not kept:
+            raise MmvisError(
+                f"{folder} has no run.json. Give work directories of train or finetune, or a "
+                "folder that holds some."
+            )
+        paths += in_frame_order(kept)
+    once = {path.resolve(): Path(os.path.normpath(path.absolute())) for path in paths}
+    return list(map(_read_run, once.values()))
 
 
-def _read_run(folder: Path, name: str) -> Run:
-    if not (described := folder / "run.json").is_file():
-        raise MmvisError(f"{folder} has no run.json. Give work directories of train or finetune.")
-    stored = read_json(described, _Description).config
-    settings = dict(leaves(msgspec.to_builtins(check(stored, str(described)))))  # in today's keys
+def _read_run(folder: Path) -> Run:
+    described = read_json(folder / "run.json", _Description)
+    config = check(described.config, str(folder / "run.json"))
     records = read_records(folder / "metrics.jsonl")
-    if (path := folder / FINAL_SCORES).is_file():
-        final = read_versioned(path, _Final, VERSION)
-        records = [x for x in records if (x["mode"], x["step"]) != ("val", final.step)]
-        records.append({"mode": "val", "step": final.step} | final.summary | final.identity)
-    return Run(name, settings, sorted(records, key=lambda record: record["step"]))
+    steps = max((record["step"] for record in records), default=0)
+    validations = {record["step"]: record for record in records if record["mode"] == "val"}
+    epochs = max((record.get("epoch", 0) for record in records), default=0)
+    at_end = epochs >= config.total_epochs or steps >= (config.max_steps or steps + 1)
+    path = folder / FINAL_SCORES
+    final = read_versioned(path, _Final, VERSION) if path.is_file() else _Final()
+    if final.step != steps or not at_end:  # The run has been lengthened since.
+        final = _Final()
+    scores = final.summary | final.identity
+    if steps not in validations:
+        records.append({"mode": "val", "step": steps} | scores)
+    elif at_end and not scores:  # Release 0.1.0 wrote no final scores.
+        scores = validations[steps]
 
+    values = msgspec.to_builtins(config)
+    validated = values["data"].pop("val")
+    split = final.split or (validated if validations else values["data"]["test"])
+    values["data"]["test"], values["test_cfg"] = split, final.test_cfg or values["test_cfg"]
+    settings = dict(
+        leaves(msgspec.json.decode(msgspec.json.encode(values)))
+    )  # Tuples become lists.
+    recorded = {f"code.{name}": x.get("sha256", "")[:8] for name, x in described.code.items()}
+    recorded["training_labels"] = " ".join(f"{x:08x}" for x in described.data_checksums)
+    recorded["step_pairs"] = described.step_pairs
+    settings |= {key: value for key, value in recorded.items() if value}
 
-def differing_settings(runs: Sequence[Run]) -> dict[str, list[object]]:
-    """Returns each setting that differs, with each run's value of it or None.
-
-    A key that only some of the model families have does not differ for that reason alone.
-    """
-    families = {str(run.settings.get("model.type")) for run in runs}
-    differing = {}
-    for key in dict.fromkeys(key for run in runs for key in run.settings if key != "work_dir"):
-        values = compared = [run.settings.get(key) for run in runs]
-        if len(families) > 1 and key.startswith(_OF_A_FAMILY):
-            compared = [run.settings[key] for run in runs if key in run.settings]
-        if any(value != compared[0] for value in compared):
-            differing[key] = values
-    return differing
+    row = {"steps": steps, "minutes": sum(record.get("time", 0) for record in records) / 60}
+    row |= {name: scores.get(name) for name in (*FIGURES, "IDF1", "switches")}
+    for name in ("AP", "HOTA"):
+        row[f"best_{name}"] = max((x[name] for x in records if name in x), default=None)
+    return Run(folder, settings, final.videos, row, run_curves(records))

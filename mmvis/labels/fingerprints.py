@@ -39,6 +39,18 @@ def warn_if_trained_on(annotations: Annotations, trained_on: bytes) -> None:
         )
 
 
+def video_fingerprints(annotations: Annotations) -> list[str]:
+    """Returns a fingerprint of each video, which also covers its objects' classes and areas."""
+
+    def of(video: Video) -> str:
+        classes = annotations.categories
+        objects = [(classes[x.category_id], x.crowd, round(x.areas.sum())) for x in video.tracks]
+        content = len(video.file_names), sorted(_of_video(video)), sorted(objects)
+        return hashlib.blake2b(ascii(content).encode(), digest_size=_BYTES).hexdigest()
+
+    return sorted(map(of, annotations.videos))
+
+
 def _of_video(video: Video) -> Iterator[bytes]:
     boxes = defaultdict[int, list[list[int]]](list)
     for track in video.tracks:

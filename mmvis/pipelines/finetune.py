@@ -10,7 +10,6 @@ from mmvis.base.paths import RESULTS
 from mmvis.checkpoint.weights import read_weights
 from mmvis.config import Config
 from mmvis.distributed.ranks import find_placement
-from mmvis.evaluation.runs import save_final_scores
 from mmvis.evaluation.scores import Scores
 from mmvis.labels.annotations import read_annotations
 from mmvis.labels.layouts import find_annotations
@@ -80,18 +79,13 @@ def train_and_score(config: Config, restart: bool) -> tuple[Path, Scores | None]
     # A finished run is not checked against its data, but a new split would spoil the scores.
     files = [find_annotations(file) for file, _ in config.data.train.sources]
     checksums = [read_annotations(file).checksum for file in files]
-    check_data(checksums, True, weights := read_weights(checkpoint), strict=True)
-    step = weights.progress.iter if weights.progress else 0
-    del weights  # its tensors
+    check_data(checksums, True, read_weights(checkpoint), strict=True)
     if not place or not place.rank:
         save_config(config)
     if not held_out:
         return checkpoint, None
     results = checkpoint.with_name(RESULTS)
-    scores = run_test(config, str(checkpoint), results, identity=True, tracked=tracked)
-    if scores:
-        save_final_scores(checkpoint.parent, step, scores)
-    return checkpoint, scores
+    return checkpoint, run_test(config, str(checkpoint), results, identity=True, tracked=tracked)
 
 
 def save_config(config: Config) -> Path:

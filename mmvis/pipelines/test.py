@@ -11,7 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError, counted
-from mmvis.base.files import atomic_write
+from mmvis.base.files import atomic_write, write_json
 from mmvis.base.outputs import Claim, claim
 from mmvis.base.paths import RESULTS
 from mmvis.checkpoint.restore import restore_model
@@ -21,6 +21,7 @@ from mmvis.config import Config
 from mmvis.distributed.world import World, join
 from mmvis.evaluation import NO_LABELS, SURE_SCORE, score
 from mmvis.evaluation.results import Results, read_results
+from mmvis.evaluation.runs import FINAL_SCORES, final_scores, read_records
 from mmvis.evaluation.scores import Scores
 from mmvis.formats.pickles import read_pickle, write_pickle
 from mmvis.inference.datasets import check_classes, detect_dataset, track_dataset
@@ -35,6 +36,8 @@ from mmvis.pipelines.pictures import OVERVIEW, claim_pictures, write_pictures
 from mmvis.tracking.cache import load_detections, origin_of, save_detections
 from mmvis.tracking.linking import build_tracker, link_video
 from mmvis.tracking.results import LinkedVideo, to_results
+from mmvis.training.plan import is_over
+from mmvis.training.workdir import WorkDir
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +62,8 @@ def run_test(
     tracked: list[LinkedVideo] | None = None,
 ) -> Scores | None:
     """Tracks the test split into `out`, and returns the scores on rank 0 if there are labels.
+
+    If `out` is a run's results.json, and `checkpoint` its last, they become its final scores.
 
     Args:
         config: the model, the tracker and the split.
@@ -92,11 +97,28 @@ def run_test(
         if not (reuse or tracked):
             tracked = _track(config, checkpoint, dataset, world, cache, claims)
         with world.barrier():
-            return (
-                _report(config, tracked, dataset, out, claims, identity)
-                if world.is_main_process
-                else None
-            )
+            if not world.is_main_process:
+                return None
+            step = None if reuse else _final_step(checkpoint, out)
+            scores = _report(config, tracked, dataset, out, claims, identity or bool(step))
+            if scores and step and claims.results:
+                final = final_scores(step, scores, config, config.data.test, dataset.annotations)
+                with claims.results.writing(FINAL_SCORES) as draft:
+                    write_json(draft, final)
+            return scores if identity or not scores else Scores(scores.summary, scores.per_class)
+
+
+def _final_step(checkpoint: str, out: Path) -> int | None:
+    """Returns the checkpoint's step, if it ends the run whose results.json is `out`."""
+    run = WorkDir(out.parent)
+    if out.name != RESULTS or not run.description.is_file():
+        return None
+    path = fetch(checkpoint)
+    if not path.parent.samefile(run.path) or not (meta := read_weights(path).meta):
+        return None
+    over = is_over(meta.progress, meta.config["total_epochs"], meta.config.get("max_steps"))
+    steps = (record["step"] for record in read_records(run.metrics))
+    return meta.progress.iter if over and meta.progress.iter == max(steps, default=0) else None
 
 
 def _track(

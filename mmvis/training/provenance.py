@@ -40,6 +40,8 @@ def describe_run(path: Path, config: Config, meta: Meta, compute: Compute) -> No
         "device": str(compute),
         "classes": meta.classes,
         "geometry": meta.geometry,
+        "data_checksums": meta.data_checksums,
+        "step_pairs": meta.step_pairs,
         "config": meta.config,
     }
     write_json(path, description)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from mmvis.base.files import write_json
 from mmvis.checkpoint.native import Progress
-from mmvis.evaluation.runs import save_final_scores
+from mmvis.evaluation.runs import FINAL_SCORES, final_scores
 from mmvis.evaluation.scores import Scores
 from mmvis.training.divergence import DivergenceWatch
 from mmvis.training.log import Callback, Record, RunLog, validations
@@ -83,7 +84,10 @@ class Recorder:
         if all(value > earlier for earlier in validations(self.log.records, figure).values()):
             self.work_dir.link(self.work_dir.best, self._saved(now))
         if self.setup.plan.is_over(now):
-            save_final_scores(self.work_dir.path, now.iter, scores)
+            config, held_out = self.setup.config, self.setup.validation
+            assert held_out is not None
+            final = final_scores(now.iter, scores, config, config.data.val, held_out.annotations)
+            write_json(self.work_dir.path / FINAL_SCORES, final)
         self.log.add_scores(now, scores)
         self.clock = time.perf_counter()
 

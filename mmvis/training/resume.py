@@ -14,7 +14,7 @@ from mmvis.checkpoint.containers import DamagedFile
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import Weights, read_weights
 from mmvis.config import Config
-from mmvis.config.compare import differences, inference_only
+from mmvis.config.compare import BOOKKEEPING, differences, inference_only
 from mmvis.evaluation.runs import read_records
 from mmvis.training.log import validations
 from mmvis.training.plan import is_over
@@ -25,8 +25,7 @@ log = logging.getLogger(__name__)
 # Settings that have no bearing on the trained weights. The annotations are compared by content,
 # so that the data can move.
 _FREE = (
-    "checkpoint_config.", "cudnn_benchmark", "dist_params.", "log_", "resume_from", "work_dir",
-    "data.frames_per_gpu", "data.max_bad_frames", "data.workers_per_gpu", "data.test.", "data.val.",
+    *BOOKKEEPING, "resume_from", "data.test.", "data.val.",
     "data.train.ann_file", "data.train.img_prefix", "max_steps",
 )  # fmt: skip
 _WAYS_OUT = (

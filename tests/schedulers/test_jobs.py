@@ -9,10 +9,15 @@ import torch
 from mmvis.base.paths import CONFIGS
 from tests.schedulers.daemons import shell, start_grid_engine, start_slurm, wait_until
 from tests.support import ONE_CORE, ROOT, TINY, metrics, read_json, start_mmvis
+from tests.sweeps import latex_rows, rows_of_runs, trained_config
 
 SCHEDULERS = {
-    "grid-engine": SimpleNamespace(start=start_grid_engine, queue="qstat", logs="mmvis.o*"),
-    "slurm": SimpleNamespace(start=start_slurm, queue="squeue -h", logs="slurm-*.out"),
+    "grid-engine": SimpleNamespace(
+        start=start_grid_engine, queue="qstat", cancel="qdel -u root", logs="mmvis.o*"
+    ),
+    "slurm": SimpleNamespace(
+        start=start_slurm, queue="squeue -h", cancel="scancel --me", logs="slurm-*.out"
+    ),
 }
 
 
@@ -52,8 +57,10 @@ def uninterrupted(shapes, tmp_path_factory):
     return work_dir, epochs
 
 
-def cpu_site(tmp_path):
-    """abci-v100 as a user would adapt it: these nodes have no V100 and no modules."""
+def site_of(cluster, tmp_path):
+    """Slurm, or abci-v100 as a user would adapt it: these nodes have no V100 and no modules."""
+    if cluster.queue != "qstat":
+        return ["--site", "slurm", "--resource", "1gpu"]
     lines = (CONFIGS / "sites/abci-v100.toml").read_text().replace(", architecture = 70", "")
     path = tmp_path / "site.toml"
     path.write_text("\n".join(line for line in lines.splitlines() if not line.startswith("setup")))
@@ -63,11 +70,7 @@ def cpu_site(tmp_path):
 @pytest.mark.parametrize("cluster", SCHEDULERS, indirect=True)
 def test_a_run_spans_jobs_and_ends_with_results(cluster, uninterrupted, shapes, tmp_path):
     (whole, epochs), work_dir = uninterrupted, tmp_path / "it's a run"
-    site = (
-        cpu_site(tmp_path)
-        if cluster.queue == "qstat"
-        else ["--site", "slurm", "--resource", "1gpu"]
-    )
+    site = site_of(cluster, tmp_path)
     mmvis("submit", *settings(shapes, work_dir, epochs), *site, "--time", "0:01:00")
     cluster.wait()
     logs = [path.read_text() for path in (work_dir / "job").glob(cluster.logs)]
@@ -83,7 +86,7 @@ def test_a_run_spans_jobs_and_ends_with_results(cluster, uninterrupted, shapes, 
 def test_a_cancelled_job_saves_and_has_no_successor(cluster, shapes, tmp_path):
     mmvis("submit", *settings(shapes, tmp_path, 999), "--site", "slurm", "--resource", "2gpu")
     wait_until((tmp_path / "epoch_1.pth").exists, 120)
-    shell("scancel --me", {})
+    shell(cluster.cancel, {})
     cluster.wait()
     (log,) = (tmp_path / "job").glob(cluster.logs)
     assert "x 2 ranks" in log.read_text() and "Stopped by SIGTERM" in log.read_text()
@@ -114,3 +117,19 @@ def test_the_plain_scripts(cluster, shapes, tmp_path, monkeypatch):
     shell(f"qsub -g gaa1 tools/qsub_test.sh {TINY} run/latest.pth {options}", {})
     cluster.wait()
     assert (tmp_path / "r.zip").exists()
+
+
+@pytest.mark.parametrize("cluster", SCHEDULERS, indirect=True)
+def test_a_sweep_is_cancelled_goes_on_and_gives_a_table(cluster, shapes, tmp_path):
+    config, folder = trained_config(tmp_path, shapes), tmp_path / "it's a sweep"
+    sweep = ["--seeds", 0, 1, 2, "--sweep", "optimizer.lr=0.0025,0.005", "--work_dir", folder]
+    mmvis("submit", config, *sweep, *site_of(cluster, tmp_path))
+    wait_until(lambda: any(folder.glob("*/*/latest.pth")), 300)
+    shell(cluster.cancel, {})
+    cluster.wait()
+    assert len(list(folder.glob("*/*/final_scores.json"))) < 6
+    mmvis("submit", config, *sweep, *site_of(cluster, tmp_path))
+    cluster.wait()
+    mmvis("compare", folder, "--out", tmp_path)
+    table = (tmp_path / "groups.tex").read_text()
+    assert latex_rows(table) == rows_of_runs(folder, (0.0025, 0.005), (0, 1, 2))

@@ -41,12 +41,8 @@ def test_fine_tuning_in_a_notebook_and_comparing(mmvis, shapes, tmp_path, monkey
     status, out, _ = mmvis("compare", "a", ROOT / "tests/releases/0.1.0/run")
     with (tmp_path / "comparison/runs.csv").open() as file:
         new, old = csv.DictReader(file)
-    assert (
-        status == 0
-        and "data.train.ann_file" in out
-        and "optimizer.type" not in out
-        and "workflow" not in out
-    )
+    assert status == 0 and "data.train.ann_file" in out
+    assert "optimizer.type" not in out and "workflow" not in out
     assert (new["steps"], new["seed"], new["max_steps"], old["HOTA"]) == ("2", "1", "2", "")
     assert float(new["HOTA"]) == pytest.approx(scores.identity["HOTA"])
     assert cv2.imread("comparison/runs.png").shape[1] == 3 * 450
