@@ -74,7 +74,7 @@ def run_sweep(args: Namespace, runs: Sequence[Run], deadline: float | None = Non
     _try_parts(runs)
     if args.restart and not getattr(args, "dry_run", False):
         _move_aside(runs)
-    failed, signals, logged = list[str](), list[int](), _logged(runs)
+    failed, signals, logged = list[str](), list[int](), sum(_logged(runs))
     for number, run in enumerate(runs, 1):
         log.info("Run %d of %d: %s", number, len(runs), run.work_dir)
         try:
@@ -83,7 +83,7 @@ def run_sweep(args: Namespace, runs: Sequence[Run], deadline: float | None = Non
             log.error(error)
             status = error.status
         late = deadline is not None and time.monotonic() >= deadline
-        stopped = signals or (late and _logged(runs) != logged)
+        stopped = signals or (late and sum(_logged(runs)) != logged)
         if status == Unfinished.status or (stopped and (status or number < len(runs))):
             raise Unfinished(
                 f"The sweep stopped at run {number} of {len(runs)}. Run the same command, less "

@@ -28,7 +28,8 @@ def folder_of(options: Sequence[str]) -> Path:
     for key, value in sorted(x for x in map(parse_option, options) if x[0] != "seed"):
         exact = f"{key}={plain(value)}"
         name = re.sub(r"[^\w.=+-]+", "_", exact, flags=re.ASCII)[:_LONGEST_NAME]
-        folder /= name if name == exact else f"{name}{zlib.crc32(ascii(exact).encode()):08x}"
+        checksum = zlib.crc32(ascii(exact).encode())
+        folder /= name if name == exact else f"{name.replace('=_', '=').strip('_')}-{checksum:08x}"
     return folder
 
 

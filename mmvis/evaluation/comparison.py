@@ -13,7 +13,7 @@ from mmvis.base.names import as_text
 from mmvis.base.outputs import claim
 from mmvis.base.tables import to_csv, to_latex, to_markdown, to_text
 from mmvis.config.compare import BOOKKEEPING
-from mmvis.drawing.curves import groups_figure
+from mmvis.drawing.curves import Curves, groups_figure
 from mmvis.evaluation.runs import FIGURES, Run, read_runs
 
 log = logging.getLogger(__name__)
@@ -38,52 +38,59 @@ def compare(folders: Sequence[Path], out: Path, form: str = "text") -> str:
     runs = read_runs(folders)
     root = Path(os.path.commonpath([run.path.parent for run in runs]))
     table = pd.DataFrame([{"run": as_text(x.path.relative_to(root))} | x.row for x in runs])
-    table[list(FIGURES)] = table[list(FIGURES)].astype(float)
+    table = table.astype(dict.fromkeys([*FIGURES, "best_AP"], float))
     differing = _differing_settings(runs)
     settings = _group_settings(runs, differing, _held_out(runs, table))
     table["group"] = _group_names(table, settings, root)
     table["seed"] = [run.settings["seed"] for run in runs]
     _warn_of_gaps(table)
 
-    groups = table.groupby("group", sort=False)
-    firsts = groups.head(1).index
-    settings = {key: [values[row] for row in firsts] for key, values in settings.items()}
-    names, counts = {"group": list(table["group"][firsts])}, groups["AP"].count()
-    # A mean is given only if it is over all the runs that are counted beside it.
-    figures = groups[list(FIGURES)]
-    whole = figures.count().eq(counts, axis=0)
-    means, deviations = 100 * figures.mean()[whole], 100 * figures.std()[whole]
-    cells = {name: list(map(_cell, means[name], deviations[name])) for name in FIGURES}
-    few = 0 < len(settings) <= _MOST_COLUMNS
-    labels, shown = settings if few else names, {"n": counts.tolist()} | cells
-    numbers = pd.concat([means, deviations.add_suffix("_std")], axis=1).sort_index(axis=1)
-    contents = {
-        "markdown": to_markdown(labels, shown),
-        "latex": to_latex(labels, shown),
-        "csv": to_csv(names | {"n": counts.tolist()} | numbers.to_dict("list") | settings).decode(),
-    }
-    # A group's band is over the runs of its mean or, until it has some, over all its runs.
-    plotted = table[table["AP"].notna() | (groups["AP"].transform("count") == 0)]
-    curves = {
-        name: [runs[row].curves for row in part.index]
-        for name, part in plotted.groupby("group", sort=False)
-    }
+    firsts = table.drop_duplicates("group")
+    settings = {key: [values[row] for row in firsts.index] for key, values in settings.items()}
+    names, figures = {"group": firsts["group"].tolist()}, _figures(table)
+    labels = settings if 0 < len(settings) <= _MOST_COLUMNS else names
+    cells = {x: list(map(_cell, figures[x], figures[f"{x}_std"])) for x in FIGURES}
+    shown = {"n": figures["n"]} | cells
+    contents = {"markdown": to_markdown(labels, shown), "latex": to_latex(labels, shown)}
+    contents["csv"] = to_csv(names | figures | settings).decode()
     with claim(out, [RUNS, PLOT, *TABLES.values()]) as outputs:
         outputs.write(RUNS, to_csv(table.to_dict("list") | differing))
         for name, content in contents.items():
             outputs.write(TABLES[name], content.encode())
         with outputs.writing(PLOT) as draft, atomic_write(draft) as file:
-            groups_figure(curves).savefig(file, format="png")
+            groups_figure(_curves(runs, table, labels)).savefig(file, format="png")
     log.info("Wrote the tables and %s to %s", PLOT, out)
 
-    each = {name: table[name].tolist() for name in ("seed", "steps")}
-    each["minutes"] = list(map(_cell, table["minutes"]))
-    each |= {x: list(map(_cell, 100 * table[x].astype(float))) for x in ("AP", "HOTA", "best_AP")}
-    parts = [to_text({"run": table["run"].tolist()}, each), to_text(labels, shown)]
-    if settings and not few:  # with a column for each group, as the settings are many
-        by_group = dict(zip(names["group"], zip(*settings.values(), strict=True), strict=True))
-        parts.insert(1, to_text({"setting": list(settings)} | by_group, {}))
+    each = {"seed": table["seed"], "steps": table["steps"], "minutes": table["minutes"].map(_cell)}
+    each |= {name: (100 * table[name]).map(_cell) for name in ("AP", "HOTA", "best_AP")}
+    parts = [to_text({"run": table["run"]}, each), to_text(labels, shown)]
+    if len(settings) > _MOST_COLUMNS:  # They get a table with a column for each group.
+        by_group = zip(names["group"], zip(*settings.values(), strict=True), strict=True)
+        parts.insert(1, to_text({"differing setting": list(settings), **dict(by_group)}, {}))
     return contents.get(form, "\n".join(parts))
+
+
+def _figures(table: pd.DataFrame) -> dict[str, list[float]]:
+    """Returns each group's count of scored runs, and each figure's mean and deviation over them."""
+    groups = table.groupby("group", sort=False)
+    columns = {"n": groups["AP"].count()}
+    for name in FIGURES:
+        whole = groups[name].count() == columns["n"]  # Release 0.1.0 gave no HOTA.
+        columns[name] = 100 * groups[name].mean().where(whole)
+        columns[f"{name}_std"] = 100 * groups[name].std().where(whole)
+    return {name: column.tolist() for name, column in columns.items()}
+
+
+def _curves(runs: Sequence[Run], table: pd.DataFrame, labels: Settings) -> dict[str, list[Curves]]:
+    """Returns the curves of each group's scored runs or, until it has some, of all its runs."""
+    curves = {}
+    for row, (_, group) in enumerate(table.groupby("group", sort=False)):
+        words = (f"{key}={values[row]}".removeprefix("group=") for key, values in labels.items())
+        scored = group.dropna(subset="AP")
+        curves[", ".join(words)] = [
+            runs[x].curves for x in (scored if len(scored) else group).index
+        ]
+    return curves
 
 
 def _cell(mean: float, deviation: float = float("nan")) -> str:
@@ -120,7 +127,7 @@ def _held_out(runs: Sequence[Run], table: pd.DataFrame) -> list[str | None]:
             (videos, first), *_ = sets.items()
             log.warning(
                 "The held-out sets differ, so their scores cannot be compared: %s was scored on "
-                "%d videos or pictures and %s on %d, and only %d of them are the same.",
+                "%d videos or pictures and %s on %d, and they have %d in common.",
                 *(first, len(videos), name, len(run.held_out), len({*videos} & {*run.held_out})),
             )
     numbers = {videos: f"set {number}" for number, videos in enumerate(sets, 1)}

@@ -129,7 +129,7 @@ def test_values_are_split_outside_brackets_and_name_their_folders():
     runs = combinations(["k=" + ",".join(values)])
     assert runs == [(f"k={value}",) for value in values]
     names = {str(folder_of(run)) for run in runs}
-    assert len(names) == len(runs) and all(re.fullmatch(r"k=[\w.]{,70}", x, re.A) for x in names)
+    assert len(names) == len(runs) and all(re.fullmatch(r"k=[\w.-]{,70}", x, re.A) for x in names)
     assert folder_of(["b=1e-2", "a=(1,2)"]) == folder_of(["a=[1, 2]", "b=0.01", "seed=3"])
 
 

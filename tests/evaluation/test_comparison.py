@@ -72,7 +72,7 @@ def test_means_leave_out_unfinished_runs_and_those_moved_aside(mmvis):
 @pytest.mark.parametrize(
     ("change", "column", "warning"),
     [
-        ({"videos": ("b", "c", "d")}, "held_out", "and 1 on 3, and only 1 of them are the same"),
+        ({"videos": ("b", "c", "d")}, "held_out", "and 1 on 3, and they have 1 in common"),
         ({"videos": ()}, "held_out", "An earlier release scored 1,"),
         ({"data_checksums": [2]}, "training_labels", ""),
         ({"step_pairs": 8}, "step_pairs", ""),
@@ -118,7 +118,7 @@ def test_only_a_test_of_the_last_step_gives_a_run_its_scores(mmvis, compare, own
     options = ("--cfg-options", "test_cfg.rcnn.score_thr=0.6")
     assert mmvis("test", config, "b/latest.pth", *options)[0] == 0
     rows, log = compare("a", "b")
-    assert rows[1]["test_cfg.rcnn.score_thr"] == "0.6" and "only 1 of them are the same" in log
+    assert rows[1]["test_cfg.rcnn.score_thr"] == "0.6" and "have 1 in common" in log
 
 
 def test_users_text_stays_text():
