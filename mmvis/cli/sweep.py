@@ -102,12 +102,12 @@ def run_sweep(args: Namespace, runs: Sequence[Run], deadline: float | None = Non
 
 def _try_parts(runs: Sequence[Run]) -> None:
     """Refuses the faults of a config that show only once its optimizer and tracker are built."""
-    from mmvis.tracking.linking import new_tracker
+    from mmvis.tracking.linking import build_tracker
     from mmvis.training.optimizers import try_optimizer
 
     for run in runs:
         try_optimizer(run.config.optimizer)
-        new_tracker(run.config.test_cfg.tracker)
+        build_tracker(run.config.test_cfg.tracker)
 
 
 def _move_aside(runs: Sequence[Run]) -> None:

@@ -12,7 +12,7 @@ from mmvis.base.files import read_json, read_json_lines, read_versioned
 from mmvis.base.names import in_frame_order
 from mmvis.config.check import check
 from mmvis.config.schema import Config, SplitConfig
-from mmvis.config.sections import leaves
+from mmvis.config.sections import leaves, plain
 from mmvis.drawing.curves import Curves, run_curves
 from mmvis.evaluation.scores import Scores
 from mmvis.labels.annotations import Annotations
@@ -101,12 +101,11 @@ def _read_run(folder: Path) -> Run:
         scores = validations[steps]
 
     values = msgspec.to_builtins(config)
-    validated = values["data"].pop("val")
-    split = final.split or (validated if validations else values["data"]["test"])
-    values["data"]["test"], values["test_cfg"] = split, final.test_cfg or values["test_cfg"]
-    settings = dict(
-        leaves(msgspec.json.decode(msgspec.json.encode(values)))
-    )  # Tuples become lists.
+    data = values["data"]
+    data["test"] = final.split or data["val" if validations else "test"]
+    values["test_cfg"] = final.test_cfg or values["test_cfg"]
+    values = plain(msgspec.to_builtins(check(plain(values), str(path))))  # in today's keys
+    settings = {key: value for key, value in leaves(values) if not key.startswith("data.val.")}
     recorded = {f"code.{name}": x.get("sha256", "")[:8] for name, x in described.code.items()}
     recorded["training_labels"] = " ".join(f"{x:08x}" for x in described.data_checksums)
     recorded["step_pairs"] = described.step_pairs

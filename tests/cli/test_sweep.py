@@ -102,6 +102,7 @@ def test_a_signal_stops_the_sweep_even_if_its_run_finishes(mmvis, tmp_path, monk
     [
         ("--sweep total_epoch=1,2", "Did you mean total_epochs?"),
         ("--sweep optimizer.type=SGD,Adamm", "Adamm"),
+        ("--sweep test_cfg.tracker={'_delete_':1,'type':'absent:Tracker'}", "absent"),
         ("--sweep optimizer.lr=0.01,1e-2", "scored alike"),
         ("--sweep log_config.interval=1,2", "scored alike"),
         ("--sweep data.test.size_divisor=32,64", "scored alike"),
