@@ -10,7 +10,7 @@ import csv
 import shlex
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -51,16 +51,20 @@ def write_centres(path: Path, centres: Centres, frames: Iterable[int]) -> Path:
     return path
 
 
-def compare(truth: Centres, tracked: Centres, radius: float) -> tuple[float, float]:
-    """The shares of the centres that are found, and that are found by their animal's own track."""
-    pairs = Counter[tuple[str, str]]()
-    for frame in truth.keys() & tracked.keys():
+def matches(truth: Centres, tracked: Centres, radius: float) -> Iterator[tuple[int, str, str]]:
+    """Yields the frame, the animal and the track of each centre that is found, in their order."""
+    for frame in sorted(truth.keys() & tracked.keys()):
         (animals, true), (tracks, ours) = (
             zip(*rows[frame].items(), strict=True) for rows in (truth, tracked)
         )
         apart = np.linalg.norm(np.array(true)[:, None] - ours, axis=2).clip(max=radius)
-        matches = zip(*linear_sum_assignment(apart), strict=True)
-        pairs.update((animals[i], tracks[j]) for i, j in matches if apart[i, j] < radius)
+        pairs = zip(*linear_sum_assignment(apart), strict=True)
+        yield from ((frame, animals[i], tracks[j]) for i, j in pairs if apart[i, j] < radius)
+
+
+def compare(truth: Centres, tracked: Centres, radius: float) -> tuple[float, float]:
+    """The shares of the centres that are found, and that are found by their animal's own track."""
+    pairs = Counter((animal, track) for _, animal, track in matches(truth, tracked, radius))
     names = [sorted({pair[side] for pair in pairs}) for side in (0, 1)]
     counts = np.array(
         [[pairs[animal, track] for track in names[1]] for animal in names[0]], ndmin=2

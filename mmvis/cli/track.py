@@ -73,6 +73,18 @@ def configure(parser: ArgumentParser) -> None:
     )
     add_flag(
         parser,
+        "identities",
+        type=Path,
+        help="with --count: give the animals the numbers that they have in an earlier run's --out",
+    )
+    add_flag(
+        parser,
+        "no_appearance",
+        action="store_true",
+        help="with --count: go by motion alone, as for objects that are all the same",
+    )
+    add_flag(
+        parser,
         "detections",
         type=Path,
         help="with --count: skip the first pass, and take an earlier run's from its --out",
@@ -131,8 +143,13 @@ def _arrange(args: Namespace) -> None:
             f"--count asks for {total} objects in one video, and the limit is {limits.OBJECTS}. "
             "Give the number of objects, or leave --count out."
         )
-    if args.detections and not args.count:
-        raise MmvisError("--detections serves the second pass. Add --count N.")
+    for name in ("identities", "no_appearance", "detections"):
+        if getattr(args, name) and not args.count:
+            raise MmvisError(f"--{name.replace('_', '-')} serves the second pass. Add --count N.")
+    if args.identities and args.no_appearance:
+        raise MmvisError(
+            "--identities knows animals by their appearance. Leave out --no-appearance."
+        )
     if args.out is None:
         source = Path(os.path.normpath(args.sources[0].absolute()))
         name = source.name if source.is_dir() else source.stem
@@ -173,6 +190,8 @@ def read_job(args: Namespace) -> "TrackJob":
         rate=args.fps,
         join=args.join,
         counts=args.count,
+        with_appearance=not args.no_appearance,
+        identities=args.identities,
         detections=args.detections,
         device=args.device,
         restart=args.restart,

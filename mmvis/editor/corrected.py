@@ -82,7 +82,7 @@ def _as_tracks(project: Project, id_: int) -> tuple[VideoTracks, Arena]:
     values |= zip(CENTROID, centres.T, strict=True)
     columns = {name: np.asarray(values[name], kind) for name, kind in DTYPES.items()}
     info = msgspec.structs.replace(
-        original.info, classes=classes, joins=[], exports={}, parts=0, left_out=None
+        original.info, classes=classes, joins=[], exports={}, parts=0, left_out=None, accuracy=None
     )
     masks = (lambda some: document.counts(rows[some])) if rows["shape"].all() else None
     return VideoTracks(info, frames, times, columns, masks), snapshot.arena

@@ -31,7 +31,7 @@ from mmvis.base.paths import JOINS, RECORD, RESULTS, TABLE, VIDEO_LIST, VIDEO_TA
 from mmvis.base.tables import number, read_dialect, unguarded
 from mmvis.formats.record import Record, Settings, write_record
 from mmvis.formats.results import Result, VideoList, parse_results
-from mmvis.formats.store import APPEARANCE, STORE, VideoStore
+from mmvis.formats.store import STORE, VideoStore
 from mmvis.formats.table import read_table
 from mmvis.masks import rle
 from mmvis.structures.detections import FrameDetections
@@ -71,7 +71,6 @@ class _FirstPassFrame(msgspec.Struct):
     scores: list[float]
     boxes: list[list[float]]
     masks: list[str]
-    described: bytes  # the appearance features, as little-endian float32
 
 
 def is_old_folder(folder: Path) -> bool:
@@ -204,10 +203,7 @@ def _read_first_pass(path: Path, info: VideoInfo) -> VideoTracks:
         raise MmvisError(f"{path} is cut off. Restore it, or track the video again.")
     frames = [parse_json(line, _FirstPassFrame, path) for line in lines[1:-1]]
     numbers, times = [x.frame for x in frames], [x.time and round(x.time, 4) for x in frames]
-    tracks = VideoTracks.from_detections(info, numbers, times, list(map(detections, frames)))
-    features = np.frombuffer(b"".join(frame.described for frame in frames), "<f4")
-    features = features.reshape(len(tracks), len(features) // max(len(tracks), 1))
-    return replace(tracks, columns={**tracks.columns, APPEARANCE: features})
+    return VideoTracks.from_detections(info, numbers, times, list(map(detections, frames)))
 
 
 def _read_results(path: Path) -> list[Result]:

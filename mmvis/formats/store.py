@@ -4,6 +4,7 @@
     detections/000000.parquet    a part: a row for each detection in a stretch of frames
     resume/000000.bin            what tracking needs to go on after that part
     identities.parquet           each detection's track, if --count has replaced the parts' own
+    exemplars.npz                crops of those tracks, which formats/exemplars.py reads and writes
 
 A part appears whole, by a rename, and never changes. So the store needs no lock, and a kill or a
 full disk cannot damage it. A part's metadata lists its frames, those without objects too.
@@ -32,7 +33,6 @@ from mmvis.structures.video_tracks import DTYPES, VideoTracks
 
 VERSION = 1
 STORE = "store"  # the folder that holds a folder for each video
-APPEARANCE = "appearance"  # a further column, [rows, features], from which --count works
 
 _INFO, _IDENTITIES, _FRAMES_KEY = "video.json", "identities.parquet", "mmvis.frames"
 _PARTS = "detections"
@@ -130,14 +130,14 @@ class VideoStore:
         renamed = replace(tracks, columns={**tracks.columns, "track": identities})
         return renamed.select(order[identities[order] > 0])
 
-    def read_parts(self, parts: Sequence[Path], more: Sequence[str] = ()) -> VideoTracks:
+    def read_parts(self, parts: Sequence[Path]) -> VideoTracks:
         """Reads every detection in these parts, under the online tracker's tracks."""
 
         def tables() -> Iterator[pa.Table]:
             for path in parts:
                 with _reading(path) as file:
                     for number in range(file.num_row_groups):
-                        yield file.read_row_group(number, [*DTYPES, *more], use_threads=False)
+                        yield file.read_row_group(number, [*DTYPES], use_threads=False)
 
         if not parts:
             return VideoTracks.from_detections(self.info, [], [], [])

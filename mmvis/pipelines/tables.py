@@ -30,7 +30,7 @@ TABLES = (TABLE, VIDEO_TABLE, PER_TRACK, JOINS, RESULTS, VIDEO_LIST)
 
 _VIDEO_COLUMNS = (
     "video", "status", "frames", "rate", "width", "height", "tracks", "left_out", "first_frame",
-    "last_frame", "stride", "pixel_aspect", "warnings", "error", "source",
+    "last_frame", "stride", "pixel_aspect", "warnings", "error", "source", "accuracy",
 )  # fmt: skip
 _JOIN_COLUMNS = ("video", "frame", "time", "track", "previous_frame", "other_track", "margin")
 

@@ -40,6 +40,7 @@ class VideoInfo(msgspec.Struct, omit_defaults=True):
     is_linked: bool = True  # The network and the online tracker have seen every frame.
     parts: int = 0  # how many the store had by then, so that the loss of one is noticed
     left_out: int | None = None  # detections that --count gave no identity; None without --count
+    accuracy: float | None = None  # the share of the rows that --count expects to be right
     joins: list[Join] = []
     warnings: list[str] = []
     error: str | None = None

@@ -1,113 +1,231 @@
-"""Joins a whole video's tracklets into a known number of identities, and lists doubtful joins."""
+"""Joins a whole video's tracklets into a known number of identities, and says how surely.
 
+A *sweep* goes along the video, and shares the free identities out among the tracklets that begin
+together. A tracklet's appearance counts with that of its likely successors, so that a long one
+decides the short ones before it. Each sweep knows the identities by the one before. Sweeps with
+noise give other likely answers, and how far these agree with the best is the estimate.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from mmvis.tracking.boxes import Floats
+from mmvis.base.assignment import best_pairs
+from mmvis.base.groups import Flags, Floats, Ints
 from mmvis.tracking.costs import Appearance, MotionModel
-from mmvis.tracking.tracklets import Ints, Tracklets
+from mmvis.tracking.tracklets import NONE, Poll, Tracklets
 
-NOBODY = -1
-
-_BEAM = 128  # hypotheses of the video so far that are followed at once
-_HOPELESS = 25.0  # A hypothesis that costs this much more than the best is given up.
-_NEWCOMER = 10.0  # the cost of an identity's first tracklet
+_NEWCOMER = 4.0  # the cost of an identity's first tracklet
 _LEFT_OUT = 2.0  # the cost of a frame of score 1 without an identity, on top of a newcomer's
 _DOUBTFUL = 5.0  # Joins of a smaller margin are listed.
+_SUCCESSORS = 3  # of a tracklet, that count for it
+_STARTS, _ROUNDS, _SAMPLES = 3, 5, 32  # The first two multiply to the most sweeps without noise.
+_NOISE = 0.7  # A swap changes four noisy gains, whose sum then scatters as log odds should.
+_BUDGET = 20_000  # tracklets in all the noisy sweeps. A long video needs only a few.
+_LEAST_NOISE = 0.1  # of an identity's mean appearance, as a share of one frame's variance
 
 
 class DoubtfulJoin(NamedTuple):
-    """Describes a join of two tracklets that another hypothesis nearly beats."""
+    """Describes a join of two tracklets that another choice nearly beats."""
 
-    margin: float  # by which the next best hypothesis costs more
     tracklet: int
     previous: int  # the identity's tracklet before it
-    rival: int  # the tracklet's identity in that hypothesis, or NOBODY for a newcomer
+    rival: int  # the tracklet's identity in that other choice, or NONE for a newcomer
+    margin: float  # by which that choice is worse
+    frames: float  # for which the choice would hold
 
 
-def identify(tracklets: Tracklets, within: Floats, count: int) -> tuple[Ints, list[DoubtfulJoin]]:
-    """Gives each tracklet an identity, and lists the doubtful joins.
+class Association(NamedTuple):
+    """Holds the identities of a video's tracklets."""
 
-    Args:
-        tracklets: one at least.
-        within: the covariance of the appearance features within a tracklet.
-        count: the most identities.
+    identities: Ints  # from 0 in the order of appearance, or NONE
+    accuracy: float  # the share of the identified detections that is expected to be right
+    joins: list[DoubtfulJoin]
 
-    Returns:
-        The identities, from 0 in their order of appearance or NOBODY, and the doubtful joins.
+
+def identify(
+    tracklets: Tracklets, appearance: Appearance | None, count: int, seed: int, poll: Poll
+) -> Association:
+    """Gives at most `count` identities to the tracklets, of which there must be one at least."""
+    count, rng = min(count, len(tracklets.first)), np.random.default_rng(seed)
+    search = _Search(tracklets, appearance, count, poll)
+    starts = _starts(tracklets, count)[: _STARTS if appearance else 1]
+    tried = (pair for start in starts for pair in search.refine(start))
+    known, _ = max(tried, key=lambda pair: search.total(pair[1]))
+    identities, joins = search.sweep(known, with_joins=True)
+    # No tracklet is left out while an identity is unused.
+    left_out, spare = np.flatnonzero(identities == NONE), np.setdiff1d(range(count), identities)
+    left_out = left_out[(-tracklets.scores[left_out]).argsort(kind="stable")][: len(spare)]
+    identities[left_out] = spare[: len(left_out)]
+
+    sample, shares, is_given = identities, [], identities != NONE
+    for _ in range(np.clip(_BUDGET // len(identities), 3, _SAMPLES)):
+        sample, together = search.sweep(sample, rng)[0], np.zeros((count, count + 1))
+        np.add.at(together, (identities[is_given], sample[is_given]), tracklets.lengths[is_given])
+        shares.append(together[best_pairs(together[:, :count])].sum() / max(together.sum(), 1))
+
+    order = list(dict.fromkeys(identities[is_given].tolist()))
+    numbers = np.full(count + 1, NONE)
+    numbers[order] = range(len(order))
+    joins = [x._replace(rival=int(numbers[x.rival])) for x in joins if is_given[x.tracklet]]
+    return Association(numbers[identities], float(np.mean(shares)), joins)
+
+
+def recognise(now: Floats, earlier: Floats) -> tuple[Ints, Ints, Flags]:
+    """Pairs the identities of two recordings by their mean appearance, and flags doubtful pairs.
+
+    Another day's light changes all animals alike, so only their differences are compared, if
+    there are enough of them for that.
     """
-    motion, appearance = MotionModel(tracklets), Appearance(tracklets, within)
-    identities = _search(tracklets, motion, appearance, min(count, len(tracklets.first)))
-    return identities, _doubts(tracklets, motion, appearance, identities)
+    if min(len(now), len(earlier)) > 3 or len(now) == len(earlier):
+        now, earlier = now - now.mean(0), earlier - earlier.mean(0)
+    misses = (now**2).sum(1)[:, None] + (earlier**2).sum(1) - 2 * now @ earlier.T
+    rows, columns = best_pairs(-misses)
+    directions = np.clip(len(rows) - 1, 1, now.shape[1])  # in which these animals differ
+    noise = max(misses[rows, columns].mean() / directions, _LEAST_NOISE)
+    return rows, columns, _margins(-misses[rows] / 2 / noise, columns).min(1) < _DOUBTFUL
 
 
-def _search(tracklets: Tracklets, motion: MotionModel, appearance: Appearance, count: int) -> Ints:
-    """Runs a beam search along the video, so that a long tracklet decides the short ones before it.
+def _starts(tracklets: Tracklets, count: int) -> list[Ints]:
+    """Finds a few moments with many long tracklets, and gives only those their identities."""
+    first, last, worth = tracklets.first, tracklets.last, np.log(tracklets.lengths) + 1
+    starts, by_end = [], last.argsort()
+    for _ in range(_STARTS):
+        begun = worth.cumsum()[first.searchsorted(first, "right") - 1]
+        ended = np.append(0, worth[by_end].cumsum())[last[by_end].searchsorted(first)]
+        moment = first[(begun - ended).argmax()]
+        live = np.flatnonzero((first <= moment) & (last >= moment))
+        live = live[(-tracklets.scores[live]).argsort(kind="stable")][:count]
+        starts.append(np.full(len(first), NONE))
+        starts[-1][live], worth[live] = range(len(live)), 0
+    return starts
 
-    In each hypothesis, an identity has its latest tracklet, and the features of all of them so far.
-    """
-    costs, latest = np.zeros(1), np.full((1, count), NOBODY)
-    sums, weights = np.zeros((2, 1, count, appearance.features.shape[1]))
-    salts, steps = np.random.default_rng(0).integers(2**62, size=count), []
-    for tracklet, first in enumerate(tracklets.first.tolist()):
-        options, used = np.full((len(costs), count + 1), np.inf), latest != NOBODY
-        rows, free = np.nonzero(used & (tracklets.last[latest] < first))
-        options[rows, free] = motion.cost(latest[rows, free], tracklet)
-        options[rows, free] += appearance.cost(tracklet, sums[rows, free], weights[rows, free])
-        options[np.arange(len(costs)), used.sum(1)] = _NEWCOMER
-        options[:, NOBODY] = _NEWCOMER + _LEFT_OUT * tracklets.scores[tracklet]
 
-        totals = (options + costs[:, None]).ravel()
-        best = np.flatnonzero(totals < totals.min() + _HOPELESS)
-        best = best[totals[best].argsort(kind="stable")[: 4 * _BEAM]]
-        parents, choices = np.divmod(best, count + 1)
-        latest = np.where(choices[:, None] == np.arange(count), tracklet, latest[parents])
-        # Of hypotheses that end in the same tracklets, only the best can win.
-        kept = np.sort(np.unique(latest @ salts, return_index=True)[1])[:_BEAM]
-        parents, choices, latest = parents[kept], choices[kept], latest[kept]
-        costs, sums, weights = totals[best[kept]], sums[parents], weights[parents]
-        taken = latest == tracklet
-        sums[taken] += appearance.weights[tracklet] * appearance.features[tracklet]
-        weights[taken] += appearance.weights[tracklet]
-        steps.append(best[kept].astype(np.int32))
+class _Search:
+    def __init__(
+        self, tracklets: Tracklets, appearance: Appearance | None, count: int, poll: Poll
+    ) -> None:
+        self.tracklets, self.appearance, self.count, self.poll = tracklets, appearance, count, poll
+        self.motion, self.losses = MotionModel(tracklets), _NEWCOMER + _LEFT_OUT * tracklets.scores
+        self.successors, self.chances = self._successors()
+        # The tracklets of a group all share a frame, and so compete for the identities.
+        self.groups, start, end = list[range](), 0, np.inf
+        for tracklet, (first, last) in enumerate(zip(tracklets.first, tracklets.last, strict=True)):
+            if first > end:
+                self.groups.append(range(start, tracklet))
+                start, end = tracklet, np.inf
+            end = min(end, last)
+        self.groups.append(range(start, len(tracklets.first)))
 
-    identities, hypothesis = np.empty(len(steps), np.int64), 0
-    for tracklet in reversed(range(len(steps))):
-        hypothesis, identities[tracklet] = divmod(int(steps[tracklet][hypothesis]), count + 1)
-    return np.where(identities == count, NOBODY, identities)
+    def refine(self, identities: Ints) -> Iterator[tuple[Ints, Ints]]:
+        """Sweeps until few identities change, and yields those before and after each sweep."""
+        for _ in range(_ROUNDS if self.appearance else 1):
+            before, identities = identities, self.sweep(identities)[0]
+            yield before, identities
+            if np.average(before != identities, weights=self.tracklets.lengths) < 0.005:
+                break
+
+    def total(self, identities: Ints) -> float:
+        """Sums all that speaks for these identities."""
+        order = identities.argsort(kind="stable")
+        order = order[identities[order] != NONE]
+        is_join = np.diff(identities[order]) == 0
+        total = self.motion.gain(order[:-1][is_join], order[1:][is_join]).sum()
+        total += self._own_gains(identities, from_afar=False)[order, identities[order]].sum()
+        return float(total + self.losses[order].sum() + _NEWCOMER * (is_join.sum() - len(order)))
+
+    def sweep(
+        self, known: Ints, rng: np.random.Generator | None = None, with_joins: bool = False
+    ) -> tuple[Ints, list[DoubtfulJoin]]:
+        """Shares the identities out anew. With `rng`, it draws a likely answer, not the best."""
+        tracklets, count = self.tracklets, self.count
+        fits, reaches = self._look_ahead(self._own_gains(known, from_afar=rng is not None))
+        identities, joins = np.full(len(known), NONE), []
+        # Each identity's latest tracklet, the one before that, and what the latest one has gained.
+        latest, earlier, worth = np.full(count, NONE), np.full(count, NONE), np.zeros(count)
+        for group in self.groups:
+            self.poll()
+            rows = np.arange(group.start, group.stop)
+            is_busy = (latest != NONE) & (tracklets.last[latest] >= tracklets.first[rows, None])
+            # A busy identity can still be had, at the price of leaving its latest tracklet out.
+            previous = np.where(is_busy, earlier, latest)
+            by_motion = self.motion.gain(previous, rows[:, None])
+            by_motion[previous == NONE] = -_NEWCOMER
+            gains = by_motion + fits[rows] + self.losses[rows, None]
+            if rng:
+                gains += _NOISE * (rng.gumbel(size=gains.shape) - np.euler_gamma)
+            # A neighbour may spoil a tracklet's looks, which is no reason to drop it from its path.
+            gains = np.maximum(gains, 1e-3 * by_motion)
+            net = (gains - is_busy * worth).clip(min=0)
+            at, chosen = best_pairs(net)
+            at, chosen = at[kept := net[at, chosen] > 0], chosen[kept]
+            if with_joins:
+                joins += _doubts(rows[at], chosen, net[at], previous[at], reaches)
+            identities[latest[chosen[is_busy[at, chosen]]]] = NONE
+            identities[rows[at]], earlier[chosen] = chosen, previous[at, chosen]
+            latest[chosen], worth[chosen] = rows[at], gains[at, chosen]
+        return identities, joins
+
+    def _own_gains(self, known: Ints, from_afar: bool) -> Floats:
+        if self.appearance:
+            return self.appearance.gains(known, self.count, from_afar)
+        return np.zeros((len(known), self.count))
+
+    def _look_ahead(self, gains: Floats) -> tuple[Floats, Floats]:
+        """Adds to each tracklet's gains what its successors say, and counts the frames to come."""
+        reaches, ratios = self.tracklets.lengths.astype(float), np.zeros_like(gains)
+        for group in reversed(self.groups):
+            self.poll()
+            rows = slice(group.start, group.stop)
+            later, chances = self.successors[rows], self.chances[rows]
+            ahead = (chances[:, None] @ ratios[later])[:, 0] / (1 - chances.sum(1, keepdims=True))
+            gains[rows] += np.log1p(ahead)
+            odds = np.exp(gains[rows] - gains[rows].max(1, keepdims=True))
+            ratios[rows] = odds / odds.mean(1, keepdims=True)
+            reaches[rows] += (chances**2 * reaches[later]).sum(1)
+        return gains, reaches
+
+    def _successors(self) -> tuple[Ints, Floats]:
+        """Finds by motion alone each tracklet's likeliest successors, and their chances.
+
+        Tracklets compete for their successors, which belief propagation settles.
+        """
+        tracklets, total = self.tracklets, len(self.tracklets.first)
+        following = tracklets.first.searchsorted(tracklets.last, "right")
+        successors, gains = np.zeros((total, _SUCCESSORS), np.int64), np.zeros((total, _SUCCESSORS))
+        for rows in np.array_split(np.arange(total), total * self.count // 2**16 + 1):
+            self.poll()
+            later = following[rows, None] + np.arange(3 * self.count + 8)
+            exists, later = later < total, later.clip(max=total - 1)
+            exists &= tracklets.shots[later] == tracklets.shots[rows, None]
+            gain = np.where(exists, self.motion.gain(rows[:, None], later), -np.inf)
+            best = (-gain).argpartition(_SUCCESSORS, 1)[:, :_SUCCESSORS]
+            successors[rows], gains[rows] = (np.take_along_axis(x, best, 1) for x in (later, gain))
+        odds = offers = np.exp(gains + _NEWCOMER)
+        for _ in range(20):
+            self.poll()
+            bids = odds / (1 + (offers.sum(1, keepdims=True) - offers))
+            offers = odds / (1 + (np.bincount(successors.ravel(), bids.ravel())[successors] - bids))
+        return successors, offers / (1 + offers.sum(1, keepdims=True))
+
+
+def _margins(gains: Floats, chosen: Ints) -> Floats:
+    """Says what each row would lose by taking another column, or by swapping for it."""
+    own = gains[range(len(chosen)), chosen]
+    margins = own[:, None] - gains
+    margins[:, chosen] += own - gains[:, chosen].T
+    margins[range(len(chosen)), chosen] = np.inf
+    return margins
 
 
 def _doubts(
-    tracklets: Tracklets, motion: MotionModel, appearance: Appearance, identities: Ints
+    rows: Ints, chosen: Ints, gains: Floats, previous: Ints, reaches: Floats
 ) -> list[DoubtfulJoin]:
-    """Compares each join with a newcomer, and with a swap with every other identity."""
-    chains = [np.flatnonzero(identities == identity) for identity in range(identities.max() + 1)]
-    if not chains:
-        return []
-    previous = np.concatenate([chain[:-1] for chain in chains])
-    joined = np.concatenate([chain[1:] for chain in chains])
-    own, (sums, weights) = identities[joined], appearance.totals(identities)
-
-    def cost(earlier: Ints, later: Ints) -> Floats:
-        """Costs joins. A tracklet is no evidence for itself, so its own features are taken out."""
-        identity = identities[earlier]
-        share = appearance.weights[later] * (identities[later] == identity)[:, None]
-        others = sums[identity] - share * appearance.features[later]
-        by_appearance = appearance.cost(later, others, weights[identity] - share)
-        return motion.cost(earlier, later) + by_appearance
-
-    paid = cost(previous, joined)
-    margins, rivals = _NEWCOMER - paid, np.full(len(joined), NOBODY)
-    for rival, chain in enumerate(chains):
-        at = tracklets.last[chain].searchsorted(tracklets.first[joined])
-        before, after = chain[np.maximum(at - 1, 0)], chain[np.minimum(at, len(chain) - 1)]
-        goes_on = at < len(chain)
-        can_swap = (own != rival) & (at > 0)
-        can_swap &= ~goes_on | (tracklets.first[after] > tracklets.last[previous])
-        margin = cost(before, joined) - paid
-        margin += goes_on * (cost(previous, after) - cost(before, after))
-        closer = can_swap & (margin < margins)
-        margins[closer], rivals[closer] = margin[closer], rival
-    columns = (x[margins < _DOUBTFUL].tolist() for x in (margins, joined, previous, rivals))
-    return sorted(map(DoubtfulJoin, *columns))
+    """Lists the choices of a group that another one nearly beats."""
+    at, margins = np.arange(len(rows)), _margins(gains, chosen)
+    rivals, earlier = margins.argmin(1), previous[at, chosen]
+    listed = (margins[at, rivals] < _DOUBTFUL) & (earlier != NONE)
+    others = np.where(previous[at, rivals] == NONE, NONE, rivals)
+    columns = rows, earlier, others, margins[at, rivals], reaches[rows]
+    return list(map(DoubtfulJoin, *(x[listed].tolist() for x in columns)))

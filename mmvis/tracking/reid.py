@@ -1,69 +1,182 @@
-"""Computes appearance features, which are the same wherever an object is and however it points."""
+"""Learns a re-identification embedding from a video's own tracklets, without labels.
 
-from collections.abc import Sequence
+Two crops of a tracklet show one object, and two tracklets that share a frame show two. A small
+network learns by a contrastive loss to tell them apart, from the crops' principal components.
+
+Any network can learn its tracklets by heart, and would then be sure even of identical animals. So
+there are several, each of which is kept from some of the tracklets, and embeds just those.
+
+Shapes: F networks, N crops, C components, D the embedding's width.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
+from torch import Tensor
+from torch.nn import functional
 
-from mmvis.masks import rle
-from mmvis.tracking.boxes import Floats
+from mmvis.base.groups import Floats, Ints
+from mmvis.formats.exemplars import Crops
+from mmvis.ops.graphs import NOT_RECORDING
+from mmvis.tracking.tracklets import Poll, Tracklets
 
-_SAMPLES, _SECTIONS = 384, 6  # pixels of a mask; parts of a body, of equal area, along its axis
-# Evenly spread, but out of step with the mask's columns.
-_SHARES = (np.arange(_SAMPLES) + np.arange(_SAMPLES) * 0.618034 % 1) / _SAMPLES
-_QUANTILES = (np.array([0.05, 0.25, 0.5, 0.75, 0.95]) * _SAMPLES).astype(int)
+_FOLDS, _BLOCKS = 4, 12  # The networks take turns to leave a block of the video out.
+_COMPONENTS, _HIDDEN, WIDTH = 128, 192, 32
+_FITTED = 1500  # crops from which the components are found
+_OUTLINE = 1.0  # the weight of the mask beside that of a colour
+_SHORTEST = 4  # frames of a tracklet that teaches. Shorter ones are often of merged masks.
+_GROUPS, _GROUP = 8, 8  # A step compares so many runs of so many crops that follow each other.
+_STEPS = 14  # times the root of the number of crops
+_RATE = 2e-3
+_NOISE = 0.2  # that is added to the components in training
+_CHUNK = 1024
 
-CENTRE, LOG_AREA, APPEARANCE = slice(0, 2), 2, slice(2, None)
-HUE = slice(4, 6)  # of the features. Unlike the rest, any part of a body shows it, in any light.
-WIDTH = 8 + len(_QUANTILES) + 2 * _SECTIONS
 
+class Embedding:
+    """Maps crops to vectors, which lie near each other for one animal.
 
-def describe(image: NDArray[np.uint8], masks: Sequence[rle.Rle]) -> NDArray[np.float32]:
-    """Returns [masks, WIDTH]: each mask's centre and then its features, or NaN if it is empty.
-
-    The features are the size, the colour, the spread of brightness, and the body's width and
-    brightness from its thick end to its thin one. Only the mask's own pixels count, or the
-    background would be learnt.
+    Args:
+        crops: in the order of their frames.
+        members: each crop's position among the `tracklets`.
     """
-    descriptors = np.full((len(masks), WIDTH), np.nan, np.float32)
-    if not masks:
-        return descriptors
-    height, width = image.shape[:2]
-    boundaries, bounds = rle.from_texts([mask["counts"] for mask in masks], height, width)
-    before = np.concatenate(
-        ([0], (boundaries[1::2] - boundaries[0::2]).cumsum())
-    )  # pixels, at each run
-    areas = np.diff(before[bounds // 2])
-    filled = areas > 0
-    ranks = before[bounds[:-1] // 2][filled, None] + (areas[filled, None] * _SHARES).astype(int)
-    runs = before.searchsorted(ranks, "right") - 1
-    x, y = np.divmod((boundaries[2 * runs] + ranks - before[runs]) % (height * width), height)
-    colours = image[y, x].astype(np.float32)
-    descriptors[filled] = _described(x + 1j * y, colours, areas[filled])
-    return descriptors
+
+    def __init__(
+        self,
+        crops: Crops,
+        members: Ints,
+        tracklets: Tracklets,
+        device: torch.device,
+        seed: int,
+        poll: Poll,
+    ) -> None:
+        self.generator, self.poll = torch.Generator().manual_seed(seed), poll
+        self.rng = np.random.default_rng(seed)
+        ranks = (tracklets.first + tracklets.last).argsort(kind="stable").argsort()
+        self.folds = ranks * min(_BLOCKS, len(ranks)) // len(ranks) % _FOLDS  # of each tracklet
+        self._find_components(crops[self.rng.permutation(len(crops))[:_FITTED]])
+        inputs = self._components(crops)
+        self._train(inputs, members, tracklets, device)
+        self._align(inputs[:, :: len(crops) // _FITTED + 1])
+
+    def __call__(self, crops: Crops, members: Ints | None = None) -> Floats:
+        """Returns [N, D], by the network that has not seen a crop's tracklet, or else by all."""
+        vectors = []
+        for inputs in self._components(crops).split(_CHUNK, 1):
+            self.poll()
+            vectors.append((self._outputs(inputs) @ self.maps).double().numpy())
+        each = np.concatenate(vectors, 1)
+        return each.mean(0) if members is None else each[self.folds[members], range(len(crops))]
+
+    def _find_components(self, crops: Crops) -> None:
+        """Finds the principal components of the crops and their mirror images, half whitened."""
+        pixels = torch.from_numpy(np.concatenate([crops, crops[:, ::-1]])).float()
+        inside = pixels[::8][pixels[::8, ..., 3] > 127][:, :3]
+        # The colours count by their difference from the usual one, and the mask by itself.
+        self.colours = torch.eye(4) / (inside.std(0).mean().nan_to_num() + 2)
+        self.colours[3, :3] = -inside.mean(0).nan_to_num() / 255 * self.colours[0, 0]
+        self.colours[3, 3] = _OUTLINE / 255
+        rows = (pixels @ self.colours).flatten(1)
+        rows -= (mean := rows.mean(0))
+        basis = torch.randn(rows.shape[1], _COMPONENTS, generator=self.generator)
+        for _ in range(2):
+            self.poll()
+            basis = torch.linalg.qr(rows.T @ (rows @ basis)).Q
+        variances, turn = torch.linalg.eigh((rows @ basis).T.cov(correction=0))
+        basis = basis @ turn / (variances.clamp(min=0) + 1e-3 * variances.mean() + 0.01) ** 0.25
+        basis /= (rows @ basis).std() + 0.01
+        self.offset = mean @ basis
+        self.basis = self.colours @ basis.view(*crops.shape[1:], -1)
+
+    def _components(self, crops: Crops) -> Tensor:
+        """Returns [2, N, C], for the crops and for their mirror images."""
+        both = torch.stack([self.basis, self.basis.flip(0)]).flatten(1, 3)
+        parts = []
+        for some in torch.from_numpy(crops).split(_CHUNK):
+            self.poll()
+            parts.append(some.flatten(1).float() @ both - self.offset)
+        return torch.cat(parts, 1)
+
+    def _outputs(self, inputs: Tensor) -> Tensor:
+        """Returns [F, N, D], as the mean over a crop and its mirror image."""
+        return (_forward(self.weights, inputs[0]) + _forward(self.weights, inputs[1])) / 2
+
+    def _train(
+        self, inputs: Tensor, members: Ints, tracklets: Tracklets, device: torch.device
+    ) -> None:
+        shapes = (_COMPONENTS, _HIDDEN), (1, _HIDDEN), (_HIDDEN, WIDTH)
+        first = [torch.randn(x, generator=self.generator) / (3 * _HIDDEN) ** 0.5 for x in shapes]
+        steps = int(_STEPS * len(members) ** 0.5)
+        with NOT_RECORDING:  # Another video's thread may be recording a graph.
+            weights = [x.repeat(_FOLDS, 1, 1).to(device).requires_grad_() for x in first]
+            moments = [torch.zeros(2, *x.shape, device=device) for x in weights]
+            inputs = inputs.flatten(0, 1).to(device)
+        batches = self._batches(members, tracklets)
+        for step, (rows, are_apart, taught) in zip(range(1, steps + 1), batches, strict=False):
+            self.poll()
+            noise = _NOISE * torch.randn(len(rows), _COMPONENTS, generator=self.generator)
+            with NOT_RECORDING, torch.enable_grad():
+                outputs = _forward(weights, inputs[rows.to(device)] + noise.to(device))
+                loss = _contrastive_loss(outputs, are_apart.to(device), taught.to(device))
+                rate = _RATE * min(10 * step / steps, 1 - step / steps)
+                _adam(weights, torch.autograd.grad(loss, weights), moments, step, rate)
+        with NOT_RECORDING:
+            self.weights = [x.detach().cpu() for x in weights]
+
+    def _batches(
+        self, members: Ints, tracklets: Tracklets
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Yields pairs of crops without end.
+
+        A batch has the rows [2 * pairs] among the crops and their mirror images, which pairs show
+        different objects [pairs, pairs], and which network learns from which [F, pairs].
+        """
+        order, counts = members.argsort(kind="stable"), np.bincount(members)
+        starts, lengths = counts.cumsum() - counts, tracklets.lengths[members]
+        teachers = members[lengths >= min(_SHORTEST, lengths.max())]
+        while True:
+            runs = self.rng.integers(len(teachers), size=(_GROUPS, 1)) + np.arange(_GROUP)
+            chosen = teachers[runs.ravel() % len(teachers)]
+            rows = order[starts[chosen] + self.rng.integers(counts[chosen], size=(2, len(chosen)))]
+            rows += len(members) * self.rng.integers(2, size=rows.shape)
+            overlaps = tracklets.first[chosen, None] <= tracklets.last[chosen]
+            are_apart = overlaps & overlaps.T & (chosen[:, None] != chosen)
+            taught = self.folds[chosen] != np.arange(_FOLDS)[:, None]
+            yield torch.tensor(rows.ravel()), torch.tensor(are_apart), torch.tensor(taught)
+
+    def _align(self, inputs: Tensor) -> None:
+        """Finds for each network a linear map [F, D, D] into a space that all of them share."""
+        outputs = self._outputs(inputs).double()
+        joined = outputs.transpose(0, 1).flatten(1)
+        shared = joined @ torch.linalg.eigh(joined.T @ joined).eigenvectors[:, -WIDTH:]
+        products = outputs.mT @ outputs
+        ridge = torch.eye(WIDTH) * (1e-4 * products.diagonal(0, 1, 2).mean() + 1e-9)
+        self.maps = torch.linalg.solve(products + ridge, outputs.mT @ shared).float()
 
 
-def _described(points: NDArray[np.complex128], colours: Floats, areas: NDArray[np.int64]) -> Floats:
-    centres = points.mean(1)
-    body = points - centres[:, None]
-    body *= np.exp(-0.5j * np.angle((body * body).sum(1, keepdims=True)))
-    along = body.real * np.copysign(1, (body.real * body.real * body.real).sum(1, keepdims=True))
-    rows, order = np.arange(len(body))[:, None], along.argsort(1)
-    blue, green, red = np.log(colours + 16).transpose(2, 0, 1)
-    grey, sections = (blue + green + red) / 3, (len(body), _SECTIONS, _SAMPLES // _SECTIONS)
-    brightness = grey.mean(1, keepdims=True)
-    return np.column_stack(
-        [
-            centres.real,
-            centres.imag,
-            np.log(areas),
-            np.log1p(along.std(1)),
-            np.log1p(body.imag.std(1)),
-            brightness,
-            (blue - green).mean(1),
-            (red - green).mean(1),
-            np.sort(grey, 1)[:, _QUANTILES] - brightness,
-            np.log1p(body.imag[rows, order].reshape(sections).std(2)),
-            grey[rows, order].reshape(sections).mean(2) - brightness,
-        ]
-    )
+def _forward(weights: list[Tensor], inputs: Tensor) -> Tensor:
+    return functional.gelu(inputs @ weights[0] + weights[1]) @ weights[2]
+
+
+def _contrastive_loss(outputs: Tensor, are_apart: Tensor, taught: Tensor) -> Tensor:
+    """Has each crop pick its partner from those of other objects, by the squared distance."""
+    left, right = outputs.chunk(2, 1)
+    logits = 2 * left @ right.mT - left.square().sum(2)[..., None] - right.square().sum(2)[:, None]
+    rivals = logits.masked_fill(~(are_apart & taught[:, None] & taught[..., None]), -1e4)
+    own = logits.diagonal(0, 1, 2)
+    return functional.softplus(torch.stack([rivals.logsumexp(1), rivals.logsumexp(2)]) - own).mean()
+
+
+@torch.no_grad()
+def _adam(
+    weights: list[Tensor],
+    gradients: tuple[Tensor, ...],
+    moments: list[Tensor],
+    step: int,
+    rate: float,
+) -> None:
+    """Takes a step of Adam. Importing torch's own would take longer than most videos train."""
+    for weight, gradient, (mean, square) in zip(weights, gradients, moments, strict=True):
+        mean.lerp_(gradient, 0.1 / (1 - 0.9**step))
+        square.lerp_(gradient.square(), 0.01 / (1 - 0.99**step))
+        weight.addcdiv_(mean, square.sqrt() + 1e-8, value=-rate)

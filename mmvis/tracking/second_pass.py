@@ -1,57 +1,120 @@
 """Gives a video's detections a known number of identities, as `mmvis track --count` does."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import pairwise
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import torch
 
-from mmvis.formats.store import APPEARANCE
+from mmvis.base.errors import listing
+from mmvis.base.groups import Ints
+from mmvis.formats.exemplars import Exemplars
 from mmvis.structures.video_info import Join
-from mmvis.structures.video_tracks import Ints, VideoTracks
-from mmvis.tracking.association import NOBODY, identify
-from mmvis.tracking.reid import WIDTH
-from mmvis.tracking.tracklets import FrameFeatures, cut
+from mmvis.structures.video_tracks import VideoTracks
+from mmvis.tracking.appearance import Learnt
+from mmvis.tracking.association import identify, recognise
+from mmvis.tracking.crops import Frames
+from mmvis.tracking.tracklets import Poll, cut
+
+log = logging.getLogger(__name__)
 
 # The most objects of each label, or under None of all classes together.
 Counts = Mapping[int | None, int]
 
 
-def assign_identities(parts: Iterable[VideoTracks], counts: Counts) -> tuple[Ints, list[Join]]:
-    """Returns each detection's track from 1, or 0 if it fits no identity, and the doubtful joins.
+class Identities(NamedTuple):
+    """Holds the outcome of the second pass."""
 
-    Args:
-        parts: the video's stretches in their order, with the column of appearance features.
+    tracks: Ints  # of each row, from 1, or 0 if it fits no identity
+    accuracy: float | None  # the share of the counted rows that is expected to be right
+    joins: list[Join]  # the doubtful ones
+    stakes: list[float]  # how many frames each of them is expected to have spoilt, the most first
+    exemplars: list[Exemplars]  # of each count
+
+
+@dataclass(frozen=True)
+class SecondPass:
+    """Holds the settings of the second pass.
+
+    Attributes:
         counts: how many identities there may be. Other classes keep the online tracker's tracks.
+        with_appearance: whether to learn an embedding, or to go by motion alone.
+        known: the identities of an earlier recording, whose numbers are to be used.
     """
-    numbers = list[int]()
-    tracklets, within, members = cut(_frames(parts, numbers))
-    tracks, joins = np.zeros(len(tracklets.first), np.int64), []  # of each tracklet
-    for label, count in counts.items():
-        if not len(rows := np.flatnonzero((tracklets.labels == label) | (label is None))):
-            continue
-        identities, doubtful = identify(tracklets.select(rows), within, count)
-        first = int(tracks.max()) + 1
-        tracks[rows] = np.where(identities == NOBODY, 0, first + identities)
-        for margin, later, earlier, rival in doubtful:
-            frames = numbers[tracklets.first[rows[later]]], numbers[tracklets.last[rows[earlier]]]
-            other = None if rival == NOBODY else first + rival
-            joins.append(Join(frames[0], int(tracks[rows[later]]), frames[1], other, margin))
-    if None not in counts:
-        others = ~np.isin(tracklets.labels, np.array([*counts]))
-        order = np.unique(tracklets.tracks[others], return_inverse=True)[1]
-        tracks[others] = tracks.max(initial=0) + 1 + order
-    # An empty mask is in no tracklet, and so takes the 0 at the end.
-    return np.append(tracks, 0)[members], sorted(joins, key=lambda join: join.margin)
+
+    counts: Counts
+    device: torch.device
+    with_appearance: bool = True
+    known: Exemplars | None = None
+    seed: int = 0
+
+    def __call__(self, video: VideoTracks, frames: Frames, poll: Poll) -> Identities:
+        """Finds the identities of a video's detections, which have the online tracker's tracks."""
+        tracks, labels = np.zeros(len(video), np.int64), video.track_labels()
+        is_left = video.columns["area"] > 0  # An empty mask gets no identity.
+        last = int(self.known.tracks.max(initial=0)) if self.known else 0  # of the numbers in use
+        parts = list[Identities]()
+        for label in self.counts:
+            if len(rows := np.flatnonzero(is_left & ((labels == label) | (label is None)))):
+                parts.append(self._count(video.select(rows), label, last, frames, poll))
+                tracks[rows], is_left[rows] = parts[-1].tracks, False
+                last = max(last, int(tracks.max()))
+        tracks[is_left] = (
+            last + 1 + np.unique(video.columns["track"][is_left], return_inverse=True)[1]
+        )
+
+        sizes = [np.count_nonzero(part.tracks) for part in parts]
+        accuracies = [part.accuracy or 0 for part in parts]
+        accuracy = float(np.average(accuracies, weights=sizes)) if any(sizes) else None
+        pairs = [pair for part in parts for pair in zip(part.joins, part.stakes, strict=True)]
+        pairs.sort(key=lambda pair: -pair[1])
+        joins, stakes = [join for join, _ in pairs], [stake for _, stake in pairs]
+        return Identities(tracks, accuracy, joins, stakes, [x for y in parts for x in y.exemplars])
+
+    def _count(
+        self, video: VideoTracks, label: int | None, last: int, frames: Frames, poll: Poll
+    ) -> Identities:
+        """Finds the identities of one count. Those that are new get the numbers after `last`."""
+        count, name = self.counts[label], "" if label is None else video.info.classes[label]
+        learnt = None
+        if self.with_appearance and (count > 1 or self.known):
+            learnt = Learnt(video, frames, self.device, self.seed, poll)
+        tracklets, members = (learnt.tracklets, learnt.members) if learnt else cut(video, poll)
+        appearance = learnt.appearance if learnt else None
+        identities, accuracy, doubtful = identify(tracklets, appearance, count, self.seed, poll)
+
+        numbers = np.zeros(identities.max() + 1, np.int64)
+        if learnt and self.known:
+            now, known = learnt.exemplars(identities + 1, name), self.known.of_class(name)
+            own, earlier = _known_numbers(learnt, now, known, video.info.title)
+            numbers[own - 1] = earlier
+        numbers[numbers == 0] = last + 1 + np.arange(np.count_nonzero(numbers == 0))
+        numbers = np.append(numbers, 0)  # for NONE
+
+        joins, stakes = [], []
+        for later, before, rival, margin, reach in doubtful:
+            frame, previous = int(tracklets.first_frames[later]), int(tracklets.last_frames[before])
+            track, other = numbers[[identities[later], rival]].tolist()
+            joins.append(Join(frame, track, previous, other or None, margin))
+            stakes.append(reach / (1 + np.exp(margin)))
+        exemplars = [learnt.exemplars(numbers[identities], name)] if learnt else []
+        return Identities(numbers[identities][members], accuracy, joins, stakes, exemplars)
 
 
-def _frames(parts: Iterable[VideoTracks], numbers: list[int]) -> Iterator[FrameFeatures]:
-    """Yields every frame's objects, and adds the frames' numbers to `numbers`."""
-    for part in parts:
-        assert part.frames is not None
-        numbers += part.frames.tolist()
-        lists = [part.columns[name].tolist() for name in ("track", "label", "score")]
-        features = part.columns[APPEARANCE].reshape(-1, WIDTH)
-        bounds = [*part.columns["frame"].searchsorted(part.frames).tolist(), len(part)]
-        for start, stop in pairwise(bounds):
-            tracks, labels, scores = (column[start:stop] for column in lists)
-            yield FrameFeatures(tracks, labels, scores, features[start:stop])
+def _known_numbers(
+    learnt: Learnt, now: Exemplars, known: Exemplars, title: str
+) -> tuple[Ints, Ints]:
+    """Pairs this video's tracks with the earlier recording's, and warns of doubtful pairs."""
+    if not len(now.tracks) or not len(known.tracks):
+        return np.arange(0), np.arange(0)
+    (tracks, means), (numbers, earlier) = learnt.means(now), learnt.means(known)
+    rows, columns, is_doubtful = recognise(means, earlier)
+    if is_doubtful.any():
+        log.warning(
+            "In %s, these tracks are not surely the animals that had their numbers under "
+            "--identities: %s. Compare the two overlays.",
+            *(title, listing(np.sort(numbers[columns[is_doubtful]]).tolist())),
+        )
+    return tracks[rows], numbers[columns]

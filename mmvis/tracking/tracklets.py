@@ -1,162 +1,179 @@
-"""Cuts tracks into tracklets, each of which surely shows one object.
+"""Cuts a video's tracks into tracklets, each of which surely shows one object.
 
 A needless cut costs little, as tracklets are joined again. A swap within one stays for good.
+Distances are measured in sizes, and an object's size is the root of its area.
 """
 
-from array import array
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmvis.tracking.boxes import Floats
-from mmvis.tracking.reid import APPEARANCE, CENTRE, HUE, LOG_AREA, WIDTH
+from mmvis.base.groups import Flags, Floats, Ints
+from mmvis.structures.video_tracks import VideoTracks
 
-Ints = NDArray[np.int64]
 Points = NDArray[np.complex128]  # as x + iy
+Poll = Callable[[], None]  # raises if the work is to stop
 
-# Of the area's logarithm in a frame. More, and masks have merged or parted, if a track ends or
-# begins within so many sizes. If none does, the object is only hiding or coming out.
+NONE = -1
+
+# If the area's logarithm changes by more than this in a frame, and a track ends or begins within
+# so many sizes, masks have merged or parted. If none does, the object is hiding or coming out.
 _MOST_GROWTH, _REACH = 0.3, 3.0
 _MOST_TINT = 0.04  # of the hue in a frame. More, and the mask has slid onto another body.
-_LONGEST_STEP = 1.5  # from where it was heading, in sizes. A size is the root of an area.
-_NEAR = 1.0  # in sizes. A track that begins or ends this near may be of the same body.
+_LONGEST_STEP = 1.5  # from where the object was heading
+_NEAR = 1.0  # A track that begins or ends this near may be of the same body.
 _LEAD = 2.0  # A rival must be this many times as far away.
-
-
-class FrameFeatures(NamedTuple):
-    """Holds the objects of one frame, as the second pass needs them."""
-
-    tracks: list[int]
-    labels: list[int]
-    scores: list[float]
-    descriptors: Floats  # by `describe`
+# The footage jumps where most objects turn up this many times as far off as they do in three
+# frames of four, and at least so many sizes.
+_SUDDEN, _LEAST_JUMP = 4.0, 0.7
+_LONGEST_GAP = 2.5  # between two frames of a tracklet, in usual intervals
+_ROWS_AT_ONCE = 2**17
 
 
 class Tracklets(NamedTuple):
     """Holds a video's tracklets in the order in which they begin.
 
-    Frames are counted as they come, whatever their numbers.
+    Time is counted in the usual intervals between two tracked frames.
     """
 
-    tracks: Ints
-    labels: Ints
-    first: Ints
-    last: Ints
+    tracks: Ints  # of the online tracker
+    lengths: Ints  # in frames
     scores: Floats  # summed over the frames
+    areas: Floats  # the geometric mean
+    first: Floats  # the time of the first frame
+    last: Floats
+    first_frames: Ints  # the number of the first frame
+    last_frames: Ints
+    shots: Ints  # how often the footage has jumped before
     starts: Points
     ends: Points
-    start_speeds: Points  # in pixels a frame
+    start_speeds: Points
     end_speeds: Points
-    features: Floats  # [tracklets, features], the mean
 
-    @property
-    def lengths(self) -> Ints:
-        """Returns each tracklet's number of frames."""
-        return self.last - self.first + 1
-
-    def select(self, rows: Ints) -> "Tracklets":
-        """Returns the tracklets at these positions."""
+    def select(self, rows: Ints | Flags) -> "Tracklets":
+        """Returns some of the tracklets."""
         return Tracklets._make(column[rows] for column in self)
 
 
-@dataclass(slots=True)
-class _Tracklet:
-    track: int
-    label: int
-    first: int
-    last: int
-    score: float
-    start: complex
-    end: complex
-    start_speed: complex
-    end_speed: complex
-    mean: Floats
-    latest: Floats  # the features in its last frame
-    number: int  # its position among the tracklets
+def cut(video: VideoTracks, poll: Poll, hues: Floats | None = None) -> tuple[Tracklets, Ints]:
+    """Cuts tracks, none of whose masks is empty, and returns also each row's tracklet.
 
-    def extend(self, score: float, centre: complex, features: Floats) -> None:
-        self.last += 1
-        steps, step = self.last - self.first, centre - self.end
-        self.end_speed = step if steps == 1 else (self.end_speed + step) / 2
-        if steps <= 3:
-            self.start_speed = (centre - self.start) / steps
-        self.score, self.end, self.latest = self.score + score, centre, features
-
-
-def cut(frames: Iterable[FrameFeatures]) -> tuple[Tracklets, Floats, Ints]:
-    """Cuts a video's tracks into tracklets.
-
-    Returns:
-        The tracklets, the covariance of the features within one, and each detection's tracklet.
-        An empty mask is in none, and gets -1.
+    `hues` [rows, 2] are NaN where they are not known.
     """
-    members = array("q")
-    tracklets, live = list[_Tracklet](), dict[int, _Tracklet]()
-    scatter, steps = np.zeros((WIDTH - APPEARANCE.start,) * 2), 0
-    for frame, objects in enumerate(frames):
-        rows = np.flatnonzero(~np.isnan(objects.descriptors[:, LOG_AREA])).tolist()
-        descriptors, tracks = (
-            objects.descriptors[rows].astype(float),
-            [objects.tracks[row] for row in rows],
-        )
-        centres, features = descriptors[:, CENTRE] @ np.array([1, 1j]), descriptors[:, APPEARANCE]
-        owners = [-1] * len(objects.tracks)
-        sure, live, changes = _sure(live, tracks, centres, features), {}, []
-        for row, track, centre, current in zip(
-            rows, tracks, centres.tolist(), features, strict=True
-        ):
-            label, score = objects.labels[row], objects.scores[row]
-            if tracklet := sure.get(track):
-                tracklet.extend(score, centre, current)
-                change, length = current - tracklet.mean, frame - tracklet.first + 1
-                tracklet.mean = tracklet.mean + change / length
-                changes.append(change * (1 - 1 / length) ** 0.5)  # Welford's method
-            else:
-                ends = centre, centre, 0j, 0j
-                tracklet = _Tracklet(
-                    track,
-                    label,
-                    frame,
-                    frame,
-                    score,
-                    *ends,
-                    current.copy(),
-                    current.copy(),
-                    len(tracklets),
-                )
-                tracklets.append(tracklet)
-            live[track], owners[row] = tracklet, tracklet.number
-        members.extend(owners)
-        if changes:
-            stacked = np.array(changes)
-            scatter, steps = scatter + stacked.T @ stacked, steps + len(changes)
-    names = _Tracklet.__slots__[: len(Tracklets._fields)]
-    table = Tracklets._make(
-        np.array([getattr(tracklet, name) for tracklet in tracklets]) for name in names
+    assert video.frames is not None
+    columns = video.columns
+    steps, tracks = video.frames.searchsorted(columns["frame"]), columns["track"]
+    centres, areas = columns["centroid_x"] + 1j * columns["centroid_y"], columns["area"]
+    times, order = _clock(video)[steps], tracks.argsort(kind="stable")
+    is_linked = (np.diff(tracks[order]) == 0) & (np.diff(steps[order]) == 1)
+    before, after = order[:-1][is_linked], order[1:][is_linked]  # the two rows of each link
+
+    # An object is expected to repeat its last step, and to have made its next one before.
+    headings, origins = centres.copy(), centres.copy()
+    headings[after] += centres[after] - centres[before]
+    origins[before] -= centres[after] - centres[before]
+    guesses = (centres, centres), (headings, centres), (centres, origins)
+    misses = [_nearest(x, steps + 1, y, steps, poll)[0][:, 0] for x, y in guesses]
+    shots = _shots(steps, np.min(misses, 0) / np.sqrt(areas))
+    is_sure = _are_sure(before, after, steps, centres, headings, np.log(areas), poll)
+    is_sure &= (shots[before] == shots[after]) & (times[after] - times[before] < _LONGEST_GAP)
+    if hues is not None:
+        is_sure &= ~(abs(hues[after] - hues[before]) > _MOST_TINT).any(1)
+
+    begins = np.ones(len(steps), bool)
+    begins[after[is_sure]] = False
+    heads = np.flatnonzero(begins[order])  # as positions in `order`, where a tracklet lies together
+    lengths = np.diff(heads, append=len(order))
+    first, last, some = order[heads], order[heads + lengths - 1], np.minimum(lengths - 1, 3)
+
+    def speeds(start: Ints, end: Ints) -> Points:
+        return (centres[end] - centres[start]) / np.maximum(times[end] - times[start], 1)
+
+    tracklets = Tracklets(
+        tracks=tracks[first],
+        lengths=lengths,
+        scores=np.add.reduceat(columns["score"][order].astype(float), heads),
+        areas=np.exp(np.add.reduceat(np.log(areas[order]), heads) / lengths),
+        first=times[first],
+        last=times[last],
+        first_frames=columns["frame"][first],
+        last_frames=columns["frame"][last],
+        shots=shots[first],
+        starts=centres[first],
+        ends=centres[last],
+        start_speeds=speeds(first, order[heads + some]),
+        end_speeds=speeds(order[heads + lengths - 1 - some], last),
     )
-    return table, scatter / max(steps, 1), np.array(members, np.int64)
+    members = np.empty(len(order), np.int64)
+    members[order] = (begins.cumsum() - 1)[first].repeat(lengths)
+    return tracklets.select(first.argsort()), members
 
 
-def _sure(
-    live: dict[int, _Tracklet], tracks: list[int], centres: Points, features: Floats
-) -> dict[int, _Tracklet]:
-    """Finds the last frame's tracklets that go on in this one beyond doubt, by their tracks."""
-    if not (pairs := [(i, tracks.index(track)) for i, track in enumerate(live) if track in tracks]):
-        return {}
-    tracklets, (rows, columns) = list(live.values()), np.array(pairs).T
-    apart = abs(
-        np.array([tracklet.end + tracklet.end_speed for tracklet in tracklets])[:, None] - centres
-    )
-    own, before = apart[rows, columns], np.array([tracklet.latest for tracklet in tracklets])[rows]
-    apart[rows, columns] = np.inf
-    rival = np.minimum(apart.min(1)[rows], apart.min(0)[columns])
-    begun, ended = np.delete(apart, columns, 1)[rows], np.delete(apart, rows, 0).T[columns]
-    stray, sizes = np.hstack([begun, ended]).min(1, initial=np.inf), np.exp(before[:, 0] / 2)
-    sure = (_LEAD * own < rival) & (own < _LONGEST_STEP * sizes) & (stray > _NEAR * sizes)
-    change = abs(features[columns] - before)
-    sure &= (change[:, 0] < _MOST_GROWTH) | (stray > _REACH * sizes)
-    sure &= change[:, HUE].max(1) < _MOST_TINT
-    return {tracklets[row].track: tracklets[row] for row in rows[sure].tolist()}
+def _clock(video: VideoTracks) -> Floats:
+    """Returns each tracked frame's time, in usual intervals. Without times, its number serves."""
+    assert video.frames is not None and video.times is not None
+    gaps = np.diff(video.times if (np.diff(video.times) > 0).all() else video.frames)
+    return np.append(0, (gaps / np.median(gaps)).cumsum()) if len(gaps) else np.zeros(1)
+
+
+def _shots(steps: Ints, misses: Floats) -> Ints:
+    """Counts for each row how often the footage has jumped, as it does where a stretch is missing.
+
+    Some animal may then lie where another was, by chance, so no link across a jump is believed.
+    `misses` say how far each row lies from any object of the frame before.
+    """
+    _, starts, counts = np.unique(steps, return_index=True, return_counts=True)
+    typical = misses[np.lexsort((misses, steps))][starts + (counts - 1) // 2]
+    known = np.isfinite(typical) & (np.minimum(counts, np.roll(counts, 1)) > 1)
+    usual = np.quantile(typical[known], 0.75) if known.any() else 0
+    return (known & (typical > max(_SUDDEN * usual, _LEAST_JUMP))).cumsum().repeat(counts)
+
+
+def _are_sure(
+    before: Ints,
+    after: Ints,
+    steps: Ints,
+    centres: Points,
+    headings: Points,
+    log_areas: Floats,
+    poll: Poll,
+) -> Flags:
+    """Tells which links from a row to one in the next frame are beyond doubt."""
+    rival, stray = np.full((2, len(before)), np.inf)
+    # The later row looks back at where objects were heading, and the earlier one looks ahead.
+    for places, linked, wanted, shift in (
+        (headings, before, centres[after], 1),
+        (centres, after, headings[before], 0),
+    ):
+        apart, rows = _nearest(places, steps + shift, wanted, steps[after], poll)
+        rival = np.minimum(rival, np.where(rows[:, 0] == linked, apart[:, 1], apart[:, 0]))
+        loose = np.delete(places, linked), np.delete(steps, linked) + shift
+        stray = np.minimum(stray, _nearest(*loose, wanted, steps[after], poll)[0][:, 0])
+    own, sizes = abs(centres[after] - headings[before]), np.exp(log_areas[before] / 2)
+    is_steady = abs(log_areas[after] - log_areas[before]) < _MOST_GROWTH
+    is_alone = stray > sizes * np.where(is_steady, _NEAR, _REACH)
+    return is_alone & (_LEAD * own < rival) & (own < _LONGEST_STEP * sizes)
+
+
+def _nearest(
+    points: Points, steps: Ints, wanted: Points, at: Ints, poll: Poll
+) -> tuple[Floats, Ints]:
+    """Finds for each wanted place the two nearest points of its step, as distances and rows.
+
+    `steps` must ascend. A distance is infinite where the step has too few points.
+    """
+    from scipy.spatial import KDTree
+
+    apart, rows = np.empty((len(at), 2)), np.empty((len(at), 2), np.int64)
+    order, far = at.argsort(kind="stable"), 1e6  # Steps lie farther apart than any two pixels.
+    for start in range(0, len(at), _ROWS_AT_ONCE):
+        poll()
+        some = order[start : start + _ROWS_AT_ONCE]
+        near = slice(*steps.searchsorted([at[some[0]], at[some[-1]] + 1]))
+        tree = KDTree(np.column_stack([points[near].real, points[near].imag, far * steps[near]]))
+        places = np.column_stack([wanted[some].real, wanted[some].imag, far * at[some]])
+        apart[some], found = tree.query(places, 2, distance_upper_bound=far / 2)
+        rows[some] = found + near.start
+    return apart, rows

@@ -1,5 +1,7 @@
 """`mmvis track --count`, from the command to its files."""
 
+import shutil
+import signal
 from collections import Counter
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from mmvis import load_tracks, measure
 from mmvis.inference.predictor import Predictor
 from mmvis.masks import rle
 from mmvis.structures.detections import FrameDetections
+from mmvis.tracking import reid
 from tests.inference.support import CLASSES, rows_of
 from tests.inference.test_batch import EVERYTHING, content
 from tests.support import fork_mmvis, read_json, start_mmvis, write_video
@@ -94,6 +97,61 @@ def test_it_runs_again_from_kept_detections(track):
     assert status == 1 and "000000.parquet" in log and "Restore it" in log
 
 
+def test_it_takes_the_detections_of_a_run_without_a_count(track):
+    assert track("online", "--no-overlay")[0] == 0
+    assert track("o", "--count", 2, "--detections", "online")[0] == 0 and not track.detected
+    assert dark_tracks("o") == {"1"}
+
+
+def test_a_signal_ends_the_second_pass_and_the_same_command_needs_no_network(track, monkeypatch):
+    steps, adam = [], reid._adam
+
+    def signalled(*arguments):
+        if not steps:
+            signal.raise_signal(signal.SIGTERM)
+        steps.append(adam(*arguments))
+
+    monkeypatch.setattr(reid, "_adam", signalled)
+    status, _, log = track("o", "--count", 2)
+    assert status and "Stopped by SIGTERM" in log and len(steps) == 1
+    assert rows_of(Path("o"), "videos.csv")[0]["status"] == "stopped"
+    assert track("o", "--count", 2)[0] == 0 and not track.detected
+    assert track("whole", "--count", 2)[0] == 0 and content("o") == content("whole")
+
+
+def test_animals_that_cannot_be_told_apart_are_warned_of(track):
+    assert track("blind", "--count", 2, "--no-appearance")[0] == track("o", "--count", 2)[0] == 0
+    (seeing,) = rows_of(Path("o"), "videos.csv")
+    assert float(seeing["accuracy"]) > 0.95 and not seeing["warnings"]
+    assert dark_tracks("blind") == {"1", "2"}
+    assert "--no-appearance: was given, is now none" in track("blind", "--count", 2)[2]
+
+    write_video(Path("v.mkv"), [np.zeros((*SHAPE, 3), np.uint8)] * 30)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("mmvis.tracking.costs.MotionModel.gain", lambda _, a, b: 0.0 * (a + b))
+        assert "could not always tell the objects of v apart" in track("twins", "--count", 2)[2]
+
+
+def test_the_identities_of_one_recording_number_the_next(track):
+    assert track("first", "--count", 2, "--no-overlay")[0] == 0
+    images = np.zeros((30, *SHAPE, 3), np.uint8)
+    for frame, image in enumerate(images):
+        for body, shade in zip(bodies(frame), (200, 90), strict=False):  # The light one leads.
+            image[body] = shade
+    write_video(Path("v.mkv"), list(images))
+    assert track("o", "--count", 2, "--identities", "first")[0] == 0 and dark_tracks("o") == {"2"}
+    assert "--identities: was v (" in track("o", "--count", 2)[2]
+    assert "with --count N" in track("x", "--count", f"{CLASSES[1]}=2", "--identities", "o")[2]
+
+    shutil.copytree("o/store/v", "first/store/w")
+    assert "first/store/v, first/store/w" in track("x", "--count", 2, "--identities", "first")[2]
+    assert track("x", "--count", 2, "--identities", "first/store/w")[0] == 0
+    assert dark_tracks("x") == {"2"}
+    for damaged in (b"", Path("o/store/v/exemplars.npz").read_bytes()[:-30]):
+        Path("o/store/v/exemplars.npz").write_bytes(damaged)
+        assert "exemplars.npz. Restore it" in track("y", "--count", 2, "--identities", "o")[2]
+
+
 def test_what_fits_no_identity_is_kept_and_reported(track, caplog):
     assert track("o", "--count", 1, "--no-overlay")[0] == 0
     assert len(pd.read_parquet("o/store/v/detections")) == 40
@@ -133,6 +191,10 @@ def test_a_count_holds_for_its_class_alone(track):
         (("--count", "cat=1000", "--count", "dog=1"), "1001 objects"),
         (("--count", "dog=1000"), "no class dog"),
         (("--detections", "."), "Add --count"),
+        (("--identities", "."), "Add --count"),
+        (("--no-appearance",), "Add --count"),
+        (("--count", 2, "--identities", "."), "keeps no identities"),
+        (("--count", 2, "--identities", ".", "--no-appearance"), "Leave out --no-appearance"),
         (("--count", 2, "--detections", "."), "keeps no first pass"),
         (("--count", 2, "--detections", "o"), "another --out"),
     ],

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from mmvis.base.prefetch import submit
 from mmvis.checkpoint.sources import fetch
 from mmvis.distributed.signals import OUT_OF_TIME, StopRequest
 from mmvis.distributed.world import join
+from mmvis.formats.exemplars import Exemplars
 from mmvis.formats.record import Settings
 from mmvis.formats.store import VideoStore, open_stores
 from mmvis.inference.chosen_classes import labels_named
@@ -36,9 +38,9 @@ from mmvis.pipelines.sources import find_sources
 from mmvis.pipelines.tables import Row, write_tables
 from mmvis.pipelines.track.planning import Task, plan
 from mmvis.pipelines.track.queue import videos_at_once, work_through
-from mmvis.pipelines.track.settings import LINKING, first_passes, prepare_folder
+from mmvis.pipelines.track.settings import LINKING, first_passes, known_identities, prepare_folder
 from mmvis.pipelines.track.video import MEASURERS, Worker
-from mmvis.tracking.second_pass import Counts
+from mmvis.tracking.second_pass import Counts, SecondPass
 from mmvis.video.excerpt import Excerpt
 from mmvis.video.footage import Footage
 
@@ -63,6 +65,8 @@ class TrackJob:
     rate: Fraction | None  # in place of the footage's own
     join: bool  # The video files of a folder are one recording.
     counts: Sequence[tuple[str | None, int]]  # the most objects of a class, or of all
+    with_appearance: bool
+    identities: Path | None  # an earlier recording's tracks, whose numbers are to be used
     detections: Path | None  # an earlier run's folder
     device: str | None
     restart: bool
@@ -90,6 +94,22 @@ class TrackJob:
             counts[labels[0]] = count
         return dict(sorted(counts.items()))
 
+    @cached_property
+    def known(self) -> tuple[str, Exemplars] | None:
+        """Returns the name and the exemplars of the recording that `--identities` gives."""
+        return known_identities(self.identities) if self.identities else None
+
+    def second_pass(self, model: Model) -> SecondPass | None:
+        """Returns the second pass, if there is to be one."""
+        if not (counts := self.counts_for(model)):
+            return None
+        known = self.known[1] if self.known else None
+        names = {"" if label is None else as_text(model.classes[label]) for label in counts}
+        if known and names.isdisjoint(had := sorted(set(known.classes.tolist()))):
+            flags = " ".join(f"--count {name}=N" if name else "--count N" for name in had)
+            raise MmvisError(f"{self.identities} was tracked with {flags}. Count in the same way.")
+        return SecondPass(counts, model.predictor.compute.device, self.with_appearance, known)
+
     def prepare(
         self, model: Model, sources: Sources, scratch: Path, digest: str = ""
     ) -> tuple[list[Task], list[VideoStore]]:
@@ -115,6 +135,8 @@ class TrackJob:
         ]
         given = {
             "--count": " ".join(counts) or None,
+            "--no-appearance": None if self.with_appearance else "given",
+            "--identities": self.known and self.known[0],
             "--classes": self.model.classes and " ".join(sorted(self.model.classes)),
             "--max-objects": None if model.predictor.grows else model.predictor.least_room,
             "--start": self.excerpt.start,
@@ -134,7 +156,7 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
     with join("gloo", job.out, _LONGEST_VIDEO) as world, ExitStack() as stack:
         work: Any = None
         with world.barrier():
-            sources = job.find_sources()
+            sources, _ = job.find_sources(), job.known  # Wrong paths are refused before the model.
             if world.is_main_process:
                 scratch = stack.enter_context(job.locking())
                 checkpoint = fetch(job.model.source)  # once, rather than by every rank
@@ -142,6 +164,7 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
         with world.barrier():
             with uncollected():
                 model = job.model.load(job.device)
+            second_pass = job.second_pass(model)
             if world.is_main_process:
                 tasks, earlier = job.prepare(model, sources, scratch, digest.result())
                 work = _left_to_do(tasks, job.exports), earlier, scratch
@@ -160,7 +183,7 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
                 excerpt=job.excerpt,
                 is_retimed=job.rate is not None,
                 exports=job.exports,
-                counts=job.counts_for(model),
+                second_pass=second_pass,
                 first_passes={store.info.fingerprint: store for store in earlier},
                 limit_remedy=_limit_remedy(job.model),
                 processes=processes,

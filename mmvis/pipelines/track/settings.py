@@ -4,7 +4,8 @@ import logging
 from collections.abc import Iterable
 from pathlib import Path
 
-from mmvis.base.errors import MmvisError
+from mmvis.base.errors import MmvisError, listing
+from mmvis.base.files import sha256_of
 from mmvis.base.outputs import move_aside, protect_inputs
 from mmvis.base.paths import RECORD
 from mmvis.config import Config
@@ -12,6 +13,7 @@ from mmvis.config.compare import differences
 from mmvis.config.footage import sure_score
 from mmvis.config.tracker import TrackerPlugin
 from mmvis.formats import migrations
+from mmvis.formats.exemplars import EXEMPLARS, Exemplars, read_exemplars
 from mmvis.formats.record import Record, Settings, read_record, write_record
 from mmvis.formats.store import STORE, VideoStore, open_stores
 from mmvis.formats.tracks_folder import tracks_folder
@@ -25,6 +27,7 @@ _DECISIVE_KEYS = (
     "data.train.img_norm_cfg.",
 )  # fmt: skip
 LINKING = 2  # Raise this when the default tracker changes, so that older folders can go on.
+_OF_SECOND_PASS = ("--count:", "--no-appearance:", "--identities:")
 _REMEDY = "Choose another --out, or add --restart to move them aside."
 
 
@@ -68,9 +71,9 @@ def first_passes(
     if folder.resolve() == out.resolve():
         raise MmvisError(f"--detections and --out are both {out}. Choose another --out.")
     earlier = _settings_of(folder) if tracks_folder(folder) else None
-    if earlier is None or not earlier.flags["--count"]:
-        raise MmvisError(f"{folder} keeps no first pass. Give the --out of a run with --count.")
-    changes = [x for x in _changes(earlier, asked, config) if not x.startswith("--count:")]
+    if earlier is None or (migrations.is_old_folder(folder) and not earlier.flags["--count"]):
+        raise MmvisError(f"{folder} keeps no first pass. Give the --out of an earlier run.")
+    changes = [x for x in _changes(earlier, asked, config) if not x.startswith(_OF_SECOND_PASS)]
     if lines := "".join(f"  {line}\n" for line in changes):
         raise MmvisError(
             f"{folder} has detections of other settings:\n{lines}Use those, or leave out "
@@ -81,6 +84,26 @@ def first_passes(
     return [store for store in open_stores(folder) if store.info.is_linked]
 
 
+def known_identities(folder: Path) -> tuple[str, Exemplars]:
+    """Reads the exemplars that `--identities` names, and returns them with a name for them.
+
+    `folder` holds the tracks of one video, or is one video's folder in the store.
+    """
+    paths = [*folder.glob(EXEMPLARS), *sorted(folder.glob(f"{STORE}/*/{EXEMPLARS}"))]
+    if not paths:
+        raise MmvisError(
+            f"{folder} keeps no identities. Give --identities the --out of a run with a --count of "
+            "2 or more. If an earlier release made it, track that video again."
+        )
+    if paths[1:]:
+        raise MmvisError(
+            f"{folder} has several videos. Give --identities the one whose numbers are to be "
+            f"used: {listing(path.parent for path in paths)}"
+        )
+    exemplars = read_exemplars(paths[0])
+    return f"{paths[0].resolve().parent.name} ({sha256_of(paths[0])[:8]})", exemplars
+
+
 def _settings_of(folder: Path) -> Settings | None:
     is_old = migrations.is_old_folder(folder)
     return migrations.old_settings(folder) if is_old else read_record(folder).settings
@@ -89,9 +112,9 @@ def _settings_of(folder: Path) -> Settings | None:
 def _changes(was: Settings, now: Settings, config: Config) -> list[str]:
     """Lists the differences that bear on the tracks. The limit of objects counts as its flag."""
     lines = [
-        f"{flag}: was {was.flags[flag] or 'none'}, is now {value or 'none'}"
+        f"{flag}: was {was.flags.get(flag) or 'none'}, is now {value or 'none'}"
         for flag, value in now.flags.items()
-        if was.flags.get(flag, value) != value
+        if was.flags.get(flag, None if f"{flag}:" in _OF_SECOND_PASS else value) != value
     ]
     if (was.sha256, was.classes) != (now.sha256, now.classes):
         other = f"was {was.model}, is now {now.model}" if was.model != now.model else "has changed"

@@ -1,12 +1,13 @@
 """Tracks one video into its store, from wherever an earlier run stopped, and exports it."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import msgspec
@@ -21,7 +22,8 @@ from mmvis.base.prefetch import prefetch, submit
 from mmvis.base.processes import SideProcesses
 from mmvis.distributed.signals import StopRequest
 from mmvis.drawing.overlay import caption_of, marks_of
-from mmvis.formats.store import APPEARANCE, VideoStore
+from mmvis.formats.exemplars import EXEMPLARS, write_exemplars
+from mmvis.formats.store import VideoStore
 from mmvis.formats.tracks_folder import as_tracked, fingerprints
 from mmvis.inference.footage import ResumePoint, TrackedBatch, reading, track_footage
 from mmvis.inference.streams import Model
@@ -29,9 +31,8 @@ from mmvis.pipelines.exports import Exports, new_movie, path_of
 from mmvis.pipelines.overlay import MarkedFrame, Panel, with_trails, write_overlay
 from mmvis.structures.track_classes import RunningLabels
 from mmvis.structures.video_tracks import VideoTracks
-from mmvis.tracking import reid
 from mmvis.tracking.linking import Linker
-from mmvis.tracking.second_pass import Counts, assign_identities
+from mmvis.tracking.second_pass import SecondPass
 from mmvis.video.excerpt import WHOLE, Excerpt
 from mmvis.video.footage import Footage, FrameFolder, LazyFrame
 from mmvis.video.frames import Bookmark, frames_that_fit
@@ -41,6 +42,12 @@ log.setLevel(logging.INFO)  # Each rank reports its own videos.
 
 MEASURERS = 4  # threads
 _MOST_WARNINGS = 20
+_OF_SECOND_PASS = re.compile(r"--count|--identities")  # Each of its warnings names one.
+_LEAST_ACCURACY = 0.9  # A lower estimate is warned of.
+
+
+class _Stopped(Exception):
+    """Ends the second pass, which the next run begins again."""
 
 
 @dataclass
@@ -51,7 +58,7 @@ class Worker:
     excerpt: Excerpt
     is_retimed: bool  # The user has given the frame rate.
     exports: Exports
-    counts: Counts  # With any, there is a second pass.
+    second_pass: SecondPass | None  # with --count
     first_passes: Mapping[str | None, VideoStore]  # of an earlier run, by fingerprint
     limit_remedy: str  # for frames that reach the limit of objects
     processes: SideProcesses
@@ -71,6 +78,8 @@ class Worker:
             job = _VideoJob(self, store, footage, warnings)
             try:
                 job.run()
+            except _Stopped:
+                pass
             except VideoFault as error:
                 info.status, info.error = "failed", str(error)
                 del warnings[5:]  # The last ones depend on how far ahead the threads were.
@@ -103,10 +112,10 @@ class _VideoJob:
             info.status, info.error = "stopped", None
             if not info.is_linked:
                 self._first_pass()
-            if not info.is_linked or (worker.counts and worker.stopping()):
+            if not info.is_linked:
                 return
-            if worker.counts:
-                self._second_pass()
+            if worker.second_pass:
+                self._second_pass(worker.second_pass)
             info.status, worker.has_advanced = "done", True
         if not worker.exports.are_finished(self.store):
             footage = as_tracked(self.footage, info)
@@ -131,15 +140,14 @@ class _VideoJob:
             log.info("Taking the detections of %s from an earlier run", info.title)
             store.copy_parts(earlier)
             info.keeps_gaps = earlier.info.keeps_gaps
-            self.warnings += [x for x in earlier.info.warnings if "--count" not in x]
+            self.warnings += [x for x in earlier.info.warnings if not _OF_SECOND_PASS.search(x)]
             store.finish_linking()
             return
 
         linker = Linker(worker.model.config.test_cfg.tracker, worker.processes)
         self.point = self._resume_point(linker)
-        draws = "overlay" in worker.exports.kinds and not (worker.counts or self.point.last)
-        with_pixels = draws or bool(worker.counts)
-        arguments = self.footage, self.point, worker.excerpt, worker.stopping, with_pixels
+        draws = "overlay" in worker.exports.kinds and not (worker.second_pass or self.point.last)
+        arguments = self.footage, self.point, worker.excerpt, worker.stopping, draws
         with (
             closing(track_footage(worker.model.predictor, linker, *arguments)) as batches,
             closing(self._saved(batches)) as saved,
@@ -160,7 +168,7 @@ class _VideoJob:
         self.save_info()
         if draws:
             worker.exports.mark(store, "overlay", is_finished=True)
-        info.status = "stopped" if worker.counts else "done"  # This spares a write to the disk.
+        info.status = "stopped" if worker.second_pass else "done"  # This spares a write.
         store.finish_linking()
 
     def _describe_footage(self) -> None:
@@ -181,7 +189,8 @@ class _VideoJob:
         """Returns where the store ends, and restores the tracker as it was there."""
         predictor = self.worker.model.predictor
         if not self.store.parts():
-            room = min(2 * sum(self.worker.counts.values()), limits.OBJECTS)  # with duplicates
+            counts = self.worker.second_pass.counts if self.worker.second_pass else {}
+            room = min(2 * sum(counts.values()), limits.OBJECTS)  # with duplicates
             return ResumePoint(room=room if predictor.grows and room > predictor.least_room else 0)
         try:
             point = msgspec.msgpack.decode(self.store.resume_point() or b"", type=ResumePoint)
@@ -236,12 +245,7 @@ class _VideoJob:
     def _measure(self, batch: TrackedBatch) -> tuple[TrackedBatch, VideoTracks]:
         numbers, times = [x.number for x in batch.bookmarks], [x.time for x in batch.bookmarks]
         call = self.worker.processes.call
-        tracks = VideoTracks.from_detections(self.info, numbers, times, batch.detections, call)
-        if not self.worker.counts:
-            return batch, tracks
-        features = map(reid.describe, batch.images, (x.masks for x in batch.detections))
-        appearance = np.concatenate([np.zeros((0, reid.WIDTH), np.float32), *features])
-        return batch, replace(tracks, columns={**tracks.columns, APPEARANCE: appearance})
+        return batch, VideoTracks.from_detections(self.info, numbers, times, batch.detections, call)
 
     def _draw(self, batches: Iterator[TrackedBatch]) -> None:
         """Draws the overlay while the frames are at hand, which spares decoding them again."""
@@ -260,13 +264,30 @@ class _VideoJob:
         group = worker.model.predictor.batch_size
         write_overlay(movie, with_trails(frames(), style.trails), style, worker.processes, group)
 
-    def _second_pass(self) -> None:
+    def _second_pass(self, second_pass: SecondPass) -> None:
         """Gives the detections their identities. It changes none of them, and drops none."""
         store, info = self.store, self.info
-        parts = (store.read_parts([part], [APPEARANCE]) for part in store.parts())
-        identities, info.joins = assign_identities(parts, self.worker.counts)
-        store.write_identities(identities)
+
+        def poll() -> None:
+            if self.worker.stopping():
+                raise _Stopped
+
+        poll()
+        log.info("Finding the identities in %s", info.title)
+        detections = store.read_parts(store.parts())
+        with reading():
+            found = second_pass(detections, as_tracked(self.footage, info).frames, poll)
+        if found.exemplars:
+            write_exemplars(store.folder / EXEMPLARS, found.exemplars)
+        store.write_identities(identities := found.tracks)
+        info.joins, info.accuracy = found.joins, found.accuracy and round(found.accuracy, 3)
         log.info("%s: %s", info.title, counted(len(info.joins), "doubtful join"))
+        if info.accuracy is not None and info.accuracy < _LEAST_ACCURACY:
+            log.warning(
+                "--count could not always tell the objects of %s apart, and expects only %.0f%% of "
+                "the rows to be right. Check the joins at the top of joins.csv, in mmvis label.",
+                *(info.title, 100 * info.accuracy),
+            )
         if info.left_out:
             log.warning(
                 "%d of the %d detections in %s have no identity, and are left out of the tables. "
