@@ -14,26 +14,16 @@ import numpy as np
 from mmvis.base.assignment import best_pairs
 from mmvis.base.groups import Flags, Floats, Ints
 from mmvis.tracking.costs import Appearance, MotionModel
+from mmvis.tracking.doubts import DOUBTFUL, DoubtfulJoin, Doubts, margins_of
 from mmvis.tracking.tracklets import NONE, Poll, Tracklets
 
 _NEWCOMER = 4.0  # the cost of an identity's first tracklet
 _LEFT_OUT = 2.0  # the cost of a frame of score 1 without an identity, on top of a newcomer's
-_DOUBTFUL = 5.0  # Joins of a smaller margin are listed.
 _SUCCESSORS = 3  # of a tracklet, that count for it
 _STARTS, _ROUNDS, _SAMPLES = 3, 5, 32  # The first two multiply to the most sweeps without noise.
 _NOISE = 0.7  # A swap changes four noisy gains, whose sum then scatters as log odds should.
 _BUDGET = 20_000  # tracklets in all the noisy sweeps. A long video needs only a few.
 _LEAST_NOISE = 0.1  # of an identity's mean appearance, as a share of one frame's variance
-
-
-class DoubtfulJoin(NamedTuple):
-    """Describes a join of two tracklets that another choice nearly beats."""
-
-    tracklet: int
-    previous: int  # the identity's tracklet before it
-    rival: int  # the tracklet's identity in that other choice, or NONE for a newcomer
-    margin: float  # by which that choice is worse
-    frames: float  # for which the choice would hold
 
 
 class Association(NamedTuple):
@@ -68,7 +58,7 @@ def identify(
     order = list(dict.fromkeys(identities[is_given].tolist()))
     numbers = np.full(count + 1, NONE)
     numbers[order] = range(len(order))
-    joins = [x._replace(rival=int(numbers[x.rival])) for x in joins if is_given[x.tracklet]]
+    joins = [x._replace(rival=int(numbers[x.rival])) for x in joins]
     return Association(numbers[identities], float(np.mean(shares)), joins)
 
 
@@ -84,7 +74,7 @@ def recognise(now: Floats, earlier: Floats) -> tuple[Ints, Ints, Flags]:
     rows, columns = best_pairs(-misses)
     directions = np.clip(len(rows) - 1, 1, now.shape[1])  # in which these animals differ
     noise = max(misses[rows, columns].mean() / directions, _LEAST_NOISE)
-    return rows, columns, _margins(-misses[rows] / 2 / noise, columns).min(1) < _DOUBTFUL
+    return rows, columns, margins_of(-misses[rows] / 2 / noise, columns).min(1) < DOUBTFUL
 
 
 def _starts(tracklets: Tracklets, count: int) -> list[Ints]:
@@ -103,6 +93,8 @@ def _starts(tracklets: Tracklets, count: int) -> list[Ints]:
 
 
 class _Search:
+    """Holds what the sweeps over one video share."""
+
     def __init__(
         self, tracklets: Tracklets, appearance: Appearance | None, count: int, poll: Poll
     ) -> None:
@@ -141,7 +133,7 @@ class _Search:
         """Shares the identities out anew. With `rng`, it draws a likely answer, not the best."""
         tracklets, count = self.tracklets, self.count
         fits, reaches = self._look_ahead(self._own_gains(known, from_afar=rng is not None))
-        identities, joins = np.full(len(known), NONE), []
+        identities, doubts = np.full(len(known), NONE), Doubts(reaches)
         # Each identity's latest tracklet, the one before that, and what the latest one has gained.
         latest, earlier, worth = np.full(count, NONE), np.full(count, NONE), np.zeros(count)
         for group in self.groups:
@@ -161,11 +153,11 @@ class _Search:
             at, chosen = best_pairs(net)
             at, chosen = at[kept := net[at, chosen] > 0], chosen[kept]
             if with_joins:
-                joins += _doubts(rows[at], chosen, net[at], previous[at], reaches)
+                doubts.add(rows[at], chosen, net[at], by_motion[at], previous[at])
             identities[latest[chosen[is_busy[at, chosen]]]] = NONE
             identities[rows[at]], earlier[chosen] = chosen, previous[at, chosen]
             latest[chosen], worth[chosen] = rows[at], gains[at, chosen]
-        return identities, joins
+        return identities, [x for x in doubts.joins if identities[x.tracklet] != NONE]
 
     def _own_gains(self, known: Ints, from_afar: bool) -> Floats:
         if self.appearance:
@@ -208,24 +200,3 @@ class _Search:
             bids = odds / (1 + (offers.sum(1, keepdims=True) - offers))
             offers = odds / (1 + (np.bincount(successors.ravel(), bids.ravel())[successors] - bids))
         return successors, offers / (1 + offers.sum(1, keepdims=True))
-
-
-def _margins(gains: Floats, chosen: Ints) -> Floats:
-    """Says what each row would lose by taking another column, or by swapping for it."""
-    own = gains[range(len(chosen)), chosen]
-    margins = own[:, None] - gains
-    margins[:, chosen] += own - gains[:, chosen].T
-    margins[range(len(chosen)), chosen] = np.inf
-    return margins
-
-
-def _doubts(
-    rows: Ints, chosen: Ints, gains: Floats, previous: Ints, reaches: Floats
-) -> list[DoubtfulJoin]:
-    """Lists the choices of a group that another one nearly beats."""
-    at, margins = np.arange(len(rows)), _margins(gains, chosen)
-    rivals, earlier = margins.argmin(1), previous[at, chosen]
-    listed = (margins[at, rivals] < _DOUBTFUL) & (earlier != NONE)
-    others = np.where(previous[at, rivals] == NONE, NONE, rivals)
-    columns = rows, earlier, others, margins[at, rivals], reaches[rows]
-    return list(map(DoubtfulJoin, *(x[listed].tolist() for x in columns)))

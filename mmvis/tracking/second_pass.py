@@ -94,11 +94,11 @@ class SecondPass:
         numbers = np.append(numbers, 0)  # for NONE
 
         joins, stakes = [], []
-        for later, before, rival, margin, reach in doubtful:
+        for later, before, rival, margin, stake in doubtful:
             frame, previous = int(tracklets.first_frames[later]), int(tracklets.last_frames[before])
             track, other = numbers[[identities[later], rival]].tolist()
             joins.append(Join(frame, track, previous, other or None, margin))
-            stakes.append(reach / (1 + np.exp(margin)))
+            stakes.append(stake)
         exemplars = [learnt.exemplars(numbers[identities], name)] if learnt else []
         return Identities(numbers[identities][members], accuracy, joins, stakes, exemplars)
 

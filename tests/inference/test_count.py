@@ -163,13 +163,12 @@ def test_what_fits_no_identity_is_kept_and_reported(track, caplog):
 
 
 def test_joins_have_the_footage_s_frames_and_times(track, monkeypatch):
-    monkeypatch.setattr("mmvis.tracking.association._DOUBTFUL", np.inf)
+    monkeypatch.setattr("mmvis.tracking.doubts.DOUBTFUL", 1e6)
     write_video(Path("v.mkv"), [np.zeros((*SHAPE, 3), np.uint8)] * 65)  # All look the same.
     assert track("o", "--count", 2, "--start", "5f", "--stride", 2)[0] == 0
     joins = rows_of(Path("o"), "joins.csv")
     assert sorted(tuple(row.values())[:-1] for row in joins) == [
         ("v", "45", "1.8000", "1", "23", "2"),
-        ("v", "45", "1.8000", "2", "23", "1"),
     ]
 
 

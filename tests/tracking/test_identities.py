@@ -181,8 +181,8 @@ def test_the_joins_that_put_most_frames_in_doubt_come_first():
 
     frames = twins(20, 10) + [[]] * 20 + twins(60, 40) + [[]] * 20 + twins(130, 3)
     joins = run(frames, 2)[1].joins
-    assert [(x.frame, x.previous_frame) for x in joins] == [(30, 9)] * 2 + [(90, 69)] * 2
-    assert {(x.track, x.other_track) for x in joins} == {(1, 2), (2, 1)}
+    assert [(x.frame, x.previous_frame) for x in joins] == [(30, 9), (90, 69)]
+    assert all({x.track, x.other_track} == {1, 2} for x in joins)
 
 
 def test_a_false_detection_is_left_out_though_it_comes_first():
