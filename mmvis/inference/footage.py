@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 # A resume point is due after either. Small parts are written while the network runs on.
 SAVE_SECONDS, _SAVE_BYTES = 15, 2**23
 _ROW_BYTES = 128  # beside the mask
+_LINKED_AT_ONCE = 64  # frames
 _MOST_THREADS = 4  # Each holds a batch of frames at their full size.
 
 
@@ -72,7 +73,7 @@ def track_footage(
     """Tracks the frames after `start`, until the video ends or the caller is `stopping`.
 
     One thread decodes, a few make batches, the caller's runs the network, and one more links.
-    The last batch has no frames, and always has a resume point. Unless the frames are wanted
+    The last batch may have no frames, and always has a resume point. Unless the frames are wanted
     `with_pixels` they come black, and with a GPU the host converts none.
     """
     skipped, point = list(start.bad_frames), replace(start)
@@ -86,17 +87,24 @@ def track_footage(
 
     def detected() -> Iterator[TrackedBatch]:
         memory, unsaved, due = predictor.load_memory(start.queries, start.room), 0, _next_save()
+        # Handing frames to another process costs as much as linking a batch, so several go at once.
+        least, batch = _LINKED_AT_ONCE if linker.processes and not with_pixels else 1, _no_frames()
         for detections, memory in predictor.detect_batches(batches(), memory):  # noqa: B020
-            bookmarks, images = loaded.popleft()
-            point.last = bookmarks[-1]
+            for column, more in zip(batch[:3], (*loaded.popleft(), detections), strict=True):
+                column.extend(more)
+            point.last = batch.bookmarks[-1]
             point.full_frames += sum(frame.full for frame in detections)
             unsaved += sum(_ROW_BYTES + len(x["counts"]) for one in detections for x in one.masks)
-            if is_due := unsaved >= _SAVE_BYTES or time.perf_counter() >= due:
-                unsaved, due = 0, _next_save()
-            yield TrackedBatch(
-                bookmarks, images, detections, resume_point(memory) if is_due else None
-            )
-        yield TrackedBatch([], [], [], resume_point(memory))
+            if unsaved >= _SAVE_BYTES or time.perf_counter() >= due:
+                unsaved, due, batch = (
+                    0,
+                    _next_save(),
+                    batch._replace(resume_point=resume_point(memory)),
+                )
+            if batch.resume_point or len(batch.bookmarks) >= least:
+                yield batch
+                batch = _no_frames()
+        yield batch._replace(resume_point=resume_point(memory))
 
     def resume_point(memory: Memory) -> ResumePoint:
         bad = sorted(number for number in skipped if point.last and number < point.last.number)
@@ -117,6 +125,10 @@ def track_footage(
         )
         room = 1 if linker.processes else 0  # Only a process links while the network runs.
         yield from stack.enter_context(closing(prefetch(link, detected(), 1, room)))
+
+
+def _no_frames() -> TrackedBatch:
+    return TrackedBatch([], [], [], None)
 
 
 def _next_save() -> float:

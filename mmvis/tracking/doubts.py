@@ -32,7 +32,9 @@ class Doubts:
         self.reaches = reaches  # for how many frames each tracklet's identity is likely to hold
         self.joins, self._open = list[DoubtfulJoin](), dict[int, DoubtfulJoin]()  # by identity
 
-    def add(self, rows: Ints, chosen: Ints, gains: Floats, by_motion: Floats, previous: Ints) -> None:
+    def add(
+        self, rows: Ints, chosen: Ints, gains: Floats, by_motion: Floats, previous: Ints
+    ) -> None:
         """Notes that these tracklets have taken the `chosen` identities.
 
         The other arguments are [rows, identities]. An identity that was not free has no gain.

@@ -23,6 +23,7 @@ from mmvis.tracking.online import DROPPED
 
 # A track reaches this far and 4 standard deviations more, but never beyond the second.
 _LEAST_REACH, _MOST_REACH = 2.5, 8.0
+_SETTLED, _GLIMPSE_AGE = 3, 8  # A track of fewer detections ends after so many frames unseen.
 _FAINT_NOISE = 12.0  # A score of 0 would add so many times the jitter.
 _SIDE_NOISE = 0.05**2  # Sides vary with posture, which no filter predicts.
 _PLACE_TAILS, _SIDE_TAILS = 10.0, 3.0  # the degrees of freedom of Student's t
@@ -242,7 +243,9 @@ class FootageTracker:
         return ids
 
     def _expire(self) -> None:
-        kept = (_Tracks(*self.table).ages <= self.max_age).nonzero()[0]
+        live = _Tracks(*self.table)
+        is_glimpse = (live.hits < _SETTLED) & (live.ages > _GLIMPSE_AGE) & (not self.max_tracks)
+        kept = ((live.ages <= self.max_age) & ~is_glimpse).nonzero()[0]
         if len(kept) < self.table.shape[1]:
             self.table = self.table.take(kept, 1)
             self.appearance.embeddings = self.appearance.embeddings[kept]
