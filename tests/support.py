@@ -92,17 +92,17 @@ def start_mmvis(*arguments, launcher=(), gpu=False, **options):
     )
 
 
-def fork_mmvis(*arguments, constants=None):
+def fork_mmvis(*arguments, constants=None, prepare=None):
     """The command as a multiprocessing.Process on one core, which need not import torch first.
 
-    `constants` are set in it first, by their dotted names.
+    `constants` are set in it first, by their dotted names, and `prepare` is called.
     """
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
-        ["mmvis.training.run", "mmvis.pipelines.track.job", "pandas", __name__]
+        ["mmvis.training.run", "mmvis.pipelines.track.job", "pandas", "torchvision", __name__]
     )
     process = context.Process(
-        target=_exit_with_mmvis, args=[constants or {}, *map(str, arguments)], daemon=True
+        target=_exit_with_mmvis, args=[constants or {}, prepare, *map(str, arguments)], daemon=True
     )
     # The first start hands these to the server, which would otherwise import sleap-io's `tests`.
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
@@ -111,9 +111,11 @@ def fork_mmvis(*arguments, constants=None):
     return process
 
 
-def _exit_with_mmvis(constants, *arguments):
+def _exit_with_mmvis(constants, prepare, *arguments):
     for name, value in constants.items():
         mock.patch(name, value).start()
+    if prepare:
+        prepare()
     sys.exit(main(arguments))
 
 

@@ -133,7 +133,8 @@ def join(backend: str, folder: Path, timeout: timedelta | None = None) -> Iterat
     gpu = None
     if torch.cuda.is_available():
         torch.cuda.set_device(placement.local_rank % torch.cuda.device_count())
-        gpu = str(torch.cuda.get_device_properties(None).uuid)
+        # NCCL takes ranks with different host ids for different nodes, even on one GPU.
+        gpu = f"{os.environ.get('NCCL_HOSTID')} {torch.cuda.get_device_properties(None).uuid}"
     world = World(placement.rank, placement.size, placement.local_rank)
     with rendezvous(placement, folder) as store, world._reporting_failure():
         dist.init_process_group(
