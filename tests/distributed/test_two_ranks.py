@@ -23,7 +23,7 @@ def backend(request):
 
 @pytest.fixture(scope="module")
 def start(backend, shapes):
-    largest = 330 if backend == "nccl" else 160
+    largest = 330 if backend == "nccl" else 200
     options = [
         f"data_root={shapes}",
         f"data.train.img_scale=[(64,64),({largest},{largest})]",
@@ -100,7 +100,7 @@ def test_a_signal_to_one_rank_stops_both_and_the_run_goes_on(start, alone, tmp_p
     assert_same_run(tmp_path / "run", alone[0])
 
 
-@pytest.mark.parametrize("fault", ["SIGKILL", "out of memory"])
+@pytest.mark.parametrize("fault", ["SIGKILL", "memory"])
 def test_a_rank_ends_with_a_message_when_the_other_fails_before_its_all_reduce(
     start, tmp_path, fault
 ):

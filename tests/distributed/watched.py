@@ -84,7 +84,7 @@ class Rank:
         match self.fault[1]:
             case "overflow":
                 step.flat.gradients[:1].fill_(torch.inf)
-            case "out of memory":
+            case "memory":
                 raise torch.OutOfMemoryError("CUDA out of memory.")
             case name:
                 signal.raise_signal(signal.Signals[name])
