@@ -3,7 +3,7 @@
 python examples/train_loop.py CONFIG OUT.pth [KEY=VALUE ...]
 
 It takes the same batches and rates as `mmvis train`, on one device and in fp32. It leaves out
-CUDA graphs, gradient accumulation, validation and resuming.
+CUDA graphs, gradient accumulation, hooks, the average of the weights, validation and resuming.
 """
 
 import sys

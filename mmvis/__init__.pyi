@@ -3,9 +3,11 @@
 from .base.errors import MmvisError as MmvisError
 from .config import load_config as load_config
 from .data.batch import Batch as Batch
+from .data.batch import ClipBatch as ClipBatch
 from .data.samples import Augmentation as Augmentation
 from .data.samples import ClipSample as ClipSample
 from .data.samples import Sample as Sample
+from .data.truth import draw_masks as draw_masks
 from .evaluation import evaluate as evaluate
 from .evaluation.scores import Scores as Scores
 from .formats.tracks_folder import load_tracks as load_tracks
@@ -21,6 +23,8 @@ from .model.backbones.protocol import Backbone as Backbone
 from .model.network import ClassLayer as ClassLayer
 from .model.network import Detections as Detections
 from .model.network import Network as Network
+from .model.network import Past as Past
+from .model.query.selection import select_masks as select_masks
 from .model.rcnn.box_head import BoxHead as BoxHead
 from .model.rcnn.extra_heads import ExtraHead as ExtraHead
 from .model.rcnn.extra_heads import Regions as Regions

@@ -58,6 +58,7 @@ def test_the_examples_of_extending(mmvis, shapes, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
     (tmp_path / "data").mkdir()
     (tmp_path / "data/shapes").symlink_to(shapes)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     for block in examples("extending.md", "python"):
         if named := re.match(r"# (\w+\.py)\n", block):
             with (tmp_path / named[1]).open("a") as file:
@@ -73,6 +74,7 @@ def test_the_examples_of_extending(mmvis, shapes, tmp_path, monkeypatch):
             assert (program, status) == ("mmvis", 0), log
     for run, term in {"scored": "loss_mask_iou", "dice": "loss_dice", "plain": "loss"}.items():
         assert metrics(tmp_path / "work_dirs" / run)[-1][term] > 0
+    assert [x["lr"] for x in metrics(tmp_path / "work_dirs/cycled")] == pytest.approx([1e-3, 5e-4])
 
 
 def test_links_and_the_list_of_commands():

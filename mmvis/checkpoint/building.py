@@ -14,7 +14,7 @@ from mmvis.checkpoint.dialects import Tensors
 from mmvis.checkpoint.weights import Weights
 from mmvis.config import FAMILY_CONFIGS, Config
 from mmvis.config.rcnn import ResNetConfig
-from mmvis.config.sections import OpenSection, plugins_in
+from mmvis.config.sections import OpenSection, Plugin, plugins_in
 from mmvis.model.families import build_network
 from mmvis.model.network import Network
 
@@ -57,13 +57,16 @@ class _SkipInitialisation(TorchFunctionMode):
 
 
 def require_same_family(weights: Weights, config: Config) -> None:
-    """Refuses weights of another family than the config's, or of a ResNet in another style."""
+    """Refuses weights of another family than the config's, or of a ResNet in another style.
+
+    A user's network is judged by its tensors alone, since its class may have moved or been renamed.
+    """
     backbone = config.model.backbone
-    if weights.family != config.model.type:
+    if weights.family != config.model.type and not isinstance(config.model, Plugin):
+        example = FAMILY_CONFIGS.get(weights.family, "the one that it was trained with")
         raise MmvisError(
             f"{weights.path} ({weights.dialect}) is for model.type {weights.family}, but the "
-            f"config has {config.model.type}. Use a config such as "
-            f"{FAMILY_CONFIGS[weights.family]}."
+            f"config has {config.model.type}. Use a config such as {example}."
         )
     if isinstance(backbone, ResNetConfig) and weights.style not in (None, backbone.style):
         raise MmvisError(

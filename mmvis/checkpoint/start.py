@@ -14,10 +14,10 @@ from mmvis.checkpoint.stored_config import incompatible_settings
 from mmvis.checkpoint.weights import Weights, read_backbone, read_weights
 from mmvis.config import Config
 from mmvis.config.rcnn import ResNetConfig, TimmConfig
-from mmvis.config.sections import OpenSection
+from mmvis.config.sections import OpenSection, Plugin
 from mmvis.model.backbones.timm import TimmBackbone, hub_source
 from mmvis.model.backbones.vit import VisionTransformer
-from mmvis.model.network import Network
+from mmvis.model.network import WHOLE, Network, prefix_of
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +48,8 @@ def starting_weights(config: Config) -> Weights | None:
     """Reads the weights that a new run starts from. Returns None if the config names none."""
     if (path := fetch_start(config)) is None:
         return None
-    has_dialects = config.load_from or not isinstance(config.model.backbone, OpenSection)
-    return read_weights(path) if has_dialects else read_backbone(path)
+    outside = isinstance(config.model, Plugin) or isinstance(config.model.backbone, OpenSection)
+    return read_backbone(path) if outside and not config.load_from else read_weights(path)
 
 
 def start_model(config: Config, classes: Sequence[str], weights: Weights | None) -> Network:
@@ -69,9 +69,13 @@ def start_model(config: Config, classes: Sequence[str], weights: Weights | None)
     model = fresh_model(config, classes, weights)
     names = class_names_of(weights, config.checkpoint_classes, classes)
     rows = best_sources(names, classes) if names else {}
-    tensors, notes = _add_missing_parts(
-        weights.tensors | transfer_rows(weights, model, rows), model
-    )
+    offered = weights.tensors | transfer_rows(weights, model, rows)
+    tensors, notes = _add_missing_parts(offered, model)
+    if not any(tensor is offered.get(name) for name, tensor in tensors.items()):
+        raise MmvisError(
+            f"No tensor of {weights.path} ({weights.dialect}) fits {config.model.type}. Start from "
+            "other weights, or add --load_from none."
+        )
     remedy = ", or add --load_from none" if "backbone" in model.foreign_parts else ""
     copy_into(model, tensors, weights, remedy)
 
@@ -93,12 +97,17 @@ def start_model(config: Config, classes: Sequence[str], weights: Weights | None)
 
 def _take_backbone(model: Network, weights: Weights) -> None:
     """Loads the weights' backbone into the model, and nothing else."""
+    if not hasattr(model, "backbone"):
+        raise MmvisError(
+            f"{weights.path} is for a backbone, and {type(model).__name__} has no module of that "
+            "name. Give it one, or set model.pretrained to None."
+        )
     tensors = with_prefix("backbone.", weights.tensors)
     if isinstance(model.backbone, TimmBackbone | VisionTransformer) and not weights.meta:
         published = {name.removeprefix("backbone."): x for name, x in tensors.items()}
         tensors = {f"backbone.{name}": x for name, x in model.backbone.adapt(published).items()}
     remedy = ""
-    if "backbone" in model.foreign_parts:
+    if {"backbone", WHOLE} & set(model.foreign_parts):
         remedy = ", or set model.pretrained to this backbone's weights or to None"
     copy_into(model, tensors, weights, remedy, only="backbone.")
 
@@ -106,15 +115,17 @@ def _take_backbone(model: Network, weights: Weights) -> None:
 def _add_missing_parts(tensors: Tensors, model: Network) -> tuple[Tensors, list[str]]:
     """Adds the model's initial tensors for parts that weights may lack, with a log line for each.
 
-    A user's own neck or head keeps whatever fits it by name and shape.
+    A user's own network, neck or head keeps whatever fits it by name and shape.
     """
     fresh, notes = model.state_dict(), []
     for part in dict.fromkeys([*model.optional_parts, *model.foreign_parts]):
-        theirs, ours = with_prefix(f"{part}.", tensors), with_prefix(f"{part}.", fresh)
+        theirs, ours = (with_prefix(prefix_of(part), x) for x in (tensors, fresh))
         if part == "backbone" or (theirs and part not in model.foreign_parts):
             continue
         fitting = {k: x for k, x in theirs.items() if k in ours and x.shape == ours[k].shape}
         tensors = {k: x for k, x in tensors.items() if k not in theirs} | ours | fitting
+        if part == WHOLE and (unfit := [name for name in theirs if name not in fitting]):
+            notes.append(f"Left out: {listing(unfit)}, which this model lacks in that shape.")
         if new := [name for name in ours if name not in fitting]:
             notes.append(
                 f"Fresh: {listing(new) if fitting else part}, which that file does not have."

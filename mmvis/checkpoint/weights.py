@@ -84,7 +84,7 @@ def _interpret(content: dict[str, Any], path: Path) -> Weights:
             classes=meta.classes,
             progress=meta.progress,
             optimizer=content.get("optimizer"),
-            style=meta.config["model"]["backbone"].get("style"),
+            style=_lookup(meta.config, "model", "backbone", "style"),
             meta=meta,
             family=family_of(meta.config),
         )

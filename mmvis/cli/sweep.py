@@ -101,13 +101,11 @@ def run_sweep(args: Namespace, runs: Sequence[Run], deadline: float | None = Non
 
 
 def _try_parts(runs: Sequence[Run]) -> None:
-    """Refuses the faults of a config that show only once its optimizer and tracker are built."""
-    from mmvis.tracking.linking import build_tracker
-    from mmvis.training.optimizers import try_optimizer
+    """Refuses the faults of a config that show only once its parts are built."""
+    from mmvis.training.setup import try_parts
 
     for run in runs:
-        try_optimizer(run.config.optimizer)
-        build_tracker(run.config.test_cfg.tracker)
+        try_parts(run.config)
 
 
 def _move_aside(runs: Sequence[Run]) -> None:

@@ -18,7 +18,7 @@ from mmvis.cluster import scripts
 from mmvis.cluster.sites import Request
 from mmvis.config import Config, load_config
 from mmvis.inference.datasets import check_classes
-from mmvis.labels.dataset import open_dataset
+from mmvis.labels.dataset import open_split
 from mmvis.ops.health import Gpu, describe_machine, missing_code
 from mmvis.training.resume import changes_to_result, find_start
 from mmvis.training.setup import open_data, set_up
@@ -148,7 +148,7 @@ def _check_run(
         config = _as_submitted(config, earlier)
     start, resumed = find_start(config, work_dir, restart, validate)
     setup = set_up(start, resumed, *open_data(config, validate), request.ranks)
-    check_classes(setup.model.classes, open_dataset(*config.data.test.sources[0]).annotations)
+    check_classes(setup.model.classes, open_split(config.data.test).annotations)
     return start.config
 
 

@@ -4,20 +4,28 @@ import re
 from collections.abc import Iterator
 
 from mmvis.base.errors import MmvisError, counted, suggestion
-from mmvis.config.convert import convert, fields_of
+from mmvis.config.convert import OWN_CLASS, convert, fields_of
 from mmvis.config.loader import SHARED_NAMES
 from mmvis.config.original import family_of, repeated_key_faults, translate
 from mmvis.config.rcnn import ResNetConfig
-from mmvis.config.schema import FAMILIES, Config, QueryConfig, RcnnConfig, SplitConfig
-from mmvis.config.sections import Values, leaves
+from mmvis.config.schema import (
+    FAMILIES,
+    Config,
+    PluginConfig,
+    QueryConfig,
+    RcnnConfig,
+    ScheduleConfig,
+    SplitConfig,
+)
+from mmvis.config.sections import Values, leaves, names_plugin
 
-_PART_TYPE = re.compile(r"(model\.(extra_heads\.)?\w+|test_cfg\.tracker|optimizer)\.type")
+_PART_TYPE = re.compile(r"(model\.(extra_heads\.)?\w+|test_cfg\.tracker|optimizer|lr_config)\.type")
 
 
 def checked_family(values: Values, where: str) -> str:
-    """Returns the values' model.type, or refuses one that mmvis does not have."""
-    if (family := str(family_of(values))) not in FAMILIES:
-        advice = suggestion(family, FAMILIES)
+    """Returns the values' model.type, or refuses one that is neither mmvis's nor a class's."""
+    if (family := str(family_of(values))) not in FAMILIES and ":" not in family:
+        advice = f"{suggestion(family, FAMILIES)} {OWN_CLASS}"
         raise MmvisError(f"{where}: model.type = {family!r} is not supported. {advice}")
     return family
 
@@ -28,7 +36,8 @@ def check(values: Values, where: str) -> Config:
     This imports nothing that the values name.
     """
     family = checked_family(values, where)
-    for key, value in leaves(values):  # A dot for the colon would cause many misleading faults.
+    ours = values | {"model": {}} if names_plugin(values.get("model")) else values
+    for key, value in leaves(ours):  # A dot for the colon would cause many misleading faults.
         module, dot, name = str(value).rpartition(".")
         if _PART_TYPE.fullmatch(key) and dot and ":" not in name:
             raise MmvisError(f"{where}: {key} = {value!r} needs a colon. Write {module}:{name}.")
@@ -37,7 +46,10 @@ def check(values: Values, where: str) -> Config:
     names = [*fields_of(Config), *SHARED_NAMES]
     faults += [f"unknown key {k}. {suggestion(k, names)}" for k in settings if k not in names]
     settings = {key: value for key, value in settings.items() if key in fields_of(Config)}
-    config = convert(settings, FAMILIES[family], "", faults.append)
+    config = convert(settings, FAMILIES.get(family, PluginConfig), "", faults.append)
+    inherited = ("unknown key train_cfg.", "unknown key test_cfg.")
+    if family not in FAMILIES and any(fault.startswith(inherited) for fault in faults):
+        faults.append("To drop another model's train_cfg or test_cfg, add _delete_=True to it.")
     if faults := faults or [*repeated_key_faults(repeated, config), *_faults(config)]:
         raise MmvisError(f"{where}:" + ("\n  " if faults[1:] else " ") + "\n  ".join(faults))
     return config
@@ -51,12 +63,22 @@ def _faults(config: Config) -> Iterator[str]:
         yield from _rcnn_faults(config)
     if isinstance(config, QueryConfig):
         yield from _query_faults(config)
+    split = config.data.train
+    if split.clips and split.clips.crop and split.least_crop < 1:
+        yield "data.train.clips.crop and least_crop both cut the frames. Use one of them."
+    if split.clips and split.aug_ref_bbox_param:
+        yield "data.train.aug_ref_bbox_param does not apply to clips. Set it to None."
 
-    optimizer, schedule = config.optimizer, config.lr_config
+    optimizer = config.optimizer
     if optimizer.type == "AdamW" and optimizer.momentum:
         yield "optimizer.momentum does not apply to AdamW. Set it to 0."
     if optimizer.nesterov and not optimizer.momentum:
         yield "optimizer.nesterov needs SGD with a momentum above 0."
+    if isinstance(config.lr_config, ScheduleConfig):
+        yield from _schedule_faults(config.lr_config)
+
+
+def _schedule_faults(schedule: ScheduleConfig) -> Iterator[str]:
     if schedule.policy != "step" and schedule.step:
         yield f"lr_config.step does not apply to the {schedule.policy} policy. Set it to None."
     if schedule.policy == "step" and schedule.step is None:
@@ -89,10 +111,6 @@ def _query_faults(config: QueryConfig) -> Iterator[str]:
         yield "model.query_blocks must not be more than model.backbone.depth."
     if not split.clips:
         yield "data.train.clips is missing. Add it, or inherit it through _base_."
-    elif split.clips.crop and split.least_crop < 1:
-        yield "data.train.clips.crop and least_crop both cut the frames. Use one of them."
-    if split.aug_ref_bbox_param:
-        yield "data.train.aug_ref_bbox_param does not apply to clips. Set it to None."
 
 
 def _split_faults(key: str, split: SplitConfig) -> Iterator[str]:

@@ -10,7 +10,7 @@ from mmvis.config.sections import leaves
 
 # The prefixes of the keys that bear on neither a run's weights nor its scores.
 BOOKKEEPING: tuple[str, ...] = (
-    "checkpoint_config.", "cudnn_benchmark", "dist_params.", "log_", "work_dir",
+    "checkpoint_config.", "cudnn_benchmark", "dist_params.", "evaluation.", "log_", "work_dir",
     "data.frames_per_gpu", "data.max_bad_frames", "data.workers_per_gpu",
 )  # fmt: skip
 

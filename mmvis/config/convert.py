@@ -12,7 +12,7 @@ from mmvis.config.sections import OpenSection, Plugin, Section, Values, names_pl
 
 Report = Callable[[str], None]
 
-_OWN_CLASS = "A class of your own is named as package.module:Class."
+OWN_CLASS = "A class of your own is named as package.module:Class."
 
 
 def convert(value: object, hint: Any, key: str, report: Report) -> Any:
@@ -68,7 +68,7 @@ def _choose(kinds: list[Any], values: Values, key: str, report: Report) -> Any:
     name = str(values["type"])
     if name not in known:
         advice = f"{suggestion(name, known)} " if known else ""
-        report(f"{key}.type = {values['type']!r} is not supported. {advice}{_OWN_CLASS}")
+        report(f"{key}.type = {values['type']!r} is not supported. {advice}{OWN_CLASS}")
     return known.get(name)
 
 

@@ -100,6 +100,7 @@ def family_of(values: Values) -> Any:
 
 def refuse_later_spelling(values: Values, where: object) -> None:
     """Refuses a config of mmdetection 2 or 3 or of mmtracking, and says what to do instead."""
+    values = values | {"model": {}} if names_plugin(values.get("model")) else values
     if found := [key for key in _LATER_KEYS if _get(values, key) is not _ABSENT]:
         raise MmvisError(
             f"{where} is a config of mmdetection 2 or 3, or of mmtracking (it has {found[0]}), and "
@@ -130,6 +131,8 @@ def keep_original_places(before: Values, merged: Values) -> None:
 def translate(values: Values, report: Report) -> tuple[Values, Values]:
     """Returns the values under the schema's keys alone, and apart from them the REPEATED keys."""
     values = plain(values)
+    # The options of a user's network are its own, whatever their names.
+    network = {"model": values.pop("model")} if names_plugin(values.get("model")) else {}
     for key in ("dataset_type", *(f"{split}.type" for split in _SPLITS)):
         if (value := _get(values, key)) not in (_ABSENT, *_DATASETS):
             report(
@@ -149,6 +152,7 @@ def translate(values: Values, report: Report) -> tuple[Values, Values]:
             _require(values, key, supported, report)
     repeated = {key: _pop(values, key) for key in REPEATED if not _is_option(values, key)}
     _fill_test_splits(values)
+    values |= network
     return values, {key: value for key, value in repeated.items() if value not in (None, _ABSENT)}
 
 

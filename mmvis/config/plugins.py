@@ -7,7 +7,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
-from typing import Any, get_type_hints
+from typing import Any, NoReturn, get_type_hints
 
 from mmvis.base.errors import MmvisError, suggestion
 from mmvis.config.convert import convert
@@ -20,13 +20,19 @@ def build_plugin(part: Plugin, key: str, needs: tuple[str, ...], **context: obje
     Its constructor gets the part's options, and whichever names of `context` it asks for.
     """
     kind = import_class(part.type, key)
+    if inspect.isabstract(kind):
+        _refuse_missing(part, key, sorted(kind.__abstractmethods__))
     built = kind(**checked_arguments(kind, part.options, key, context))
     if missing := [name for name in needs if not hasattr(built, name)]:
-        raise MmvisError(
-            f"{key}: {part.type} has no {' and no '.join(missing)}. docs/extending.md says what "
-            "each kind of part must offer."
-        )
+        _refuse_missing(part, key, missing)
     return built
+
+
+def _refuse_missing(part: Plugin, key: str, missing: list[str]) -> NoReturn:
+    raise MmvisError(
+        f"{key}: {part.type} has no {' and no '.join(missing)}. docs/extending.md says what each "
+        "kind of part must offer."
+    )
 
 
 def import_class(name: str, key: str) -> Any:

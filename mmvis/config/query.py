@@ -42,7 +42,7 @@ class QueryTrainConfig(Section):
 
 
 class SelectionConfig(Section):
-    """Sets which of a frame's queries are kept as detections."""
+    """Sets which of a frame's candidates are kept as detections."""
 
     score_thr: Fraction = 0.0
     max_per_img: Count = 20

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from mmvis.base.errors import MmvisError
+from mmvis.config.network import NetworkPlugin, PluginInferenceConfig, PluginTrainConfig
 from mmvis.config.query import QueryInferenceConfig, QueryModelConfig, QueryTrainConfig
 from mmvis.config.rcnn import InferenceConfig, ModelConfig, TrainConfig
 from mmvis.config.sections import (
@@ -25,6 +26,7 @@ from mmvis.config.sections import (
 # Not tuple[Count, Count]: in a union with Count, that crashes msgspec 0.23.
 Scale = Annotated[tuple[Count, ...], Meta(min_length=2, max_length=2)]
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
+Warmup = Literal["constant", "linear", "exp"]
 ClassSet = Literal["coco", "ytvis2019", "ytvis2021", "ovis"]
 
 # Data
@@ -45,6 +47,7 @@ class SplitConfig(Section):
     img_prefix: str | tuple[str, ...]
     img_scale: Annotated[tuple[Count | Scale, ...], Meta(min_length=1, max_length=2)]
     size_divisor: Annotated[int, Meta(ge=32, multiple_of=32)] = 32
+    reader: Plugin | None = None  # of a user's own format
 
     @property
     def scales(self) -> list[tuple[int, int]]:
@@ -76,9 +79,9 @@ class CropConfig(Section):
 
 
 class ClipsConfig(Section):
-    """Sets how VidEoMT's training clips are sampled."""
+    """Sets how training clips are sampled."""
 
-    frames: Annotated[int, Meta(ge=1, le=64)]
+    frames: Annotated[int, Meta(ge=1, le=1024)]
     max_gap: Natural = 1  # With 0, a clip shows one frame throughout.
     shift: Fraction = 0.0
     crop: CropConfig | None = None
@@ -165,12 +168,27 @@ class ScheduleConfig(Section):
 
     step: Count | tuple[Count, ...] | None = None
     gamma: Positive = 0.1
-    warmup: Literal["constant", "linear", "exp"] | None = None
+    warmup: Warmup | None = None
     warmup_iters: Natural = 0
     warmup_ratio: Annotated[float, Meta(gt=0, le=1)] = 0.1
     backbone_warmup_iters: Count | None = None  # These follow the other layers' warm-up.
     policy: Literal["step", "cosine", "poly"] = "step"
     power: Positive = 0.9
+
+
+class SchedulePlugin(Plugin, kw_only=True):
+    """Names a user's own decay of the learning rate. The warm-up is as in `ScheduleConfig`."""
+
+    warmup: Warmup | None = None
+    warmup_iters: Natural = 0
+    warmup_ratio: Annotated[float, Meta(gt=0, le=1)] = 0.1
+    backbone_warmup_iters: Count | None = None
+
+
+class EvaluationConfig(Section):
+    """Sets how often a run that validates does so."""
+
+    interval: Count = 1  # epochs
 
 
 class CheckpointConfig(Section):
@@ -202,17 +220,20 @@ class DistConfig(Section):
 
 
 class Config(Section):
-    """Holds all the settings of a run, for either family. `load_config` returns one."""
+    """Holds all the settings of a run, for any model. `load_config` returns one."""
 
-    model: ModelConfig | QueryModelConfig
-    train_cfg: TrainConfig | QueryTrainConfig
-    test_cfg: InferenceConfig | QueryInferenceConfig
+    model: ModelConfig | QueryModelConfig | NetworkPlugin
+    train_cfg: TrainConfig | QueryTrainConfig | PluginTrainConfig
+    test_cfg: InferenceConfig | QueryInferenceConfig | PluginInferenceConfig
     data: DataConfig
     optimizer: OptimizerConfig
-    lr_config: ScheduleConfig
+    lr_config: ScheduleConfig | SchedulePlugin
     total_epochs: Count
     work_dir: Annotated[str, Meta(min_length=1)]
     max_steps: Count | None = None
+    ema_decay: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    custom_hooks: tuple[Plugin, ...] = ()
+    evaluation: EvaluationConfig = field(default_factory=EvaluationConfig)
     optimizer_config: UpdateConfig = field(default_factory=UpdateConfig)
     checkpoint_config: CheckpointConfig = field(default_factory=CheckpointConfig)
     log_config: LogConfig = field(default_factory=LogConfig)
@@ -240,6 +261,14 @@ class QueryConfig(Config, kw_only=True):
     model: QueryModelConfig
     train_cfg: QueryTrainConfig = field(default_factory=QueryTrainConfig)
     test_cfg: QueryInferenceConfig = field(default_factory=QueryInferenceConfig)
+
+
+class PluginConfig(Config, kw_only=True):
+    """Holds the settings of a run of a user's own network."""
+
+    model: NetworkPlugin
+    train_cfg: PluginTrainConfig = field(default_factory=PluginTrainConfig)
+    test_cfg: PluginInferenceConfig = field(default_factory=PluginInferenceConfig)
 
 
 RCNN: str = "MaskRCNN"

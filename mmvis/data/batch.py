@@ -82,7 +82,10 @@ class TrainingClip:
 
 
 class ClipBatch(NamedTuple):
-    """Holds B training clips as padded tensors. Fields that Batch also has mean the same here."""
+    """Holds B training clips as padded tensors. Fields that Batch also has mean the same here.
+
+    An object keeps its row among the G in all frames of its clip, so the row is its identity.
+    """
 
     images: Tensor  # [B, T, H, W, 3]
     sizes: Tensor

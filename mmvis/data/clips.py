@@ -17,7 +17,7 @@ from mmvis.labels.dataset import Dataset
 
 
 class Clips(Sampler[TrainingClip]):
-    """Samples clips for VidEoMT. `antialias` is the geometry's rule for shrinking frames."""
+    """Samples clips. `antialias` is the geometry's rule for shrinking frames."""
 
     unit = "clip"
 

@@ -5,13 +5,19 @@ from torch import Tensor
 
 from mmvis.data.batch import ClipBatch
 
-_STRIDE = 2
 
+def draw_masks(batch: ClipBatch, stride: int = 2) -> Tensor:
+    """Draws the true masks of a batch of clips, sampled at each cell's centre.
 
-def draw_masks(batch: ClipBatch) -> Tensor:
-    """Returns masks [B, T, G, H / 2, W / 2] of 0 and 1, sampled at each cell's centre."""
+    Args:
+        batch: B clips of T frames, with room for G objects each.
+        stride: the side of a cell in the canvas's pixels, which must divide 64.
+
+    Returns:
+        Masks [B, T, G, H / stride, W / stride] of 0 and 1. An object has one row in all frames.
+    """
     height, width = batch.images.shape[2:4]
-    centres = torch.arange(_STRIDE / 2, max(height, width), _STRIDE, device=batch.sizes.device)
+    centres = torch.arange(stride / 2, max(height, width), stride, device=batch.sizes.device)
     shares = centres / batch.sizes[..., None]  # [B, axis, cells], of the view
     inside, across = shares < 1, shares[:, 0]
     shares = torch.stack([across.where(~batch.mirrored[:, None], 1 - across), shares[:, 1]], 1)
@@ -20,7 +26,7 @@ def draw_masks(batch: ClipBatch) -> Tensor:
 
     def by_cell(values: Tensor) -> tuple[Tensor, Tensor]:
         x, y = values[:, None, None].unbind(3)
-        return x[..., None, : width // _STRIDE], y[..., : height // _STRIDE, None]
+        return x[..., None, : width // stride], y[..., : height // stride, None]
 
     places = batch.mask_starts[..., None, None] + torch.add(*by_cell(offsets))
     flips = torch.searchsorted(batch.mask_boundaries, places, right=True, out_int32=True)

@@ -27,7 +27,7 @@ from mmvis.labels.dataset import Dataset
 from mmvis.structures.detections import FrameDetections
 from mmvis.tracking.linking import link_videos
 from mmvis.tracking.results import LinkedVideo
-from mmvis.video.frames import BadFrames, DepthScales, Frame, Size
+from mmvis.video.frames import BadFrames, DepthScales, Frame, FrameError, Size, blank, read_frame
 
 log = logging.getLogger(__name__)
 
@@ -59,9 +59,21 @@ def track_dataset(
     processes: SideProcesses = NO_PROCESSES,
 ) -> list[LinkedVideo] | None:
     """Tracks all videos, and returns them in the file's order, or None after a `stop`."""
-    link = partial(link_videos, tracker, processes=processes)
+    images = images_of(dataset, dataset.annotations.videos[world.rank :: world.size])
+    link = partial(link_videos, tracker, processes=processes, images=images)
     found = detect_dataset(link, predictor, dataset, world, stop)
     return None if found is None else list(map(LinkedVideo, dataset.annotations.videos, found))
+
+
+def images_of(dataset: Dataset, videos: Sequence[Video]) -> Iterator[Frame]:
+    """Reads the videos' frames at their own size, for a tracker. An unusable one comes black."""
+    for video in videos:
+        size = video.width, video.height
+        for name in video.file_names:
+            try:
+                yield read_frame(dataset.image_root / name, size, dataset.scales)
+            except FrameError:  # The network's loader has reported it.
+                yield blank(size)
 
 
 def detect_dataset(

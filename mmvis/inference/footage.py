@@ -77,6 +77,7 @@ def track_footage(
     `with_pixels` they come black, and with a GPU the host converts none.
     """
     skipped, point = list(start.bad_frames), replace(start)
+    with_pixels |= linker.wants_images
     loaded = deque[tuple[list[Bookmark], list[Frame]]]()  # of the batches in the network
 
     def batches() -> Iterator[FrameBatch]:
@@ -113,7 +114,7 @@ def track_footage(
 
     def link(batch: TrackedBatch) -> TrackedBatch:
         times = [x.number / USUAL_RATE if x.time is None else x.time for x in batch.bookmarks]
-        detections = linker.link(batch.detections, times)
+        detections = linker.link(batch.detections, times, batch.images)
         if batch.resume_point:
             batch.resume_point.tracker = linker.save()
         return batch._replace(detections=detections)

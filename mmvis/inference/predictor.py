@@ -19,7 +19,8 @@ from mmvis.data.canvas import stack_frames
 from mmvis.data.loading import Jpeg, Unconverted, Unresized
 from mmvis.data.views import View, fit, whole
 from mmvis.model.layers import fused
-from mmvis.model.network import Detections, Network, Past
+from mmvis.model.network import WHOLE, Detections, Network, Past
+from mmvis.model.plugin import check_detections
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import NOT_RECORDING, Graphed
 from mmvis.ops.paste import Paster
@@ -189,6 +190,8 @@ class Predictor:
     ) -> Sequence[Any]:
         with self.compute.backends(), self.compute.autocast():
             found = self.model.detect(images, sizes, scales, Past(*past) if past else None)
+        if WHOLE in self.model.foreign_parts:
+            check_detections(self.model, found, len(images))
         numbers = ("boxes", "scores", "class_scores", "embeddings")  # NumPy has no bf16.
         found = found._replace(**{name: getattr(found, name).float() for name in numbers})
         return found._replace(mask_windows=found.windows())

@@ -1,5 +1,6 @@
 """Tracks for programs: a loaded model takes a whole video, or its frames one after another."""
 
+import logging
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from pathlib import Path
@@ -17,6 +18,8 @@ from mmvis.tracking.linking import Linker
 from mmvis.video.footage import Footage, find_footage
 from mmvis.video.frames import Frame
 from mmvis.video.pictures import Picture, as_frame
+
+log = logging.getLogger(__name__)
 
 
 class Model:
@@ -60,6 +63,11 @@ class Stream:
     def __init__(self, model: Model) -> None:
         self._predictor, self._linker = model.predictor, Linker(model.config.test_cfg.tracker)
         self._pushed, self._memory, self._labels = 0, Memory(), RunningLabels()
+        if self._linker.is_offline:
+            log.warning(
+                "Frames are returned as they come, so the tracker's finish is not called. For its "
+                "final tracks, run mmvis track."
+            )
 
     def push(self, image: Picture, time: float | None = None) -> TrackedFrame:
         """Tracks the next frame, and returns it with its objects.
@@ -73,7 +81,8 @@ class Stream:
         batch = self._predictor.prepare([image], (image.shape[1], image.shape[0]), rows=1)
         ((detections, self._memory),) = self._predictor.detect_batches([batch], self._memory)
         self._pushed += 1
-        return self._present(self._pushed - 1, time, image, *self._linker.link(detections, [time]))
+        (linked,) = self._linker.link(detections, [time], [image])
+        return self._present(self._pushed - 1, time, image, linked)
 
     def _read(self, footage: Footage) -> Generator[TrackedFrame, None, None]:
         batches = track_footage(self._predictor, self._linker, footage, ResumePoint())

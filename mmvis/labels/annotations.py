@@ -144,10 +144,10 @@ class Annotations:
 
 
 class AnnotationFile:
-    """Reads an annotation file's bytes, in UTF-8."""
+    """Reads an annotation file's bytes, in UTF-8, unless its `content` is given."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.content = path, read_utf8(path)
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        self.path, self.content = path, content or read_utf8(path)
         self.checksum, self.size = zlib.crc32(self.content), len(self.content)
 
     @cached_property

@@ -25,12 +25,14 @@ LARGE_FILE_BYTES = 2**24
 _AT_ONCE = 2048  # masks of a track. More would take much memory.
 
 
-def read_checked_annotations(path: Path, report: Report = refuse) -> Annotations:
+def read_checked_annotations(
+    path: Path, report: Report = refuse, content: bytes | None = None
+) -> Annotations:
     """Reads an annotation file, and checks and measures its masks.
 
-    If `report` returns, a faulty mask counts as empty.
+    If `report` returns, a faulty mask counts as empty. Any `content` stands for the file's.
     """
-    source = AnnotationFile(path)
+    source = AnnotationFile(path, content)
     annotations = load_index(source) or _check(source, report)
     warn_of_short_tracks(annotations)
     return annotations

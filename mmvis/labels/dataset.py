@@ -9,9 +9,12 @@ from functools import cache
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError, counted, listing
+from mmvis.config.schema import SplitConfig
+from mmvis.config.sections import Plugin
 from mmvis.labels.annotations import Annotations, Video
 from mmvis.labels.checking import read_checked_annotations
 from mmvis.labels.layouts import find_annotations, find_image_root
+from mmvis.labels.readers import read_through
 from mmvis.video.footage import FrameFolder
 from mmvis.video.frames import DepthScales, require_size, single_frame_size
 
@@ -34,9 +37,16 @@ class Dataset:
         return FrameFolder(files[0].parent, files, rate, (video.width, video.height), self.scales)
 
 
-def open_dataset(ann_file: str, img_prefix: str) -> Dataset:
-    """Finds and loads a split, and makes sure that all its frames are there."""
-    annotations = read_checked_annotations(find_annotations(ann_file))
+def open_split(split: SplitConfig) -> Dataset:
+    """Opens a config's `data.val` or `data.test`."""
+    return open_dataset(*split.sources[0], split.reader)
+
+
+def open_dataset(ann_file: str, img_prefix: str, reader: Plugin | None = None) -> Dataset:
+    """Finds and loads a split, by a user's `reader` if given, and makes sure of all its frames."""
+    path = Path(ann_file) if reader else find_annotations(ann_file)
+    content = read_through(reader, path) if reader else None
+    annotations = read_checked_annotations(path, content=content)
     videos = annotations.videos
     root = find_image_root(img_prefix, annotations)
     _require_frames(annotations, root)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmvis.config.schema import ImageNormConfig
-from mmvis.model.network import Network
+from mmvis.model.network import Network, prefix_of
 from mmvis.ops.activate import activate
 from mmvis.ops.convolve import convolve
 from mmvis.ops.device import Compute
@@ -160,7 +160,7 @@ def fused(model: Network, compute: Compute) -> Network:
     for linear in [module for module in model.modules() if isinstance(module, Linear)]:
         linear.weight, linear.bias = (nn.Parameter(x.to(dtype)) for x in linear.affine())
         linear.gain = None
-    foreign = tuple(f"{name}." for name in model.foreign_parts)  # They may need full precision.
+    foreign = tuple(map(prefix_of, model.foreign_parts))  # They may need full precision.
     for name, parameter in model.named_parameters():
         layer = model.get_submodule(name.rpartition(".")[0])
         rounded = isinstance(layer, Conv | nn.ConvTranspose2d) or type(layer) is nn.Linear

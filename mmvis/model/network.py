@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import msgspec
 from torch import Tensor, nn
 
-from mmvis.config.geometry import Geometry
+from mmvis.config.geometry import MMDETECTION, Geometry
+
+WHOLE = ""  # the name of the network itself, among those of its modules
 
 
 class Detections(NamedTuple):
@@ -65,12 +67,21 @@ class ClassLayer(NamedTuple):
     background: bool = False  # One more row follows the classes'.
 
 
+def prefix_of(module: str) -> str:
+    """Returns how the names of a module's tensors begin."""
+    return "" if module == WHOLE else f"{module}."
+
+
 class Network(nn.Module, ABC):
-    """Declares what a model family offers. A network keeps no state from one batch to the next."""
+    """Declares what a model offers. A network keeps no state from one batch to the next.
+
+    A subclass that `model.type` names needs only `losses` and `detect`. mmvis sets its `classes`
+    and its `selection` once it is built.
+    """
 
     classes: list[str]
-    geometry: Geometry
-    mask_threshold: float
+    geometry: Geometry = MMDETECTION
+    mask_threshold = 0.0  # as suits logits
     selection: Any  # the config's test_cfg.detection
     memory_shape: tuple[int, ...] | None = None
     resizes_frames = False  # whether `detect` takes frames as they come, one at a time
@@ -117,8 +128,8 @@ class Network(nn.Module, ABC):
     def class_layers(self) -> dict[str, ClassLayer]:
         """Returns by name the layers with rows for each class, which modules list in `by_class`."""
         return {
-            f"{prefix}.{name}": layer
-            for prefix, module in self.named_modules()
+            prefix_of(owner) + name: layer
+            for owner, module in self.named_modules()
             for name, layer in getattr(module, "by_class", {}).items()
         }
 
@@ -142,9 +153,9 @@ class Network(nn.Module, ABC):
 
     def foreign_modules(self) -> dict[str, nn.Module]:
         """Returns by name the modules that are not mmvis's code: plug-ins and timm's backbones."""
-        return {name: self.get_submodule(name) for name in self.foreign_parts}
+        return {name or "model": self.get_submodule(name) for name in self.foreign_parts}
 
     def live_buffers(self) -> list[str]:
         """Returns the names of the saved buffers that training may change, as a batch norm's."""
-        saved, foreign = self.state_dict(), tuple(f"{name}." for name in self.foreign_parts)
+        saved, foreign = self.state_dict(), tuple(map(prefix_of, self.foreign_parts))
         return [k for k, _ in self.named_buffers() if k.startswith(foreign) and k in saved]

@@ -6,7 +6,6 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -24,17 +23,17 @@ from mmvis.evaluation.results import Results, read_results
 from mmvis.evaluation.runs import FINAL_SCORES, final_scores, read_records
 from mmvis.evaluation.scores import Scores
 from mmvis.formats.pickles import read_pickle, write_pickle
-from mmvis.inference.datasets import check_classes, detect_dataset, track_dataset
+from mmvis.inference.datasets import check_classes, detect_dataset, images_of, track_dataset
 from mmvis.inference.predictor import Predictor
 from mmvis.inference.side_work import side_processes
 from mmvis.labels.annotations import Annotations
-from mmvis.labels.dataset import Dataset, open_dataset
+from mmvis.labels.dataset import Dataset, open_split
 from mmvis.labels.fingerprints import warn_if_trained_on
 from mmvis.ops.device import Compute
 from mmvis.ops.health import check_machine
 from mmvis.pipelines.pictures import OVERVIEW, claim_pictures, write_pictures
 from mmvis.tracking.cache import load_detections, origin_of, save_detections
-from mmvis.tracking.linking import build_tracker, link_video
+from mmvis.tracking.linking import build_tracker, link_videos
 from mmvis.tracking.results import LinkedVideo, to_results
 from mmvis.training.plan import is_over
 from mmvis.training.workdir import WorkDir
@@ -81,7 +80,7 @@ def run_test(
         claims = _Claims()
         with world.barrier():
             build_tracker(config.test_cfg.tracker)  # so that a wrong option is refused now
-            dataset = open_dataset(*config.data.test.sources[0])
+            dataset = open_split(config.data.test)
             if world.is_main_process:
                 inputs = [dataset.annotations.path, Path(checkpoint), *filter(None, [cache])]
                 if (path := _json_path(out)) != out or not reuse:
@@ -148,7 +147,10 @@ def _track(
             if claims.detections:
                 with claims.detections.writing(cache.name) as draft:
                     save_detections(draft, origin, found)
-    return list(map(LinkedVideo, annotations.videos, map(partial(link_video, tracker), found)))
+    return [
+        LinkedVideo(video, list(link_videos(tracker, [frames], images=images_of(dataset, [video]))))
+        for video, frames in zip(annotations.videos, found, strict=True)
+    ]
 
 
 @contextmanager

@@ -27,6 +27,7 @@ class FrameDetections(NamedTuple):
     slots: NDArray[np.int64] | None = None  # [N] query ids, from a network that has queries
     tracks: NDArray[np.int64] | None = None  # [N] track ids from 1, once the frame is linked
     time: float | None = None  # in seconds, for a tracker
+    image: NDArray[np.uint8] | None = None  # [height, width, 3] BGR, for one that `wants_images`
 
     @classmethod
     def from_boxes(
@@ -70,7 +71,7 @@ class FrameDetections(NamedTuple):
             return self
         masks = [self.masks[row] for row in rows.tolist()] if self.masks else []
         arrays = {name: x.take(rows, 0) for name, x in self.arrays().items()}
-        return FrameDetections(masks=masks, full=self.full, time=self.time, **arrays)
+        return self._replace(masks=masks, **arrays)
 
     def arrays(self) -> dict[str, Any]:
         """Returns the fields that are arrays, by name."""

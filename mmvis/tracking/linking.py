@@ -1,15 +1,17 @@
 """Runs a video's tracker over its frames, and saves and restores it between runs."""
 
 import pickle
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import accumulate, chain, pairwise, zip_longest
+from itertools import accumulate, chain, groupby, pairwise, zip_longest
+from operator import itemgetter
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mmvis.base.errors import MmvisError, counted
+from mmvis.base.groups import Ints
 from mmvis.base.prefetch import in_lists, prefetch
 from mmvis.base.processes import NO_PROCESSES, SideProcesses
 from mmvis.config.footage import MAX_AGE, MIN_SCORE
@@ -19,6 +21,7 @@ from mmvis.formats.pickles import load_plain_pickle
 from mmvis.structures.detections import FrameDetections
 from mmvis.tracking.footage import FootageTracker
 from mmvis.tracking.online import DROPPED, OnlineTracker
+from mmvis.video.frames import Frame
 
 # Raise this when a built-in tracker's attributes change, so that no older state is restored.
 _STATE_VERSION = 3
@@ -26,7 +29,11 @@ _PARTS = ("mmvis.tracking.motion", "mmvis.tracking.cues")  # of the tracker for 
 
 
 class Tracker(Protocol):
-    """Links the detections of one video into tracks. A new one is made for each video."""
+    """Links the detections of one video into tracks. A new one is made for each video.
+
+    With `wants_images = True`, it gets each frame's `image`. A method `finish()` is called after
+    the last frame, and returns a dict from tracks to those that they join, or to -1 to drop them.
+    """
 
     def update(self, detections: FrameDetections) -> ArrayLike:
         """Takes the next frame, even an empty one, and gives each detection a track from 0, or -1.
@@ -78,12 +85,23 @@ class Linker:
         self.config, self.tracker = config, build_tracker(config)
         self.processes = NO_PROCESSES if isinstance(config, TrackerPlugin) else processes
         self.first_track = 1  # the id of the tracker's track 0
+        self.wants_images = bool(getattr(self.tracker, "wants_images", False))
+        self.is_offline = hasattr(self.tracker, "finish")
 
     def link(
-        self, frames: Sequence[FrameDetections], times: Sequence[float | None] = ()
+        self,
+        frames: Sequence[FrameDetections],
+        times: Sequence[float | None] = (),
+        images: Iterable[Frame] = (),
     ) -> list[FrameDetections]:
-        """Links the next frames, at any `times`, and returns the objects that the tracker keeps."""
+        """Links the next frames, at any `times`, and returns the objects that the tracker keeps.
+
+        Only a tracker that wants them takes anything from `images`, one for each frame.
+        """
         sent = _Frames(frames, isinstance(self.tracker, FootageTracker))
+        if self.wants_images:
+            pixels = iter(images)
+            sent[:] = (frame._replace(image=next(pixels, None)) for frame in frames)
         self.tracker, answers = self.processes.call(_update, self.tracker, sent, times)
         linked = []
         for frame, answer in zip(frames, answers, strict=True):
@@ -92,6 +110,32 @@ class Linker:
             frame = frame._replace(tracks=tracks + self.first_track, embeddings=none)
             linked.append(frame.select(tracks != DROPPED) if DROPPED in answer else frame)
         return linked
+
+    def finish(self, frames: Ints, tracks: Ints) -> Ints:
+        """Asks an offline tracker for its last word, and returns each row's final id, or 0.
+
+        The rows are the video's linked detections, with their `frames` and `tracks`.
+        """
+        tracker: Any = self.tracker
+        joins, where = tracker.finish(), f"{type(tracker).__name__}.finish"
+        if not isinstance(joins, Mapping) or not all(
+            isinstance(x, int | np.integer) and x >= DROPPED for pair in joins.items() for x in pair
+        ):
+            raise MmvisError(f"{where} must return a dict from tracks to tracks, or to -1.")
+        ids, rows = np.unique(tracks, return_inverse=True)
+        for place, track in enumerate((ids - self.first_track).tolist()):
+            if track >= 0 and track in joins:
+                ids[place] = 0 if joins[track] == DROPPED else joins[track] + self.first_track
+        final = ids[rows]
+        pairs, counts = np.unique(
+            np.stack([frames, final])[:, final > 0], axis=1, return_counts=True
+        )
+        for frame, track in pairs.T[counts > 1][:1].tolist():
+            raise MmvisError(
+                f"{where} gave the track {track - self.first_track} to two detections of frame "
+                f"{frame}. Join only tracks that share no frame."
+            )
+        return final
 
     def save(self) -> bytes:
         """Returns the tracker's state, or nothing for a user's tracker that cannot be pickled."""
@@ -126,20 +170,36 @@ def link_videos(
     videos: Iterable[Iterable[FrameDetections]],
     processes: SideProcesses = NO_PROCESSES,
     group: int = 16,
+    images: Iterable[Frame] = (),
 ) -> Generator[FrameDetections, None, None]:
     """Links one video after another, and yields all of their frames.
 
     With `processes`, a `group` of frames is linked while the caller's thread makes the next.
+    `images` are those of all frames, and are read only for a tracker that wants them.
     """
+    pixels = iter(images)
 
     def groups() -> Iterator[tuple[Linker, list[FrameDetections]]]:
         for frames in videos:
             linker = Linker(config, processes)
             yield from ((linker, some) for some in in_lists(frames, group))
 
-    linked = prefetch(lambda job: job[0].link(job[1]), groups(), 1, room=1 if processes else 0)
-    with closing(linked):
-        yield from chain.from_iterable(linked)
+    def link(job: tuple[Linker, list[FrameDetections]]) -> tuple[Linker, list[FrameDetections]]:
+        return job[0], job[0].link(job[1], images=pixels)
+
+    with closing(prefetch(link, groups(), 1, room=1 if processes else 0)) as linked:
+        for linker, parts in groupby(linked, itemgetter(0)):
+            frames = chain.from_iterable(some for _, some in parts)
+            yield from _finished(linker, list(frames)) if linker.is_offline else frames
+
+
+def _finished(linker: Linker, frames: list[FrameDetections]) -> Iterator[FrameDetections]:
+    """Yields a whole video's linked frames, with the final tracks of its offline tracker."""
+    lengths = [len(frame.scores) for frame in frames]
+    tracks = np.array([track for frame in frames for track in frame.track_ids()], np.int64)
+    final = linker.finish(np.arange(len(frames)).repeat(lengths), tracks)
+    for frame, ids in zip(frames, np.split(final, np.cumsum(lengths)[:-1]), strict=True):
+        yield frame._replace(tracks=ids).select(ids > 0)
 
 
 class _Frames(list[FrameDetections]):

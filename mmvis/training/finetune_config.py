@@ -16,6 +16,7 @@ from mmvis.checkpoint.stored_config import config_for, refuse_stored_code
 from mmvis.checkpoint.weights import read_weights
 from mmvis.config import Config, load_config, stated_family, with_options
 from mmvis.config.geometry import ORIGINAL
+from mmvis.config.schema import ScheduleConfig
 from mmvis.config.sections import leaves
 from mmvis.distributed.ranks import find_placement
 from mmvis.labels.checking import read_checked_annotations
@@ -25,7 +26,7 @@ from mmvis.labels.sizes import Bounds
 from mmvis.training.fitting import explain, motion_settings, size_settings, turning_settings
 from mmvis.training.mixing import open_training_sets
 from mmvis.training.plan import batches_per_step
-from mmvis.training.recipes import RECIPES, choose_family
+from mmvis.training.recipes import FOR_PLUGINS, RECIPES, choose_family
 from mmvis.training.resume import stored_settings
 from mmvis.training.setup import new_sampler
 from mmvis.training.workdir import WorkDir
@@ -50,7 +51,8 @@ def fit_config(
     """
     training, held_out = _find_files(data)
     trained, scored = (
-        {"ann_file": file.absolute(), "img_prefix": ""} for file in (training, held_out or training)
+        {"ann_file": file.absolute(), "img_prefix": "", "reader": None}
+        for file in (training, held_out or training)
     )
     read_labels = quiet()(read_checked_annotations)  # Only the config says where the frames are.
     labels = main_labels = read_labels(training.absolute())
@@ -73,7 +75,7 @@ def fit_config(
         family = weights.family
     else:
         family = choose_family(labels, earlier)
-    recipe = RECIPES[family]
+    recipe = RECIPES.get(family, FOR_PLUGINS)
     sampling = {"with_empty": True, "ignore_crowds": True, "repeat": 1, "pictures": mixed}
     settings = {
         "data": {
@@ -157,11 +159,12 @@ def _fit_schedule(
     if limit and epochs * once < limit:  # Enough to reach it, however full the batches are.
         repeat = math.ceil(limit * step_batches * sampler.batch_size / sampler.samples / epochs)
     drops = [math.ceil(epochs * 8 / 12), math.ceil(epochs * 11 / 12)]
+    stepped = isinstance(config.lr_config, ScheduleConfig) and config.lr_config.policy == "step"
     return {
         "data.train.repeat": repeat,
         "total_epochs": epochs,
         "max_steps": limit,
-        "lr_config.step": drops if config.lr_config.policy == "step" else None,
+        **({"lr_config.step": drops} if stepped else {}),
         "lr_config.warmup_iters": min(config.lr_config.warmup_iters, steps // 5),
     }
 

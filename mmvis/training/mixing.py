@@ -21,14 +21,20 @@ _WITHOUT_PICTURES = (
 def open_training_sets(split: TrainSplitConfig) -> list[Dataset]:
     """Opens every data set of the training split, with the classes joined by name."""
     require_training_sets(split)
-    datasets = [open_dataset(file, root) for file, root in split.sources]
+    datasets = [
+        open_dataset(file, root, None if file == split.pictures.ann_file else split.reader)
+        for file, root in split.sources
+    ]
     return join_classes(datasets, split.pictures.add_classes)
 
 
 def require_training_sets(split: TrainSplitConfig) -> None:
     """Refuses if an annotation file of the training split is missing."""
     for file, _ in split.sources:
-        find_annotations(file, _WITHOUT_PICTURES if file == split.pictures.ann_file else None)
+        if file == split.pictures.ann_file:
+            find_annotations(file, _WITHOUT_PICTURES)
+        elif not split.reader:
+            find_annotations(file)
 
 
 def join_classes(datasets: list[Dataset], add: bool) -> list[Dataset]:

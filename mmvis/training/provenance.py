@@ -30,6 +30,7 @@ def describe_run(path: Path, config: Config, meta: Meta, compute: Compute) -> No
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
     modules = [name.partition(":")[0] for name in plugins_in(config)]
+    modules = [name for name in modules if name in sys.modules]  # A split may not be read.
     code = {name: revision(name) | {"sha256": sha256_of(_file_of(name))} for name in modules}
     if meta.progress.iter:
         _warn_of_edits(path, code)

@@ -7,6 +7,7 @@ from operator import attrgetter
 from statistics import median_low
 from typing import Any, NamedTuple
 
+from mmvis.base.errors import MmvisError
 from mmvis.checkpoint.weights import Weights
 from mmvis.config import PLUS_CONFIG
 from mmvis.config.query import MOST_QUERIES
@@ -60,6 +61,10 @@ def _room_in_queries(config: Config, labels: Annotations, start: Weights | None)
     return _at_least({"test_cfg.detection.max_per_img": room} | queries, config)
 
 
+def _room_for_detections(config: Config, labels: Annotations, start: Weights | None) -> Options:
+    return _at_least({"test_cfg.detection.max_per_img": 2 * labels.most_objects()}, config)
+
+
 def _at_least(wanted: Mapping[str, int], config: Config) -> Options:
     return {key: max(value, attrgetter(key)(config)) for key, value in wanted.items()}
 
@@ -89,11 +94,20 @@ RECIPES = {
 }
 
 
+# mmvis knows nothing of a user's network, whose config or weights the command has named.
+FOR_PLUGINS = Recipe("your own", "", 1200, {}, {}, _room_for_detections)
+
+
 def choose_family(labels: Annotations, earlier: Values | None) -> str:
     """Returns the family for a command that names neither a config nor weights.
 
     `earlier` is the config of the run that the command continues, if there is one.
     """
+    if earlier and earlier["model"]["type"] not in RECIPES:
+        raise MmvisError(
+            f"The run in the work directory has the model {earlier['model']['type']}. To continue "
+            "it, repeat its --config or --load_from. For a new one, add --restart."
+        )
     if earlier:
         family, reason = earlier["model"]["type"], "the run in its work directory has it"
     else:

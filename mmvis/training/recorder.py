@@ -67,7 +67,7 @@ class Recorder:
         self.queued.append(_QueuedStep(record, videos, report))
 
         now = plan.after(at)
-        wanted = self.setup.validation or now.epoch % self.settings.interval == 0
+        wanted = self.setup.validates_at(now) or now.epoch % self.settings.interval == 0
         if self.saver.is_due() or (wanted and not now.batch) or plan.is_over(now):
             self._save(now)
             self.log.plot_now_and_then()

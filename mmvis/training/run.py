@@ -12,6 +12,7 @@ from pathlib import Path
 
 from mmvis.config import Config, load_config
 from mmvis.tracking.results import LinkedVideo
+from mmvis.training.hooks import Hooks
 from mmvis.training.log import Callback
 from mmvis.training.schedule import learning_rate
 from mmvis.training.session import Session, open_session
@@ -34,7 +35,7 @@ def train(
 
     Args:
         config: from `load_config`, or what that takes: a file, or a shipped config's name.
-        validate: score `data.val` after each epoch.
+        validate: score `data.val` every `evaluation.interval` epochs, and at the end.
         restart: move an earlier run aside first.
         deadline: when to save and stop, on the clock of `time.monotonic`.
         stage_dir: a folder on each node's own disk, to copy the frames to first.
@@ -61,7 +62,7 @@ def train(
 def _loop(session: Session) -> Path:
     """Takes the steps that are left, and returns the last checkpoint."""
     config, plan, recorder = session.setup.config, session.setup.plan, session.recorder
-    progress = session.setup.meta.progress
+    progress, hooks = session.setup.meta.progress, Hooks(config.custom_hooks)
     validate_if_due(session, progress)  # The last start may have ended between saving and scoring.
     with closing(session.load_batches(progress)) as loader:
         while not plan.is_over(progress):
@@ -74,7 +75,9 @@ def _loop(session: Session) -> Path:
             epochs = plan.schedule_epochs(progress)
             rate = learning_rate(config, epochs, progress.iter)
             backbone_rate = learning_rate(config, epochs, progress.iter, backbone=True)
+            hooks.call("before_step", session.step.model, progress.iter + 1)
             report = session.step(batches, rate, backbone_rate)  # forward, backward and update
+            hooks.call("after_step", session.step.model, progress.iter + 1)
 
             if recorder:
                 recorder.after_step(progress, report, rate, data_time)

@@ -39,7 +39,9 @@ class Saver:
     def save(self, meta: native.Meta, step: TrainStep) -> None:
         """Copies the model and the optimizer to the host, and starts to write them."""
         self.wait()
-        content = native.pack(meta, _snapshot(step.model.state_dict()), _snapshot(step.state()))
+        with step.averaged():
+            weights = _snapshot(step.model.state_dict())
+        content = native.pack(meta, weights, _snapshot(step.state()))
         self.writing = self.thread.submit(self._write, meta.progress, content)
         self.last_time = time.monotonic()
 

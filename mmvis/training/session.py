@@ -149,6 +149,8 @@ def open_session(
                 recorder = stack.enter_context(closing(Recorder(work_dir, setup, step, callback)))
         log.info("Training on %s", compute)
         world.broadcast(step.flat.values)
+        if step.average:
+            world.broadcast(step.average.values)
         yield Session(world, work_dir, setup, step, recorder, stop)
 
 

@@ -15,23 +15,28 @@ from mmvis.checkpoint.weights import Weights
 from mmvis.config import Config
 from mmvis.config.geometry import Geometry
 from mmvis.config.schema import DataConfig
-from mmvis.config.sections import plugins_in
+from mmvis.config.sections import Plugin, plugins_in
 from mmvis.data.clips import Clips
 from mmvis.data.pairs import Pairs
 from mmvis.data.sampler import Sampler
 from mmvis.data.videos import class_names
 from mmvis.evaluation import NO_LABELS
 from mmvis.inference.datasets import check_classes
-from mmvis.labels.dataset import Dataset, open_dataset
+from mmvis.inference.predictor import Predictor
+from mmvis.labels.dataset import Dataset, open_split
 from mmvis.labels.fingerprints import fingerprints, warn_if_trained_on
 from mmvis.model.network import Network
+from mmvis.ops.device import Compute
 from mmvis.tracking.linking import build_tracker
+from mmvis.training.hooks import Hooks
 from mmvis.training.log import require_hooks
 from mmvis.training.mixing import open_training_sets
 from mmvis.training.optimizers import try_optimizer
 from mmvis.training.plan import Plan, batches_per_step
 from mmvis.training.resume import Start, check_data
+from mmvis.training.schedule import learning_rate
 from mmvis.training.terms import with_total
+from mmvis.video.frames import blank
 
 log = logging.getLogger(__name__)
 
@@ -47,13 +52,18 @@ class Setup:
     plan: Plan
     meta: Meta  # what a checkpoint would say before the first step
 
+    def validates_at(self, at: Progress) -> bool:
+        """Tells whether the run is scored there: every few epochs, and after its last step."""
+        due = not at.batch and at.epoch % self.config.evaluation.interval == 0
+        return self.validation is not None and (due or self.plan.is_over(at))
+
 
 def open_data(config: Config, validate: bool) -> tuple[list[Dataset], Dataset | None]:
     """Returns the training sets, and the validation set if it is wanted and has labels."""
     datasets = open_training_sets(config.data.train)
     if not validate:
         return datasets, None
-    validation = open_dataset(*config.data.val.sources[0])
+    validation = open_split(config.data.val)
     if not validation.annotations.labelled:
         path = validation.annotations.path
         log.warning("%s Training without validation.", NO_LABELS.format(path))
@@ -71,6 +81,15 @@ def new_sampler(
     return Pairs(datasets, data, seed, geometry.inclusive)
 
 
+def try_parts(config: Config) -> None:
+    """Refuses the faults of a config that show once its parts are built, less model and data."""
+    require_hooks(config.log_config)
+    try_optimizer(config.optimizer)
+    learning_rate(config, 0, 0)
+    Hooks(config.custom_hooks)
+    build_tracker(config.test_cfg.tracker)
+
+
 def set_up(
     start: Start,
     resumed: Weights | None,
@@ -84,9 +103,7 @@ def set_up(
     """
     config, classes = start.config, class_names(datasets)
     assert config.seed is not None
-    require_hooks(config.log_config)
-    try_optimizer(config.optimizer)
-    build_tracker(config.test_cfg.tracker)
+    try_parts(config)
     if config.model.num_classes not in (None, len(classes) + 1):
         log.warning(
             "num_classes is %d, but the data has %s and the background. "
@@ -111,6 +128,8 @@ def set_up(
         samples = counted(sampler.samples, f"{sampler.unit} is", f"{sampler.unit}s are")
         log.info("%d of an epoch's %s made from pictures", sampler.pictures, samples)
     _try_losses(model, sampler, config)
+    if isinstance(config.model, Plugin):
+        _try_detecting(model, config.data)
     plan = Plan(
         config.total_epochs, len(sampler), batches_per_step(config, ranks), config.max_steps
     )
@@ -176,3 +195,10 @@ def _try_losses(model: Network, sampler: Sampler, config: Config) -> None:
     if weights or split.augmentations or any(plugins_in(config.model)):
         batch = sampler.collate(sampler.load(0, 0)[:1])
         with_total(copy.deepcopy(model).eval().losses(batch), weights)
+
+
+def _try_detecting(model: Network, data: DataConfig) -> None:
+    """Runs a user's network on a black frame, so that a fault does not wait for the first test."""
+    size = data.test.scales[0]
+    predictor = Predictor(model, data.test, data, Compute.choose("fp32", on_cpu=True))
+    next(predictor.detect([predictor.prepare([blank(size)], size)]))

@@ -9,7 +9,7 @@ A user's part or an optimizer that needs the host runs without its graph, and th
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -25,6 +25,7 @@ from mmvis.ops.graphs import Graphed
 from mmvis.ops.streams import SideStreams
 from mmvis.ops.transfer import HostCopy
 from mmvis.training.all_reduce import AllReduce
+from mmvis.training.average import WeightAverage
 from mmvis.training.buffers import LiveBuffers
 from mmvis.training.flat import ALIGNMENT, FlatParameters
 from mmvis.training.optimizers import FusedOptimizer, new_optimizer
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _FIRST_LOSS_SCALE = 2.0**12
 _STEPS_TO_DOUBLE_SCALE = 2000
+_TRAINED = "trained_weights"
 
 
 class StepSettings(NamedTuple):
@@ -42,12 +44,13 @@ class StepSettings(NamedTuple):
     optimizer: OptimizerConfig
     clip: ClipConfig | None
     loss_weights: Mapping[str, float]
+    ema_decay: float | None
 
     @classmethod
     def of(cls, config: Config) -> Self:
         """Takes the settings from a config."""
         clip = config.optimizer_config.grad_clip
-        return cls(config.optimizer, clip, config.train_cfg.loss_weights)
+        return cls(config.optimizer, clip, config.train_cfg.loss_weights, config.ema_decay)
 
 
 class StepReport:
@@ -81,6 +84,8 @@ class TrainStep:
         self.all_reduce = AllReduce(self.flat, world)
         self.buffers = LiveBuffers(model, world)
         self.optimizer = new_optimizer(model, settings.optimizer)
+        decay = settings.ema_decay
+        self.average = WeightAverage(self.flat.values, decay) if decay else None
         self.names: list[str] = []  # of the loss terms, known after the first batch
         self.batch_type: type[AnyBatch] = Batch
 
@@ -111,19 +116,31 @@ class TrainStep:
         self.buffers.synchronise(skipped)
         return StepReport(self.names, numbers)
 
+    def averaged(self) -> AbstractContextManager[None]:
+        """Gives the model, within the block, the weights to save and to score: any average."""
+        return self.average.in_place_of_weights() if self.average else nullcontext()
+
     def state(self) -> dict[str, Any]:
-        """Returns the live tensors, besides the model's, that a run needs to continue exactly."""
-        return self.optimizer.state() | self._scaling_state()
+        """Returns the live tensors that a run needs to continue exactly, besides the model's.
+
+        The model is saved with any average, so the weights that are being trained are among these.
+        """
+        trained = {_TRAINED: self.flat.views(self.flat.values)} if self.average else {}
+        return self.optimizer.state() | self._counters() | trained
 
     def load_state(self, stored: Mapping[str, Any], origin: object) -> None:
         """Loads what `state` gave. `origin` names its file in the error if it does not fit."""
         self.optimizer.load_state(stored, origin)
-        for key, tensor in self._scaling_state().items():
+        if _TRAINED in stored:
+            for name, tensor in self.flat.views(self.flat.values).items():
+                tensor.copy_(stored[_TRAINED].get(name, tensor))
+        for key, tensor in self._counters().items():
             tensor.copy_(stored.get(key, tensor))  # A run may move to a GPU that needs fp16.
 
-    def _scaling_state(self) -> dict[str, Tensor]:
-        state = {"loss_scale": self.loss_scale, "good_steps": self.good_steps}
-        return state if self.scaling else {}
+    def _counters(self) -> dict[str, Tensor]:
+        scaling = {"loss_scale": self.loss_scale, "good_steps": self.good_steps}
+        averaging = {"ema_updates": self.average.updates} if self.average else {}
+        return (scaling if self.scaling else {}) | averaging
 
     def _backward(self, *tensors: Tensor) -> tuple[()]:
         streams = self.streams if self.backward.enabled else None  # They only slow eager steps.
@@ -157,6 +174,8 @@ class TrainStep:
         excess = ((norm + 1e-6) / self.clip.max_norm).clamp(min=1) if self.clip else 1
         self.optimizer.step(self.flat.gradients, scale * excess, skipped)
         self.flat.sums.zero_()
+        if self.average:
+            self.average.update(skipped)
         if self.scaling:
             self._adapt_loss_scale(skipped)
         return torch.cat([terms, norm[None], skipped[None]]), skipped

@@ -14,7 +14,9 @@ BOOKKEEPING = ("mode", "epoch", "iter", "step", "lr", "time", "data_time", "grad
 
 def with_total(terms: Mapping[str, Tensor], weights: Mapping[str, float]) -> dict[str, Tensor]:
     """Returns the weighted terms, and as `loss` the sum of those whose names start with "loss"."""
-    losses = [name for name in terms if name.startswith("loss")]
+    losses = [x for x in terms if x.startswith("loss")] if isinstance(terms, Mapping) else []
+    if not losses:
+        raise MmvisError("The model's losses must be a dict, with a name that starts with loss_.")
     for name, term in terms.items():
         if name in ("loss", *BOOKKEEPING):
             raise MmvisError(f"The log has a field named {name} already. Rename your term.")

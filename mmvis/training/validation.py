@@ -3,6 +3,7 @@
 import logging
 
 from mmvis.checkpoint.native import Progress
+from mmvis.config.schema import RcnnConfig
 from mmvis.evaluation import SURE_SCORE, score
 from mmvis.inference.datasets import track_dataset
 from mmvis.inference.predictor import Predictor
@@ -14,18 +15,19 @@ log = logging.getLogger(__name__)
 
 
 def validate_if_due(session: Session, progress: Progress) -> None:
-    """Tracks and scores the validation set after an epoch or the last step, unless that is done.
+    """Tracks and scores the validation set if that is due, and not done yet.
 
     All ranks must call this. After the last step it may try a second tracker, to explain a low AP.
     """
     setup, world, recorder = session.setup, session.world, session.recorder
     dataset, is_last = setup.validation, setup.plan.is_over(progress)
-    if dataset is None or (progress.batch and not is_last):
+    if dataset is None or not setup.validates_at(progress):
         return
     if not world.first(recorder and recorder.awaits_scores(progress)):
         return
     data, tracker = setup.config.data, setup.config.test_cfg.tracker
-    predictor = Predictor(session.step.model, data.val, data, session.step.compute)
+    with session.step.averaged():
+        predictor = Predictor(session.step.model, data.val, data, session.step.compute)
     tracked = track_dataset(predictor, tracker, dataset, world, session.stop)
     if tracked is None:
         return session.stop_if_requested(progress)
@@ -34,7 +36,8 @@ def validate_if_due(session: Session, progress: Progress) -> None:
     if recorder:
         scores = score(to_results(tracked, labels, tracker), True, SURE_SCORE)
         recorder.add_scores(progress, scores)
-        other = tracker_to_try(tracker, scores) if is_last else None
+        has_match_head = isinstance(setup.config, RcnnConfig)
+        other = tracker_to_try(tracker, scores) if is_last and has_match_head else None
     if other := world.first(other):
         relinked = track_dataset(predictor, other, dataset, world, session.stop)
         if recorder and relinked:

@@ -125,6 +125,19 @@ def test_a_head_can_change_the_scores(shapes):
     assert ((scored.scores < plain.scores) & (scored.scores > 0)).all()
 
 
+@on_each_device
+def test_a_head_gets_identities_and_the_reference_frames(shapes, device):
+    config = tiny_config(shapes, {"model.extra_heads.a.type": MINE + "ContrastHead"})
+    step = new_step(config, device)
+    for index in range(2):
+        batch = first_batch(config, index)
+        batch.matches[0] = 0  # These objects have left.
+        terms = step([batch], 1e-4).read()
+        assert terms["loss_contrast"] == pytest.approx(terms["loss_match"], rel=1e-4)
+        assert terms["new"] > 0 and terms["confused"] == 0 and terms["loss_other_frame"] > 0
+    assert len(step.backward.recordings) == (device == "cuda")
+
+
 def test_a_tracker_that_breaks_the_rules_is_named(run, shapes):
     options = FAINT | {"test_cfg.tracker.type": MINE + "OneTrack"}
     model = load_model(run[0], options=options, trust_code=True)

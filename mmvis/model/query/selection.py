@@ -1,7 +1,10 @@
-"""Selects a frame's detections from its queries.
+"""Selects a frame's detections from its queries, or from any masks that cover the canvas.
 
 Shapes: N frames, S selected queries of a frame.
 """
+
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -24,32 +27,75 @@ def select(
     A query whose object is not in the frame has an empty mask.
     """
     class_scores = prediction.logits.softmax(2)[..., :-1]
+    found, query_ids = _best(
+        class_scores, prediction.masks, prediction.embeddings, STRIDE, sizes, scales, config
+    )
+    return found._replace(slots=query_ids)
+
+
+def select_masks(
+    class_scores: Tensor,
+    masks: Tensor,
+    embeddings: Tensor,
+    stride: int,
+    sizes: Tensor,
+    scales: Tensor,
+    selection: SelectionConfig,
+) -> Detections:
+    """Turns a network's candidates into detections: keeps the best, and finds their boxes.
+
+    Args:
+        class_scores: [frames, candidates, classes], from 0 to 1 and without a background.
+        masks: [frames, candidates, H / stride, W / stride], logits over the whole canvas.
+        embeddings: [frames, candidates, width], for the tracker to compare.
+        stride: the side of a mask's cell, in the canvas's pixels.
+        sizes: as `Network.detect` was given them.
+        scales: as `Network.detect` was given them.
+        selection: the network's `selection`, which has the config's `test_cfg.detection`.
+
+    Returns:
+        The `Detections`, for `Network.detect` to return.
+    """
+    masks_of = partial(take, masks.float())
+    return _best(class_scores, masks_of, embeddings, stride, sizes, scales, selection)[0]
+
+
+def _best(
+    class_scores: Tensor,
+    masks_of: Callable[[Tensor], Tensor],
+    embeddings: Tensor,
+    stride: int,
+    sizes: Tensor,
+    scales: Tensor,
+    config: SelectionConfig,
+) -> tuple[Detections, Tensor]:
+    """Returns the best candidates, and their rows [N, S]. `masks_of` gives the masks of rows."""
     best, labels = class_scores.max(2)
-    scores, query_ids = best.topk(min(config.max_per_img, best.shape[1]))
-    labels, masks = take(labels, query_ids), prediction.masks(query_ids)
+    scores, rows = best.topk(min(config.max_per_img, best.shape[1]))
+    labels, masks = take(labels, rows), masks_of(rows)
     kept = scores > config.score_thr
     scores = scores.where(kept, 0)
     if config.max_covered < 1:
-        kept = kept & (_distinct(masks, labels, sizes, config.max_covered))
+        kept = kept & _distinct(masks, labels, stride, sizes, config.max_covered)
 
-    to_frame, frame = (x.repeat(1, 2)[:, None] for x in (STRIDE / scales, sizes / scales))
+    to_frame, frame = (x.repeat(1, 2)[:, None] for x in (stride / scales, sizes / scales))
     (left, right), (top, bottom) = _span(masks.amax(2)), _span(masks.amax(3))
     cells = torch.stack([left, top, right, bottom], 2)
     boxes = (cells * to_frame).minimum(frame)
     whole = torch.zeros_like(cells)
     whole[..., 2], whole[..., 3] = masks.shape[3], masks.shape[2]
-    return Detections(
+    found = Detections(
         boxes=boxes,
         scores=scores,
         labels=labels,
-        class_scores=take(class_scores, query_ids),
-        embeddings=take(prediction.embeddings, query_ids),
+        class_scores=take(class_scores, rows),
+        embeddings=take(embeddings, rows),
         masks=masks,
         mask_boxes=whole * to_frame,
         kept=kept,
         mask_windows=boxes,
-        slots=query_ids,
     )
+    return found, rows
 
 
 def _span(profile: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,9 +112,9 @@ def _span(profile: Tensor) -> tuple[Tensor, Tensor]:
     return places.where(crosses, last[..., None]).amin(2), last
 
 
-def _distinct(masks: Tensor, labels: Tensor, sizes: Tensor, most: float) -> Tensor:
+def _distinct(masks: Tensor, labels: Tensor, stride: int, sizes: Tensor, most: float) -> Tensor:
     """Returns [N, S]: false where a better mask, itself no duplicate, covers over that share."""
-    rows, columns = (STRIDE * torch.arange(side, device=masks.device) for side in masks.shape[2:])
+    rows, columns = (stride * torch.arange(side, device=masks.device) for side in masks.shape[2:])
     in_frame = (rows < sizes[:, 1:])[:, :, None] & (columns < sizes[:, :1])[:, None]
     cells = ((masks > 0) & in_frame[:, None]).float().transpose(1, 2)
     with torch.autocast(masks.device.type, enabled=False):  # The counts are too large for fp16.

@@ -28,7 +28,7 @@ class VidEoMT(Network):
     """
 
     backbone: VisionTransformer
-    geometry, mask_threshold, draws_at_random = VIDEOMT, 0.0, True
+    geometry, draws_at_random = VIDEOMT, True
     optional_parts = ("updater",)  # A model of single images has none.
 
     def __init__(

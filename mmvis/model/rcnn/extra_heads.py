@@ -1,12 +1,16 @@
 """Declares the interface of an extra head, and what such a head is given.
 
-Shapes: B images, R regions of an image (a capacity), C channels, M a mask's side.
+Shapes: B images, R regions of an image (a capacity), C channels, M a mask's side, G objects of
+an image (a capacity).
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from torch import Tensor
+
+from mmvis.data.batch import Batch
+from mmvis.model.layers import take
 
 
 class Regions(NamedTuple):
@@ -24,11 +28,32 @@ class Regions(NamedTuple):
     pyramid: Sequence[Tensor]  # the neck's four maps
 
 
+class Reference(NamedTuple):
+    """Holds the true objects in each image's reference frame, another frame of the same video."""
+
+    valid: Tensor  # [B, G], false for padding
+    boxes: Tensor  # [B, G, 4]
+    embeddings: Tensor  # [B, G, width], of the match head
+    pyramid: Sequence[Tensor]  # the neck's four maps
+
+
 class Targets(NamedTuple):
     """Holds the ground truth of each of the `Regions`. The comments give the fields' shapes."""
 
     boxes: Tensor  # [B, R, 4], of its object
     masks: Tensor  # [B, R, M, M] of 0 and 1: its object's mask within the region's box
+    objects: Tensor  # [B, R], its object's row in the batch's `boxes` and `labels`
+    reference: Reference
+    batch: Batch
+
+    @property
+    def identities(self) -> Tensor:
+        """Returns [B, R]: each object's row in `reference`, or one from G on if it is not there.
+
+        Two regions of an image show the same object if, and only if, their identities are equal.
+        """
+        rows = take(self.batch.matches, self.objects) - 1
+        return rows.where(rows >= 0, self.objects + self.reference.valid.shape[1])
 
 
 class ExtraHead(Protocol):
@@ -42,7 +67,7 @@ class ExtraHead(Protocol):
 
         Args:
             regions: the RoIs that training has matched with an object.
-            targets: the true box and mask of each.
+            targets: the true box, mask and identity of each, and the reference frames.
 
         Returns:
             Scalars by name, with the same names each time. All are logged, and those whose names

@@ -18,7 +18,7 @@ from mmvis.model.network import Detections, Network, Past
 from mmvis.model.rcnn.box_head import BoxHead
 from mmvis.model.rcnn.boxes import to_frame
 from mmvis.model.rcnn.duplicates import covered_share
-from mmvis.model.rcnn.extra_heads import Regions, Targets
+from mmvis.model.rcnn.extra_heads import Reference, Regions, Targets
 from mmvis.model.rcnn.mask_head import MaskHead
 from mmvis.model.rcnn.rois import RoiPooler, Rois, sample_rois
 from mmvis.model.rcnn.rpn import RPN
@@ -102,9 +102,11 @@ class MaskTrackRCNN(Network):
         if logits.shape[-1] != side:  # A user's head may give masks of another size.
             masks = self.mask_head.targets(positives, batch, logits.shape[-1])
 
-        embeddings, match_terms = matching()
+        embeddings, theirs, match_terms = matching()
         regions = Regions(valid, positives.boxes, labels, mask_features, logits, embeddings, key)
-        targets = Targets(positives.lookup(batch.boxes), masks)
+        other = Reference(batch.has_reference, batch.reference_boxes, theirs, reference)
+        objects = positives.assignment.objects
+        targets = Targets(positives.lookup(batch.boxes), masks, objects, other, batch)
         region_terms = [
             head.losses(regions, targets) for head in (self.mask_head, *self.extra_heads.values())
         ]
@@ -116,13 +118,14 @@ class MaskTrackRCNN(Network):
 
     def _match(
         self, features: Tensor, reference: Sequence[Tensor], rois: Rois, batch: Batch
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """Returns the RoIs' embeddings, and their losses against the reference frames' objects."""
+    ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+        """Returns the embeddings of the RoIs and of the reference objects, and the losses."""
         theirs = self.box_pooler(reference, batch.reference_boxes, batch.has_reference)
         both = self.track_head(torch.cat([features, theirs], 1))
         embeddings, references = both.split([features.shape[1], theirs.shape[1]], 1)
         contrast = self.train_cfg.rcnn.match_negatives == "batch"
-        return embeddings, self.track_head.losses(embeddings, references, rois, batch, contrast)
+        terms = self.track_head.losses(embeddings, references, rois, batch, contrast)
+        return embeddings, references, terms
 
     @torch.no_grad()
     def detect(

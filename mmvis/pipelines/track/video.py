@@ -133,7 +133,10 @@ class _VideoJob:
         """Runs the network and the online tracker over the frames that the store lacks."""
         worker, store, info = self.worker, self.store, self.info
         self._describe_footage()
-        known_as = fingerprints(self.footage, info.fingerprint) if worker.first_passes else ()
+        linker = Linker(worker.model.config.test_cfg.tracker, worker.processes)
+        finishes = linker.is_offline and not worker.second_pass  # It must then see every frame.
+        reuses = worker.first_passes and not finishes
+        known_as = fingerprints(self.footage, info.fingerprint) if reuses else ()
         if earlier := next(
             (worker.first_passes[x] for x in known_as if x in worker.first_passes), None
         ):
@@ -144,9 +147,9 @@ class _VideoJob:
             store.finish_linking()
             return
 
-        linker = Linker(worker.model.config.test_cfg.tracker, worker.processes)
         self.point = self._resume_point(linker)
-        draws = "overlay" in worker.exports.kinds and not (worker.second_pass or self.point.last)
+        later = worker.second_pass or finishes or self.point.last
+        draws = "overlay" in worker.exports.kinds and not later
         arguments = self.footage, self.point, worker.excerpt, worker.stopping, draws
         with (
             closing(track_footage(worker.model.predictor, linker, *arguments)) as batches,
@@ -165,6 +168,9 @@ class _VideoJob:
         if full := self.point.full_frames:
             frames = f"{counted(full, 'frame')} of {info.title}"
             log.warning("%s reached the limit of objects. %s", frames, worker.limit_remedy)
+        if finishes:
+            rows = store.read_parts(store.parts()).columns
+            store.write_identities(linker.finish(rows["frame"], rows["track"]))
         self.save_info()
         if draws:
             worker.exports.mark(store, "overlay", is_finished=True)
