@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from mmvis.ops.device import Compute
 from mmvis.ops.graphs import NOT_RECORDING
 from mmvis.ops.resize import Target, resize_into, to_bgr
 from mmvis.video.frames import Frame, FrameError, Size
-from mmvis.video.planes import pack
+from mmvis.video.planes import Coding, pack
 
 log = logging.getLogger(__name__)
 
@@ -48,16 +48,18 @@ def _decodes_on_gpu(compute: Compute) -> bool:
 
 
 def stack_frames(
-    frames: Sequence[Frame | Jpeg | Unresized | Unconverted],
+    frames: Sequence[Frame | Jpeg | Unresized | Unconverted | Tensor],
     count: int,
     canvas: Size,
     gpu: torch.device | None,
 ) -> Tensor:
     """Returns [count, H, W, 3] with the frames at the top left. The model masks the rest.
 
-    For a `gpu`, the result is either pinned or already there.
+    For a `gpu`, the result is either pinned or already there. A tensor is a frame that is there.
     """
     shape = (count, canvas[1], canvas[0], 3)
+    if tensors := [frame for frame in frames if isinstance(frame, Tensor)]:
+        return _gather_on_gpu(frames, tensors[0], shape)
     jpegs = [frame for frame in frames if isinstance(frame, Jpeg)]
     if gpu and jpegs and len(jpegs) == len(frames):
         try:
@@ -68,12 +70,34 @@ def stack_frames(
     if gpu and unresized and len(unresized) == len(frames):
         return _resize_on_gpu(unresized, shape, gpu)
     raw = [frame for frame in frames if isinstance(frame, Unconverted)]
-    if gpu and len(raw) == len(frames) and len({frame.planes.colours for frame in raw}) == 1:
+    if gpu and len(raw) == len(frames) and len({frame.planes.coding for frame in raw}) == 1:
         return _convert_on_gpu(raw, shape, gpu)
     images = torch.empty(shape, dtype=torch.uint8, pin_memory=gpu is not None)
     for image, frame in zip(images.numpy(), frames, strict=False):
-        pixels = frame if isinstance(frame, np.ndarray) else frame.decode()
+        pixels = frame if isinstance(frame, np.ndarray | Tensor) else frame.decode()
         image[: pixels.shape[0], : pixels.shape[1]] = pixels
+    return images
+
+
+def convert_into(images: Tensor, planes: Tensor, coding: Coding, views: Sequence[View]) -> None:
+    """Converts frames that lie on the GPU as `pack` has them, and resizes them onto a canvas."""
+    width, height = coding.size
+    targets = [_interleaved(x, width, row * width * height * 3) for row, x in enumerate(views)]
+    resize_into(images, [to_bgr(planes, *coding)] * len(views), targets)
+
+
+def _gather_on_gpu(frames: Sequence[Any], like: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Stacks frames that the GPU has decoded, and any beside them that the CPU has."""
+    (height, width, _), gpu = like.shape, like.device
+    rows = [
+        x if isinstance(x, Tensor) else stack_frames([x], 1, (width, height), gpu)[0]
+        for x in frames
+    ]
+    with NOT_RECORDING:
+        images = like.new_empty(shape)
+        images[: len(rows), :height, :width] = torch.stack([row.to(gpu) for row in rows])
+        if not all(isinstance(frame, Tensor) for frame in frames):
+            torch.cuda.current_stream(gpu).synchronize()  # The loaders' stream reuses their memory.
     return images
 
 
@@ -107,15 +131,12 @@ def _resize_on_gpu(frames: list[Unresized], shape: tuple[int, ...], gpu: torch.d
 
 def _convert_on_gpu(frames: list[Unconverted], shape: tuple[int, ...], gpu: torch.device) -> Tensor:
     """Converts and resizes frames of one video, with as many calls for all as for one."""
-    (luma, _, _), colours = frames[0].planes
+    (luma, _, _), coding = frames[0].planes
     pinned = torch.empty(len(frames) * luma.size * 3 // 2, dtype=torch.uint8, pin_memory=True)
     pack([frame.planes for frame in frames], pinned.numpy())
-    height, width = luma.shape
-    targets = [_interleaved(x.view, width, row * luma.size * 3) for row, x in enumerate(frames)]
     with NOT_RECORDING, _on_loader_stream(gpu):
         images = torch.empty(shape, dtype=torch.uint8, device=gpu)
-        converted = to_bgr(pinned.to(gpu, non_blocking=True), (width, height), colours)
-        resize_into(images, [converted] * len(frames), targets)
+        convert_into(images, pinned.to(gpu, non_blocking=True), coding, [x.view for x in frames])
         resized = _stream(gpu).record_event()
     resized.synchronize()
     return images

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
+from torch import Tensor
 
 from mmvis.base.errors import MmvisError, VideoFault
 from mmvis.base.prefetch import loader_threads, prefetch, read_ahead
+from mmvis.data.decoders import GpuDecoders
 from mmvis.data.loading import Unconverted
 from mmvis.distributed.ranks import usable_cores
 from mmvis.inference.predictor import FrameBatch, Memory, Predictor
@@ -74,7 +76,7 @@ def track_footage(
 
     One thread decodes, a few make batches, the caller's runs the network, and one more links.
     The last batch may have no frames, and always has a resume point. Unless the frames are wanted
-    `with_pixels` they come black, and with a GPU the host converts none.
+    `with_pixels` they come black, and a GPU decodes them itself if it can.
     """
     skipped, point = list(start.bad_frames), replace(start)
     with_pixels |= linker.wants_images
@@ -97,11 +99,8 @@ def track_footage(
             point.full_frames += sum(frame.full for frame in detections)
             unsaved += sum(_ROW_BYTES + len(x["counts"]) for one in detections for x in one.masks)
             if unsaved >= _SAVE_BYTES or time.perf_counter() >= due:
-                unsaved, due, batch = (
-                    0,
-                    _next_save(),
-                    batch._replace(resume_point=resume_point(memory)),
-                )
+                unsaved, due = 0, _next_save()
+                batch = batch._replace(resume_point=resume_point(memory))
             if batch.resume_point or len(batch.bookmarks) >= least:
                 yield batch
                 batch = _no_frames()
@@ -119,7 +118,10 @@ def track_footage(
             batch.resume_point.tracker = linker.save()
         return batch._replace(detections=detections)
 
-    frames = _decode(footage, start.last, excerpt, stopping)
+    decoders, compute = None, predictor.compute
+    if compute.gpu and not (compute.exact or with_pixels):
+        decoders = GpuDecoders(compute.gpu, predictor.view(footage.size))
+    frames = _decode(frames_after(footage, start.last, decoders), start.last, excerpt, stopping)
     with ExitStack() as stack:
         ready = stack.enter_context(
             closing(_load(predictor, footage, frames, skipped, with_pixels))
@@ -137,9 +139,12 @@ def _next_save() -> float:
 
 
 def _decode(
-    footage: Footage, last: Bookmark | None, excerpt: Excerpt, stopping: Callable[[], bool]
+    frames: Generator[LazyFrame, None, None],
+    last: Bookmark | None,
+    excerpt: Excerpt,
+    stopping: Callable[[], bool],
 ) -> Generator[LazyFrame, None, None]:
-    with reading(), closing(frames_after(footage, last)) as frames:
+    with reading(), closing(frames):
         yield from excerpt.of(takewhile(lambda _: not stopping(), frames), last and last.number)
 
 
@@ -155,8 +160,10 @@ def _load(
     bad_frames = BadFrames(predictor.data.max_bad_frames)
     bad_frames.paths.update(footage.path / f"frame {number}" for number in skipped)
 
-    def pixels(frame: LazyFrame) -> tuple[Frame, Frame | Unconverted]:
+    def pixels(frame: LazyFrame) -> tuple[Frame, Frame | Unconverted | Tensor]:
         """Returns a frame's pixels for the caller, and for the network."""
+        if frame.prepared is not None:
+            return black, frame.prepared
         if compute.on_gpu and not compute.exact and (planes := frame.planes()):
             return frame.load() if with_pixels else black, Unconverted(planes, frame.load, view)
         image = frame.load()
@@ -165,7 +172,7 @@ def _load(
     def load(some: list[LazyFrame]) -> tuple[list[Bookmark], list[Frame], FrameBatch]:
         bookmarks, images = list[Bookmark](), list[Frame]()
 
-        def inputs() -> Iterator[Frame | Unconverted]:
+        def inputs() -> Iterator[Frame | Unconverted | Tensor]:
             """Yields them one by one, so that each is resized while it is in the CPU's cache."""
             with reading():
                 for frame in some:

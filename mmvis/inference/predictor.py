@@ -94,7 +94,7 @@ class Predictor:
 
     def prepare(
         self,
-        images: Iterable[Frame | Jpeg | Unconverted],
+        images: Iterable[Frame | Jpeg | Unconverted | Tensor],
         frame_size: Size,
         rows: int = 0,
         starts: Container[int] = (),

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 # Other threads hold this while they work on the GPU, which could spoil a recording.
 NOT_RECORDING = threading.Lock()
+NOT_OPENING = threading.Lock()  # The same for video decoders, which take long to open and close.
 
 
 class _Recording(NamedTuple):
@@ -78,6 +79,7 @@ class Graphed:
         try:
             # The loader's threads go on pinning memory meanwhile, which only thread_local allows.
             with (
+                NOT_OPENING,
                 NOT_RECORDING,
                 uncollected(),  # A dead graph that was collected now would spoil the recording.
                 torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"),

@@ -36,7 +36,7 @@ def launch(
     function = _function(source, kernel, device.index)
     stream = torch.cuda.current_stream(device.index).cuda_stream
     shape = (*grid, 1, threads, 1, 1)
-    with _context(device.index):
+    with torch_context(device.index):
         _call("cuLaunchKernel", function, *shape, 0, stream, ctypes.addressof(pointers), 0)
 
 
@@ -81,7 +81,7 @@ def _to_c(argument: Argument) -> Any:
 
 @cache
 def _function(source: str, kernel: str, device: int) -> Any:
-    with _context(device):
+    with torch_context(device):
         return _call("cuModuleGetFunction", _module(source, device), kernel.encode())
 
 
@@ -97,7 +97,7 @@ def _primary_context(device: int) -> Any:
 
 
 @contextmanager
-def _context(device: int) -> Iterator[None]:
+def torch_context(device: int) -> Iterator[None]:
     """Makes torch's CUDA context current, which on autograd's threads it may not be yet."""
     _call("cuCtxPushCurrent", _primary_context(device))
     try:

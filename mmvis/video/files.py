@@ -26,7 +26,8 @@ from mmvis.video.frames import (
     require_plausible,
 )
 from mmvis.video.pixels import Orientation, has_known_colours, pixels_of
-from mmvis.video.planes import Planes, planes_of
+from mmvis.video.planes import Coding, Planes, planes_of
+from mmvis.video.stretches import Accelerator, Prepared, Unsuited, in_stretches
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ _KEEPING_STAMPS = (*_STAMPING_FRAMES, "avi", "flv", "mpegts")  # In others, a se
 _SEEKING_EXACTLY = (*_STAMPING_FRAMES, "avi")  # Their stamps never start again.
 _RUN_UP = 2  # seconds before a frame to seek to, since some containers seek past the mark
 _TS_PACKET_BYTES = (188, 192, 204)
+_BIT_EXACT = ("h264", "hevc")  # Their standards fix every pixel, whichever device decodes them.
+_WORTH_ACCELERATING = 10**9  # pixels in all frames. The CPU is done with fewer as soon.
 
 Stamped = tuple[int | None, Callable[[int], Frame]]  # The function takes the frame's number.
 
@@ -52,6 +55,7 @@ class _Header(NamedTuple):
     pixel_aspect: Fraction
     orientation: Orientation
     known_colours: bool
+    coding: Coding | None  # if an accelerator may decode the file
 
 
 @dataclass
@@ -102,10 +106,13 @@ class VideoFile:
         """Returns the name under which a frame is saved."""
         return f"{number:06d}"
 
-    def frames(self, start: Bookmark = BEGINNING) -> Generator[LazyFrame, None, None]:
+    def frames(
+        self, start: Bookmark = BEGINNING, accelerator: Accelerator | None = None
+    ) -> Generator[LazyFrame, None, None]:
         """Yields the frames from the one with the bookmark's stamp on, or none if it is not found.
 
-        Without a stamp, the file's first frame gets the bookmark's number and time.
+        Without a stamp, the file's first frame gets the bookmark's number and time. With an
+        `accelerator`, frames may come `prepared`, and `Unsuited` may end them early.
         """
         if (aspect := self.pixel_aspect) != 1:
             self._warn(
@@ -116,10 +123,13 @@ class VideoFile:
         if not self._header.known_colours:
             self._warn("codes its colours in a way that FFmpeg cannot convert, so they may be off.")
         scale, bookmark = DepthScale(self.path, self._sample), None
-        with self._open() as stream, closing(self._numbered(stream, start)) as frames:
+        with self._open() as stream, closing(self._numbered(stream, start, accelerator)) as frames:
             for frame, bookmark in frames:
                 load = partial(self._frame, frame, bookmark.number, scale)
-                yield LazyFrame(*bookmark[:2], load, partial(self._planes, frame), bookmark)
+                prepared = frame.pixels if isinstance(frame, Prepared) else None
+                yield LazyFrame(
+                    *bookmark[:2], load, partial(self._planes, frame), bookmark, prepared
+                )
         if bookmark is None and start.stamp is None:  # Decoders report a lack of memory as damage.
             raise MmvisError(
                 f"The first frame of {self.path} was decoded once, but not again. If the file has "
@@ -167,7 +177,7 @@ class VideoFile:
         return DepthScale(self.path, self._sample)
 
     def _numbered(
-        self, stream: Any, start: Bookmark
+        self, stream: Any, start: Bookmark, accelerator: Accelerator | None
     ) -> Generator[tuple[Any, Bookmark], None, None]:
         """Yields the decoded frames from `start` on, each with its number and its time."""
         lost, rate = dict[int, int](), self.rate
@@ -175,7 +185,10 @@ class VideoFile:
         number, time, origin = start.number, start.time or 0.0, start.origin or 0.0
         if start.stamp is not None and not _seek_before(stream, start.stamp):
             return
-        with closing(self._decode(stream, lost=lost)) as decoded:
+        decoded = self._decode(stream, lost=lost)
+        if accelerator and (coding := self._header.coding):
+            decoded = in_stretches(_packets(stream, _refuse), self._open, coding, accelerator)
+        with closing(decoded):
             frames = dropwhile(
                 lambda x: start.stamp is not None and x.pts is not None and x.pts < start.stamp,
                 decoded,
@@ -209,10 +222,14 @@ class VideoFile:
                 size, aspect = size[::-1], 1 / aspect
             require_plausible(self.path, size)
             count, known = stream.frames or None, has_known_colours(first)
-            return _Header(size, _rate_of(stream), count, aspect, orientation, known)
+            planes = (
+                planes_of(first) if _suits_accelerator(stream) and not any(orientation) else None
+            )
+            coding = planes.coding if planes else None
+            return _Header(size, _rate_of(stream), count, aspect, orientation, known, coding)
 
     @contextmanager
-    def _open(self) -> Iterator[Any]:
+    def _open(self, hardware: Any = None) -> Iterator[Any]:
         import av
 
         # Before 19, PyAV refuses tags that are not UTF-8 unless it is told otherwise.
@@ -220,7 +237,7 @@ class VideoFile:
         try:
             # A name is never a URL, and a playlist cannot send for one.
             options = {"protocol_whitelist": "file"}
-            file = av.open(f"file:{self.path}", options=options, **lenient)
+            file = av.open(f"file:{self.path}", options=options, hwaccel=hardware, **lenient)
         except av.FFmpegError as error:
             raise MmvisError(
                 f"Cannot open {self.path} as a video: {error.strerror}. Give a whole video file, "
@@ -263,42 +280,27 @@ class VideoFile:
             if warn:
                 self._warn(fault)
 
-        ends = defaultdict[Any, int](int)  # of each stream, since the sound may outlast the picture
-        try:
-            for packet in stream.container.demux():
-                source, stamp = packet.stream, packet.pts
-                if stamp is not None:
-                    ends[source] = max(ends[source], stamp + (packet.duration or 0))
-                if source.index != stream.index:
-                    continue
-                if needed is not None:
-                    is_early = stamp is not None and stamp < needed
-                    stream.codec_context.skip_frame = "NONREF" if is_early else "DEFAULT"
-                if lost is not None and is_listed and stamp is not None and not packet.is_discard:
-                    heapq.heappush(awaited, stamp)
-                try:
-                    frames = packet.decode()
-                    if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
-                        damaged()
-                    for frame in frames:
-                        while awaited and frame.pts is not None and awaited[0] <= frame.pts:
-                            # In a sound file, a packet without a frame is a field or a hidden one.
-                            if (
-                                heapq.heappop(awaited) < frame.pts
-                                and is_damaged
-                                and lost is not None
-                            ):
-                                lost[frame.pts] = lost.get(frame.pts, 0) + 1
-                        yield frame
-                except av.FFmpegError as error:
-                    _raise_if_out_of_memory(error)
-                    damaged()
-        except av.FFmpegError as error:
-            _raise_if_out_of_memory(error)
-            damaged()
-        seconds = (float(end * source.time_base) for source, end in ends.items())
-        if _is_cut_off(stream, max(seconds, default=0)):
-            damaged()
+        for packet in _packets(stream, damaged):
+            stamp = packet.pts
+            if needed is not None:
+                is_early = stamp is not None and stamp < needed
+                stream.codec_context.skip_frame = "NONREF" if is_early else "DEFAULT"
+            if lost is not None and is_listed and stamp is not None and not packet.is_discard:
+                heapq.heappush(awaited, stamp)
+            try:
+                frames = packet.decode()
+            except av.FFmpegError as error:
+                _raise_if_out_of_memory(error)
+                damaged()
+                continue
+            if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
+                damaged()
+            for frame in frames:
+                while awaited and frame.pts is not None and awaited[0] <= frame.pts:
+                    # In a sound file, a packet without a frame is a field or a hidden one.
+                    if heapq.heappop(awaited) < frame.pts and is_damaged and lost is not None:
+                        lost[frame.pts] = lost.get(frame.pts, 0) + 1
+                yield frame
 
     def _frame(self, frame: Any, number: int, scale: DepthScale) -> Frame:
         import av
@@ -336,6 +338,40 @@ class VideoFile:
         if fault not in self._warnings:
             self._warnings.add(fault)
             log.warning("%s %s", self.path, fault)
+
+
+def _packets(stream: Any, damaged: Callable[[], None]) -> Iterator[Any]:
+    """Yields the stream's packets, and calls `damaged` if the file does not end as it should."""
+    import av
+
+    ends = defaultdict[Any, int](int)  # of each stream, since the sound may outlast the picture
+    try:
+        for packet in stream.container.demux():
+            source, stamp = packet.stream, packet.pts
+            if stamp is not None:
+                ends[source] = max(ends[source], stamp + (packet.duration or 0))
+            if source.index == stream.index:
+                yield packet
+    except av.FFmpegError as error:
+        _raise_if_out_of_memory(error)
+        damaged()
+    seconds = (float(end * source.time_base) for source, end in ends.items())
+    if _is_cut_off(stream, max(seconds, default=0)):
+        damaged()
+
+
+def _refuse() -> None:
+    raise Unsuited("it is damaged or cut off")
+
+
+def _suits_accelerator(stream: Any) -> bool:
+    """Tells whether a file lists its frames, decodes alike everywhere, and is long enough."""
+    import av
+
+    file, codec = stream.container, stream.codec_context
+    frames = (file.duration or 0) / av.time_base * (_rate_of(stream) or 0)
+    is_long = frames * codec.width * codec.height >= _WORTH_ACCELERATING
+    return is_long and codec.name in _BIT_EXACT and file.format.name.startswith(_STAMPING_FRAMES)
 
 
 def _seek_before(stream: Any, stamp: int) -> bool:

@@ -17,6 +17,7 @@ from mmvis.video.files import DEFAULT_RATE, VideoFile
 from mmvis.video.folders import IMAGE_SUFFIXES, FrameFolder, frames_among
 from mmvis.video.frames import Bookmark, LazyFrame, peek
 from mmvis.video.joined import Footage
+from mmvis.video.stretches import Accelerator, Unsuited
 
 __all__ = [
     "DEFAULT_RATE", "IMAGE_SUFFIXES", "VIDEO_SUFFIXES", "Footage", "FrameFolder", "LazyFrame",
@@ -51,14 +52,34 @@ def find_footage(path: Path, rate: Fraction | None = None) -> list[Footage]:
     return [footage for folder, files in walk(path) for footage in _footage_in(folder, files, rate)]
 
 
-def frames_after(footage: Footage, last: Bookmark | None) -> Generator[LazyFrame, None, None]:
-    """Yields the frames after a bookmark. A file that cannot seek is decoded from its start."""
-    if last and last.stamp is not None and not isinstance(footage, FrameFolder):
-        with closing(footage.frames(last)) as frames:
-            if next(frames, None):
-                yield from frames
-                return
-    with closing(footage.frames()) as frames:
+def frames_after(
+    footage: Footage, last: Bookmark | None, accelerator: Accelerator | None = None
+) -> Generator[LazyFrame, None, None]:
+    """Yields the frames after a bookmark. Those that an `accelerator` can decode come prepared."""
+    try:
+        with closing(_frames_after(footage, last, accelerator)) as frames:
+            for frame in frames:
+                yield frame
+                last = frame.bookmark
+    except Unsuited as reason:
+        log.info("The CPU decodes the rest of %s, in place of the GPU: %s.", footage.path, reason)
+        yield from _frames_after(footage, last, None)
+
+
+def _frames_after(
+    footage: Footage, last: Bookmark | None, accelerator: Accelerator | None
+) -> Generator[LazyFrame, None, None]:
+    """Seeks to the bookmark, or else decodes the footage from its start."""
+    if isinstance(footage, FrameFolder):
+        frames = footage.frames()
+    else:
+        if last and last.stamp is not None:
+            with closing(footage.frames(last, accelerator)) as frames:
+                if next(frames, None):
+                    yield from frames
+                    return
+        frames = footage.frames(accelerator=accelerator)
+    with closing(frames):
         yield from dropwhile(lambda frame: last and frame.number <= last.number, frames)
 
 

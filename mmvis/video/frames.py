@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -57,6 +57,7 @@ class LazyFrame(NamedTuple):
     load: Callable[[], Frame]
     planes: Callable[[], Planes | None] = lambda: None  # the same pixels, not yet converted
     bookmark: Bookmark = BEGINNING
+    prepared: Any = None  # the pixels as an `Accelerator` has made them. `load` then gives none.
 
 
 class DepthScales:

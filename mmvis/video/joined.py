@@ -13,6 +13,7 @@ from mmvis.base.names import in_frame_order
 from mmvis.video.files import VideoFile
 from mmvis.video.folders import FrameFolder
 from mmvis.video.frames import BEGINNING, Bookmark, LazyFrame, Size
+from mmvis.video.stretches import Accelerator
 
 
 @dataclass
@@ -64,11 +65,13 @@ class JoinedFiles:
         """Returns the name under which a frame is saved."""
         return self.videos[0].frame_name(number)
 
-    def frames(self, start: Bookmark = BEGINNING) -> Generator[LazyFrame, None, None]:
+    def frames(
+        self, start: Bookmark = BEGINNING, accelerator: Accelerator | None = None
+    ) -> Generator[LazyFrame, None, None]:
         """Yields the frames from a bookmark on, as `VideoFile.frames` does."""
         for video in self.videos[start.file :]:
             frame = None
-            with closing(video.frames(start)) as frames:
+            with closing(video.frames(start, accelerator)) as frames:
                 for frame in frames:
                     yield frame
             if frame is None:

@@ -29,25 +29,34 @@ class Colours(NamedTuple):
     cr_to_red: float
 
 
+class Coding(NamedTuple):
+    """Describes how a frame's three planes make its picture."""
+
+    size: tuple[int, int]  # the width and the height
+    colours: Colours
+
+    def holds_for(self, frame: Any) -> bool:
+        """Tells whether a frame that was decoded on any device has this size and these colours."""
+        return (frame.width, frame.height) == self.size and _colours_of(frame) == self.colours
+
+
 class Planes(NamedTuple):
-    """Holds a frame's three planes, and how they convert to BGR."""
+    """Holds a frame's three planes."""
 
     arrays: list[NDArray[np.uint8]]  # Y', Cb and Cr, in the decoder's own memory
-    colours: Colours
+    coding: Coding
 
 
 def planes_of(frame: Any) -> Planes | None:
     """Returns a decoded frame's planes, or None if it is coded otherwise or has an odd side."""
-    layout, shares = frame.format.name, _SHARES.get(frame.colorspace)
-    if layout not in ("yuv420p", "yuvj420p") or not shares or frame.width % 2 or frame.height % 2:
+    size, colours = (frame.width, frame.height), _colours_of(frame)
+    if frame.format.name not in ("yuv420p", "yuvj420p") or not colours or any(x % 2 for x in size):
         return None
     planes = frame.planes
     if any(plane.line_size < 0 for plane in planes):  # It is stored from the bottom up.
         return None
     arrays = [np.ndarray((x.height, x.width), np.uint8, x, 0, (x.line_size, 1)) for x in planes]
-    return Planes(
-        arrays, _colours(*shares, layout == "yuvj420p" or frame.color_range == FULL_RANGE)
-    )
+    return Planes(arrays, Coding(size, colours))
 
 
 def pack(frames: Sequence[Planes], out: NDArray[np.uint8]) -> None:
@@ -57,6 +66,11 @@ def pack(frames: Sequence[Planes], out: NDArray[np.uint8]) -> None:
         end = start + len(arrays) * arrays[0].size
         cv2.vconcat(arrays, out[start:end].reshape(-1, arrays[0].shape[1]))
         start = end
+
+
+def _colours_of(frame: Any) -> Colours | None:
+    is_full = frame.color_range == FULL_RANGE or frame.format.name == "yuvj420p"
+    return _colours(*shares, is_full) if (shares := _SHARES.get(frame.colorspace)) else None
 
 
 @cache

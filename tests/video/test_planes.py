@@ -14,7 +14,7 @@ def test_packed_planes_and_their_colours_give_the_frames(tmp_path, coding):
     pack(planes, packed)
     luma, *halves = np.split(packed.astype(float), [frames.size // 3, frames.size * 5 // 12])
     cb, cr = (x.reshape(frames[:, ::2, ::2, 0].shape).repeat(2, 1).repeat(2, 2) for x in halves)
-    cb, cr, by = cb - 128, cr - 128, planes[0].colours
+    cb, cr, by = cb - 128, cr - 128, planes[0].coding.colours
     tints = by.cb_to_blue * cb, by.cb_to_green * cb + by.cr_to_green * cr, by.cr_to_red * cr
     ours = by.gain * (luma.reshape(*cb.shape, 1) - by.black) + np.stack(tints, 3)
     assert np.abs(ours.clip(0, 255).round() - frames).max() <= 3

@@ -1,5 +1,3 @@
-from fractions import Fraction
-
 import av
 import numpy as np
 import pytest
@@ -10,30 +8,7 @@ from mmvis.video.footage import frames_after
 from mmvis.video.frames import FrameError
 from mmvis.video.joined import JoinedFiles
 from mmvis.video.seeking import Seeker, index_of
-from tests.video.encoding import pixels, times
-
-LENGTH = 50
-B_FRAMES = {"bf": "3", "g": "12", "x264-params": "b-adapt=0:scenecut=0"}
-OPEN_GOPS = B_FRAMES | {"x264-params": "b-adapt=0:scenecut=0:open-gop=1"}
-
-
-def film(path, codec, options, *, uneven=False, rotation=0, start=0):
-    rng = np.random.default_rng(0)
-    ground = np.kron(rng.integers(256, size=(6, 8, 3)), np.ones((8, 8, 1))).astype(np.uint8)
-    stamps = np.cumsum(rng.integers(1, 6, LENGTH)) if uneven else np.arange(LENGTH)
-    with av.open(str(path), "w") as file:
-        stream = file.add_stream(codec, 25, options)
-        stream.width, stream.height = 64, 48
-        if rotation:
-            stream.set_display_rotation(rotation)
-        for number, stamp in enumerate(stamps.tolist()):
-            image = np.roll(ground, number, 1)
-            image[:8, :8] = 2 * number
-            frame = av.VideoFrame.from_ndarray(image, "bgr24")
-            frame.pts, frame.time_base = stamp + start, Fraction(1, 25)
-            file.mux(stream.encode(frame))
-        file.mux(stream.encode(None))
-    return VideoFile(path)
+from tests.video.encoding import B_FRAMES, LENGTH, OPEN_GOPS, film, pixels, times
 
 
 @pytest.fixture(autouse=True)
