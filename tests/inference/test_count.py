@@ -166,10 +166,9 @@ def test_joins_have_the_footage_s_frames_and_times(track, monkeypatch):
     monkeypatch.setattr("mmvis.tracking.doubts.DOUBTFUL", 1e6)
     write_video(Path("v.mkv"), [np.zeros((*SHAPE, 3), np.uint8)] * 65)  # All look the same.
     assert track("o", "--count", 2, "--start", "5f", "--stride", 2)[0] == 0
-    joins = rows_of(Path("o"), "joins.csv")
-    assert sorted(tuple(row.values())[:-1] for row in joins) == [
-        ("v", "45", "1.8000", "1", "23", "2"),
-    ]
+    (join,) = rows_of(Path("o"), "joins.csv")
+    assert {join.pop("track"), join.pop("other_track")} == {"1", "2"}
+    assert [*join.values()][:-1] == ["v", "45", "1.8000", "23"]
 
 
 def test_a_count_holds_for_its_class_alone(track):

@@ -66,6 +66,11 @@ def test_a_track_ends_after_its_age(unseen, track):
     assert tracks_of(frames, new_tracker(max_age=3))[-1] == [track]
 
 
+@pytest.mark.parametrize(("seen", "unseen", "track"), [(2, 8, 0), (2, 9, 1), (3, 9, 0)])
+def test_a_track_that_was_only_glimpsed_ends_soon(seen, unseen, track):
+    assert tracks_of([*walk(seen, 0), *[frame()] * unseen, frame((0, 0))])[-1] == [track]
+
+
 def test_a_jolt_of_the_camera_swaps_nobody():
     row = np.array([(x, 0) for x in (0, 30, 70, 100, 150, 180)])
     frames = [frame(*np.add(row, (30 * (n >= 20), 0))) for n in range(25)]
