@@ -17,7 +17,6 @@ import numpy as np
 from benchmarks.clicks import Case, Centres, case, compare, matches, read_centres
 from mmvis import cli
 from mmvis.formats.store import open_stores
-from mmvis.ops.device import Compute
 from mmvis.structures.video_info import Join
 from mmvis.structures.video_tracks import CENTROID
 from mmvis.tracking.second_pass import SecondPass
@@ -51,12 +50,12 @@ def rows(case: Case, args: argparse.Namespace) -> Iterator[str]:
     if status := cli.main([*map(str, command)]):
         raise SystemExit(status)
     (store,) = open_stores(out)
-    detections, device = store.read_parts(store.parts()), Compute.choose("auto").device
+    detections = store.read_parts(store.parts())
     columns = [detections.columns[name].tolist() for name in ("frame", *CENTROID)]
     for with_appearance in (True, False):
         figures, listed = [], list[bool]()
         for seed in args.seeds:
-            second_pass = SecondPass({None: count}, device, with_appearance, seed=seed)
+            second_pass = SecondPass({None: count}, with_appearance, seed=seed)
             result = second_pass(detections, VideoFile(video).frames, lambda: None)
             tracked: Centres = defaultdict(dict)
             for track, frame, x, y in zip(result.tracks.tolist(), *columns, strict=True):

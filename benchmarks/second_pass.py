@@ -19,7 +19,6 @@ import mmvis
 from benchmarks.growth import MOST_GROWTH
 from mmvis.formats.store import VideoStore
 from mmvis.masks import rle
-from mmvis.ops.device import Compute
 from mmvis.structures.detections import FrameDetections
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import VideoTracks
@@ -71,9 +70,9 @@ def write_first_pass(folder: Path, animals: int, frames: int) -> VideoStore:
     return store
 
 
-def timed(store: VideoStore, count: int, video: Path, on_cpu: bool) -> tuple[float, float]:
+def timed(store: VideoStore, count: int, video: Path) -> tuple[float, float]:
     """Returns the seconds of a second pass, and the most for which it could not be stopped."""
-    second_pass = SecondPass({None: count}, Compute.choose("auto", on_cpu=on_cpu).device)
+    second_pass = SecondPass({None: count})
     clock = [time.perf_counter()]
     detections, frames = store.read_parts(store.parts()), VideoFile(video).frames
     second_pass(detections, frames, lambda: clock.append(time.perf_counter()))
@@ -82,14 +81,13 @@ def timed(store: VideoStore, count: int, video: Path, on_cpu: bool) -> tuple[flo
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cpu", action="store_true", help="even if there is a GPU")
-    on_cpu, growths = parser.parse_args().cpu, []
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    growths = []
 
     def run(animals: int, frames: int) -> tuple[float, float]:
         with tempfile.TemporaryDirectory() as name:
             store = write_first_pass(Path(name), animals, frames)
-            return timed(store, animals, Path(name, "video.mp4"), on_cpu)
+            return timed(store, animals, Path(name, "video.mp4"))
 
     run(2, 20)  # It loads the libraries.
     print("| Animals | Frames | Seconds | Longest wait for a stop (s) |\n|---|---|---|---|")

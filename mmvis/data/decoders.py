@@ -34,7 +34,7 @@ class GpuDecoders:
         from av.codec.hwaccel import HWAccel
 
         # FFmpeg cannot take the primary context itself, once torch has set its flags.
-        options = {"primary_ctx": "0", "current_ctx": "1"}
+        options: Any = {"primary_ctx": "0", "current_ctx": "1"}
         with NOT_OPENING, torch_context(self.gpu.index):
             yield HWAccel("cuda", str(self.gpu.index), False, options, is_hw_owned=True)
 

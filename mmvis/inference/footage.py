@@ -93,8 +93,10 @@ def track_footage(
         # Handing frames to another process costs as much as linking a batch, so several go at once.
         least, batch = _LINKED_AT_ONCE if linker.processes and not with_pixels else 1, _no_frames()
         for detections, memory in predictor.detect_batches(batches(), memory):  # noqa: B020
-            for column, more in zip(batch[:3], (*loaded.popleft(), detections), strict=True):
-                column.extend(more)
+            bookmarks, images = loaded.popleft()
+            batch.bookmarks.extend(bookmarks)
+            batch.images.extend(images)
+            batch.detections.extend(detections)
             point.last = batch.bookmarks[-1]
             point.full_frames += sum(frame.full for frame in detections)
             unsaved += sum(_ROW_BYTES + len(x["counts"]) for one in detections for x in one.masks)

@@ -3,7 +3,6 @@
 from contextlib import closing
 
 import numpy as np
-import torch
 
 from mmvis.base.groups import Floats, Ints, rows_by
 from mmvis.formats.exemplars import Crops, Exemplars
@@ -27,15 +26,13 @@ class Learnt:
         appearance: what compares these.
     """
 
-    def __init__(
-        self, video: VideoTracks, frames: Frames, device: torch.device, seed: int, poll: Poll
-    ) -> None:
+    def __init__(self, video: VideoTracks, frames: Frames, seed: int, poll: Poll) -> None:
         cropper, (wanted, kept) = Cropper(video, frames, poll), _rows_to_crop(*cut(video, poll))
         self._crops, hues = cropper.all_crops(kept), np.full((len(video), 2), np.nan)
         hues[kept] = hues_of(self._crops)
         self.tracklets, self.members = cut(video, poll, hues)
         self._owners = self.members[kept]  # the crops' tracklets
-        self._embedding = Embedding(self._crops, self._owners, self.tracklets, device, seed, poll)
+        self._embedding = Embedding(self._crops, self._owners, self.tracklets, seed, poll)
 
         sums = np.zeros((len(self.tracklets.first), WIDTH + 2))
         scatter = np.zeros((WIDTH + 2, WIDTH + 2))

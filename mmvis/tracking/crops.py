@@ -3,7 +3,7 @@
 import cmath
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import cv2
 import numpy as np
@@ -22,7 +22,7 @@ Frames = Callable[[], Generator[LazyFrame, None, None]]  # reads the footage fro
 
 _REACH = 2.5, 3.2  # of a crop along and across a usual body, in standard deviations of its pixels
 _MEASURED = 512  # masks from which the usual body is taken
-_THREADS, _FRAMES_AT_ONCE = 3, 8
+_THREADS, _FRAMES_AT_ONCE, _MASKS_AT_ONCE = 3, 8, 128
 
 
 class Cropper:
@@ -50,13 +50,17 @@ class Cropper:
         numbers, starts = np.unique(self.video.columns["frame"][rows], return_index=True)
         spans = dict(zip(numbers.tolist(), pairwise([*starts, len(rows)]), strict=True))
 
+        stored = (
+            x for some in in_lists(rows, _MASKS_AT_ONCE) for x in self.video.rles(np.array(some))
+        )
+
         def wanted() -> Iterator[tuple[LazyFrame, Ints, list[rle.Rle]]]:
             while spans:
                 self.poll()
                 if (frame := next(frames, None)) is None:
                     raise MmvisError(f"Frame {min(spans)} can no longer be read. Restore it.")
                 if span := spans.pop(frame.number, None):
-                    yield frame, rows[slice(*span)], self.video.rles(rows[slice(*span)])
+                    yield frame, rows[slice(*span)], list(islice(stored, span[1] - span[0]))
 
         def crop(some: list[tuple[LazyFrame, Ints, list[rle.Rle]]]) -> tuple[Ints, Crops]:
             images = ((frame.load(), masks) for frame, _, masks in some)

@@ -6,6 +6,8 @@ network learns by a contrastive loss to tell them apart, from the crops' princip
 Any network can learn its tracklets by heart, and would then be sure even of identical animals. So
 there are several, each of which is kept from some of the tracklets, and embeds just those.
 
+They train on the CPU. Their steps are so small that a GPU is no quicker, and far slower if shared.
+
 Shapes: F networks, N crops, C components, D the embedding's width.
 """
 
@@ -18,7 +20,6 @@ from torch.nn import functional
 
 from mmvis.base.groups import Floats, Ints
 from mmvis.formats.exemplars import Crops
-from mmvis.ops.graphs import NOT_RECORDING
 from mmvis.tracking.tracklets import Poll, Tracklets
 
 _FOLDS, _BLOCKS = 4, 12  # The networks take turns to leave a block of the video out.
@@ -46,7 +47,6 @@ class Embedding:
         crops: Crops,
         members: Ints,
         tracklets: Tracklets,
-        device: torch.device,
         seed: int,
         poll: Poll,
     ) -> None:
@@ -56,7 +56,7 @@ class Embedding:
         self.folds = ranks * min(_BLOCKS, len(ranks)) // len(ranks) % _FOLDS  # of each tracklet
         self._find_components(crops[self.rng.permutation(len(crops))[:_FITTED]])
         inputs = self._components(crops)
-        self._train(inputs, members, tracklets, device)
+        self._train(inputs, members, tracklets)
         self._align(inputs[:, :: len(crops) // _FITTED + 1])
 
     def __call__(self, crops: Crops, members: Ints | None = None) -> Floats:
@@ -101,27 +101,21 @@ class Embedding:
         """Returns [F, N, D], as the mean over a crop and its mirror image."""
         return (_forward(self.weights, inputs[0]) + _forward(self.weights, inputs[1])) / 2
 
-    def _train(
-        self, inputs: Tensor, members: Ints, tracklets: Tracklets, device: torch.device
-    ) -> None:
+    def _train(self, inputs: Tensor, members: Ints, tracklets: Tracklets) -> None:
         shapes = (_COMPONENTS, _HIDDEN), (1, _HIDDEN), (_HIDDEN, WIDTH)
         first = [torch.randn(x, generator=self.generator) / (3 * _HIDDEN) ** 0.5 for x in shapes]
         steps = int(_STEPS * len(members) ** 0.5)
-        with NOT_RECORDING:  # Another video's thread may be recording a graph.
-            weights = [x.repeat(_FOLDS, 1, 1).to(device).requires_grad_() for x in first]
-            moments = [torch.zeros(2, *x.shape, device=device) for x in weights]
-            inputs = inputs.flatten(0, 1).to(device)
+        weights = [x.repeat(_FOLDS, 1, 1).requires_grad_() for x in first]
+        moments, inputs = [torch.zeros(2, *x.shape) for x in weights], inputs.flatten(0, 1)
         batches = self._batches(members, tracklets)
         for step, (rows, are_apart, taught) in zip(range(1, steps + 1), batches, strict=False):
             self.poll()
             noise = _NOISE * torch.randn(len(rows), _COMPONENTS, generator=self.generator)
-            with NOT_RECORDING, torch.enable_grad():
-                outputs = _forward(weights, inputs[rows.to(device)] + noise.to(device))
-                loss = _contrastive_loss(outputs, are_apart.to(device), taught.to(device))
+            with torch.enable_grad():
+                loss = _contrastive_loss(_forward(weights, inputs[rows] + noise), are_apart, taught)
                 rate = _RATE * min(10 * step / steps, 1 - step / steps)
                 _adam(weights, torch.autograd.grad(loss, weights), moments, step, rate)
-        with NOT_RECORDING:
-            self.weights = [x.detach().cpu() for x in weights]
+        self.weights = [x.detach() for x in weights]
 
     def _batches(
         self, members: Ints, tracklets: Tracklets

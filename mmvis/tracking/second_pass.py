@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from mmvis.base.errors import listing
 from mmvis.base.groups import Ints
@@ -45,7 +44,6 @@ class SecondPass:
     """
 
     counts: Counts
-    device: torch.device
     with_appearance: bool = True
     known: Exemplars | None = None
     seed: int = 0
@@ -80,7 +78,7 @@ class SecondPass:
         count, name = self.counts[label], "" if label is None else video.info.classes[label]
         learnt = None
         if self.with_appearance and (count > 1 or self.known):
-            learnt = Learnt(video, frames, self.device, self.seed, poll)
+            learnt = Learnt(video, frames, self.seed, poll)
         tracklets, members = (learnt.tracklets, learnt.members) if learnt else cut(video, poll)
         appearance = learnt.appearance if learnt else None
         identities, accuracy, doubtful = identify(tracklets, appearance, count, self.seed, poll)

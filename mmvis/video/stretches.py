@@ -7,7 +7,6 @@ unusual about a file ends this way of reading it, and the CPU's reader goes on f
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
-from itertools import dropwhile
 from typing import Any, NamedTuple, Protocol
 
 from mmvis.base.errors import MmvisError
@@ -90,7 +89,7 @@ def in_stretches(
         with closing(prefetch(decode, _split(packets, accelerator.longest), DECODERS)) as stretches:
             for frames in stretches:
                 if last:
-                    frames = list(dropwhile(lambda x: x.pts < last.pts, frames))  # noqa: B023
+                    frames = [frame for frame in frames if frame.pts >= last.pts]
                     if not frames or not _are_same(last, frames.pop(0), accelerator):
                         raise Unsuited("a key frame depends on the frames before it")
                 yield from frames

@@ -5,7 +5,6 @@ from collections import Counter
 import cv2
 import numpy as np
 import pytest
-import torch
 
 from mmvis.masks import rle
 from mmvis.structures.detections import FrameDetections
@@ -53,7 +52,7 @@ def painted(frames, times=None, noise=0):
 def run(frames, count, noise=0, **settings):
     """Returns each frame's identities, and the whole result."""
     video, pixels = painted(frames, noise=noise)
-    result = SecondPass({None: count}, torch.device("cpu"), **settings)(video, pixels, lambda: None)
+    result = SecondPass({None: count}, **settings)(video, pixels, lambda: None)
     return [
         x.tolist() for x in np.split(result.tracks, np.cumsum([*map(len, frames)])[:-1])
     ], result
@@ -226,7 +225,7 @@ def test_a_glimpse_of_a_half_hidden_animal_is_known_by_its_hue():
 def test_a_tracklet_ends_where_its_mask_slides_onto_another_colour():
     red, blue = np.array([90, 90, 140]), np.array([140, 90, 90])
     video, pixels = painted([[(1, 20 + t, 20, red if t < 5 else blue)] for t in range(9)])
-    learnt = appearance.Learnt(video, pixels, torch.device("cpu"), 0, lambda: None)
+    learnt = appearance.Learnt(video, pixels, 0, lambda: None)
     assert learnt.tracklets.first_frames.tolist() == [0, 5]
 
 
@@ -242,9 +241,8 @@ def test_the_online_tracker_settles_a_tie():
         assert run([*before, [], [(track, 52, 30, 90)]], 2)[0][-1] == [track]
 
 
-@pytest.mark.gpu
-def test_a_gpu_gives_the_same_identities_each_time():
-    video, pixels = painted(shuffled(MARKED, 6), noise=10)
-    results = [SecondPass({None: 4}, torch.device("cuda"))(video, pixels, int) for _ in range(2)]
-    assert results[0].tracks.tolist() == [1, 2, 3, 4] * 72
+def test_a_second_run_gives_the_same_result():
+    video, pixels = painted(shuffled(MARKED, 3), noise=10)
+    results = [SecondPass({None: 4})(video, pixels, int) for _ in range(2)]
+    assert results[0].tracks.tolist() == results[1].tracks.tolist() == [1, 2, 3, 4] * 36
     assert results[0][1:3] == results[1][1:3]

@@ -108,7 +108,7 @@ class TrackJob:
         if known and names.isdisjoint(had := sorted(set(known.classes.tolist()))):
             flags = " ".join(f"--count {name}=N" if name else "--count N" for name in had)
             raise MmvisError(f"{self.identities} was tracked with {flags}. Count in the same way.")
-        return SecondPass(counts, model.predictor.compute.device, self.with_appearance, known)
+        return SecondPass(counts, self.with_appearance, known)
 
     def prepare(
         self, model: Model, sources: Sources, scratch: Path, digest: str = ""
