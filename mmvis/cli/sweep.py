@@ -1,6 +1,8 @@
 """Plans and runs a sweep, each of whose runs is the same command with a few more flags."""
 
 import logging
+import os
+import shlex
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -71,7 +73,7 @@ def run_sweep(args: Namespace, runs: Sequence[Run], deadline: float | None = Non
     """Runs each in turn, in processes of its own, so that no run's failure spoils the next."""
     if ((place := find_placement()) and place.size > 1) or args.gpus < 1:
         raise MmvisError("A sweep starts its own ranks. Give --gpus 1 or more, and no launcher.")
-    _try_parts(runs)
+    _try_runs(runs, args.restart)
     if args.restart and not getattr(args, "dry_run", False):
         _move_aside(runs)
     failed, signals, logged = list[str](), list[int](), sum(_logged(runs))
@@ -98,14 +100,19 @@ def run_sweep(args: Namespace, runs: Sequence[Run], deadline: float | None = Non
             f"{len(failed)} of {counted(len(runs), 'run')} failed, as told above. The same command "
             "tries them again:" + "".join(failed)
         )
+    if len(runs) > 1 and not getattr(args, "dry_run", False):
+        folder = os.path.commonpath([run.work_dir.absolute() for run in runs])
+        log.info("For the table, run: mmvis compare %s", shlex.quote(os.path.relpath(folder)))
 
 
-def _try_parts(runs: Sequence[Run]) -> None:
-    """Refuses the faults of a config that show only once its parts are built."""
-    from mmvis.training.setup import try_parts
+def _try_runs(runs: Sequence[Run], restart: bool) -> None:
+    """Refuses the faults of any setting with a run to begin now, and not hours into the sweep."""
+    from mmvis.training.setup import try_without_data
+    from mmvis.training.workdir import WorkDir
 
-    for run in runs:
-        try_parts(run.config)
+    new = (run for run in runs if restart or not WorkDir(run.work_dir).checkpoints())
+    for config in {run.work_dir.parent: run.config for run in new}.values():  # one of its seeds
+        try_without_data(config)
 
 
 def _move_aside(runs: Sequence[Run]) -> None:

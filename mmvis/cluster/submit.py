@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import msgspec
@@ -48,22 +49,21 @@ def submit(
         raise MmvisError("This site's file names no local disk. Set its scratch, or drop --stage.")
     _require_storable(configs)
     check_request(request, jobs, dry_run)
-    folders = []
+    checked = []  # No run is moved aside, or counts as submitted, until all have passed.
     for config in configs:
         work_dir = WorkDir(Path(config.work_dir).expanduser().absolute())
+        with nullcontext() if dry_run else work_dir.open(config.log_level):
+            checked.append((work_dir, _check_run(config, work_dir, request, validate, restart)))
+    for work_dir, config in checked:
         folder = work_dir.path / "job"
         script = scripts.train_script(request, folder, validate, stage, chained=bool(jobs))
         if dry_run:
-            _check_run(config, work_dir, request, validate, restart)
             yield script
             continue
         with work_dir.open(config.log_level):
-            seeded = _check_run(config, work_dir, request, validate, restart)
             if restart:
                 work_dir.move_run_aside()
-            _write_job(folder, seeded, script, scripts.test_script(request, folder))
-        folders.append(folder)
-    for folder in folders:
+            _write_job(folder, config, script, scripts.test_script(request, folder))
         yield queue_jobs(request, folder, scripts.TRAIN_SCRIPT, jobs)
 
 

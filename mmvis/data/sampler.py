@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
 from mmvis.config.plugins import build_plugin
-from mmvis.config.schema import DataConfig
+from mmvis.config.schema import DataConfig, TrainSplitConfig
 from mmvis.data.batch import AnyBatch
 from mmvis.data.loading import Jpeg, load_frame
+from mmvis.data.samples import Augmentation
 from mmvis.data.videos import FrameToLoad, TrainingVideo, class_names, training_videos
 from mmvis.labels.dataset import Dataset
 from mmvis.video.frames import BadFrames, DepthScales, Frame, read_frame
@@ -55,6 +56,14 @@ def _pictures_drawn(still: NDArray[np.bool_], group: NDArray[np.bool_], share: f
     return math.ceil((~still).sum() * share / (1 - share) * group[still].mean() - 1e-9)
 
 
+def build_augmentations(split: TrainSplitConfig) -> list[Augmentation]:
+    """Builds the user's own augmentations."""
+    return [
+        build_plugin(part, f"data.train.augmentations[{index}]", ("__call__",))
+        for index, part in enumerate(split.augmentations)
+    ]
+
+
 class Sampler(ABC, Generic[S]):
     """Draws the batches of each epoch, in which every frame with an object is a key frame once.
 
@@ -67,10 +76,7 @@ class Sampler(ABC, Generic[S]):
     def __init__(self, datasets: Sequence[Dataset], config: DataConfig, seed: int) -> None:
         self.split, self.batch_size, self.seed = config.train, config.imgs_per_gpu, seed
         self.bad_frames, self.scales = BadFrames(config.max_bad_frames), DepthScales()
-        self.augmentations = [
-            build_plugin(part, f"data.train.augmentations[{index}]", ("__call__",))
-            for index, part in enumerate(self.split.augmentations)
-        ]
+        self.augmentations = build_augmentations(self.split)
         self.classes, numbers, crowds = class_names(datasets), count(), self.split.ignore_crowds
         sources = [
             x for each in datasets for x in training_videos(each, self.classes, numbers, crowds)

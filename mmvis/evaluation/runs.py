@@ -1,7 +1,9 @@
 """Describes a run's final scores, and reads runs back with their settings, scores and curves."""
 
 import os
+import re
 from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,9 +79,14 @@ def read_runs(folders: Sequence[Path]) -> list[Run]:
                 f"{folder} has no run.json. Give work directories of train or finetune, or a "
                 "folder that holds some."
             )
-        paths += in_frame_order(kept)
+        paths += in_frame_order(kept, _with_plain_numbers)
     once = {path.resolve(): Path(os.path.normpath(path.absolute())) for path in paths}
     return list(map(_read_run, once.values()))
+
+
+def _with_plain_numbers(path: Path) -> str:
+    """Spells 1e-05 as 0.00001, so that a sweep's folders sort by their values."""
+    return re.sub(r"(?<==)\d(\.\d+)?e-\d\d\b", lambda x: f"{Decimal(x[0]):f}", str(path))
 
 
 def _read_run(folder: Path) -> Run:

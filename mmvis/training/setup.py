@@ -8,9 +8,11 @@ import msgspec
 import torch
 
 from mmvis.base.errors import MmvisError, counted
+from mmvis.base.logs import quiet
+from mmvis.checkpoint.building import uninitialised_model
 from mmvis.checkpoint.native import Meta, Progress
 from mmvis.checkpoint.restore import restore_model
-from mmvis.checkpoint.start import start_model, starting_weights
+from mmvis.checkpoint.start import fetch_start, start_model, starting_weights
 from mmvis.checkpoint.weights import Weights
 from mmvis.config import Config
 from mmvis.config.geometry import Geometry
@@ -18,7 +20,7 @@ from mmvis.config.schema import DataConfig
 from mmvis.config.sections import Plugin, plugins_in
 from mmvis.data.clips import Clips
 from mmvis.data.pairs import Pairs
-from mmvis.data.sampler import Sampler
+from mmvis.data.sampler import Sampler, build_augmentations
 from mmvis.data.videos import class_names
 from mmvis.evaluation import NO_LABELS
 from mmvis.inference.datasets import check_classes
@@ -30,7 +32,7 @@ from mmvis.ops.device import Compute
 from mmvis.tracking.linking import build_tracker
 from mmvis.training.hooks import Hooks
 from mmvis.training.log import require_hooks
-from mmvis.training.mixing import open_training_sets
+from mmvis.training.mixing import open_training_sets, require_training_sets
 from mmvis.training.optimizers import try_optimizer
 from mmvis.training.plan import Plan, batches_per_step
 from mmvis.training.resume import Start, check_data
@@ -81,7 +83,18 @@ def new_sampler(
     return Pairs(datasets, data, seed, geometry.inclusive)
 
 
-def try_parts(config: Config) -> None:
+def try_without_data(config: Config) -> None:
+    """Refuses what can be found quickly: missing files, and faulty options of any part."""
+    _try_parts(config)
+    build_augmentations(config.data.train)
+    with quiet():
+        uninitialised_model(config, ["object"], None)
+    require_training_sets(config.data.train)
+    if not config.resume_from:
+        fetch_start(config)
+
+
+def _try_parts(config: Config) -> None:
     """Refuses the faults of a config that show once its parts are built, less model and data."""
     require_hooks(config.log_config)
     try_optimizer(config.optimizer)
@@ -103,7 +116,7 @@ def set_up(
     """
     config, classes = start.config, class_names(datasets)
     assert config.seed is not None
-    try_parts(config)
+    _try_parts(config)
     if config.model.num_classes not in (None, len(classes) + 1):
         log.warning(
             "num_classes is %d, but the data has %s and the background. "

@@ -52,7 +52,8 @@ def test_the_manuals_sweep_is_killed_goes_on_and_gives_a_table(mmvis, own_shapes
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
     before = metrics(first), metrics(second)
-    assert mmvis(*train)[0] == 0
+    status, _, log = mmvis(*train)
+    assert status == 0 and log.endswith("mmvis compare work_dirs/rates\n")
     assert (metrics(first), metrics(second)) == before  # with their times, so none was repeated
 
     status, table, log = mmvis(*compare)
@@ -90,10 +91,11 @@ def test_a_failed_run_spares_the_others_and_a_restart_takes_all(
     )
 
 
-def test_a_signal_stops_the_sweep_even_if_its_run_finishes(mmvis, tmp_path, monkeypatch):
+def test_a_signal_stops_the_sweep_even_if_its_run_finishes(mmvis, shapes, tmp_path, monkeypatch):
     executable(tmp_path / "python", f"trap : TERM; echo >> {tmp_path}/calls; sleep 0.5; kill $PPID")
     monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
-    assert mmvis("train", TINY, "--seeds", 0, 1, "--work-dir", tmp_path)[0] == 75
+    flags = ["--work-dir", tmp_path, "--cfg-options", f"data_root={shapes}"]
+    assert mmvis("train", TINY, "--seeds", 0, 1, *flags)[0] == 75
     assert (tmp_path / "calls").read_text() == "\n"
 
 
@@ -103,6 +105,10 @@ def test_a_signal_stops_the_sweep_even_if_its_run_finishes(mmvis, tmp_path, monk
         ("--sweep total_epoch=1,2", "Did you mean total_epochs?"),
         ("--sweep optimizer.type=SGD,Adamm", "Adamm"),
         ("--sweep test_cfg.tracker={'_delete_':1,'type':'absent:Tracker'}", "absent"),
+        ("--sweep model.mask_head.type=mmvis:MaskHead,mmvis:MaskHaed", "MaskHaed"),
+        ("--sweep data.train.augmentations=[],[{'type':'absent:Blur'}]", "absent"),
+        ("--sweep load_from=None,absent.pth", "no file absent.pth"),
+        ("--sweep data_root=data/shapes,nowhere", "no annotation file"),
         ("--sweep optimizer.lr=0.01,1e-2", "scored alike"),
         ("--sweep log_config.interval=1,2", "scored alike"),
         ("--sweep data.test.size_divisor=32,64", "scored alike"),
@@ -114,15 +120,18 @@ def test_a_signal_stops_the_sweep_even_if_its_run_finishes(mmvis, tmp_path, monk
         ("--sweep lr_config.step=[1,2],[3", "Close its brackets"),
     ],
 )
-def test_a_fault_is_told_before_any_run(mmvis, started, flags, message):
+def test_a_fault_is_told_before_any_run(mmvis, shapes, started, flags, message):
+    Path("data").mkdir()
+    Path("data/shapes").symlink_to(shapes)
     status, _, log = mmvis("train", TINY, *flags.split())
     assert (status, started) == (1, []) and message in log
 
 
-def test_a_fault_of_the_data_is_told_once(mmvis, started, capsys):
+def test_a_fault_of_the_data_is_told_once(mmvis, own_shapes, started, capsys):
+    shutil.rmtree(own_shapes / "train")
     with pytest.raises(SystemExit, match="1"):
-        mmvis("train", TINY, "--seeds", 1, 2, "--cfg-options", "data_root=nowhere")
-    assert capsys.readouterr().err.count("no annotation file") == len(started) == 1
+        mmvis("train", TINY, "--seeds", 1, 2, "--cfg-options", f"data_root={own_shapes}")
+    assert capsys.readouterr().err.count("No video folder") == len(started) == 1
 
 
 def test_values_are_split_outside_brackets_and_name_their_folders():
@@ -140,8 +149,8 @@ def test_submit_checks_all_runs_before_it_queues_each(mmvis, shapes, tmp_path, m
     monkeypatch.chdir(tmp_path)
     (tmp_path / ODD).symlink_to(shapes)
     command = ("submit", TINY, "--site", "slurm", "--seeds", 4, 5, "--sweep")
-    assert mmvis(*command, f"data_root={ODD!r},nowhere")[0] == 1
-    assert not list(tmp_path.glob("work_dirs/**/queued"))
+    assert mmvis(*command, f"data_root={ODD!r},nowhere", "--steps", 9)[0] == 1
+    assert not list(tmp_path.glob("work_dirs/**/job"))  # So other settings are not refused next.
     assert mmvis(*command, f"data_root={ODD!r}")[:2] == (0, "Submitted batch job 7\n" * 2)
     jobs = sorted(path.parent for path in tmp_path.glob("work_dirs/**/queued"))
     assert [read_json(job / "config.json")["seed"] for job in jobs] == [4, 5]

@@ -49,6 +49,13 @@ def write_run(name, ap, options=(), steps=2, videos=("a", "b"), **described):
         write_json(Path(name, "final_scores.json"), final)
 
 
+def test_rows_are_in_the_order_of_their_values(compare):
+    rates = [5e-06, 1e-05, 2.5e-05, 0.0001, 0.002, 0.01, 1.0]
+    for rate in rates:
+        write_run(f"w/optimizer.lr={rate}/seed=0", 0.5, {"optimizer.lr": rate})
+    assert [float(row["optimizer.lr"]) for row in compare("w")[0]] == rates
+
+
 def test_means_leave_out_unfinished_runs_and_those_moved_aside(mmvis):
     for name, ap in {"w/a/0": 0.1, "w/a/1": 0.2, "w/a/2": 0.6, "w/a/2/previous_1": 0.9}.items():
         write_run(name, ap, {"log_config.interval": len(name), "data_root": name})
