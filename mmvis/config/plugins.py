@@ -95,14 +95,15 @@ def _parameters(kind: type) -> tuple[dict[str, inspect.Parameter], bool]:
         named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
         if not named and constructor.__module__.startswith("torch."):  # nn.Module's
             return found, depth > 0
-        hints = _hints(constructor)
+        hints = hints_of(constructor)
         found = {p.name: p.replace(annotation=hints.get(p.name, Any)) for p in named} | found
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
             return found, False
     return found, any(map(inspect.isfunction, constructors))
 
 
-def _hints(function: object) -> dict[str, Any]:
+def hints_of(function: object) -> dict[str, Any]:
+    """Returns a user's function's type annotations, or none if they cannot be evaluated."""
     try:
         return get_type_hints(function, include_extras=True)
     except NameError:  # imported for type checkers alone

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from mmvis.base.errors import MmvisError
-from mmvis.config.plugins import build_plugin
+from mmvis.config.plugins import build_plugin, hints_of
 from mmvis.config.schema import PluginConfig
+from mmvis.data.batch import Batch, ClipBatch
 from mmvis.model.layers import Normaliser
 from mmvis.model.network import WHOLE, Detections, Network
 
@@ -23,6 +24,12 @@ def build_plugin_network(config: PluginConfig, classes: Sequence[str]) -> Networ
         raise MmvisError(f"model.type: {part.type} must be a subclass of mmvis.Network.")
     if not any(parameter.requires_grad for parameter in network.parameters()):
         raise MmvisError(f"model.type: {part.type} has no parameter to train. Give it one.")
+    clips = config.data.train.clips
+    if (Batch if clips else ClipBatch) in hints_of(network.losses).values():
+        raise MmvisError(
+            f"{part.type} trains on {'pairs' if clips else 'clips'}, by the type of its batch. Set "
+            f"data.train.clips to {None if clips else 'dict(frames=2), or to more frames'}."
+        )
     network.classes, network.selection = list(classes), config.test_cfg.detection
     network.foreign_parts = (WHOLE,)
     for parameter in network.parameters():

@@ -265,6 +265,7 @@ def faulty(fault):
         ({"model.widht": 8}, "Did you mean width?"),
         ({"model.type": "examples.backbone:PlainNet"}, "must be a subclass of mmvis.Network"),
         ({"model": {"_delete_": True, "type": MINE + "Blind"}}, "Blind has no detect"),
+        ({"data.train.clips": None}, "trains on clips"),
         ({"train_cfg.points": 9}, "add _delete_=True"),
         (faulty("bare loss"), "losses must be a dict"),
         (faulty("tuple"), "FaultyNet.detect must return mmvis.Detections"),

@@ -133,10 +133,7 @@ class _VideoJob:
         """Runs the network and the online tracker over the frames that the store lacks."""
         worker, store, info = self.worker, self.store, self.info
         self._describe_footage()
-        linker = Linker(worker.model.config.test_cfg.tracker, worker.processes)
-        finishes = linker.is_offline and not worker.second_pass  # It must then see every frame.
-        reuses = worker.first_passes and not finishes
-        known_as = fingerprints(self.footage, info.fingerprint) if reuses else ()
+        known_as = fingerprints(self.footage, info.fingerprint) if worker.first_passes else ()
         if earlier := next(
             (worker.first_passes[x] for x in known_as if x in worker.first_passes), None
         ):
@@ -147,7 +144,9 @@ class _VideoJob:
             store.finish_linking()
             return
 
+        linker = Linker(worker.model.config.test_cfg.tracker, worker.processes)
         self.point = self._resume_point(linker)
+        finishes = linker.is_offline and not worker.second_pass
         later = worker.second_pass or finishes or self.point.last
         draws = "overlay" in worker.exports.kinds and not later
         arguments = self.footage, self.point, worker.excerpt, worker.stopping, draws
