@@ -110,3 +110,11 @@ def test_a_rank_ends_with_a_message_when_the_other_fails_before_its_all_reduce(
     else:
         assert "error: The GPU is out of memory" in second.wait(1).output
     assert "error: Rank 0 of 2 has lost another rank" in first.wait(1).output
+
+
+def test_a_step_that_one_rank_never_took_is_not_saved(start, tmp_path):
+    first, _ = start(2, tmp_path / "run", "max_steps=3", fault=(3, "SIGKILL"))
+    # Rank 0 waits for the device in order to save, so NCCL's watchdog may be the one to end it.
+    output = first.wait(1, -signal.SIGABRT).output
+    assert "has lost another rank" in output or "ncclRemoteError" in output
+    assert not list(tmp_path.glob("run/*.pth"))

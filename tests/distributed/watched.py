@@ -29,13 +29,14 @@ class Rank:
         self.process = fork_mmvis(*arguments, constants=small_buckets, prepare=self.watch)
         return self
 
-    def wait(self, status=0):
+    def wait(self, *statuses):
         self.process.join(PATIENCE)
         if self.process.is_alive():
             os.kill(self.process.pid, signal.SIGABRT)  # The output then shows where it hangs.
             self.process.join(5)
             self.process.kill()
-        assert self.process.exitcode == status, self.output
+            raise AssertionError(f"The rank did not end:\n{self.output}")
+        assert self.process.exitcode in (statuses or [0]), self.output
         assert "Traceback" not in self.output, self.output
         return self
 
