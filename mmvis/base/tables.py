@@ -4,9 +4,11 @@ import csv
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.files import read_start
@@ -14,6 +16,7 @@ from mmvis.base.names import as_text
 
 NO_TABLE = "{} is not a table in UTF-8. Save it as CSV UTF-8."
 _FORMULA = ("=", "+", "-", "@")
+_MOST_ABOVE = 20  # lines above a header
 _WIDEST = 60  # letters of a cell on the terminal
 # A row that began with [ or * would be read as an argument of the command before it.
 _LATEX = {letter: "\\" + letter for letter in "#$%&_{}"} | {x: f"{{{x}}}" for x in "[]*"}
@@ -96,22 +99,46 @@ def delimiter_of(line: str) -> str:
     return max(";\t,", key=line.count)
 
 
-def read_dialect(path: Path, needed: Sequence[str]) -> tuple[str, str, list[str]]:
-    """Returns a table's encoding, its delimiter and its header, which must have these columns."""
-    encoding = json.detect_encoding(read_start(path, 4))
+class Dialect(NamedTuple):
+    """Says how a table was saved."""
+
+    encoding: str
+    delimiter: str
+    header: list[str]  # in lower case
+    skipped: int  # lines above the header, such as a title or Excel's "sep=;"
+
+
+def read_dialect(path: Path, needed: Sequence[str], any_of: bool = False) -> Dialect:
+    """Finds a table's header, which is the first line that has these columns, or any of them."""
+    encoding, misses = json.detect_encoding(read_start(path, 4)), [list(needed)]
     try:
         with path.open(encoding=encoding, newline="") as file:
-            first = file.readline(2**16)
-        delimiter = delimiter_of(first)
-        names = next(csv.reader([first], delimiter=delimiter, skipinitialspace=True), [])
+            for skipped in range(_MOST_ABOVE):
+                delimiter = delimiter_of(line := file.readline(2**16))
+                names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                header = [name.strip().lower() for name in names]
+                misses.append([name for name in needed if name not in header])
+                if len(misses[-1]) < (len(needed) if any_of else 1):
+                    return Dialect(encoding.removesuffix("-sig"), delimiter, header, skipped)
     except (UnicodeError, csv.Error):
         raise MmvisError(NO_TABLE.format(path)) from None
-    header = [name.strip().lower() for name in names]
-    if absent := [name for name in needed if name not in header]:
-        raise MmvisError(
-            f"{path} has no column {listing(absent)}. Give the table as mmvis wrote it."
-        )
-    return encoding.removesuffix("-sig"), delimiter, header
+    if any_of:
+        raise MmvisError(f"{path} has none of the columns {listing(needed)}. Name one so.")
+    absent = listing(min(misses, key=len))
+    raise MmvisError(f"{path} has no column {absent}. Give the table as mmvis wrote it.")
+
+
+def name_in(cell: str, names: Collection[str]) -> str | None:
+    """Finds the one name that a cell stands for. A spreadsheet may have saved 007 as 7."""
+
+    def plain(text: str) -> str:
+        text = unicodedata.normalize("NFC", text).strip().casefold()
+        return re.sub(r"(?<![0-9.])0+(?=[0-9])", "", text)
+
+    if cell in names:
+        return cell
+    alike = [name for name in names if plain(name) == plain(cell)]
+    return alike[0] if len(alike) == 1 else None
 
 
 def number(text: str) -> float:

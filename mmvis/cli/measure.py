@@ -1,9 +1,10 @@
-"""Measure tracks: distances, speeds, time in zones and crossings of lines, with plots."""
+"""Measure tracks: distances, zones, bouts, contacts and groups, with a report."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import fields
 from pathlib import Path
 
-from mmvis.cli.options import add_flag, count, frame_rate, natural
+from mmvis.cli.options import add_excerpt, add_flag, count, frame_rate, moment, natural
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -14,7 +15,7 @@ def configure(parser: ArgumentParser) -> None:
         "zones",
         type=Path,
         metavar="FILE",
-        help="zones, lines and scale (default: zones.json beside tracks.csv, if it is there)",
+        help="arenas, zones, lines, periods and scale (default: zones.json beside tracks.csv)",
     )
     add_flag(
         parser,
@@ -22,13 +23,35 @@ def configure(parser: ArgumentParser) -> None:
         metavar="412px=30cm",
         help="a length in pixels and in real units (default: lengths stay in pixels)",
     )
-    for name, kind, default, effect in (
-        ("smooth", count, 1, "average each position with its neighbours, N in all; N is odd"),
-        ("max_gap", natural, 0, "bridge up to N missed frames in a row by a straight line"),
-        ("min_frames", count, 1, "leave out tracks that are found in fewer than N frames"),
+    add_excerpt(parser)
+    add_flag(parser, "bin", type=moment, help="also give the tables for each stretch of this time")
+    add_flag(
+        parser,
+        "sheet",
+        type=Path,
+        metavar="FILE",
+        help="a CSV or Excel file that gives videos, arenas or tracks columns of your own",
+    )
+    add_flag(
+        parser,
+        "group_by",
+        nargs="+",
+        metavar="COLUMN",
+        help="the sheet's columns that make the groups (default: treatment and group)",
+    )
+    for name, kind, effect in (
+        ("smooth", count, "average N positions, N odd; 1 is raw (default: leave out the noise)"),
+        ("max_gap", natural, "bridge up to N missed frames in a row (default: half a second's)"),
+        ("min_frames", count, "leave out tracks that are found in fewer than N frames"),
     ):
-        text = f"{effect} (default: {default})"
-        add_flag(parser, name, type=kind, default=default, help=text)
+        add_flag(parser, name, type=kind, help=effect)
+    for name, placeholder, effect in (
+        ("immobile_speed", "V", "in body lengths a second (default: 0.1)"),
+        ("freezing_change", "S", "the share of a mask that may change in 0.2 s (default: by size)"),
+        ("min_bout", "T", "the seconds that immobility and freezing must last (default: 1)"),
+        ("contact_gap", "D", "the most body lengths between masks in contact (default: 0.05)"),
+    ):
+        add_flag(parser, name, type=float, metavar=placeholder, help=effect)
     add_flag(
         parser,
         "fps",
@@ -41,7 +64,9 @@ def configure(parser: ArgumentParser) -> None:
         type=count,
         help="the --stride of track, for a table that is no longer in its folder",
     )
-    add_flag(parser, "no_plots", action="store_true", help="write the tables alone")
+    add_flag(parser, "no_plots", action="store_true", help="write no plots and no report")
+    add_flag(parser, "plots", choices=("pdf", "svg"), help="write the plots in this format too")
+    add_flag(parser, "boris", action="store_true", help="also write the bouts for BORIS")
     add_flag(
         parser,
         "out",
@@ -52,11 +77,14 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     """Measures the tracks into a folder, and prints the totals."""
-    from mmvis.measures import measure
+    from mmvis.measures.job import REPORT, Job
+    from mmvis.measures.method import Method
     from mmvis.measures.summary import summary
 
     out = args.out or (args.tracks if args.tracks.is_dir() else args.tracks.parent) / "measures"
-    names = "zones", "scale", "fps", "stride", "smooth", "max_gap", "min_frames"
-    settings = {name: getattr(args, name) for name in names}
-    print(summary(measure(args.tracks, **settings, out=out, plots=not args.no_plots)))
-    print(f"See {out}")
+    given = {field.name: getattr(args, field.name) for field in fields(Method)}
+    method = Method(**{name: value for name, value in given.items() if value is not None})
+    plots = not args.no_plots and (args.plots or True)
+    inputs = args.tracks, args.zones, args.scale, args.sheet, args.group_by
+    print(summary(Job(*inputs, method, out, plots, args.boris).run(keep_frames=False)))
+    print(f"See {out / REPORT if plots else out}")

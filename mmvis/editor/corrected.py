@@ -15,7 +15,7 @@ from mmvis.editor.rows import NO_ROWS, as_bytes, by_tracking, present
 from mmvis.formats.record import Record, write_record
 from mmvis.formats.store import STORE, VideoStore
 from mmvis.measures import measure
-from mmvis.measures.zones_file import VERSION, ZONES_FILE, Arena, ZonesFile
+from mmvis.measures.zones_file import VERSION, ZONES_FILE, Layout, ZonesFile
 from mmvis.pipelines.tables import write_tables
 from mmvis.structures.video_tracks import BOX, CENTROID, DTYPES, VideoTracks
 
@@ -34,7 +34,7 @@ def save_corrected(project: Project) -> ExportReport:
             store.append(tracks)
             store.finish_linking()
             has_masks &= tracks.read_masks is not None
-            if arena != Arena():
+            if arena != Layout():
                 zones[tracks.info.title] = arena
         if zones:
             write_json(draft / ZONES_FILE, ZonesFile(version=VERSION, videos=zones))
@@ -42,14 +42,14 @@ def save_corrected(project: Project) -> ExportReport:
         measure(draft, out=draft / "measures")
     frames = ["--frames", project.source.frames] if project.source.frames else []
     commands = [
-        ("Measure again, with other settings", command("measure", folder, "--max-gap", 3)),
+        ("Measure again, with other settings", command("measure", folder, "--bin", 60)),
         ("Draw the corrected tracks as a video", command("show", folder, *frames)),
     ]
     summary = counted(sum(row["tracks"] for row in rows.values()), "track")
     return ExportReport(as_text(folder), summary, commands, list(dict.fromkeys(warnings)))
 
 
-def _as_tracks(project: Project, id_: int) -> tuple[VideoTracks, Arena]:
+def _as_tracks(project: Project, id_: int) -> tuple[VideoTracks, Layout]:
     """Turns a video's document into tracks, which have no row where an object is absent."""
     video, document = project.video(id_), project.document(id_)
     assert video.tracks

@@ -19,7 +19,7 @@ from mmvis.editor.database import EditDatabase, ItemKey
 from mmvis.editor.rows import NO_ROWS, ROW, MaskOrigin, Row, Rows, as_bytes, measured
 from mmvis.formats.prompts import Box, Point
 from mmvis.masks import rle
-from mmvis.measures.zones_file import Arena
+from mmvis.measures.zones_file import Layout
 from mmvis.prompts.protocol import Bitmap
 from mmvis.structures.video_tracks import VideoTracks
 from mmvis.video.frames import Size
@@ -51,7 +51,7 @@ class Snapshot(NamedTuple):
     objects: dict[int, ObjectInfo]
     tracks: dict[int, Rows]
     checked: NDArray[np.int32]
-    arena: Arena
+    arena: Layout
 
 
 def chunks_of(frames: range) -> range:
@@ -185,11 +185,11 @@ class Document:
             marks[(whole >= frames.start) & (whole < frames.stop)] = checked
             self.db.put(ItemKey(self.video, CHECKED, chunk), whole[marks].tobytes() or None)
 
-    def arena(self) -> Arena:
+    def arena(self) -> Layout:
         """Returns the video's zones, lines and calibration."""
-        return msgspec.json.decode(self.db.get(ItemKey(self.video, _ARENA)) or b"{}", type=Arena)
+        return msgspec.json.decode(self.db.get(ItemKey(self.video, _ARENA)) or b"{}", type=Layout)
 
-    def set_arena(self, arena: Arena) -> None:
+    def set_arena(self, arena: Layout) -> None:
         """Saves the video's zones, lines and calibration."""
         self.db.put(ItemKey(self.video, _ARENA), msgspec.json.encode(arena))
 

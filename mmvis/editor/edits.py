@@ -13,7 +13,7 @@ from mmvis.base.errors import MmvisError
 from mmvis.editor.document import ALL, Document, ObjectInfo, only
 from mmvis.editor.rows import MaskOrigin, Rows, model_labelled, present
 from mmvis.masks import rle
-from mmvis.measures.zones_file import Arena, Point
+from mmvis.measures.zones_file import Layout, Point
 
 Natural = Annotated[int, Meta(ge=0, le=10**12)]
 Name = Annotated[str, Meta(max_length=200)]
@@ -222,7 +222,7 @@ class SetZones(Edit, tag="zones", kw_only=True):
     """Replaces all of a video's zones and lines, and its calibration."""
 
     title = "change of zones"
-    arena: Arena
+    arena: Layout
     everywhere: bool = False  # for all videos of this size
 
     def apply(self, document: Document) -> None:

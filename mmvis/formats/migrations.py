@@ -216,15 +216,15 @@ def _read_record(folder: Path) -> _Record:
 
 def _read_rows(path: Path, needed: Sequence[str], more: Sequence[str] = ()) -> list[list[str]]:
     """Reads each row's cells in these columns. Those of `more` are blank if they are absent."""
-    _, delimiter, header = read_dialect(path, needed)
+    _, delimiter, header, skipped = read_dialect(path, needed)
     text = io.StringIO(read_text(path), newline="")
-    lines = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+    lines = csv.reader(text.readlines()[skipped:], delimiter=delimiter, skipinitialspace=True)
     try:
         _, *rows = (dict(zip(header, cells, strict=True)) for cells in filter(any, lines))
     except (ValueError, csv.Error):
         raise MmvisError(
-            f"{path}, line {lines.line_num}: it does not have the header's {len(header)} cells. "
-            "Correct or remove that line."
+            f"{path}, line {skipped + lines.line_num}: it does not have the header's {len(header)} "
+            "cells. Correct or remove that line."
         ) from None
     return [[row.get(name, "") for name in (*needed, *more)] for row in rows]
 

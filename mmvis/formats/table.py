@@ -20,11 +20,13 @@ from mmvis.formats.arrays import join_tables, texts_to_arrow, to_arrow
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import BOX, CENTROID, COLUMNS, DTYPES, VideoTracks
 
-_NEEDED = ("class", "track", "frame", "time", *CENTROID)
+_NEEDED = ("track", "frame", *CENTROID)
 _NUMBERS = ("track", *(name for name in COLUMNS if name not in ("track", "class")))
 _DECIMALS = {"time": 4, "score": 4, "orientation": 1}
 _DECIMALS |= dict.fromkeys(BOX, 1) | dict.fromkeys(CENTROID, 2)
 _WHOLE, _LARGEST = ("track", "frame"), 1e12
+_SPREADSHEET_LINES = 2**20
+_GROUPED = r"^\s*-?[1-9][0-9]{0,2}[%s][0-9]{3}\s*$"  # a number that may have a thousands separator
 _ROWS_AT_ONCE, _THREADS = 2**16, 4
 
 
@@ -59,7 +61,7 @@ def _as_csv(stretch: tuple[VideoInfo, dict[str, Any]]) -> pa.Buffer:
 
 def read_table(path: Path) -> dict[str, VideoTracks]:
     """Reads a table however a spreadsheet has saved it, and returns its videos by title."""
-    encoding, delimiter, header = read_dialect(path, ("video", *_NEEDED))
+    encoding, delimiter, header, skipped = read_dialect(path, _NEEDED)
     faults = []
 
     def on_bad_row(row: Any) -> str:
@@ -71,7 +73,9 @@ def read_table(path: Path) -> dict[str, VideoTracks]:
     wanted = {f"f{header.index(x)}": x for x in ("video", *COLUMNS) if x in header}
     options = (
         pyarrow.csv.ReadOptions(
-            skip_rows=1, column_names=[f"f{n}" for n in range(len(header))], encoding=encoding
+            skip_rows=skipped + 1,
+            column_names=[f"f{n}" for n in range(len(header))],
+            encoding=encoding,
         ),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_bad_row
@@ -93,6 +97,11 @@ def read_table(path: Path) -> dict[str, VideoTracks]:
                 "line."
             ) from None
         raise MmvisError(NO_TABLE.format(path)) from None
+    if skipped + 1 + sum(map(len, parsed)) == _SPREADSHEET_LINES:
+        raise MmvisError(
+            f"{path} has {_SPREADSHEET_LINES:,} lines, which is where a spreadsheet cuts a table "
+            "off. Give the table as it was before. If it is whole, remove its last line."
+        )
     return _by_video(parsed, path) if parsed else {}
 
 
@@ -101,11 +110,15 @@ def table_from(table: Mapping[str, Iterable[Any]]) -> dict[str, VideoTracks]:
     if absent := [name for name in _NEEDED if name not in table]:
         raise MmvisError(f"The table has no column {listing(absent)}. Make it with mmvis.columns.")
     texts = {x: [str(cell) for cell in table[x]] for x in ("video", *COLUMNS) if x in table}
-    texts.setdefault("video", [""] * len(texts["class"]))
     if len(set(map(len, texts.values()))) > 1:
         raise MmvisError("The table's columns differ in length. Make it with mmvis.columns.")
     cells = pa.record_batch([pa.array(x, pa.string()) for x in texts.values()], [*texts])
-    return _by_video([_parse(cells, [*texts], "The table")], "The table")
+    videos = _by_video([_parse(cells, [*texts], "The table")], "The table")
+    if "pixel_aspect" in table:
+        titles = texts.get("video") or [""] * len(cells)
+        for title, aspect in dict(zip(titles, table["pixel_aspect"], strict=False)).items():
+            videos[_name(title)].info.pixel_aspect = float(aspect) if aspect > 0 else None
+    return videos
 
 
 def _parse(cells: pa.RecordBatch, names: Sequence[str], where: object) -> pa.Table:
@@ -114,6 +127,9 @@ def _parse(cells: pa.RecordBatch, names: Sequence[str], where: object) -> pa.Tab
     if pc.any(is_blank := pc.equal(columns["track"], "")).as_py():
         is_blank = pc.equal(pc.binary_join_element_wise(*columns.values(), ""), "")
         columns = {name: column.filter(pc.invert(is_blank)) for name, column in columns.items()}
+    for name in {"video", "class"} - columns.keys():
+        columns[name] = pa.repeat("", len(columns["track"]))
+    _require_plain_numbers({x: columns[x] for x in _NUMBERS if x in columns}, where)
     parsed = {name: columns[name].dictionary_encode() for name in ("video", "class")}
     for name in _NUMBERS:
         values = (
@@ -130,6 +146,23 @@ def _parse(cells: pa.RecordBatch, names: Sequence[str], where: object) -> pa.Tab
             )
         parsed[name] = (np.nan_to_num(values) if name == "area" else values).astype(DTYPES[name])
     return pa.table(parsed)
+
+
+def _require_plain_numbers(columns: Mapping[str, pa.Array], where: object) -> None:
+    """Refuses 1,000 unless other cells show that commas are decimal ones, and 1.000 if they do."""
+    commas = (x.filter(pc.match_substring(x, ",")) for x in columns.values())
+    if not (commas := [cells for cells in commas if len(cells)]):
+        return
+    is_decimal = not all(
+        pc.all(pc.match_substring_regex(x, _GROUPED % ",")).as_py() for x in commas
+    )
+    for name, cells in columns.items():
+        doubtful = cells.filter(pc.match_substring_regex(cells, _GROUPED % ",."[is_decimal]))
+        if len(doubtful):
+            raise MmvisError(
+                f"{where}: {doubtful[0].as_py()!r} in the column {name} could be a thousand times "
+                "as much or as little. Save the table without thousands separators."
+            )
 
 
 def _numbers(cells: pa.Array) -> NDArray[np.float64]:

@@ -11,6 +11,7 @@ from mmvis.base.errors import MmvisError, listing, suggestion
 from mmvis.base.logs import quiet
 from mmvis.base.names import path_of
 from mmvis.base.paths import RECORD, RESULTS, TABLE, VIDEO_LIST
+from mmvis.base.tables import name_in
 from mmvis.formats.migrations import is_old_folder, old_fingerprint, read_old_folder
 from mmvis.formats.record import read_record
 from mmvis.formats.store import VideoStore, open_stores
@@ -171,6 +172,9 @@ def open_table(path: Path) -> TracksFolder:
     elif all(video.frames is not None for video in known.values()):
         return folder_of(folder, stores)  # Its numbers are not rounded.
     videos = read_table(table)
+    for title in videos.keys() - known.keys():
+        if original := name_in(title, known.keys() - videos.keys()):
+            videos = {original if k == title else k: x for k, x in videos.items()}
     for title in videos.keys() & known.keys():
         known[title].info.classes = videos[title].info.classes
         videos[title] = replace(known[title], columns=videos[title].columns)

@@ -86,13 +86,19 @@ class Stream:
 
     def _read(self, footage: Footage) -> Generator[TrackedFrame, None, None]:
         batches = track_footage(self._predictor, self._linker, footage, ResumePoint())
+        aspect = float(footage.pixel_aspect)
         with closing(batches):
             for bookmarks, images, detections, _ in batches:
                 for place, image, found in zip(bookmarks, images, detections, strict=True):
-                    yield self._present(place.number, place.time, image, found)
+                    yield self._present(place.number, place.time, image, found, aspect)
 
     def _present(
-        self, index: int, time: float | None, image: Frame, found: FrameDetections
+        self,
+        index: int,
+        time: float | None,
+        image: Frame,
+        found: FrameDetections,
+        aspect: float = 1,
     ) -> TrackedFrame:
         classes = self._predictor.model.classes
-        return TrackedFrame(index, time, image, found, classes, self._labels.update(found))
+        return TrackedFrame(index, time, image, found, classes, self._labels.update(found), aspect)

@@ -12,7 +12,7 @@ from mmvis.drawing.overlay import Style, caption_of, draw, encode_image, marks_o
 from mmvis.masks import rle
 from mmvis.structures.detections import FrameDetections
 from mmvis.structures.video_info import VideoInfo
-from mmvis.structures.video_tracks import COLUMNS, VideoTracks, measure_masks
+from mmvis.structures.video_tracks import VideoTracks, measure_masks
 from mmvis.video.frames import Frame
 
 
@@ -61,6 +61,7 @@ class TrackedFrame:
     detections: FrameDetections  # the objects as arrays
     _classes: Sequence[str]
     _labels: Sequence[int]  # of each object's track
+    _pixel_aspect: float = 1
 
     @cached_property
     def objects(self) -> list[TrackedObject]:
@@ -102,9 +103,9 @@ def columns(frames: Iterable[TrackedFrame]) -> dict[str, list[Any]]:
     """
     info, numbers, times, detections = VideoInfo(""), [], [], []
     for frame in frames:  # The images are let go.
-        info.classes = list(frame._classes)
+        info.classes, info.pixel_aspect = list(frame._classes), frame._pixel_aspect
         numbers.append(frame.index)
         times.append(frame.time)
         detections.append(frame.detections)
     table = VideoTracks.from_detections(info, numbers, times, detections).table
-    return {name: table[name].tolist() for name in COLUMNS}
+    return {name: table[name].tolist() for name in table}

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmvis.base.groups import ranges
 from mmvis.masks.volumes import Volume
 
 
@@ -27,15 +27,10 @@ class Sweep:
         boxes, areas = volume.boxes(), volume.areas[volume.areas > 0]
         first = self.reach.searchsorted(boxes[0], "right")
         counts = self.boxes[0].searchsorted(boxes[2]) - first
-        asked, near = np.repeat(np.arange(len(counts)), counts), _ranges(first, counts)
+        asked, near = np.repeat(np.arange(len(counts)), counts), ranges(first, counts)
 
         a, b = boxes.take(asked, 1), self.boxes.take(near, 1)
         width, height = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
         most = np.minimum(width * height, np.minimum(areas[asked], self.areas[near]))
         sums = np.bincount(self.owners[near], most)
         return {owner: sums[owner] for owner in sums.nonzero()[0].tolist()}
-
-
-def _ranges(starts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Concatenates `range(start, start + count)` for each start and count."""
-    return np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)

@@ -132,11 +132,8 @@ class Volume:
         top[bottom > height] = 0  # A run goes on in the next column.
         return np.array([left, top, right, np.minimum(bottom, height)])
 
-    def centroids_and_orientations(self) -> Floats:
-        """Returns [T, 3]: each mask's centroid (x, y) and orientation, or zeros if it is empty.
-
-        The orientation is that of the long axis, in degrees counter-clockwise from the x axis.
-        """
+    def column_runs(self) -> tuple[rle.Boundaries, rle.Boundaries, NDArray[np.int64]]:
+        """Returns the starts, the ends and the columns of runs that each lie within one column."""
         starts, ends = self.boundaries[0::2], self.boundaries[1::2]
         columns = starts // self.height
         if (ends > (columns + 1) * self.height).any():  # Cut the runs that span several columns.
@@ -144,6 +141,14 @@ class Volume:
             cuts = cuts[self.boundaries.searchsorted(cuts, "right") % 2 == 1]
             starts, ends = (np.sort(np.concatenate([side, cuts])) for side in (starts, ends))
             columns = starts // self.height
+        return starts, ends, columns
+
+    def centroids_and_orientations(self) -> Floats:
+        """Returns [T, 3]: each mask's centroid (x, y) and orientation, or zeros if it is empty.
+
+        The orientation is that of the long axis, in degrees counter-clockwise from the x axis.
+        """
+        starts, ends, columns = self.column_runs()
         n, filled = (ends - starts).astype(np.float64), self.areas > 0
         x = columns - columns // self.width * self.width + 0.5
         y = starts - columns * self.height + n / 2

@@ -1,155 +1,202 @@
-"""Measures one video after another into three tables, and says what it had to assume."""
+"""Gathers the rows of one video after another into tables, with the names of whom they are of."""
 
 import logging
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 
 from mmvis.base.errors import MmvisError, counted, listing
-from mmvis.measures.lines import line_columns
-from mmvis.measures.paths import Method, Paths, join_paths
-from mmvis.measures.tracks import Columns, track_columns
-from mmvis.measures.zones import shape_of, zone_columns
-from mmvis.measures.zones_file import Arena, ZonesFile
+from mmvis.measures.behaviour import Behaviour, Rows, path_rows
+from mmvis.measures.method import Method
+from mmvis.measures.scene import WARNINGS, Scene, prepare, require_fit, unit_of
+from mmvis.measures.sheet import Sheet
+from mmvis.measures.timeline import Columns
+from mmvis.measures.zones_file import Layout, ZonesFile
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import VideoTracks
+
+if TYPE_CHECKING:
+    import pandas
 
 log = logging.getLogger(__name__)
 
 Table = dict[str, list[Any]]
 
-_WARNINGS = {
-    "untimed": "%s: there is no frame rate, so times and speeds are blank. Add --fps.",
-    "retimed": "%s: --fps replaces the times that the footage states.",
-    "not square": "%s: pixels are not square, which is allowed for. A px is a pixel's height.",
-    "unknown aspect": "%s: pixels are taken to be square. If they are not, state pixel_aspect in "
-    "the file of zones.",
-    "strided": "%s: no track is in two frames in a row, so every step is a gap. If frames were "
-    "skipped on purpose, add --stride.",
-    "outside": "%s: this lies outside the frame. Are its points in the video's own pixels?",
-}
+FILES = {
+    "tracks": "per_track.csv", "zones": "per_zone.csv", "lines": "per_line.csv",
+    "pairs": "per_pair.csv", "arenas": "per_arena.csv", "bouts": "bouts.csv",
+    "groups": "per_group.csv",
+}  # fmt: skip
+
+_WITH_LENGTHS = ("tracks", "zones", "pairs", "arenas")
+_WHOLE_NUMBERS = ("_frame", "_bouts", "approaches", "approached_by", "track")  # that may be blank
 
 
 @dataclass(frozen=True)
 class Measures:
     """Holds the tables that `mmvis.measure` returns, which docs/measuring.md describes.
 
-    Each is a dict of columns, as `pandas.DataFrame` takes it. Blanks are NaN.
+    Each but `frames` is a dict of columns, as `pandas.DataFrame` takes it. Blanks are NaN.
 
     Attributes:
         tracks: a row for each track.
         zones: a row for each track and zone.
         lines: a row for each track, line and direction.
+        pairs: a row for each two tracks that share an arena.
+        arenas: a row for the animals of each arena or video together.
+        bouts: a row for each bout of immobility or freezing, each visit and each contact.
+        groups: a row for each of the sheet's groups and each measure.
+        frames: a DataFrame with a row for each track and frame.
+        bins: the same tables but `frames`, by bin, if there are bins.
+        periods: the same by period.
     """
 
     tracks: Table = field(default_factory=dict)
     zones: Table = field(default_factory=dict)
     lines: Table = field(default_factory=dict)
-
-
-class MeasuredVideo(NamedTuple):
-    """Holds what a video was measured on, which its plot shows."""
-
-    info: VideoInfo
-    paths: Paths
-    arena: Arena
-    pixel_aspect: float
+    pairs: Table = field(default_factory=dict)
+    arenas: Table = field(default_factory=dict)
+    bouts: Table = field(default_factory=dict)
+    groups: Table = field(default_factory=dict)
+    frames: "pandas.DataFrame | None" = None
+    bins: "Measures | None" = None
+    periods: "Measures | None" = None
 
 
 class Measurer:
     """Gathers the measures of videos, and the warnings about them."""
 
-    def __init__(self, zones: ZonesFile, method: Method) -> None:
-        self.zones, self.method, self.measures = zones, method, Measures()
-        self.unit: str | None = None
-        self._warnings, self._left_out = defaultdict[str, list[str]](list), 0
-
-    def add(self, found: VideoTracks) -> MeasuredVideo:
-        """Measures one video, and adds its rows to the tables."""
-        info, video, arena = found.info, found.info.title, self.zones.of(found.info.title)
-        aspect = arena.pixel_aspect or info.pixel_aspect or 1.0
-        self._require_fit(video, arena, info, aspect)
-        stride = self.method.stride or info.stride or 1
-        paths = join_paths(found, self.method, stride, aspect)
-        self._note_warnings(found, measured := MeasuredVideo(info, paths, arena, aspect))
-
-        pixel = arena.scale.of_a_pixel(aspect) if arena.scale else 1.0
-        classes = [found.class_of(track) for track in paths.ids.tolist()]
-        identity = {"video": video, "track": paths.ids, "class": np.array(classes, object)}
-        unit, frames = {"unit": self.unit}, found.frame_count
-        del found  # Its columns take more memory than the paths.
-        _extend(self.measures.tracks, identity, track_columns(paths, pixel, frames), unit)
-        for zone in arena.zones or []:
-            columns = zone_columns(paths, shape_of(zone, aspect), pixel)
-            _extend(self.measures.zones, identity | {"zone": zone.name}, columns, unit)
-        for line in arena.lines or []:
-            for way, columns in line_columns(paths, np.multiply(line.points, (aspect, 1))).items():
-                _extend(
-                    self.measures.lines, identity | {"line": line.name, "direction": way}, columns
+    def __init__(
+        self, zones: ZonesFile, method: Method, infos: Mapping[str, VideoInfo], sheet: Any = None
+    ) -> None:
+        """Refuses zones or a sheet that do not fit these videos, before any is measured."""
+        self.zones, self.method = zones, method
+        layouts = {title: zones.of(title) for title in infos} or {"": zones.of("")}
+        self.unit = unit_of(next(iter(layouts.values())))
+        for title, layout in layouts.items():
+            require_fit(layout, infos.get(title, VideoInfo("")))
+            if unit_of(layout) != self.unit:
+                raise MmvisError(
+                    f"{title} would be measured in {unit_of(layout)}, and the videos before it in "
+                    f"{self.unit}. Give each a scale, in the same unit."
                 )
-        return measured
+        arenas = {name for x in layouts.values() for y in x.arenas or [] for name in y.names()}
+        self.has_arenas, self.has_periods = bool(arenas), any(x.periods for x in layouts.values())
+        self.sheet = Sheet(sheet, infos, arenas)
+        self._parts = defaultdict[tuple[str, str], list[Columns]](list)  # by kind and table
+        self._warnings, self._too_short = defaultdict[str, list[str]](list), 0
 
-    def finish(self) -> Measures:
-        """Logs each kind of warning once, with its videos, and returns the tables."""
-        for kind, videos in self._warnings.items():
-            log.warning(_WARNINGS[kind], listing(video or "The table" for video in videos))
-        if self._left_out:
+    def add(self, video: VideoTracks) -> tuple[Behaviour, Columns]:
+        """Measures one video, and returns its behaviour and the columns that name its tracks."""
+        scene = prepare(video, self.zones.of(video.info.title), self.method)
+        behaviour = Behaviour(scene)
+        return behaviour, self._add_rows(scene, behaviour.rows)
+
+    def _add_rows(self, scene: Scene, all_rows: Iterable[Rows]) -> Columns:
+        ids = scene.paths.ids.tolist()
+        arena_names = np.array(scene.arenas.names or [None], object)
+        of_arenas, of_tracks = {"arena": arena_names}, {"arena": arena_names[scene.homes]}
+        if not self.has_arenas:
+            of_arenas, of_tracks = {}, {}
+        of_tracks["track"] = scene.paths.ids
+        of_tracks["class"] = np.array([*map(scene.video.class_of, ids)], object)
+        users = self.sheet.describe(scene.title, [*arena_names[scene.homes]], ids)
+        of_arenas |= self.sheet.describe(scene.title, [*arena_names], [None] * len(arena_names))
+        # The other track of a pair has its own names, and -1 picks the blank at their end.
+        of_others = {"track": np.r_[ids, np.nan]} | {k: np.r_[x, [""]] for k, x in users.items()}
+        self.require_free([*of_tracks, "video", "unit"])
+        of_tracks |= users
+
+        for rows in all_rows:
+            whom, owners = (
+                (of_tracks, rows.tracks) if rows.arenas is None else (of_arenas, rows.arenas)
+            )
+            named = {"video": np.full(len(rows.series), scene.title, object)}
+            named |= {name: values[owners] for name, values in whom.items()}
+            if rows.others is not None:
+                named |= {f"other_{name}": x[rows.others] for name, x in of_others.items()}
+            columns = dict(rows.columns)
+            if rows.table in _WITH_LENGTHS:
+                columns["unit"] = np.full(len(rows.series), self.unit, object)
+            for number, (kind, _, labels) in enumerate(scene.windows):
+                self.require_free([*labels, *columns])
+                (own,) = np.nonzero(rows.series == number)
+                part = {name: values[own] for name, values in named.items()}
+                part |= {name: values[rows.windows[own]] for name, values in labels.items()}
+                self._parts[kind, rows.table].append(part | {k: x[own] for k, x in columns.items()})
+        if len(empty := np.setdiff1d(np.arange(len(scene.arenas)), scene.homes)):
+            blank = {"video": scene.title, "frames_found": 0, "unit": self.unit}
+            part = {name: np.full(len(empty), value, object) for name, value in blank.items()}
+            self._parts["whole", "tracks"].append(
+                part | {k: x[empty] for k, x in of_arenas.items()}
+            )
+        for kind, what in scene.warnings:
+            self._warnings[kind].append(what)
+        self._too_short += scene.too_short
+        return of_tracks
+
+    def texts(self) -> list[str]:
+        """Lists the user's names that may stand in a table, so that its encoding can be marked."""
+        return [msgspec.json.encode(self.zones).decode(), *self.sheet.texts()]
+
+    def require_free(self, ours: Iterable[str]) -> None:
+        """Refuses a sheet with a column that is named as one of these."""
+        for name in sorted({*ours} & {*self.sheet.columns}):
+            raise MmvisError(
+                f"{self.sheet.where} has a column {name}, and so have the tables. Rename it."
+            )
+
+    def finish(self) -> dict[str, dict[str, Table]]:
+        """Logs each kind of warning once, and returns the tables by their kind of window."""
+        for kind, subjects in self._warnings.items():
+            log.warning(WARNINGS[kind], listing(subjects))
+        self.sheet.warn_of_the_unmatched()
+        if self._too_short:
             log.info(
                 "%s left out, as found in under %s.",
-                counted(self._left_out, "track is", "tracks are"),
+                counted(self._too_short, "track is", "tracks are"),
                 counted(self.method.min_frames, "frame"),
             )
-        if not self.measures.tracks:  # An empty table still has its columns.
-            empty = Measurer(self.zones, Method())
-            empty.add(VideoTracks.from_detections(VideoInfo(""), [], [], []))
-            return empty.measures
-        return self.measures
-
-    def _require_fit(self, video: str, arena: Arena, info: VideoInfo, aspect: float) -> None:
-        if arena.size and info.size and arena.size != info.size:
-            raise MmvisError(
-                "The zones were drawn on frames of {}x{}, and those of {} are {}x{}. Give that "
-                "video its own, under videos.".format(*arena.size, video, *info.size)
-            )
-        if arena.scale and arena.scale.pixels and aspect != 1:
-            raise MmvisError(
-                f"The pixels of {video} are not square, so a number of them is no length. Give "
-                "the scale as two points, in a file of zones (docs/measuring.md)."
-            )
-        unit = arena.scale.unit if arena.scale else "px"
-        if self.unit not in (None, unit):
-            raise MmvisError(
-                f"{video} would be measured in {unit}, and the videos before it in {self.unit}. "
-                "Give each a scale, in the same unit."
-            )
-        self.unit = unit
-
-    def _note_warnings(self, found: VideoTracks, measured: MeasuredVideo) -> None:
-        (info, paths, arena, aspect), columns = measured, found.columns
-        self._left_out += len(found.rows_by_track) - len(paths.ids)
-        fps, is_guess = self.method.fps, not (self.method.stride or info.stride)
-        applies = {
-            "untimed": not paths.is_timed,
-            "retimed": fps and (abs(columns["frame"] / fps - columns["time"]) > 1e-3).any(),
-            "not square": aspect != 1,
-            "unknown aspect": arena.scale and not (arena.pixel_aspect or info.pixel_aspect),
-            "strided": is_guess and paths.gaps.any() and not paths.counted.any(),
-        }
-        for kind in filter(applies.get, applies):
-            self._warnings[kind].append(info.title)
-        outlines = [(zone.name, shape_of(zone, aspect).outline) for zone in arena.zones or []]
-        outlines += [(x.name, np.multiply(x.points, (aspect, 1))) for x in arena.lines or []]
-        corner = np.multiply(info.size or np.inf, (aspect, 1))
-        for name, points in outlines:
-            if (points.min(0) > corner).any() or (points.max(0) < 0).any():
-                self._warnings["outside"].append(f"{name} in {info.title}")
+        if not self._parts:  # An empty table still has its columns.
+            self.add(VideoTracks.from_detections(VideoInfo(""), [], [], []))
+        tables = defaultdict[str, dict[str, Table]](dict)
+        for (kind, name), parts in self._parts.items():
+            tables[kind][name] = _joined(parts, by_start=name == "bouts")
+        return tables
 
 
-def _extend(table: Table, identity: dict[str, Any], *parts: Columns | dict[str, Any]) -> None:
-    """Adds a row for each track to a table. A single value stands for all of the rows."""
-    for part in (identity, *parts):
-        for name, values in part.items():
-            cells = values.tolist() if isinstance(values, np.ndarray) else None
-            table.setdefault(name, []).extend(cells or [values] * len(identity["track"]))
+class PathTable(Measurer):
+    """Gathers the per_track.csv of `mmvis track`, which has the measures that need no masks."""
+
+    def __init__(self) -> None:
+        super().__init__(ZonesFile(version=0), Method(), {})
+
+    def add(self, video: VideoTracks) -> Any:
+        """Measures the paths of one video."""
+        scene = prepare(video, Layout(), self.method)
+        self._add_rows(scene, [path_rows(scene)])
+
+    def table(self) -> Table:
+        """Returns the table of all the videos."""
+        return self.finish()["whole"]["tracks"]
+
+
+def _joined(parts: list[Columns], by_start: bool) -> Table:
+    """Joins rows into a table of plain lists. A column that a part lacks is blank there."""
+    table, sizes = {}, [len(part["video"]) for part in parts]
+    for name in dict.fromkeys(name for part in parts for name in part):
+        pieces = (x.get(name, np.full(n, np.nan)) for x, n in zip(parts, sizes, strict=True))
+        table[name] = np.concatenate([*pieces])
+    order: Any = slice(None)
+    if by_start and len(titles := table["video"]):
+        videos = np.cumsum(np.r_[False, titles[1:] != titles[:-1]])
+        order = np.lexsort((table["start"], table["start_frame"], videos))
+    lists = {name: values[order].tolist() for name, values in table.items()}
+    for name, values in table.items():
+        if name.endswith(_WHOLE_NUMBERS) and values.dtype.kind == "f":
+            lists[name] = [x if x != x else int(x) for x in lists[name]]
+    return lists

@@ -1,133 +1,193 @@
-"""Joins each track's centroids into a path, and tells the steps that count from the gaps.
-
-A step leads from a row to the next, straight and at an even pace: N rows have N - 1 steps. Those
-from one track to the next are neither counted nor gaps.
-"""
+"""Joins each track's centroids into a path, bridges its short gaps, and leaves out its noise."""
 
 import logging
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Real
 
 import numpy as np
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.groups import Flags, Floats, Ints
-from mmvis.structures.video_tracks import CENTROID, VideoTracks
+from mmvis.base.groups import Flags, Floats, Ints, Places, quantiles, ranges
+from mmvis.measures.method import Method
+from mmvis.measures.noise import estimate_noise, fit_path, slack_of
+from mmvis.measures.timeline import Timeline
+from mmvis.structures.video_tracks import BOX, CENTROID, VideoTracks
 
 log = logging.getLogger(__name__)
 
+BRIDGED_SECONDS, BRIDGED_FRAMES = 0.5, 3  # By default, the longer of these is bridged.
 
 _PAUSE_SECONDS, _PAUSE_STEPS = 1, 10  # A step that outlasts both is a pause in the recording.
-
-
-@dataclass
-class Method:
-    """Holds the settings of a measurement, and refuses values that make no sense."""
-
-    smooth: int = 1  # positions that are averaged
-    max_gap: int = 0  # missed frames that are bridged
-    min_frames: int = 1  # that a track must be found in
-    fps: float | None = None  # replaces the table's times
-    stride: int | None = None  # replaces that of videos.csv
-
-    def __post_init__(self) -> None:
-        for name, least in {"smooth": 1, "max_gap": 0, "min_frames": 1, "stride": 1}.items():
-            value = getattr(self, name)
-            if (name, value) == ("stride", None):
-                continue
-            if not isinstance(value, Integral) or not least <= int(value) < 2**31:
-                raise MmvisError(f"{name} is {value!r}. Give a whole number from {least}.")
-            setattr(self, name, int(value))  # It may be NumPy's, which JSON cannot hold.
-        if self.smooth % 2 == 0:
-            raise MmvisError(
-                f"smooth is {self.smooth}. Give an odd number, so that a position has as many "
-                "before it as after it."
-            )
-        if self.fps is not None and not (isinstance(self.fps, Real) and 0 < self.fps < 1e9):
-            raise MmvisError(f"fps is {self.fps!r}. Give a number of frames a second.")
-        self.fps = self.fps and float(self.fps)
+_USUAL_STEP = 0.04  # seconds, for a video without times
+_USUAL_LENGTH = 30  # pixels, for a table without boxes and areas
+_MOST_BRIDGED = 10**8  # frames
 
 
 @dataclass(frozen=True)
-class Paths:
-    """Holds the paths of a video's tracks end to end, with a row for each position."""
+class Paths(Timeline):
+    """Holds the paths of a video's tracks end to end, with a row for each frame, bridged or found.
+
+    Lengths are in heights of a pixel, along both axes.
+    """
 
     ids: Ints  # [tracks]
-    owners: Ints  # [N], positions in `ids`
-    frames: Ints  # [N]
-    clock: Floats  # [N], in seconds if `is_timed`, and else in frames
-    points: Floats  # [N, 2], in heights of a pixel along both axes
-    counted: Flags  # [N - 1]
-    bridged: Flags  # [N - 1], among the counted
-    gaps: Flags  # [N - 1]
-    is_timed: bool
+    body_lengths: Floats  # [tracks], NaN if unknown
+    noise: Floats  # [tracks]
+    places: Places  # [N]
+    sources: Ints  # [N], the row in the video's table, or -1 in a bridged frame
+    bridged: Flags  # [N], among the counted steps
     stride: int
+    max_gap: int
+    step: float  # the usual time from a row to the next
+    second: float  # on the clock; a guess if the video has no times
 
-    @cached_property
-    def durations(self) -> Floats:
-        """Returns how long each step takes, in the unit of `clock`."""
-        return np.diff(self.clock)
+    @property
+    def points(self) -> Floats:
+        """Returns the places as [N, 2]."""
+        return self.places.view(np.float64).reshape(-1, 2)
 
     @cached_property
     def lengths(self) -> Floats:
-        """Returns how long each step is, in heights of a pixel."""
-        return np.hypot(*np.diff(self.points, axis=0).T)
+        """Returns how long each step is. One that is not counted has no length."""
+        return abs(np.diff(self.places, append=self.places[-1:])) * self.counted
 
-    def total(self, steps: Flags | Ints, amounts: Floats | None = None) -> Floats:
-        """Returns for each track the number of these steps, or the sum of their `amounts`."""
-        return np.bincount(self.owners[:-1][steps], amounts, len(self.ids))  # type: ignore[return-value]
+    @cached_property
+    def gaps(self) -> Flags:
+        """Tells which steps lie within a track, and are not counted."""
+        gaps = ~self.counted
+        gaps[self.bounds[1:] - 1] = False
+        return gaps
 
-    def seconds(self, amounts: Floats) -> Floats:
-        """Returns amounts of `clock` as seconds, which are NaN if the video has no times."""
-        return amounts * (1.0 if self.is_timed else np.nan)
+    def velocities(self) -> Places:
+        """Returns the velocity at each row, by central differences, or NaN if it stands alone."""
+        after = np.where(self.counted & (self.durations > 0), self.durations, np.nan)
+        moves = np.diff(self.places, append=self.places[-1:]) * (1 / after)
+        before, earlier = np.roll(after, 1), np.roll(moves, 1)
+        between = earlier + (moves - earlier) * (before / (before + after))
+        return np.where(np.isnan(before), moves, np.where(np.isnan(after), earlier, between))
+
+    def of_rows(self, values: Floats | Places) -> Floats:
+        """Takes a value of each row of the video's table. A bridged frame has the one before."""
+        return values[self.sources[self.last_found]]  # type: ignore[return-value]
+
+    @cached_property
+    def last_found(self) -> Ints:
+        """Returns for each row the last one up to it that is not bridged."""
+        return np.maximum.accumulate(np.arange(len(self.sources)) * (self.sources >= 0))
 
 
-def join_paths(video: VideoTracks, method: Method, stride: int, pixel_aspect: float) -> Paths:
-    """Joins each track's centroids into a path. An empty mask has none, and counts as not found."""
-    x, y = (video.columns[name] for name in CENTROID)
-    is_found = ~np.isnan(x + y)
-    found = {track: rows[is_found[rows]] for track, rows in video.rows_by_track.items()}
-    found = {track: rows for track, rows in found.items() if len(rows) >= method.min_frames}
-    ids, rows = np.array([*found], np.int64), np.concatenate([np.arange(0), *found.values()])
-    owners = np.repeat(np.arange(len(ids)), list(map(len, found.values())) or 0)
-    frames = video.columns["frame"][rows]
-    points = np.column_stack([x[rows] * pixel_aspect, y[rows]])
+def join_paths(
+    video: VideoTracks, tracks: dict[int, Ints], method: Method, stride: int, pixel_aspect: float
+) -> Paths:
+    """Joins the centroids in these rows of each track into a path."""
+    ids, rows = np.array([*tracks], np.int64), np.concatenate([np.arange(0), *tracks.values()])
+    owners = np.repeat(np.arange(len(ids)), list(map(len, tracks.values())) or 0)
+    x, y = (video.columns[name][rows] for name in CENTROID)
+    frames, places = video.columns["frame"][rows], x * pixel_aspect + 1j * y
     clock = frames / method.fps if method.fps else video.columns["time"][rows]
-    del found, rows
     if not (is_timed := not np.isnan(clock).any()):
         clock = frames.astype(float)
+    body_lengths = _body_lengths(video, rows, owners, pixel_aspect)
+    del x, y
 
-    within = np.diff(owners) == 0
-    missed = -(-np.diff(frames) // stride) - 1
-    if is_timed and (plain := within & (missed == 0)).any():
-        missed = _with_pauses(missed, np.diff(clock), plain, video.info.title)
-    seen, counted = within & (missed == 0), within & (missed <= method.max_gap)
-    del missed
-    if method.smooth > 1:
-        clock, points = _smoothed(clock, points, seen, method.smooth // 2)
-    steps = counted, counted & ~seen, within & ~counted
-    return Paths(ids, owners, frames, clock, points, *steps, is_timed, stride)
+    within = np.diff(owners, append=-1) == 0
+    steps, durations = (np.diff(x, append=x[-1:]) for x in (frames, clock))
+    skipped = (-(-steps // stride) - 1) * within
+    paces = (durations / (skipped + 1))[within & (durations > 0)]
+    usual = float(np.median(paces)) if len(paces) else 1.0
+    second = 1.0 if is_timed else usual / _USUAL_STEP
+    max_gap = method.max_gap
+    if max_gap is None:
+        max_gap = max(BRIDGED_FRAMES, int(BRIDGED_SECONDS * second / usual + 0.01))
+    missed = skipped
+    if is_timed:
+        pauses = within & (skipped == 0) & (durations > max(_PAUSE_SECONDS, _PAUSE_STEPS * usual))
+        pauses = _without_rests(pauses, frames, places, within, body_lengths[owners])
+        if pauses.any():
+            log.warning(
+                "The recording of %s pauses, for up to %.4g s. Pauses are gaps.",
+                *(video.info.title, durations[pauses].max()),
+            )
+            missed = np.where(pauses, (durations / usual).round().astype(np.int64) - 1, skipped)
+    seen, counted = within & (missed == 0), within & (missed <= max_gap)
+    del steps, durations, paces, missed, within
+
+    noise = np.zeros(len(ids))
+    if method.smooth is None and len(rows):
+        firsts, window = np.flatnonzero(~np.roll(counted, 1)), round(2 * second / usual)
+        sizes = np.nan_to_num(body_lengths, nan=_USUAL_LENGTH)
+        slack = slack_of(video.columns["area"][rows], firsts, window) * sizes[owners]
+        noise, by_row = estimate_noise(places, clock, firsts, owners, sizes, window)
+        places = fit_path(places, clock, firsts, by_row, slack)
+    elif method.smooth and method.smooth > 1:
+        clock, places = _smoothed(clock, places, seen, method.smooth // 2)
+
+    sizes = skipped * counted + 1
+    if sizes.sum() - len(sizes) > _MOST_BRIDGED:
+        raise MmvisError(f"Over {_MOST_BRIDGED:,} frames would be bridged. Lower --max-gap.")
+    before, since = np.arange(len(rows)).repeat(sizes), ranges(0 * sizes, sizes)
+    (new,) = np.nonzero(since)
+    start = before[new]
+    shares = since[new] * stride / (frames[start + 1] - frames[start])
+
+    def filled(values: Floats | Places) -> Floats:
+        every = values[before]
+        every[new] += shares * (values[start + 1] - values[start])
+        return every  # type: ignore[return-value]
+
+    return Paths(
+        owners=owners[before],
+        frames=frames[before] + since * stride,
+        clock=filled(clock),
+        counted=counted[before],
+        is_timed=is_timed,
+        ids=ids,
+        body_lengths=body_lengths,
+        noise=noise,
+        places=filled(places),
+        sources=np.where(since, -1, rows[before]),
+        bridged=(counted & ~seen)[before],
+        stride=stride,
+        max_gap=max_gap,
+        step=usual,
+        second=second,
+    )
 
 
-def _with_pauses(missed: Ints, durations: Floats, plain: Flags, video: str) -> Ints:
-    """Counts a pause in the recording as missed frames, though the frames' numbers run on."""
-    usual = float(np.median(durations[plain]))
-    pauses = plain & (durations > max(_PAUSE_SECONDS, _PAUSE_STEPS * usual))
-    if not usual or not pauses.any():
-        return missed
-    longest = durations[pauses].max()
-    log.warning("The recording of %s pauses, for up to %.4g s. Pauses are gaps.", video, longest)
-    return np.where(pauses, (durations / usual).round().astype(np.int64) - 1, missed)
+def _body_lengths(video: VideoTracks, rows: Ints, owners: Ints, pixel_aspect: float) -> Floats:
+    """Returns each track's median length: that of an ellipse with the mask's area and box."""
+    counts = np.bincount(owners)
+    some = ranges(0 * counts, counts) % (1 + counts // 1000)[owners] == 0
+    x1, y1, x2, y2 = (video.columns[name][rows[some]].astype(float) for name in BOX)
+    width, height = (x2 - x1) * pixel_aspect, y2 - y1
+    area = np.where((area := video.columns["area"][rows[some]]) > 0, area * pixel_aspect, np.nan)
+    squares, product = width**2 + height**2, 8 * area / np.pi  # of the axes: a² + b², and 2ab
+    lengths = (np.sqrt(squares + product) + np.sqrt(np.maximum(squares - product, 0))) / 2
+    lengths = np.where(np.isnan(area), np.maximum(width, height), lengths)
+    lengths = np.where(np.isnan(squares), np.sqrt(product / 2), lengths)
+    return quantiles(owners[some], np.where(lengths > 0, lengths, np.nan), 0.5, len(counts))
 
 
-def _smoothed(clock: Floats, points: Floats, seen: Flags, reach: int) -> tuple[Floats, Floats]:
+def _without_rests(
+    pauses: Flags, frames: Ints, places: Places, within: Flags, body_lengths: Floats
+) -> Flags:
+    """Drops the pauses after which all animals are in place: an encoder left out equal frames."""
+    (rows,) = np.nonzero(pauses)
+    if not len(rows):
+        return pauses
+    steps = abs(np.diff(places, append=places[-1:])) * within
+    beside = np.maximum(*(np.where(pauses[x], 0, steps[x]) for x in (rows - 1, rows + 1)))
+    has_moved = steps[rows] > np.fmax(2 * beside, np.fmax(body_lengths[rows] / 4, 2))
+    return pauses & np.isin(frames, frames[rows[has_moved]])
+
+
+def _smoothed(clock: Floats, places: Places, seen: Flags, reach: int) -> tuple[Floats, Places]:
     """Averages positions in windows that narrow towards each gap and end, which so stay put.
 
     Times are averaged with the positions, so that an even pace stays even at any frame rate.
     """
     rows = np.arange(len(clock))
-    starts = np.flatnonzero(np.r_[True, ~seen])
+    starts = np.flatnonzero(~np.roll(seen, 1))
     sizes = np.diff(starts, append=len(rows))
     position = rows - np.repeat(starts, sizes)
     reaches = np.minimum(position, np.repeat(sizes, sizes) - 1 - position).clip(max=reach)
@@ -140,4 +200,4 @@ def _smoothed(clock: Floats, points: Floats, seen: Flags, reach: int) -> tuple[F
             shifts[inner] += pull * (reaches[inner] >= away)
         return values + shifts / (2 * reaches + 1)
 
-    return mean(clock), np.column_stack([mean(axis) for axis in points.T])
+    return mean(clock), mean(places.real) + 1j * mean(places.imag)

@@ -1,127 +1,192 @@
-"""Plots a video's paths and occupancy, over its first frame and on axes in its pixels."""
+"""Plots time courses and groups, and saves all the plots of a measurement."""
 
-from contextlib import closing, suppress
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
+import pandas
 
-from mmvis.base.errors import MmvisError
 from mmvis.base.files import atomic_write
-from mmvis.base.groups import Floats
-from mmvis.base.logs import quiet
 from mmvis.drawing.fonts import make_legible
-from mmvis.drawing.overlay import track_colour
-from mmvis.measures.measurer import MeasuredVideo
-from mmvis.measures.paths import Paths
-from mmvis.measures.zones import shape_of
+from mmvis.measures.behaviour import Behaviour
+from mmvis.measures.maps import Tiles, colour_of, overview
+from mmvis.measures.measurer import Measures
+from mmvis.measures.timeline import Cells, Columns, Windows, ratio
 from mmvis.video.footage import Footage
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_CANVAS = 1100  # pixels of its longer side; OpenCV draws millions of steps where matplotlib cannot
-_CELLS = 40  # along the longer side
-_MOST_IN_LEGEND = 20
-_SHIFT = 4  # bits of a coordinate that are a fraction
-
-
-def plot_video(measured: MeasuredVideo, footage: Footage | None, path: Path) -> None:
-    """Plots a video's paths and occupancy into a PNG file."""
-    from matplotlib.colors import PowerNorm
     from matplotlib.figure import Figure
 
-    info, paths, _, aspect = measured
-    stretch, picture = np.array([aspect, 1]), _first_frame(footage)
-    size = info.size or (None if picture is None else picture.shape[1::-1])
-    span = stretch * size if size else paths.points.max(0, initial=1) * 1.05
-    backdrop = _backdrop(picture, span)
-    extent = 0, span[0] / aspect, span[1], 0
-
-    height = float(np.clip(5.1 * span[1] / span[0], 2, 8))
-    figure = Figure(figsize=(13, height + 1.1), layout="constrained")
-    figure.suptitle(info.title, parse_math=False)
-    left, right = figure.subplots(1, 2)
-    left.imshow(_with_paths(backdrop, paths, span), extent=extent)
-    _add_legend(left, paths)
-    right.imshow(backdrop, extent=extent)
-    cells = np.ma.masked_equal(occupancy(paths, span), 0)
-    norm = PowerNorm(0.5, 0, cells.max() or 1)
-    shown = right.imshow(cells, "YlOrRd", norm, extent=extent, alpha=0.8, interpolation="nearest")
-    label = f"{'seconds' if paths.is_timed else 'frames'}, of all tracks"
-    figure.colorbar(shown, right.inset_axes((1.02, 0, 0.03, 1)), label=label)
-    for axes, name in ((left, "Paths"), (right, "Occupancy")):
-        _add_zones(axes, measured)
-        axes.set(title=name, xlabel="x (pixels)", ylabel="y (pixels)", aspect=1 / aspect)
-        axes.set(xlim=extent[:2], ylim=extent[2:])
-    make_legible(figure)
-    with atomic_write(path) as file:
-        figure.savefig(file, format="png", dpi=110)
+_POINTS = 120  # of a time course, unless there are bins
+_MOST_LINES, _MOST_GROUPS, _MOST_ZONES = 12, 24, 6
+_STYLE: Any = {
+    "text.parse_math": False,  # Users' names stay text.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # Text can be edited in a drawing program.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "mmvis",  # With no date either, the same plot gives the same file.
+}
+_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-def occupancy(paths: Paths, span: Floats) -> Floats:
-    """Returns the time spent in each cell of a grid. Half of a step is spent at either end."""
-    halves = paths.durations * paths.counted / 2
-    weights = (np.r_[halves, 0] + np.r_[0, halves])[: len(paths.points)]
-    bins = np.ceil(span / span.max() * _CELLS).astype(int)
-    x, y = paths.points.T
-    return np.histogram2d(y, x, bins[::-1], [(0, span[1]), (0, span[0])], weights=weights)[0]
+class Plots:
+    """Saves plots into a folder in some formats, and lists their PNG files for the report."""
+
+    def __init__(self, folder: Path, formats: Sequence[str], unit: str) -> None:
+        self.folder, self.formats, self.unit = folder, formats, unit
+        self.of_videos, self.of_groups = dict[str, dict[str, Path]](), list[Path]()
+
+    def add_video(
+        self, behaviour: Behaviour, tracks: Columns, footage: Footage | None, name: str
+    ) -> None:
+        """Plots one video, whose tracks have these names, into files of this name."""
+        scene = behaviour.scene
+        drawn: dict[str, Callable[[Figure], None]] = {}
+        if scene.is_measured.any():
+            tiles = Tiles(scene, labels := _labels(tracks), self.unit)
+            drawn = {"paths": tiles.paths, "occupancy": tiles.occupancy}
+            if scene.paths.is_timed:
+                drawn["time"] = lambda figure: _time_courses(figure, behaviour, labels, self.unit)
+        drawn[""] = lambda figure: overview(figure, scene, footage)
+        self.of_videos[scene.title] = {
+            kind: self._save(draw, scene.title, Path(kind, name)) for kind, draw in drawn.items()
+        }
+
+    def add_groups(self, measures: Measures, by: list[str]) -> None:
+        """Plots each animal's measures by group, and the groups' speeds by bin or period."""
+        if not measures.groups:
+            return
+        draw = partial(_groups, measures=measures, by=by, unit=self.unit)
+        self.of_groups.append(self._save(draw, "", Path("groups", "totals")))
+        for window, part in (("bin", measures.bins), ("period", measures.periods)):
+            if part and part.groups:
+                draw = partial(_group_courses, part=part, by=by, window=window, unit=self.unit)
+                self.of_groups.append(self._save(draw, "", Path("groups", f"by_{window}")))
+
+    def _save(self, draw: Callable[["Figure"], None], title: str, name: Path) -> Path:
+        from matplotlib import rc_context
+        from matplotlib.figure import Figure
+
+        with rc_context(_STYLE):
+            draw(figure := Figure(layout="constrained"))
+            if title:
+                figure.suptitle(title)
+            make_legible(figure)
+            for kind in self.formats:
+                with atomic_write(self.folder / f"{name}.{kind}") as file:
+                    dpi = 110 if kind == "png" else 200
+                    figure.savefig(file, format=kind, dpi=dpi, metadata=_UNDATED.get(kind))
+        return self.folder / f"{name}.png"
 
 
-def _first_frame(footage: Footage | None) -> NDArray[np.uint8] | None:
-    if footage:
-        with suppress(MmvisError), quiet(), closing(footage.frames()) as frames:
-            return next(frames).load()
-    return None
+def _labels(tracks: Columns) -> list[str]:
+    """Names each track by the sheet, or else by its arena and number."""
+    blank = [""] * len(tracks["track"])
+    names = next((values for key, values in tracks.items() if key.lower() == "name"), blank)
+    arenas = [*tracks.get("arena", blank)]
+    is_alone = all(arenas) and len({*arenas}) == len(arenas)
+    return [
+        (name or (arena if is_alone else f"{arena or ''} track {track}".strip()))[:30]
+        for name, arena, track in zip(names, arenas, tracks["track"], strict=True)
+    ]
 
 
-def _backdrop(picture: NDArray[np.uint8] | None, span: Floats) -> NDArray[np.uint8]:
-    """Returns the picture in pale grey, so that colours stand out on it."""
-    width, height = np.ceil(span / span.max() * _CANVAS).astype(int).tolist()
-    if picture is None:
-        return np.full((height, width, 3), 255, np.uint8)
-    grey = cv2.resize(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY), (width, height))
-    return np.dstack([grey // 2 + 128] * 3).astype(np.uint8)
+def _time_courses(figure: "Figure", behaviour: Behaviour, labels: list[str], unit: str) -> None:
+    """Plots the speed, and the shares of the animals in each kind of bout and in each zone."""
+    scene, paths = behaviour.scene, behaviour.scene.paths
+    clock = paths.clock[scene.is_measured]
+    edges = np.linspace(clock.min(), clock.max(), min(_POINTS, len(clock)) + 1)
+    if scene.method.bin and len(scene.windows[1].edges) > 2:
+        edges = np.minimum(scene.windows[1].edges, clock.max())
+    cells = Cells(paths, [Windows("bins", edges, {})])
+    times, distances = cells.time(), cells.total(paths.lengths) * scene.pixel
+    per, word = (60, "min") if edges[-1] > 600 else (1, "s")
+    middles = (edges[1:] + edges[:-1]) / (2 * per)
+
+    def of_all(amounts: Any) -> Any:
+        return ratio(*(np.bincount(cells.windows, x, len(middles)) for x in (amounts, times)))
+
+    visits = {name: x.spans for name, x in [*behaviour.visits.items()][:_MOST_LINES]}
+    panels = {"In bouts": behaviour.bouts} | ({"In zones": visits} if visits else {})
+    figure.set_size_inches(13, 3.2 + 1.7 * len(panels))
+    heights = [1.8] + [1] * len(panels)
+    speed, *others = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+    names = []
+    for owner, track in enumerate(paths.ids.tolist() if len(paths.ids) <= _MOST_LINES else []):
+        own = cells.owners == owner
+        speeds = ratio(distances[own], times[own])
+        speed.plot(middles[cells.windows[own]], speeds, color=colour_of(track), linewidth=0.8)
+        names.append(labels[owner])
+    speed.plot(middles, of_all(distances), "k", linewidth=2)
+    speed.set(ylabel=f"Speed ({unit}/s)", ylim=(0, None))
+    speed.legend(speed.lines, [*names, "all"], loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
+    for axes, (title, kinds) in zip(others, panels.items(), strict=True):
+        for spans in kinds.values():
+            axes.plot(middles, 100 * of_all(cells.time(spans)))
+        axes.set(ylabel=f"{title} (%)", ylim=(-3, 103))
+        axes.legend(axes.lines, [*kinds], loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
+    others[-1].set_xlabel(f"Time ({word})")
+    for number, windows in enumerate(x for x in scene.windows if x.kind == "periods"):
+        start, end = windows.edges.clip(edges[0], edges[-1]) / per
+        for axes in (speed, *others):
+            axes.axvspan(start, end, color="0.9" if number % 2 else "0.96", linewidth=0, zorder=0)
+        place = speed.get_xaxis_transform()
+        speed.text((start + end) / 2, 1, windows.labels["period"][0], transform=place, ha="center")
 
 
-def _with_paths(backdrop: NDArray[np.uint8], paths: Paths, span: Floats) -> NDArray[np.uint8]:
-    """Draws the paths as lines that break at gaps, with a dot at each track's start."""
-    canvas = backdrop.copy()
-    points = (paths.points * (_CANVAS / span.max()) - 0.5).clip(-_CANVAS, 2 * _CANVAS)
-    points = (points * 2**_SHIFT).round().astype(np.int32)
-    bounds = paths.owners.searchsorted(np.arange(len(paths.ids) + 1))
-    width = 2 if len(points) < 20_000 else 1
-    for track, start, end in zip(paths.ids.tolist(), bounds, bounds[1:], strict=False):
-        stretches = np.split(points[start:end], np.flatnonzero(paths.gaps[start : end - 1]) + 1)
-        cv2.polylines(canvas, stretches, False, _colour(track), width, cv2.LINE_AA, _SHIFT)
-        cv2.circle(canvas, points[start].tolist(), 6 << _SHIFT, _colour(track), -1, shift=_SHIFT)
-    return canvas
+def _by_group(table: Any, by: list[str]) -> pandas.DataFrame:
+    """Indexes a table by the names of its groups, and drops the rows that have none."""
+    rows = pandas.DataFrame(table)
+    rows.index = [", ".join(filter(None, x)) for x in zip(*(table[k] for k in by), strict=True)]
+    return rows[rows.index != ""]
 
 
-def _colour(track: int) -> list[float]:
-    """Returns a track's colour in the overlays, as RGB and dark enough for paper."""
-    return [0.8 * value for value in track_colour(track)[::-1]]
+def _groups(figure: "Figure", measures: Measures, by: list[str], unit: str) -> None:
+    """Plots a dot for each animal, with its group's mean and standard deviation."""
+    tracks = _by_group(measures.tracks, by)
+    titles = {"distance": f"Distance ({unit})", "mean_speed": f"Mean speed ({unit}/s)"}
+    titles |= {f"{x}_time": f"{x.capitalize()} (s)" for x in ("immobile", "freezing", "contact")}
+    panels = {title: tracks[name] for name, title in titles.items()}
+    if measures.zones:
+        for zone, rows in [*_by_group(measures.zones, by).groupby("zone", sort=False)][
+            :_MOST_ZONES
+        ]:
+            panels[f"In {zone} (% of the time)"] = 100 * rows["share"]
+    panels = {k: x.dropna() for k, x in panels.items() if k == titles["distance"] or x.any()}
+    groups, columns = [*dict.fromkeys(tracks.index)][:_MOST_GROUPS], min(len(panels), 3)
+    figure.set_size_inches(13 * columns / 3, 3.3 * (rows := -(-len(panels) // columns)))
+    for number, (title, values) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, columns, number)
+        for x, group in enumerate(groups):
+            own = values[values.index == group]
+            beside = 0.4 * (np.arange(len(own)) * 0.618 + 0.5) % 0.4 - 0.2
+            axes.scatter(x + beside, own, 20, f"C{x % 10}", alpha=0.6, linewidths=0)
+            axes.errorbar(x + 0.3, own.mean(), own.std(), fmt="_k", markersize=10, capsize=3)
+        slant: dict[str, Any] = {"rotation": 35, "ha": "right"}
+        is_long = len(groups) * max(map(len, groups)) > 45
+        axes.set_xticks(range(len(groups)), [x[:30] for x in groups], **(slant if is_long else {}))
+        axes.set(ylabel=title, xlim=(-0.6, len(groups) - 0.4), ylim=(0, None))
 
 
-def _add_legend(axes: "Axes", paths: Paths) -> None:
-    if 0 < len(paths.ids) <= _MOST_IN_LEGEND:
-        for track in paths.ids.tolist():
-            axes.plot([], [], color=np.divide(_colour(track), 255), label=str(track))
-        columns = 1 + (len(paths.ids) > 8)
-        style = {"title": "track", "fontsize": "small", "handlelength": 1, "frameon": False}
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), ncols=columns, **style)
-
-
-def _add_zones(axes: "Axes", measured: MeasuredVideo) -> None:
-    *_, arena, aspect = measured
-    outlines = [(x.name, shape_of(x, aspect).outline / (aspect, 1)) for x in arena.zones or []]
-    lines = [(line.name, np.array(line.points)) for line in arena.lines or []]
-    paper = {"facecolor": "white", "alpha": 0.8, "edgecolor": "none", "pad": 1.5}
-    for style, parts in (("-", outlines), ("--", lines)):
-        for name, points in parts:
-            axes.plot(*points.T, "k", linestyle=style, linewidth=1.2)
-            top = points[points[:, 1] == points[:, 1].min()].mean(0)
-            text = axes.annotate(name, top, (0, -4), textcoords="offset points", parse_math=False)
-            text.set(bbox=paper, ha="center", va="top")
+def _group_courses(figure: "Figure", part: Measures, by: list[str], window: str, unit: str) -> None:
+    """Plots each group's mean speed in each bin or period, with its standard error."""
+    table = _by_group(part.groups, by)
+    table = table[table["measure"] == "mean_speed"]
+    places = dict(zip(part.tracks[window], part.tracks[f"{window}_start"], strict=True))
+    figure.set_size_inches(13, 4)
+    axes, lines = figure.subplots(), {}
+    if window == "period":
+        places = {
+            name: number for number, name in enumerate(sorted(places, key=places.__getitem__))
+        }
+        axes.set_xticks([*places.values()], [*places])
+    for group, rows in [*table.groupby(level=0, sort=False)][:_MOST_GROUPS]:
+        rows = rows.assign(x=rows[window].map(places)).sort_values("x")
+        lines[group] = axes.errorbar(rows["x"], rows["mean"], rows["sem"], marker="o", ms=3)
+    axes.set(ylabel=f"Mean speed ({unit}/s), ± SEM", ylim=(0, None))
+    axes.set_xlabel("Start of the bin (s)" if window == "bin" else "Period")
+    axes.legend([*lines.values()], [*lines], loc="upper left", bbox_to_anchor=(1, 1))

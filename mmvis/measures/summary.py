@@ -8,16 +8,16 @@ from mmvis.measures.measurer import Measures, Table
 
 
 def summary(measures: Measures) -> str:
-    """Returns the totals of distance, gaps, zones and lines as text."""
+    """Returns the totals of distance, gaps, bouts, zones and lines as text."""
     tracks = measures.tracks
-    if not tracks["track"]:
+    if not (count := np.count_nonzero(tracks["frames_found"])):
         return "There are no tracks to measure."
     total = {name: np.nansum(tracks[name]) for name in tracks if name.endswith(("time", "gaps"))}
     videos = len(set(tracks["video"]))
     during = f" in {_amount(total['measured_time'])} s" if total["measured_time"] else ""
     lines = [
-        f"{counted(len(tracks['track']), 'track')} in {counted(videos, 'video')} went "
-        f"{_amount(sum(tracks['distance']))} {tracks['unit'][0]}{during}."
+        f"{counted(count, 'track')} in {counted(videos, 'video')} went "
+        f"{_amount(np.nansum(tracks['distance']))} {tracks['unit'][0]}{during}."
     ]
     for kind, time, fate in (
         ("gaps", "gap_time", "left out, as neither movement nor rest. See --max-gap"),
@@ -27,6 +27,10 @@ def summary(measures: Measures) -> str:
             length = f", of {_amount(total[time])} s in all," if total[time] else ""
             verb = "is" if total[kind] == 1 else "are"
             lines.append(f"{counted(total[kind], 'gap')}{length} {verb} {fate}.")
+    for kind in ("immobile", "freezing", "contact"):
+        if seconds := total[f"{kind}_time"]:
+            bouts = counted(round(np.nansum(tracks[f"{kind}_bouts"])), "bout")
+            lines.append(f"{kind.capitalize()}: {_amount(seconds)} s, {bouts}")
     for (zone,), (seconds, seen, unseen) in _sums(
         measures.zones, ["zone"], ["time", "entries", "entries_in_gaps"]
     ):

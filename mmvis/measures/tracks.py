@@ -1,43 +1,40 @@
 """Measures each track's duration, distance and speed."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from mmvis.base.groups import Ints
 from mmvis.measures.paths import Paths
+from mmvis.measures.timeline import Cells, Columns, ratio
 
-Columns = dict[str, NDArray[Any]]
 
+def track_columns(paths: Paths, cells: Cells, pixel: float, video_frames: Ints) -> Columns:
+    """Returns the columns of per_track.csv that need no masks.
 
-def track_columns(paths: Paths, pixel: float, video_frames: int | None) -> Columns:
-    """Returns the columns of per_track.csv. `pixel` is the length of a pixel's height."""
-    found = np.bincount(paths.owners, minlength=len(paths.ids))
-    last = found.cumsum() - 1
-    first = last - found + 1
-    frames, clock, seconds = paths.frames, paths.clock, paths.seconds
-    counted, bridged, gaps = paths.counted, paths.bridged, paths.gaps
-    time = seconds(paths.total(counted, paths.durations[counted]))
-    distance = paths.total(counted, paths.lengths[counted]) * pixel
-
-    top_speed, timed = np.full(len(found), np.nan), counted & (paths.durations > 0) & paths.is_timed
-    np.fmax.at(top_speed, paths.owners[:-1][timed], paths.lengths[timed] / paths.durations[timed])
+    `pixel` is the length of a pixel's height, and `video_frames` are those tracked in each cell.
+    """
+    seconds, lengths, durations = paths.seconds, paths.lengths, paths.durations
+    is_found = paths.sources >= 0
+    found, frames = cells.count(np.flatnonzero(is_found)), np.where(is_found, paths.frames, np.nan)
+    first_frames, last_frames = (cells.extreme(x, frames) for x in (np.fmin, np.fmax))
+    first, last = paths.time_at(cells.starts), paths.time_at(cells.ends)
+    time, distance = seconds(cells.time()), cells.total(lengths) * pixel
+    speeds = ratio(lengths, durations * paths.counted)
     return {
-        "first_frame": frames[first],
-        "last_frame": frames[last],
-        "first_time": seconds(clock[first]),
-        "last_time": seconds(clock[last]),
-        "duration": seconds(clock[last] - clock[first]),
+        "first_frame": first_frames,
+        "last_frame": last_frames,
+        "first_time": seconds(first),
+        "last_time": seconds(last),
+        "duration": seconds(last - first),
         "frames_found": found,
-        "share_found": found / ((frames[last] - frames[first]) // paths.stride + 1),
-        "share_of_video": found / (video_frames or np.nan),
+        "share_found": found / ((last_frames - first_frames) // paths.stride + 1),
+        "share_of_video": ratio(found, video_frames),
         "measured_time": time,
         "distance": distance,
-        "mean_speed": distance / np.where(time > 0, time, np.nan),
-        "top_speed": top_speed * pixel,
-        "gaps": paths.total(gaps),
-        "gap_time": seconds(paths.total(gaps, paths.durations[gaps])),
-        "bridged_gaps": paths.total(bridged),
-        "bridged_time": seconds(paths.total(bridged, paths.durations[bridged])),
-        "bridged_distance": paths.total(bridged, paths.lengths[bridged]) * pixel,
+        "mean_speed": ratio(distance, time),
+        "top_speed": seconds(cells.extreme(np.fmax, speeds, of_steps=True)) * pixel,
+        "gaps": cells.count(np.flatnonzero(paths.gaps)),
+        "gap_time": seconds(cells.total(durations * paths.gaps)),
+        "bridged_gaps": cells.count(np.flatnonzero(paths.bridged & is_found)),
+        "bridged_time": seconds(cells.total(durations * paths.bridged)),
+        "bridged_distance": cells.total(lengths * paths.bridged) * pixel,
     }

@@ -1,124 +1,106 @@
-"""Measures each track's time in a zone, and counts its entries.
+"""Finds each track's visits to a zone, and measures them.
 
-Steps are cut where they meet the zone's border, so each segment lies wholly inside or outside.
+Steps are cut where they meet a border, so each *segment* lies wholly inside or outside. A track
+changes sides only if it then gets further from the border than its noise.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from mmvis.base.groups import Flags, Floats, Ints
-from mmvis.measures.lines import meetings, side_of
+from mmvis.base.groups import Flags, Floats, Ints, ranges
+from mmvis.measures.geometry import Shape
 from mmvis.measures.paths import Paths
-from mmvis.measures.tracks import Columns
-from mmvis.measures.zones_file import Zone
+from mmvis.measures.timeline import Cells, Columns, Spans, ratio
 
 _TOUCH = 1e-7  # A segment that is a smaller share of its step only touches.
 
 
-@dataclass(frozen=True)
-class Polygon:
-    """Holds the geometry of a zone with corners."""
+class Visits(NamedTuple):
+    """Holds the visits to a zone, which gaps interrupt, and the positions of the entries."""
 
-    corners: Floats  # [corners, 2]
-
-    @property
-    def outline(self) -> Floats:
-        """Returns the corners, with the first one again at the end."""
-        return np.vstack([self.corners, self.corners[:1]])
-
-    def holds(self, points: Floats) -> Flags:
-        """Tells which points are inside. Top and left borders are, so neighbours share none."""
-        inside, y = np.zeros(len(points), bool), points[:, 1].copy()
-        for a, b in zip(self.corners, self.outline[1:], strict=True):
-            (level,) = np.nonzero((a[1] > y) != (b[1] > y))
-            upper, lower = sorted((a, b), key=lambda corner: corner[1])
-            inside[level] ^= side_of(upper, lower, points[level]) > 0
-        return inside
-
-    def cuts(self, points: Floats) -> Iterator[tuple[Ints, Floats]]:
-        """Yields for each side the steps that cross it, and the share of each before that."""
-        for a, b in zip(self.corners, self.outline[1:], strict=True):
-            sides = side_of(a, b, points)
-            yield meetings(a, b, points, sides, np.flatnonzero(sides[:-1] * sides[1:] < 0))
+    spans: Spans
+    entries: Floats
+    entries_in_gaps: Floats
 
 
-@dataclass(frozen=True)
-class Circle:
-    """Holds the geometry of a round zone."""
+def find_visits(
+    paths: Paths, places: Sequence[tuple[Floats, Shape]], is_remainder: bool = False
+) -> Visits:
+    """Finds the visits to any of some shapes, or to all that they leave.
 
-    centre: Floats
-    radius: float
+    Each shape comes with the paths' points in its own coordinates.
+    """
+    changes = [_changes(paths, points, shape) for points, shape in places]
+    starts = np.unique(np.concatenate([positions for positions, _ in changes]))
+    inside = np.any([held[x.searchsorted(starts, "right") - 1] for x, held in changes], 0)
+    inside ^= is_remainder
 
-    @property
-    def outline(self) -> Floats:
-        """Returns a closed line of points along the border."""
-        angles = np.linspace(0, 2 * np.pi, 129)
-        return self.centre + self.radius * np.column_stack([np.cos(angles), np.sin(angles)])
-
-    def holds(self, points: Floats) -> Flags:
-        """Tells which points are inside."""
-        return np.hypot(*(points - self.centre).T) < self.radius
-
-    def cuts(self, points: Floats) -> Iterator[tuple[Ints, Floats]]:
-        """Yields the steps that enter and then those that leave, with the shares before that."""
-        starts, moves = points[:-1] - self.centre, np.diff(points, axis=0)
-        a, b = np.vecdot(moves, moves), np.vecdot(starts, moves)
-        discriminants = b**2 - a * (np.vecdot(starts, starts) - self.radius**2)
-        (steps,) = np.nonzero((discriminants >= 0) & (a > 0))
-        for sign in (-1, 1):
-            shares = (sign * np.sqrt(discriminants[steps]) - b[steps]) / a[steps]
-            within = (shares > 0) & (shares < 1)
-            yield steps[within], shares[within]
+    is_first = np.isin(starts, paths.stretches)
+    is_new = is_first | (inside != np.roll(inside, 1))
+    starts, inside, is_first = starts[is_new], inside[is_new], is_first[is_new]
+    ends = np.r_[starts[1:] - is_first[1:], len(paths.owners) - 1][: len(starts)]
+    arrives = inside & ~np.roll(inside, 1) & ~np.isin(starts, paths.bounds)
+    spans = Spans(starts[inside], ends[inside])
+    return Visits(spans, starts[arrives & ~is_first], starts[arrives & is_first])
 
 
-def shape_of(zone: Zone, pixel_aspect: float) -> Polygon | Circle:
-    """Returns a zone's geometry in the coordinates of `Paths`."""
-    points = np.array(zone.polygon or zone.centre) * (pixel_aspect, 1)
-    return Circle(points, zone.radius) if zone.radius else Polygon(points)
-
-
-def zone_columns(paths: Paths, shape: Polygon | Circle, pixel: float) -> Columns:
+def zone_columns(paths: Paths, cells: Cells, visits: Visits, pixel: float) -> Columns:
     """Returns the columns of per_zone.csv. `pixel` is the length of a pixel's height."""
-    rows, starts, shares = _segments(paths, shape)
-    moves = np.diff(paths.points, axis=0, append=paths.points[-1:])
-    inside = shape.holds(paths.points[rows] + moves[rows] * (starts + shares / 2)[:, None])
-    del moves
-
-    stretches = np.r_[0, np.cumsum(~paths.counted)]  # of each row; a gap or a new track begins one
-    (arrivals,) = np.nonzero(inside[1:] & ~inside[:-1])
-    before, after = rows[arrivals], rows[arrivals + 1]
-    is_seen = stretches[before] == stretches[after]
-    is_unseen = ~is_seen & (paths.owners[before] == paths.owners[after])
-
-    rows, starts, shares = rows[inside], starts[inside], shares[inside]
-    first = np.full(len(paths.ids), np.nan)
-    moments = paths.clock[rows] + starts * np.r_[paths.durations, 0][rows]
-    np.fmin.at(first, paths.owners[rows], moments)
-    steps, shares = rows[shares > 0], shares[shares > 0]
-    times = shares * paths.durations[steps]
-    whole = paths.total(paths.counted, paths.durations[paths.counted])
+    time = cells.time(visits.spans)
     return {
-        "time": paths.seconds(paths.total(steps, times)),
-        "share": paths.total(steps, times) / np.where(whole > 0, whole, np.nan),
-        "distance": paths.total(steps, shares * paths.lengths[steps]) * pixel,
-        "first_time": paths.seconds(first),
-        "entries": paths.total(before[is_seen]),
-        "entries_in_gaps": paths.total(before[is_unseen]),
-        "bridged_time": paths.seconds(paths.total(steps, times * paths.bridged[steps])),
+        "time": paths.seconds(time),
+        "share": ratio(time, cells.time()),
+        "distance": cells.total(paths.lengths, visits.spans) * pixel,
+        "first_time": paths.seconds(cells.first(visits.spans)),
+        "entries": cells.count(visits.entries),
+        "entries_in_gaps": cells.count(visits.entries_in_gaps),
+        "bridged_time": paths.seconds(cells.total(paths.durations * paths.bridged, visits.spans)),
+        "latency": paths.seconds(cells.latency(visits.spans)),
     }
 
 
-def _segments(paths: Paths, shape: Polygon | Circle) -> tuple[Ints, Floats, Floats]:
+def _changes(paths: Paths, points: Floats, shape: Shape) -> tuple[Floats, Flags]:
+    """Returns the positions at which a stretch begins or a border is met, and the side after."""
+    rows, starts, shares = _segments(paths, points, shape)
+
+    def at(segments: Ints | slice, part: float) -> Floats:
+        here, there = points[rows[segments]], points.take(rows[segments] + 1, 0, mode="clip")
+        return here + (there - here) * (starts[segments] + part * shares[segments])[:, None]
+
+    inside = shape.holds(at(slice(None), 0.5))
+    is_first = (np.diff(rows, prepend=-1) > 0) & ~paths.counted[rows - 1]
+    (runs,) = np.nonzero(is_first | (inside != np.roll(inside, 1)))
+    sizes, owners = np.diff(runs, append=len(rows)), paths.owners[rows[runs]]
+    margins, sides = paths.noise[owners], inside[runs]
+
+    # Most runs are clear of the border in their middle, which spares measuring all of their points.
+    is_clear = (shape.clearance(at(runs + sizes // 2, 0.5)) > margins) | (margins == 0)
+    (open_,) = np.nonzero(~is_clear)
+    segments, of_run = ranges(runs[open_], sizes[open_]), open_.repeat(sizes[open_])
+    for part in (0, 0.5, 1):
+        is_clear[of_run[shape.clearance(at(segments, part)) > margins[of_run]]] = True
+
+    # A run that is not clear stays on the side of its track's last clear run, or else of its first.
+    (clear,), decisive = np.nonzero(is_clear), owners.searchsorted(owners)
+    for shift in (0, -1) if len(clear) else ():
+        nearest = clear[
+            (clear.searchsorted(np.arange(len(runs)), "right") + shift).clip(0, len(clear) - 1)
+        ]
+        decisive = np.where(owners[nearest] == owners, nearest, decisive)
+    return np.where(is_first[runs], rows[runs], rows[runs] + starts[runs]), sides[decisive]
+
+
+def _segments(paths: Paths, points: Floats, shape: Shape) -> tuple[Ints, Floats, Floats]:
     """Cuts the steps at the border, and returns each segment's first row, start and length.
 
     Starts and lengths are shares of the step. A row between two gaps is a segment of no length.
     """
-    steps, cut_at = map(np.concatenate, zip(*shape.cuts(paths.points), strict=True))
+    steps, cut_at = map(np.concatenate, zip(*shape.cuts(points), strict=True))
     order = np.lexsort((cut_at, steps))
     order = order[paths.counted[steps[order]]]
-    goes_on = np.r_[paths.counted, False][: len(paths.owners)]
+    goes_on = paths.counted
     (whole,) = np.nonzero(goes_on | ~np.roll(goes_on, 1))
     insert_at = whole.searchsorted(steps[order], "right")
     rows = np.insert(whole, insert_at, steps[order])

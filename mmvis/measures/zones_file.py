@@ -1,14 +1,17 @@
-"""Reads the file of zones, lines and calibration, which docs/measuring.md describes.
+"""Reads the file of arenas, zones, lines, periods and calibration.
 
-Points are (x, y) in the frame's pixels, as in tracks.csv.
+docs/measuring.md describes it. Points are (x, y) in the frame's pixels, as in tracks.csv.
 """
 
+import json
 import math
 import re
 from collections import Counter
 from collections.abc import Mapping
+from numbers import Real
 from os import PathLike
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -17,9 +20,11 @@ from msgspec import Meta
 
 from mmvis.base.errors import MmvisError, require_version
 from mmvis.base.files import Versioned, read_utf8
+from mmvis.video.excerpt import Moment
 
 VERSION = 1
 ZONES_FILE = "zones.json"  # in a folder of tracks
+_NAMED, _MOST_ARENAS = ("zones", "lines", "periods"), 4096
 
 Coordinate = Annotated[float, Meta(ge=-1e6, le=1e6)]
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
@@ -31,10 +36,10 @@ class _Part(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, froz
     pass
 
 
-class Zone(_Part, frozen=True):
-    """Describes a named region of the frame, as a polygon or a circle."""
+class Region(_Part, frozen=True):
+    """Describes a named part of the frame, as a polygon or a circle."""
 
-    name: Name
+    name: str = ""
     polygon: Annotated[list[Point], Meta(min_length=3, max_length=1000)] | None = None
     centre: Point | None = None
     radius: Positive | None = None  # along the y axis, which matters if pixels are not square
@@ -42,9 +47,78 @@ class Zone(_Part, frozen=True):
     def __post_init__(self) -> None:
         given = self.polygon is not None, self.centre is not None, self.radius is not None
         if given not in ((True, False, False), (False, True, True)):
-            raise ValueError(f"the zone {self.name!r} needs a polygon, or a centre and a radius")
+            raise ValueError(f"{self.name!r} needs a polygon, or a centre and a radius")
         if self.polygon and _crosses_itself(self.polygon):
             raise ValueError(f"the outline of {self.name!r} crosses itself; list corners in turn")
+
+
+class Zone(Region, frozen=True):
+    """Describes a region in which time and entries are measured, or all that others leave."""
+
+    outside: Annotated[list[Name], Meta(min_length=1)] | None = None  # names of other zones
+    in_each_arena: bool = False  # It is drawn in the first arena, and repeated in the others.
+
+    def __post_init__(self) -> None:
+        if not self.name:
+            raise ValueError("a zone needs a name")
+        if self.outside is None:
+            super().__post_init__()
+        elif self.polygon or self.centre or self.radius:
+            raise ValueError(f"the zone {self.name!r} is all outside others, and has no outline")
+
+
+class Grid(_Part, frozen=True):
+    """Repeats an arena in rows and columns. The points are the middles of two of its copies."""
+
+    rows: Annotated[int, Meta(ge=1, le=52)]
+    columns: Annotated[int, Meta(ge=1, le=52)]
+    end_of_row: Point | None = None  # of the first row, as A12 is
+    end_of_column: Point | None = None  # of the first column, as H1 is
+
+    def __post_init__(self) -> None:
+        if (self.columns > 1 and not self.end_of_row) or (self.rows > 1 and not self.end_of_column):
+            raise ValueError(
+                "a grid needs end_of_row and end_of_column: the middles of those wells"
+            )
+
+
+class Arena(Region, frozen=True):
+    """Describes a region that its animals cannot leave, or the first one of a grid of such."""
+
+    grid: Grid | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.name or self.grid):
+            raise ValueError("an arena needs a name, or a grid")
+        super().__post_init__()
+
+    def names(self) -> list[str]:
+        """Returns its name, or those of its grid by rows, as A1 or, after a name, `left A1`."""
+        if self.grid is None:
+            return [self.name]
+        rows = [*ascii_uppercase, *(f"A{letter}" for letter in ascii_uppercase)][: self.grid.rows]
+        columns = range(1, self.grid.columns + 1)
+        return [f"{self.name} {row}{column}".strip() for row in rows for column in columns]
+
+
+class Period(_Part, frozen=True):
+    """Describes a named stretch of time. Its ends are seconds, or text as in 1:30 or 2250f."""
+
+    name: Name
+    start: Annotated[float, Meta(ge=0, le=1e9)] | str = 0
+    end: Annotated[float, Meta(ge=0, le=1e9)] | str | None = None
+
+    def __post_init__(self) -> None:
+        start, end = moment_of(self.start), moment_of(self.end)
+        if start and end and start.in_frames == end.in_frames and start.value >= end.value:
+            raise ValueError(f"the period {self.name!r} does not end after its start")
+
+
+def moment_of(value: object) -> Moment | None:
+    """Reads a number of seconds, or text as in 1:30 or 2250f. It raises a ValueError."""
+    if value is None or isinstance(value, Moment):
+        return value
+    return Moment.parse(f"{value:.9f}" if isinstance(value, Real) else str(value))
 
 
 class Line(_Part, frozen=True):
@@ -52,6 +126,7 @@ class Line(_Part, frozen=True):
 
     name: Name
     points: tuple[Point, Point]
+    in_each_arena: bool = False
 
     def __post_init__(self) -> None:
         if self.points[0] == self.points[1]:
@@ -89,32 +164,43 @@ class Calibration(_Part, frozen=True):
         return self.length / math.hypot((x2 - x1) * pixel_aspect, y2 - y1)
 
 
-class Arena(_Part, frozen=True):
-    """Holds one video's zones, lines and calibration. None stands for what is not stated."""
+class Layout(_Part, frozen=True):
+    """Holds one video's regions, periods and calibration. None stands for what is not stated."""
 
     size: tuple[int, int] | None = None  # of the frames that they were drawn on
     pixel_aspect: Annotated[float, Meta(ge=0.01, le=100)] | None = None
     scale: Calibration | None = None
     zones: list[Zone] | None = None
     lines: list[Line] | None = None
+    arenas: list[Arena] | None = None
+    periods: list[Period] | None = None
 
     def __post_init__(self) -> None:
-        for kind, parts in (("zones", self.zones), ("lines", self.lines)):
-            for name, uses in Counter(part.name for part in parts or []).items():
+        zones = self.zones or []
+        names = {x: [part.name for part in getattr(self, x) or []] for x in _NAMED}
+        names["arenas"] = [name for arena in self.arenas or [] for name in arena.names()]
+        for kind, some in names.items():
+            for name, uses in Counter(some).items():
                 if uses > 1:
                     raise ValueError(f"two {kind} are named {name!r}")
+        if len(names["arenas"]) > _MOST_ARENAS:
+            raise ValueError(f"there are over {_MOST_ARENAS} arenas")
+        drawn = {zone.name for zone in zones if not zone.outside}
+        for zone in zones:
+            for name in sorted(set(zone.outside or ()) - drawn):
+                raise ValueError(f"{zone.name!r} lies outside {name!r}, which is no drawn zone")
 
 
-class ZonesFile(Arena, frozen=True, kw_only=True):
-    """Holds the file: an arena for all videos, and what differs from it in single ones."""
+class ZonesFile(Layout, frozen=True, kw_only=True):
+    """Holds the file: a layout for all videos, and what differs from it in single ones."""
 
     version: int
-    videos: dict[str, Arena] = {}
+    videos: dict[str, Layout] = {}
 
-    def of(self, video: str) -> Arena:
-        """Returns a video's arena, with the file's values for all that the video does not state."""
-        stated = msgspec.structs.asdict(self.videos.get(video, Arena()))
-        return Arena(**{k: getattr(self, k) if x is None else x for k, x in stated.items()})
+    def of(self, video: str) -> Layout:
+        """Returns a video's layout, with the file's values for all that it does not state."""
+        stated = msgspec.structs.asdict(self.videos.get(video, Layout()))
+        return Layout(**{k: getattr(self, k) if x is None else x for k, x in stated.items()})
 
 
 def read_zones(given: str | PathLike[str] | Mapping[str, Any]) -> ZonesFile:
@@ -124,11 +210,19 @@ def read_zones(given: str | PathLike[str] | Mapping[str, Any]) -> ZonesFile:
         if isinstance(given, Mapping):
             content = msgspec.to_builtins({"version": VERSION, **given}, enc_hook=_from_numpy)
         else:
-            content = msgspec.json.decode(read_utf8(Path(given)))
+            content = json.loads(read_utf8(Path(given)), object_pairs_hook=_without_repeats)
         require_version(where, msgspec.convert(content, Versioned).version, VERSION)
         return msgspec.convert(content, ZonesFile, strict=False)
-    except (msgspec.DecodeError, UnicodeError, RecursionError, TypeError) as error:
+    except (msgspec.DecodeError, ValueError, RecursionError, TypeError) as error:
         raise MmvisError(f"{where}: {error}. docs/measuring.md describes the file.") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Makes a JSON object's dict, and refuses a key whose second value would hide its first."""
+    for key, uses in Counter(key for key, _ in pairs).items():
+        if uses > 1:
+            raise ValueError(f"the key {key!r} is there twice; put its entries into one list")
+    return dict(pairs)
 
 
 def _from_numpy(value: object) -> object:

@@ -19,13 +19,11 @@ from mmvis.formats.results import ListedVideo, VideoList, listed_video, results_
 from mmvis.formats.store import open_stores
 from mmvis.formats.table import write_table
 from mmvis.formats.tracks_folder import folder_of
-from mmvis.measures import PER_TRACK
-from mmvis.measures.measurer import Measurer
-from mmvis.measures.paths import Method
-from mmvis.measures.zones_file import read_zones
+from mmvis.measures.measurer import FILES, PathTable
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import VideoTracks
 
+PER_TRACK = FILES["tracks"]
 TABLES = (TABLE, VIDEO_TABLE, PER_TRACK, JOINS, RESULTS, VIDEO_LIST)
 
 _VIDEO_COLUMNS = (
@@ -50,14 +48,14 @@ def write_tables(out: Path, with_results: bool) -> dict[str, Row]:
 
     names = {store.info.title: store.name for store in stores}
     with_results |= RESULTS in record.tables
-    measurer, listed = Measurer(read_zones({}), Method()), list[ListedVideo]()
+    per_track, listed = PathTable(), list[ListedVideo]()
 
     def tracks() -> Iterator[VideoTracks]:
         """Reads each video once, for all the tables but the results."""
         for title, video in folder.items():
             videos[title] |= _extent(video)
             joins.extend(_join_rows(video))
-            measurer.add(video)
+            per_track.add(video)
             if with_results:
                 listed.append(listed_video(video, names[title]))
             yield video
@@ -65,7 +63,7 @@ def write_tables(out: Path, with_results: bool) -> dict[str, Row]:
     writers: dict[str, Callable[[BinaryIO], object]] = {
         TABLE: lambda file: write_table(file, tracks(), [*folder, *classes]),
         VIDEO_TABLE: lambda file: file.write(_as_csv([*videos.values()], _VIDEO_COLUMNS)),
-        PER_TRACK: lambda file: file.write(to_csv(measurer.finish().tracks)),
+        PER_TRACK: lambda file: file.write(to_csv(per_track.table())),
     }
     if record.settings and record.settings.flags["--count"]:
         writers[JOINS] = lambda file: file.write(_as_csv(joins, _JOIN_COLUMNS))

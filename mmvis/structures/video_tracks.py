@@ -103,11 +103,16 @@ class VideoTracks:
 
     @cached_property
     def table(self) -> "pandas.DataFrame":
-        """Returns a DataFrame with the columns of tracks.csv, less `video`. Blanks are NaN."""
+        """Returns a DataFrame with the columns of tracks.csv, less `video`. Blanks are NaN.
+
+        If pixels are not square, the column `pixel_aspect` says so.
+        """
         import pandas
 
         classes = np.array(self.info.classes, object)[self.track_labels()]
-        return pandas.DataFrame({x: classes if x == "class" else self.columns[x] for x in COLUMNS})
+        table = pandas.DataFrame({x: classes if x == "class" else self.columns[x] for x in COLUMNS})
+        aspect = self.info.pixel_aspect
+        return table if aspect in (None, 1) else table.assign(pixel_aspect=aspect)
 
     def masks(self, frame: int) -> dict[int, NDArray[np.bool_]]:
         """Returns the masks [height, width] in the frame of that number, by track."""

@@ -101,6 +101,7 @@ function drawZones(pen, { zones, lines, scale }) {
   const ruler = scale?.points ? [{ name: `${scale.length} ${scale.unit}`, ...scale }] : [];
   for (const shape of [...zones ?? [], ...lines ?? [], ...ruler]) {
     const { name, polygon, centre, radius, points } = shape;
+    if (shape.outside) continue; // The remainder of other zones has no outline.
     if (centre) traceCircle(pen, centre, radius);
     else traceThrough(pen, points ?? [...polygon, polygon[0]]);
     strokeClearly(pen, ZONE_COLOUR);

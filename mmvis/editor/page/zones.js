@@ -74,7 +74,7 @@ watch(["overview"], () => {
   const { arena } = state.overview;
   const entries = ["zones", "lines"].flatMap((key) =>
     (arena[key] ?? []).map((shape) => {
-      const symbol = shape.polygon ? "polygon" : shape.centre ? "circle" : "line";
+      const symbol = shape.points ? "line" : shape.centre ? "circle" : "polygon";
       return entry(symbol, shape.name, { [key]: arena[key].filter((x) => x !== shape) });
     })
   );
