@@ -64,7 +64,7 @@ def paint(places: Places, headings: Places, random: Generator) -> tuple[NDArray,
     for number, (place, heading) in enumerate(zip(places, headings, strict=True), 1):
         corners = (FINE * (_OUTLINE * heading + place) - (0.5 + 0.5j)) * 16
         cv2.fillPoly(fine, [corners.view(float).reshape(-1, 2).astype(np.int32)], number, shift=4)
-    cover = cv2.resize(np.float32(fine > 0), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+    cover = cv2.resize((fine > 0).astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     image = (170 - 100 * cover)[..., None] + random.normal(0, 8, (SIDE, SIDE, 3))
     ids = cv2.dilate(fine, np.ones((FINE, FINE), np.uint8))[2::FINE, 2::FINE] * (cover >= 0.5)
     return image.clip(0, 255).astype(np.uint8), ids

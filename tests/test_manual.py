@@ -46,7 +46,8 @@ def test_the_walk_through_and_the_python_examples(mmvis, tmp_path, monkeypatch):
             measured[column] = sum(float(row[column]) for row in csv.DictReader(file))
     assert measured == pytest.approx({"distance": 252, "entries": 12, "crossings": 12}, rel=0.2)
     assert (tmp_path / "tracks/measures/plots/footage.png").is_file()
-    assert read_zones(json.loads(*examples("measuring.md", "json"))).of("day2").zones
+    zones, plate = (read_zones(json.loads(x)) for x in examples("measuring.md", "json"))
+    assert zones.of("day2").zones and len(plate.arenas[0].names()) == 96
 
     names = {}
     exec("".join(examples("python.md", "python")), names)

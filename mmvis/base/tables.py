@@ -124,8 +124,8 @@ def read_dialect(path: Path, needed: Sequence[str], any_of: bool = False) -> Dia
         raise MmvisError(NO_TABLE.format(path)) from None
     if any_of:
         raise MmvisError(f"{path} has none of the columns {listing(needed)}. Name one so.")
-    absent = listing(min(misses, key=len))
-    raise MmvisError(f"{path} has no column {absent}. Give the table as mmvis wrote it.")
+    absent = min(misses, key=len)
+    raise MmvisError(f"{path} has no column {listing(absent)}. Give the table as mmvis wrote it.")
 
 
 def name_in(cell: str, names: Collection[str]) -> str | None:

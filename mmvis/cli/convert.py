@@ -5,10 +5,13 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mmvis.base.errors import MmvisError
 from mmvis.cli.options import add_flag, natural
 
 if TYPE_CHECKING:
     from mmvis.prompts.labelling import Labeller
+
+_POSES, _SEGMENT = ("deeplabcut", "sleap"), {"segment", "segment_model"}
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -23,8 +26,8 @@ def configure(parser: ArgumentParser) -> None:
     add_flag(
         parser,
         "to",
-        choices=("coco", "cvat", "mots", "png"),
-        help="write this format, for another tool, in place of a data set",
+        choices=("coco", "cvat", "mots", "png", *_POSES),
+        help="write this format in place of a data set; the last two take a folder of tracks",
     )
     add_flag(
         parser,
@@ -97,6 +100,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     """Converts the labels, and prints what became of them."""
+    if args.to in _POSES:
+        return _export_poses(args)
     from mmvis.formats.clips import Options
     from mmvis.labels.annotations import read_annotations
     from mmvis.labels.checking import warn_of_short_tracks
@@ -115,6 +120,18 @@ def run(args: Namespace) -> None:
     print(counts)
     if picture:
         print(f"A model made masks. Look at those that it is least certain of: {picture}")
+
+
+def _export_poses(args: Namespace) -> None:
+    from mmvis.formats.clips import Options
+    from mmvis.pipelines.poses import export_poses
+
+    for name in sorted({x.name for x in fields(Options)} & vars(args).keys() - {"to"} | _SEGMENT):
+        if getattr(args, name) != args.parser.get_default(name):
+            raise MmvisError(
+                f"--{name.replace('_', '-')} has no effect with --to {args.to}. Leave it out."
+            )
+    print(export_poses(args.sources, args.out, args.to))
 
 
 def _labeller(args: Namespace) -> "Labeller":

@@ -73,6 +73,13 @@ def configure(parser: ArgumentParser) -> None:
     )
     add_flag(
         parser,
+        "arenas",
+        type=Path,
+        metavar="FILE",
+        help="with --count: count in each arena of this file of zones, such as a plate's wells",
+    )
+    add_flag(
+        parser,
         "identities",
         type=Path,
         help="with --count: give the animals the numbers that they have in an earlier run's --out",
@@ -143,9 +150,11 @@ def _arrange(args: Namespace) -> None:
             f"--count asks for {total} objects in one video, and the limit is {limits.OBJECTS}. "
             "Give the number of objects, or leave --count out."
         )
-    for name in ("identities", "no_appearance", "detections"):
+    for name in ("arenas", "identities", "no_appearance", "detections"):
         if getattr(args, name) and not args.count:
             raise MmvisError(f"--{name.replace('_', '-')} serves the second pass. Add --count N.")
+    if args.identities and args.arenas:
+        raise MmvisError("--arenas numbers the animals by their arenas. Leave out --identities.")
     if args.identities and args.no_appearance:
         raise MmvisError(
             "--identities knows animals by their appearance. Leave out --no-appearance."
@@ -172,6 +181,7 @@ def read_job(args: Namespace) -> "TrackJob":
     """Gathers the parsed arguments into a job."""
     from mmvis.inference.loading import ModelChoice
     from mmvis.pipelines.exports import FORMATS, Exports
+    from mmvis.pipelines.track.arenas import ArenaFile
     from mmvis.pipelines.track.job import TrackJob
     from mmvis.video.excerpt import Excerpt
 
@@ -190,6 +200,7 @@ def read_job(args: Namespace) -> "TrackJob":
         rate=args.fps,
         join=args.join,
         counts=args.count,
+        arenas=args.arenas and ArenaFile(args.arenas),
         with_appearance=not args.no_appearance,
         identities=args.identities,
         detections=args.detections,

@@ -150,8 +150,8 @@ def _parse(cells: pa.RecordBatch, names: Sequence[str], where: object) -> pa.Tab
 
 def _require_plain_numbers(columns: Mapping[str, pa.Array], where: object) -> None:
     """Refuses 1,000 unless other cells show that commas are decimal ones, and 1.000 if they do."""
-    commas = (x.filter(pc.match_substring(x, ",")) for x in columns.values())
-    if not (commas := [cells for cells in commas if len(cells)]):
+    filtered = (x.filter(pc.match_substring(x, ",")) for x in columns.values())
+    if not (commas := [cells for cells in filtered if len(cells)]):
         return
     is_decimal = not all(
         pc.all(pc.match_substring_regex(x, _GROUPED % ",")).as_py() for x in commas

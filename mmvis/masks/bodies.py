@@ -22,7 +22,7 @@ def long_axes(volume: Volume, pixel_aspect: float) -> NDArray[np.float32]:
     sizes, areas = np.diff(firsts, append=len(starts)), volume.areas.astype(np.float32)
     n = (ends - starts).astype(np.float32)
 
-    def mean(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    def mean(values: NDArray[np.floating]) -> NDArray[np.floating]:
         return np.add.reduceat(values * n, firsts) / areas
 
     x = (columns - columns[firsts].repeat(sizes)).astype(np.float32) * np.float32(pixel_aspect)

@@ -47,8 +47,7 @@ def are_touching(video: VideoTracks, pairs: list[Ints], gaps: Floats, pixel_aspe
 
 def _measured(video: VideoTracks, rows: list[Ints], out: Any, measure: Callable[..., Any]) -> Any:
     """Fills `out` by `measure(indices, *volumes)`, reading the store once and from start to end."""
-    assert video.info.size
-    (width, height), order = video.info.size, rows[0].argsort(kind="stable")
+    (width, height), order = video.info.size or (0, 0), rows[0].argsort(kind="stable")
 
     def work(job: tuple[Ints, list[list[str]]]) -> None:
         some, texts = job

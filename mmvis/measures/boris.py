@@ -22,8 +22,8 @@ def write_boris(path: Path, bouts: pandas.DataFrame) -> None:
         start, stop = round(bout["start"], 3), round(bout["end"], 3)
         if stop - start >= _TICK / 2:
             subject, other = (_subject(bout, prefix) for prefix in ("", "other_"))
-            texts = subject, bout["behaviour"], bout["zone"] or other
-            events += [(start, 1, *texts), (stop, 0, *texts)]
+            names = subject, bout["behaviour"], bout["zone"] or other
+            events += [(start, 1, *names), (stop, 0, *names)]
     book = Workbook(write_only=True)
     sheet = book.create_sheet()
     sheet.append(["time", "subject", "code", "modifier", "comment"])

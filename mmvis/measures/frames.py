@@ -14,6 +14,12 @@ from mmvis.base.tables import guarded, marked, to_csv
 from mmvis.measures.behaviour import Behaviour
 from mmvis.measures.timeline import Columns
 
+COLUMNS = (
+    "frame", "time", "bin", "period", "bridged", "x", "y", "nose_x", "nose_y", "tail_x", "tail_y",
+    "speed", "heading", "zone", "immobile", "freezing", "contact", "nearest_track",
+    "nearest_distance", "unit",
+)  # fmt: skip
+
 _ROWS_AT_ONCE, _THREADS = 2**16, 2
 
 
@@ -23,7 +29,7 @@ def frame_tables(
     """Yields a video's rows by track and frame, some at a time. `names` are those of its tracks."""
     scene, paths, poses = behaviour.scene, behaviour.scene.paths, behaviour.poses
     (measured,), count = np.nonzero(scene.is_measured), len(paths.owners)
-    speeds = paths.seconds(abs(paths.velocities())) * scene.pixel
+    speeds = paths.seconds(np.abs(paths.velocities())) * scene.pixel
     zones = _combined(((k, paths.rows_in(x.spans)) for k, x in behaviour.visits.items()), count)
     states = {kind: paths.rows_in(spans) for kind, spans in behaviour.bouts.items()}
     times = dict[str, pandas.Categorical | Ints]()
@@ -48,8 +54,8 @@ def frame_tables(
         table |= {"frame": paths.frames[rows], "time": paths.seconds(paths.clock[rows])}
         table |= {name: values[rows] for name, values in times.items()}
         table["bridged"] = (paths.sources[rows] < 0).astype(np.int8)
-        for prefix, places in (("", paths.places), ("nose_", poses.noses), ("tail_", poses.tails)):
-            scaled = places[rows] * scene.pixel
+        for prefix, away in (("", 0), ("nose_", poses.noses[rows]), ("tail_", poses.tails[rows])):
+            scaled = (paths.places[rows] + away) * scene.pixel
             table |= {f"{prefix}x": scaled.real, f"{prefix}y": scaled.imag}
         table |= {"speed": speeds[rows], "heading": 0 - np.angle(poses.headings[rows], deg=True)}
         table["zone"] = zones[rows]
@@ -59,7 +65,8 @@ def frame_tables(
         table["nearest_track"] = neighbours[behaviour.nearest.owners[rows]]
         table["nearest_distance"] = behaviour.nearest.distances[rows] * scene.pixel
         table["unit"] = pandas.Categorical.from_codes(same, [unit])
-        yield pandas.DataFrame(table, copy=False)
+        order = ["video", *names, *(name for name in COLUMNS if name in table)]
+        yield pandas.DataFrame({name: table[name] for name in order}, copy=False)
 
 
 def write_frames(

@@ -15,6 +15,7 @@ _MEASURES = {
     "lines": ["crossings"],
     "arenas": ["spread", "alignment"],
 }
+COLUMNS = ("measure", "place", "mean", "sd", "sem", "n", "unit")
 _WINDOWS = ("bin", "period")
 
 
@@ -35,4 +36,4 @@ def group_table(tables: Mapping[str, Table], by: list[str], unit: str) -> Table:
     if not (parts := [part for part in parts if len(part)]):
         return {}
     table = pandas.concat(parts).assign(unit=unit)
-    return table[[*keys, "measure", "place", "mean", "sd", "sem", "n", "unit"]].to_dict("list")
+    return table[[*keys, *COLUMNS]].to_dict("list")

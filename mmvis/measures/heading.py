@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 2**16
 
 
 class Poses(NamedTuple):
-    """Holds each row's heading, as a number of modulus 1, and its two ends. NaN is unknown."""
+    """Holds each row's heading, of modulus 1, and its ends as seen from its centre, or NaN."""
 
     headings: Places
     noses: Places
@@ -64,7 +64,7 @@ def find_poses(
     if with_masks:
         ahead, behind = (measured[has_axis, x] + 1j * measured[has_axis, x + 1] for x in (3, 5))
         noses[rows], tails[rows] = np.where(forwards, [ahead, behind], [behind, ahead])
-    return Poses(headings, paths.places + noses, paths.places + tails)
+    return Poses(headings, noses, tails)
 
 
 def _leads(

@@ -21,7 +21,9 @@ from mmvis.base.tables import to_csv
 from mmvis.formats.table import table_from
 from mmvis.formats.tracks_folder import TracksFolder, open_table
 from mmvis.measures.behaviour import Behaviour
+from mmvis.measures.frames import COLUMNS as FRAME_COLUMNS
 from mmvis.measures.frames import frame_tables, write_frames
+from mmvis.measures.groups import COLUMNS as GROUP_COLUMNS
 from mmvis.measures.groups import group_table
 from mmvis.measures.measurer import FILES, Measurer, Measures
 from mmvis.measures.method import Method
@@ -67,6 +69,7 @@ class Job:
             folder = videos if isinstance(videos, TracksFolder) else None
             measurer = self._measurer(videos, folder)
             by, names = measurer.sheet.groups(self.group_by), _file_names(videos)
+            measurer.sheet.require_free([*FRAME_COLUMNS, *{*GROUP_COLUMNS}.intersection(by)])
             writer, frames = None, list[pandas.DataFrame]()
             if self.out:
                 given = self.tracks, self.zones, self.sheet
@@ -80,7 +83,7 @@ class Job:
                 if writer:
                     writer.add(behaviour, tracks, _footage(folder, title) if folder else None)
                 del behaviour  # It would double the memory while the next video is measured.
-            by_kind = {
+            by_kind: dict[str, Any] = {
                 kind: Measures(**tables, groups=group_table(tables, by, measurer.unit))
                 for kind, tables in measurer.finish().items()
             }

@@ -114,9 +114,9 @@ class Tiles:
         for owner, origin in zip(self.owners.tolist(), self.origins, strict=True):
             own = _outlines(scene, scene.homes[owner]) + ([] if scene.arenas else [self.frame])
             outlines += [points + self.shifts[owner] for points in own]
-            place = origin + (self.pitch - (0, self.frame[2, 1])) * (0.5, 0.7)
+            x, y = origin + (self.pitch - (0, self.frame[2, 1])) * (0.5, 0.7)
             size = 7 if self.columns > 6 else 10
-            axes.text(*place, self.labels[owner], ha="center", fontsize=size, in_layout=False)
+            axes.text(x, y, self.labels[owner], ha="center", fontsize=size, in_layout=False)
         _draw_outlines(axes, outlines)
         most = self.frame[2, 0] * scene.pixel / 2
         bar = max(x for step in (1, 2, 5) if (x := step * 10 ** np.floor(np.log10(most))) <= most)

@@ -98,7 +98,7 @@ class Measurer:
 
     def _add_rows(self, scene: Scene, all_rows: Iterable[Rows]) -> Columns:
         ids = scene.paths.ids.tolist()
-        arena_names = np.array(scene.arenas.names or [None], object)
+        arena_names = np.array(scene.arenas.names or [""], object)
         of_arenas, of_tracks = {"arena": arena_names}, {"arena": arena_names[scene.homes]}
         if not self.has_arenas:
             of_arenas, of_tracks = {}, {}
@@ -108,7 +108,7 @@ class Measurer:
         of_arenas |= self.sheet.describe(scene.title, [*arena_names], [None] * len(arena_names))
         # The other track of a pair has its own names, and -1 picks the blank at their end.
         of_others = {"track": np.r_[ids, np.nan]} | {k: np.r_[x, [""]] for k, x in users.items()}
-        self.require_free([*of_tracks, "video", "unit"])
+        self.sheet.require_free([*of_tracks, "video", "unit"])
         of_tracks |= users
 
         for rows in all_rows:
@@ -123,7 +123,7 @@ class Measurer:
             if rows.table in _WITH_LENGTHS:
                 columns["unit"] = np.full(len(rows.series), self.unit, object)
             for number, (kind, _, labels) in enumerate(scene.windows):
-                self.require_free([*labels, *columns])
+                self.sheet.require_free([*labels, *columns])
                 (own,) = np.nonzero(rows.series == number)
                 part = {name: values[own] for name, values in named.items()}
                 part |= {name: values[rows.windows[own]] for name, values in labels.items()}
@@ -143,14 +143,7 @@ class Measurer:
         """Lists the user's names that may stand in a table, so that its encoding can be marked."""
         return [msgspec.json.encode(self.zones).decode(), *self.sheet.texts()]
 
-    def require_free(self, ours: Iterable[str]) -> None:
-        """Refuses a sheet with a column that is named as one of these."""
-        for name in sorted({*ours} & {*self.sheet.columns}):
-            raise MmvisError(
-                f"{self.sheet.where} has a column {name}, and so have the tables. Rename it."
-            )
-
-    def finish(self) -> dict[str, dict[str, Table]]:
+    def finish(self) -> dict[str, dict[str, Any]]:
         """Logs each kind of warning once, and returns the tables by their kind of window."""
         for kind, subjects in self._warnings.items():
             log.warning(WARNINGS[kind], listing(subjects))

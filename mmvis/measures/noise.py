@@ -63,7 +63,7 @@ def _jitter(places: Places, firsts: Ints, owners: Ints, lengths: Floats) -> Floa
         rows = rows[np.bincount(owners[rows])[owners[rows]] >= _LEAST_ROWS]
         rows = rows[:: 1 + len(rows) // (2000 * len(lengths))]
         a, b, c, d = (places[rows + step * lag] for step in range(4))
-        quartiles = quantiles(owners[rows], abs(d - a + 3 * (b - c)), 0.25, len(lengths))
+        quartiles = quantiles(owners[rows], np.abs(d - a + 3 * (b - c)), 0.25, len(lengths))
         estimates.append(_JITTER * quartiles / np.sqrt(20 * -2 * np.log(0.75)))
     near, far = estimates
     steady = np.minimum((near + far) / 2, _MOST_RESTING * lengths)
@@ -165,7 +165,7 @@ def _fit(
         later = shares * ~is_rest[pieces]
         left, count = unknowns[pieces], unknowns[-1] + 2
 
-        def sums(amounts: Floats, shift: int = 0) -> Floats:
+        def sums(amounts: Floats, shift: int = 0) -> Any:
             return np.bincount(left + shift, amounts, count)
 
         a, b = weights * (1 - later), weights * later

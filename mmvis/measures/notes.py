@@ -46,7 +46,7 @@ def doubts_of(scene: Scene) -> list[str]:
         joins = (f"track {join.track} at frame {join.frame}" for join in info.joins)
         doubts.append(f"Identities may be swapped, the likeliest first: {listing(joins)}.")
     start, end = scene.windows[0].edges
-    frames = np.count_nonzero((scene.clock.clock >= start) & (scene.clock.clock < end))
+    frames = int(((scene.clock.clock >= start) & (scene.clock.clock < end)).sum())
     found = np.bincount(paths.owners, scene.is_measured & (paths.sources >= 0)) / max(frames, 1)
     if rare := [
         f"{paths.ids[x]} ({found[x]:.0%})" for x in found.argsort() if 0 < found[x] < _LEAST_FOUND
@@ -60,7 +60,9 @@ def doubts_of(scene: Scene) -> list[str]:
     limits = np.maximum(_JUMP * fast, paths.body_lengths)[paths.owners]
     (jumps,) = np.nonzero((paths.lengths > limits) & scene.is_measured)
     if len(jumps := jumps[paths.lengths[jumps].argsort()[::-1]]):
-        places = (f"track {paths.ids[paths.owners[row]]} at {moment(row)}" for row in jumps)
+        places = (
+            f"track {paths.ids[paths.owners[row]]} at {moment(row)}" for row in jumps.tolist()
+        )
         doubts.append(f"Tracks jump, as they do if they change animals: {listing(places)}.")
     if len(noisy := paths.ids[paths.noise > _MOST_NOISE * paths.body_lengths]):
         doubts.append(

@@ -3,8 +3,10 @@
 import logging
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.groups import Flags, Floats, Ints, Places, quantiles, ranges
@@ -49,7 +51,7 @@ class Paths(Timeline):
     @cached_property
     def lengths(self) -> Floats:
         """Returns how long each step is. One that is not counted has no length."""
-        return abs(np.diff(self.places, append=self.places[-1:])) * self.counted
+        return np.abs(np.diff(self.places, append=self.places[-1:])) * self.counted
 
     @cached_property
     def gaps(self) -> Flags:
@@ -66,9 +68,9 @@ class Paths(Timeline):
         between = earlier + (moves - earlier) * (before / (before + after))
         return np.where(np.isnan(before), moves, np.where(np.isnan(after), earlier, between))
 
-    def of_rows(self, values: Floats | Places) -> Floats:
+    def of_rows(self, values: NDArray[Any]) -> NDArray[Any]:
         """Takes a value of each row of the video's table. A bridged frame has the one before."""
-        return values[self.sources[self.last_found]]  # type: ignore[return-value]
+        return values[self.sources[self.last_found]]
 
     @cached_property
     def last_found(self) -> Ints:
@@ -130,10 +132,10 @@ def join_paths(
     start = before[new]
     shares = since[new] * stride / (frames[start + 1] - frames[start])
 
-    def filled(values: Floats | Places) -> Floats:
+    def filled(values: NDArray[Any]) -> NDArray[Any]:
         every = values[before]
         every[new] += shares * (values[start + 1] - values[start])
-        return every  # type: ignore[return-value]
+        return every
 
     return Paths(
         owners=owners[before],

@@ -23,7 +23,7 @@ _HIDDEN = (
     "freezing_b", "contact_latency",
 )  # fmt: skip
 _CAPTIONS = {
-    "paths": f"Each animal's path, from its dot and broken at gaps, for up to {MOST_TILES} animals.",
+    "paths": f"The paths of up to {MOST_TILES} animals. Each starts at a dot, and breaks at gaps.",
     "occupancy": "Where each animal spent its time.",
     "time": "Speed, and the share of the animals' time in bouts and zones.",
     "": "All tracks over the first frame, in its pixels.",

@@ -89,8 +89,7 @@ class Scene:
 
     def warn(self, kind: str, what: str = "") -> None:
         """Notes one of WARNINGS about the video, or about something in it."""
-        title = self.title or "The table"
-        self.warnings.append((kind, f"{what} in {title}" if what else title))
+        self.warnings.append((kind, " in ".join(filter(None, (what, self.title))) or "The table"))
 
 
 def unit_of(layout: Layout) -> str:
@@ -162,17 +161,23 @@ def prepare(video: VideoTracks, layout: Layout, method: Method) -> Scene:
 
 
 def _clock_of(video: VideoTracks, method: Method, is_timed: bool) -> VideoClock:
-    frames, times = video.frames, video.times
-    if frames is None or times is None or (is_timed and np.isnan(times).any()):
-        frames = video.columns["frame"]
-        is_new = np.diff(frames, prepend=frames[:1] - 1) > 0
-        known = frames if video.frames is None or not method.fps else video.frames
-        frames, times = np.unique(known), video.columns["time"][is_new]
-    if method.fps or not is_timed or np.isnan(times).any():
+    """Times the video's frames as its rows are timed, since a table may have been edited."""
+    is_new = np.diff(video.columns["frame"], prepend=video.columns["frame"][:1] - 1) > 0
+    seen, seconds = video.columns["frame"][is_new], video.columns["time"][is_new]
+    frames = seen if video.frames is None else np.union1d(video.frames, seen)
+    if method.fps or not is_timed or np.isnan(seconds).any():
         times = frames / (method.fps or 1)
+    elif not len(seen):
+        times = np.nan_to_num(frames * 0.0 if video.times is None else video.times)
+    else:  # Before the first row and after the last, the frames go on at their mean rate.
+        pace = (seconds[-1] - seconds[0]) / max(seen[-1] - seen[0], 1)
+        times = np.interp(frames, seen, seconds) + pace * (frames - frames.clip(seen[0], seen[-1]))
+        stored = np.full(len(frames), np.nan)
+        if video.times is not None and len(video.times) == len(frames):
+            stored = video.times
+        if (stored[frames.searchsorted(seen)] == seconds).all() and not np.isnan(stored).any():
+            times = stored
     origin = times[0] if video.frames is not None and len(times) else times.min(initial=0)
-    if len(video) and is_timed and not method.fps:  # An edited table has its times rounded.
-        origin = min(origin, np.nanmin(video.columns["time"], initial=np.inf))
     return VideoClock(video.info.title, frames, times, is_timed, float(origin))
 
 

@@ -77,14 +77,14 @@ class Sheet:
         number = int(re.split("[.,]", track)[0]) if track else None
         return video, arena and name_in(arena, arenas), number
 
-    def describe(
-        self, video: str, arenas: Sequence[str | None], tracks: Sequence[int | None]
-    ) -> Columns:
+    def describe(self, video: str, arenas: Sequence[str], tracks: Sequence[int | None]) -> Columns:
         """Returns the user's columns for some tracks, or with None for their arenas as wholes."""
         columns = {name: np.full(len(tracks), "", object) for name in self.columns}
         for row, (arena, track) in enumerate(zip(arenas, tracks, strict=True) if columns else ()):
             keys = [
-                x for x in product((video, None), {arena, None}, {track, None}) if x in self._rows
+                x
+                for x in product((video, None), {arena or None, None}, {track, None})
+                if x in self._rows
             ]
             self._unused.difference_update(keys)
             if not keys and track is not None:
@@ -98,6 +98,13 @@ class Sheet:
                         )
                     columns[name][row] = value
         return columns
+
+    def require_free(self, ours: Iterable[str]) -> None:
+        """Refuses if a column of the user's has one of these names, which a table needs."""
+        if taken := sorted({*ours} & {*self.columns}):
+            raise MmvisError(
+                f"{self.where} has a column {taken[0]}, and so have the tables. Rename it."
+            )
 
     def texts(self) -> list[str]:
         """Lists all the values of the user's columns."""

@@ -192,7 +192,7 @@ class Crowds(Timeline):
                 sums = sums + 1j * np.bincount(rows, values.imag, len(counts))
             return sums * ratio(np.ones(1), counts * (counts > 1))
 
-        spread = mean(abs(paths.places - mean(paths.places)[self.of_rows]))
+        spread = mean(np.abs(paths.places - mean(paths.places)[self.of_rows]))
         return {
             "animals": cells.mean(self.counts.astype(float)),
             "spread": cells.mean(spread) * pixel,

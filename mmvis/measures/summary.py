@@ -10,7 +10,7 @@ from mmvis.measures.measurer import Measures, Table
 def summary(measures: Measures) -> str:
     """Returns the totals of distance, gaps, bouts, zones and lines as text."""
     tracks = measures.tracks
-    if not (count := np.count_nonzero(tracks["frames_found"])):
+    if not (count := sum(map(bool, tracks["frames_found"]))):
         return "There are no tracks to measure."
     total = {name: np.nansum(tracks[name]) for name in tracks if name.endswith(("time", "gaps"))}
     videos = len(set(tracks["video"]))

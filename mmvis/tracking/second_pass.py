@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmvis.base.errors import listing
-from mmvis.base.groups import Ints
+from mmvis.base.groups import Ints, rows_by
 from mmvis.formats.exemplars import Exemplars
 from mmvis.structures.video_info import Join
 from mmvis.structures.video_tracks import VideoTracks
@@ -48,20 +48,29 @@ class SecondPass:
     known: Exemplars | None = None
     seed: int = 0
 
-    def __call__(self, video: VideoTracks, frames: Frames, poll: Poll) -> Identities:
-        """Finds the identities of a video's detections, which have the online tracker's tracks."""
+    def __call__(
+        self, video: VideoTracks, frames: Frames, poll: Poll, arenas: Ints | None = None
+    ) -> Identities:
+        """Finds the identities of a video's detections, which have the online tracker's tracks.
+
+        `arenas` has each row's arena from 0, or -1 for none. The counts then hold for each arena,
+        which has its own range of numbers, whether or not the arenas before it are full.
+        """
+        arenas = np.zeros(len(video), np.int64) if arenas is None else arenas
         tracks, labels = np.zeros(len(video), np.int64), video.track_labels()
-        is_left = video.columns["area"] > 0  # An empty mask gets no identity.
+        is_left = (video.columns["area"] > 0) & (arenas >= 0)  # An empty mask gets no identity.
         last = int(self.known.tracks.max(initial=0)) if self.known else 0  # of the numbers in use
         parts = list[Identities]()
-        for label in self.counts:
-            if len(rows := np.flatnonzero(is_left & ((labels == label) | (label is None)))):
-                parts.append(self._count(video.select(rows), label, last, frames, poll))
-                tracks[rows], is_left[rows] = parts[-1].tracks, False
-                last = max(last, int(tracks.max()))
-        tracks[is_left] = (
-            last + 1 + np.unique(video.columns["track"][is_left], return_inverse=True)[1]
-        )
+        for arena, inside in rows_by(arenas).items():
+            last = max(last, arena * sum(self.counts.values()))
+            for label in self.counts:
+                is_counted = is_left[inside] & ((labels[inside] == label) | (label is None))
+                if len(rows := inside[is_counted]):
+                    parts.append(self._count(video.select(rows), label, last, frames, poll))
+                    tracks[rows], is_left[rows] = parts[-1].tracks, False
+                    last = max(last, int(parts[-1].tracks.max()))
+        others = video.columns["track"][is_left] * (arenas.max(initial=0) + 1) + arenas[is_left]
+        tracks[is_left] = last + 1 + np.unique(others, return_inverse=True)[1]
 
         sizes = [np.count_nonzero(part.tracks) for part in parts]
         accuracies = [part.accuracy or 0 for part in parts]

@@ -21,16 +21,17 @@ def test_track_measures_each_track_unasked(mmvis, checkpoint, frames, tmp_path):
     (listed,) = rows_of(out, "videos.csv")
     extent = [listed[name] for name in ("first_frame", "last_frame", "stride", "pixel_aspect")]
     assert extent == ["1", "13", "3", "2"]
-    tracks = rows_of(out, "per_track.csv")
-    for track in tracks:
+    assert mmvis("measure", out, "--no-plots")[0] == 0
+    own, full = rows_of(out, "per_track.csv"), rows_of(out, "measures/per_track.csv")
+    assert all(a.items() <= b.items() for a, b in zip(own, full, strict=True))
+    assert mmvis("measure", out, "--no-plots", "--smooth", 1, "--max-gap", 0)[0] == 0
+    for track in (tracks := rows_of(out, "measures/per_track.csv")):
         rows = [row for row in rows_of(out) if row["track"] == track["track"] and row["centroid_x"]]
         columns = [[row[name] for row in rows] for name in ("frame", "centroid_x", "centroid_y")]
         steps, x, y = np.diff(np.array(columns, float))
         assert float(track["distance"]) == approx(np.hypot(2 * x, y)[steps == 3].sum())
         assert float(track["measured_time"]) == approx((steps == 3).sum() * 3 / 25)
     assert any(float(track["distance"]) for track in tracks)
-    assert mmvis("measure", out, "--no-plots")[0] == 0
-    assert rows_of(out, "measures/per_track.csv") == tracks
 
 
 def test_show_draws_what_track_draws(mmvis, checkpoint, frames, tmp_path):

@@ -18,7 +18,7 @@ from mmvis.structures.detections import FrameDetections
 from mmvis.tracking import reid
 from tests.inference.support import CLASSES, rows_of
 from tests.inference.test_batch import EVERYTHING, content
-from tests.support import fork_mmvis, read_json, start_mmvis, write_video
+from tests.support import fork_mmvis, read_json, start_mmvis, write_json, write_video
 
 SHAPE, HIDDEN = (64, 128), range(10, 20)
 
@@ -237,3 +237,18 @@ def test_two_ranks_give_the_identities_of_one(checkpoint, clips):
     log = ranks.communicate()[0]
     assert ranks.returncode == 0 and log.count("doubtful join") == 3, log
     assert content("two") == content("one") and len(rows_of(Path("two"), "per_track.csv")) == 6
+
+
+def test_each_arena_is_counted_and_no_track_crosses_a_wall(track):
+    lane = {"polygon": [[0, 0], [128, 0], [128, 32], [0, 32]]}
+    lanes = [{"name": "spare", "centre": [500, 500], "radius": 20}]
+    lanes.append(lane | {"grid": {"rows": 2, "columns": 1, "end_of_column": [64, 48]}})
+    write_json(Path("lanes.json"), {"version": 1, "arenas": lanes})
+    assert track("o", "--count", 1, "--arenas", "lanes.json", "--no-overlay")[0] == 0
+    rows = [(x["track"], float(x["centroid_y"]) < 32) for x in rows_of(Path("o"))]
+    assert Counter(rows) == {("2", True): 20, ("3", False): 20}
+    assert measure("o").tracks["arena"] == ["A1", "B1", "spare"]
+    assert "--arenas: was " in track("o", "--count", 1)[2]
+    write_json(Path("lanes.json"), {"version": 1, "arenas": lanes, "size": [10, 10]})
+    assert "drawn on frames" in track("p", "--count", 1, "--arenas", "lanes.json")[2]
+    assert not track.detected and "Add --count" in track("p", "--arenas", "lanes.json")[2]

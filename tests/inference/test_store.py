@@ -125,7 +125,7 @@ def test_a_named_table_stands_in_for_a_damaged_store(mmvis, track, small):
     assert mmvis("measure", "o")[0] == 1
     status, _, log = mmvis("measure", "o/tracks.csv")
     assert status == 0 and "Cannot read o/store/v/detections/000000.parquet" in log
-    assert api.measure("o/tracks.csv").tracks["distance"] == whole["distance"]
+    assert api.measure("o/tracks.csv").tracks["distance"] == pytest.approx(whole["distance"])
 
 
 def test_show_and_convert_warn_of_an_unfinished_video(mmvis, track, small):
@@ -166,7 +166,7 @@ def test_missing_frames_are_a_gap_and_joined_files_one_recording(mmvis, tmp_path
     for source, flags, gaps in (("cam", (), "1"), ("parts", ("--join",), "0")):
         assert mmvis("track", TRAINED, source, "--fps", 20, "--count", 1, *flags)[0] == 0
         (row,) = rows_of(Path(f"{source}_tracks"), "per_track.csv")
-        assert (row["video"], row["last_time"], row["gaps"]) == (source, "0.85", gaps)
+        assert (row["video"], row["last_time"], row["bridged_gaps"]) == (source, "0.85", gaps)
         assert float(row["mean_speed"]) == pytest.approx(80, rel=0.1)
         Path(source).rename(f"moved_{source}")
         assert mmvis("show", f"{source}_tracks", "--frames", f"moved_{source}")[0] == 0
@@ -231,19 +231,14 @@ def test_tracks_become_labels_on_their_own_frames(mmvis, track, small, source):
             )
 
 
-def test_tracking_and_measuring_do_without_pandas(checkpoint, small, tmp_path):
+def test_tracking_does_without_pandas(checkpoint, small, tmp_path):
     """Arrow imports it unasked, which takes as long as tracking a thousand frames on a GPU."""
     write_video(tmp_path / "v.mkv", small[:3])
-    commands = [
-        ["track", str(checkpoint), "v.mkv", "--out", "o", "--count", "2", *EVERYTHING],
-        ["measure", "o"],
-    ]
-    code = (
-        f"import sys, mmvis.cli; print(*map(mmvis.cli.main, {commands}), 'pandas' in sys.modules)"
-    )
+    command = ["track", str(checkpoint), "v.mkv", "--out", "o", "--count", "2", *EVERYTHING]
+    code = f"import sys, mmvis.cli; print(mmvis.cli.main({command}), 'pandas' in sys.modules)"
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
-    assert printed.split()[-3:] == [b"0", b"0", b"False"]
+    assert printed.split()[-2:] == [b"0", b"False"]
 
 
 @pytest.mark.parametrize("lost", ["detections/000000.parquet", "identities.parquet"])

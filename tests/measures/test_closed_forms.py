@@ -86,6 +86,13 @@ def test_a_pause_of_the_camera_is_a_gap(caplog):
     assert only(measure(rows, max_gap=90).tracks)["distance"] == 509
 
 
+def test_a_rest_whose_frames_an_encoder_left_out_is_no_pause(caplog):
+    times = np.r_[0:10, 53:63] / 10
+    track = only(measure(table(times, 4 * np.arange(20), 0)).tracks)
+    assert (track["distance"], track["measured_time"], track["gaps"]) == approx((76, 6.2, 0))
+    assert "pauses" not in caplog.text
+
+
 def test_laps_of_a_circle():
     times = CLOCKS["even"]
     angles = 2 * np.pi * times / 5 + 0.1  # four laps, clockwise on the screen, of 150 steps each
@@ -95,7 +102,7 @@ def test_laps_of_a_circle():
         {"name": "diameter", "points": [[100, 200], [300, 200]]},
     ]
     rows = table(times, 200 + 50 * np.cos(angles), 200 + 50 * np.sin(angles))
-    found = measure(rows, zones={"zones": zones, "lines": lines})
+    found = measure(rows, zones={"zones": zones, "lines": lines}, smooth=1)
     assert only(found.tracks)["distance"] == approx(600 * 100 * math.sin(math.pi / 150))
     zone = only(found.zones)  # Each circle holds a third of the other.
     assert (zone["share"], zone["entries"]) == (approx(1 / 3, rel=1e-3), 4)
@@ -133,7 +140,7 @@ def test_zones_that_adjoin_share_out_the_time_on_their_border():
 
 def test_tracks_do_not_run_into_each_other():
     rows = table([0, 1, 2, 4, 0], [90, 95, 140, 140, 90], 5, [0, 1, 2, 4, 0], [1, 1, 7, 7, 9])
-    found = measure(rows, zones=ZONES)
+    found = measure(rows, zones=ZONES, max_gap=0)
     assert (found.tracks["distance"], found.tracks["gaps"]) == ([5, 0, 0], [0, 1, 0])
     assert found.tracks["mean_speed"] == approx([5, math.nan, math.nan], nan_ok=True)
     assert found.zones["first_time"] == approx([math.nan, 2, math.nan], nan_ok=True)
@@ -146,7 +153,7 @@ def test_tracks_do_not_run_into_each_other():
 def test_smoothing_takes_out_jitter():
     frames = np.arange(301)
     rows = table(frames / 30, frames, np.array([0, 1, -1])[frames % 3])
-    assert only(measure(rows).tracks)["distance"] == approx(100 * (2 * 2**0.5 + 5**0.5))
+    assert only(measure(rows, smooth=1).tracks)["distance"] == approx(100 * (2 * 2**0.5 + 5**0.5))
     assert only(measure(rows, smooth=3).tracks)["distance"] == approx(300)
 
 
@@ -179,7 +186,7 @@ def test_random_walks_against_dense_sampling():
     star = 50 + np.tile([45, 15], 7)[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
     times, points = np.cumsum(random.uniform(0.02, 0.1, 40)), random.uniform(0, 100, (40, 2))
     zones = {"zones": [{"name": "star", "polygon": star.tolist()}]}
-    zone = only(measure(table(times, *points.T), zones=zones).zones)
+    zone = only(measure(table(times, *points.T), zones=zones, smooth=1).zones)
     dense = np.linspace(times[0], times[-1], 400_000)
     path = np.column_stack([np.interp(dense, times, axis) for axis in points.T])
     inside = Outline(star).contains_points(path)

@@ -11,8 +11,10 @@ from pytest import approx
 
 from mmvis import MmvisError, measure
 from mmvis.formats.table import read_table
-from mmvis.measures.paths import Method, join_paths
-from mmvis.measures.plots import occupancy
+from mmvis.measures.maps import occupancy
+from mmvis.measures.method import Method
+from mmvis.measures.scene import prepare
+from mmvis.measures.zones_file import Layout
 from mmvis.video.movie import Movie, to_movie_frame
 from tests.support import read_json, write_json
 
@@ -65,15 +67,15 @@ def test_the_command(mmvis, folder):
     (folder / "zones.json").unlink()
     assert mmvis("measure", folder / "tracks.csv", "--no-plots")[0] == 0
     left = {path.name for path in (folder / "measures").glob("[!.]*")}
-    assert left == {"per_track.csv", "method.json", "previous_1"}
+    assert left == {"per_track.csv", "per_frame.csv", "bouts.csv", "method.json", "previous_1"}
     (folder / "measures/per_track.csv").write_text("my notes")
-    assert mmvis("measure", folder)[0] == 0
+    assert mmvis("measure", folder, "--no-plots")[0] == 0
     assert (folder / "measures/previous_2/per_track.csv").read_text() == "my notes"
 
 
 def test_a_stride_is_never_guessed(mmvis, folder):
     _, out, log = mmvis("measure", folder, "--no-plots", "--scale", "10 px = 1 µm")
-    assert "5 gaps, of 2 s in all, are left out" in out and "went 5 µm" in out
+    assert "5 gaps, of 2 s in all, are bridged" in out and "went 10 µm" in out
     assert "=b: no track is in two frames in a row" in log and "taken to be square" in log
 
 
@@ -92,7 +94,8 @@ def test_pixel_shapes_come_from_the_folder_of_either_release(folder):
 def test_occupancy_holds_the_measured_time_and_no_gap(folder):
     (folder / "tracks.csv").write_text(HEADER + rows("a", [0, 1, 2, 9, 10]))
     found = read_table(folder / "tracks.csv")["a"]
-    cells = occupancy(join_paths(found, Method(), 1, 1), np.array([80, 40]))
+    scene = prepare(found, Layout(), Method())
+    cells = occupancy(scene, scene.paths.points + 1e-6, np.array([80, 40]), np.array([40, 20]))
     assert cells.shape == (20, 40) and cells.sum() == approx(0.6)
     assert (cells[0, 5], cells[1, 7], cells[15, 25]) == approx((0.1, 0.2, 0.1))
 
@@ -105,6 +108,8 @@ def test_occupancy_holds_the_measured_time_and_no_gap(folder):
         lambda text: text.replace(",", ";").replace(".", ",").encode(),
         lambda text: (HEADER.title() + rows("a").replace(",", ", ") + "  \n").encode(),
         lambda text: text.replace('"', "").replace(",", ", ").encode(),
+        lambda text: ("sep=;\n" + text.replace(",", ";")).encode(),
+        lambda text: ("Fish of day 1,,\n\n" + text).encode(),
         lambda text: (HEADER + rows("a", range(10, -1, -1))).encode(),
         lambda text: (text + '"a",11,2.2,3,"café",0.9,0,0,1,1,,,0,\n').encode(),
     ],
@@ -119,7 +124,7 @@ def test_a_table_without_rows(mmvis, folder):
     (folder / "tracks.csv").write_text(HEADER)
     assert mmvis("measure", folder)[:2] == (
         0,
-        f"There are no tracks to measure.\nSee {folder}/measures\n",
+        f"There are no tracks to measure.\nSee {folder}/measures/report.html\n",
     )
     assert (folder / "measures/per_track.csv").read_text().startswith("video,track,class,")
 
@@ -127,13 +132,18 @@ def test_a_table_without_rows(mmvis, folder):
 @pytest.mark.parametrize(
     ("text", "fault"),
     [
-        ("", "has no column video"),
+        ("", "has no column track"),
         (HEADER + rows("a")[:-20], "line 12: it has 10 cells"),
         (HEADER + rows("a") + "Total,55,11,33,,9,0,0,1,1,2,2,9,0\n", "'Total': a row has no class"),
         (HEADER + rows("a", [0, 1, 1]), "track 3 has two rows in frame 1"),
         (HEADER + rows("a").replace("0.4000", "0.1"), "goes back in time after frame 1"),
         (HEADER + rows("a").replace("0.4000", ""), "has no time in frame 2"),
         (HEADER + rows("a").replace("14.50", "inf"), "'inf' in the column centroid_x"),
+        (HEADER + rows("a").replace("14.50", '"1,000"'), "'1,000' in the column centroid_x"),
+        (
+            (HEADER + rows("a")).replace(",", ";").replace(".", ",").replace("14,50", "1.000"),
+            "'1.000' in the column centroid_x",
+        ),
         (HEADER + rows("a").replace(",3,", ",x,"), "'x' in the column track"),
         (HEADER + rows("a").replace(",3,", ",,"), "'' in the column track"),
     ],
@@ -152,6 +162,14 @@ def test_a_faulty_table_is_refused(mmvis, folder, text, fault):
         ({"zones": [LEFT, LEFT]}, "two zones are named"),
         ({"zones": [{"name": "x", "radius": 3}]}, "a polygon, or a centre and a radius"),
         ({"zones": [{"name": "x", "polygon": [[0, 0], [9, 0], [0, 9], [9, 9]]}]}, "crosses itself"),
+        ({"zones": [LEFT | {"polygon": LEFT["polygon"] * 2}]}, "traced twice"),
+        ({"zones": [LEFT | {"polygon": [[0.2, 0.2], [0.8, 0.2], [0.8, 1]]}]}, "within one pixel"),
+        ({"zones": [{"name": "x", "outside": ["y"]}]}, "'y', which is no drawn zone"),
+        ({"zones": [LEFT | {"in_each_arena": True}]}, "and there are none"),
+        ({"arenas": [LEFT, LEFT | {"name": "b"}]}, "overlap"),
+        ({"arenas": [LEFT | {"grid": {"rows": 2, "columns": 1}}]}, "needs end_of_row"),
+        ({"periods": [{"name": "x", "start": "1:00", "end": 30}]}, "does not end after"),
+        ({"periods": [{"name": "x", "end": "noon"}]}, "'noon' is no time"),
         ({"lines": [{"name": "x", "points": [[1, 1], [1, 1]]}]}, "are the same"),
         ({"scale": {"length": 1, "unit": "m"}}, "two points or a number of pixels"),
         ({"videos": {"a.mp4": {}}}, "a video 'a.mp4'"),
@@ -164,6 +182,24 @@ def test_faulty_zones_are_refused(mmvis, folder, content, fault):
     write_json(folder / "zones.json", {"version": 1} | content)
     status, _, log = mmvis("measure", folder, "--no-plots")
     assert status == 1 and fault in log
+
+
+def test_a_key_that_is_there_twice_is_refused(folder):
+    (folder / "zones.json").write_text('{"version": 1, "zones": [], "zones": []}')
+    with pytest.raises(MmvisError, match="'zones' is there twice"):
+        measure(folder)
+
+
+def test_a_table_that_a_spreadsheet_has_cut_off_is_refused(folder, monkeypatch):
+    monkeypatch.setattr("mmvis.formats.table._SPREADSHEET_LINES", 18)
+    with pytest.raises(MmvisError, match="where a spreadsheet cuts"):
+        measure(folder)
+
+
+def test_a_table_needs_neither_times_nor_classes():
+    table = {"frame": [0, 1, 2], "track": [1] * 3, "centroid_x": [0, 3, 6], "centroid_y": [0] * 3}
+    assert measure(table, fps=25).tracks["mean_speed"] == approx([75])
+    assert measure(table | {"pixel_aspect": [2] * 3}).tracks["distance"] == approx([12])
 
 
 def test_a_zone_outside_the_frame_is_noticed(folder, caplog):

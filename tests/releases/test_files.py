@@ -18,7 +18,7 @@ from tests.inference.support import rows_of
 from tests.prompts.stand_in import StandIn
 from tests.releases import files, outcomes
 from tests.releases.record import ARCHIVE, RELEASES
-from tests.support import metrics, read_json
+from tests.support import metrics, read_json, write_json
 
 pytestmark = [
     pytest.mark.parametrize(
@@ -28,6 +28,7 @@ pytestmark = [
 ]
 TRACKS, CORRECTED = Path("tracks"), Path("tracks.edits/mended_1")
 MEASURES = "per_track.csv", "per_zone.csv", "per_line.csv"
+RAW = "--no-plots --smooth 1 --max-gap 0"  # the defaults of 0.2.0
 
 
 @pytest.fixture
@@ -120,7 +121,9 @@ def test_its_finished_batch_is_put_together_from_its_parts(run):
     for name in ("tracks.csv", "joins.csv", "per_track.csv", "videos.csv", "results.json"):
         (TRACKS / name).unlink()
     assert "2 of the 2 videos are tracked already" in run(f"{files.TRACK} --out tracks")
-    assert_same_rows(TRACKS, "before", "tracks.csv", "joins.csv", "per_track.csv")
+    assert_same_rows(TRACKS, "before", "tracks.csv", "joins.csv")
+    run(f"measure tracks --out raw {RAW} --zones {write_json(Path('none.json'), {'version': 1})}")
+    assert_same_rows("raw", "before", "per_track.csv")
     assert_holds(read_json("tracks/results.json"), read_json("before/results.json"))
     earlier = rows_of(Path("before"), "videos.csv")
     moved = [row | {"source": str(Path.cwd() / f"footage/{row['video']}.mp4")} for row in earlier]
@@ -142,7 +145,7 @@ def test_its_first_pass_spares_the_network(run, monkeypatch):
 
 def test_its_tracks_and_zones_give_its_measures(run):
     shutil.copytree("tracks/measures", "before")
-    run(files.MEASURE)
+    run(f"{files.MEASURE} --max-gap 0")
     assert_same_rows("tracks/measures", "before", *MEASURES)
 
 
@@ -155,7 +158,7 @@ def test_its_saved_masks_become_labels(run, saved):
 
 
 def test_its_corrected_tracks_are_measured_and_drawn(run):
-    run(f"measure {CORRECTED} --out again --no-plots")
+    run(f"measure {CORRECTED} --out again {RAW}")
     assert_same_rows("again", CORRECTED / "measures", *MEASURES)
     run(f"show {CORRECTED} --frames footage --out drawn")
     assert sorted(path.stem for path in Path("drawn").glob("*.mp4")) == ["clip00", "clip01"]
@@ -174,13 +177,15 @@ def test_its_edits_are_there_to_redo_and_undo(source, frames):
         assert editor.status()["undo"] is None
 
 
-def test_its_edits_are_exported_as_they_were():
+def test_its_edits_are_exported_as_they_were(run):
     with editing(Path("data")) as editor:
         labels = Path(export_labels(editor.project).folder, "labels.json")
     assert_holds(read_json(labels), read_json("data.edits/data_labels_1/labels.json"))
     with editing(TRACKS, frames=Path("footage")) as editor:
         folder = save_corrected(editor.project).folder
-    assert_same_rows(folder, CORRECTED, "tracks.csv", "measures/per_zone.csv")
+    assert_same_rows(folder, CORRECTED, "tracks.csv")
+    run(f"measure {folder} --out raw {RAW}")
+    assert_same_rows("raw", CORRECTED / "measures", "per_zone.csv")
     records = read_json(f"{folder}/results.json")  # That release rounded the scores.
     rounded = [record | {"score": round(record["score"], 4)} for record in records]
     assert_holds(rounded, read_json(CORRECTED / "results.json"))

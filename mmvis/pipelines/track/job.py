@@ -36,6 +36,7 @@ from mmvis.pipelines.exports import Exports
 from mmvis.pipelines.overlay import PAINTERS
 from mmvis.pipelines.sources import find_sources
 from mmvis.pipelines.tables import Row, write_tables
+from mmvis.pipelines.track.arenas import ArenaFile
 from mmvis.pipelines.track.planning import Task, plan
 from mmvis.pipelines.track.queue import videos_at_once, work_through
 from mmvis.pipelines.track.settings import LINKING, first_passes, known_identities, prepare_folder
@@ -65,6 +66,7 @@ class TrackJob:
     rate: Fraction | None  # in place of the footage's own
     join: bool  # The video files of a folder are one recording.
     counts: Sequence[tuple[str | None, int]]  # the most objects of a class, or of all
+    arenas: ArenaFile | None  # for each of which the counts hold
     with_appearance: bool
     identities: Path | None  # an earlier recording's tracks, whose numbers are to be used
     detections: Path | None  # an earlier run's folder
@@ -122,6 +124,8 @@ class TrackJob:
             earlier = first_passes(self.detections, self.out, settings, model.config, scratch)
         inputs = (file for group in sources.values() for x in group for file in x.files)
         prepare_folder(self.out, settings, model.config, self.restart, inputs)
+        if self.arenas:
+            self.arenas.copy_to(self.out)
         tasks = plan(self.out, sources, self.exports)
         if self.with_results or self.exports.needs_masks():
             for store in open_stores(self.out):
@@ -135,6 +139,7 @@ class TrackJob:
         ]
         given = {
             "--count": " ".join(counts) or None,
+            "--arenas": self.arenas,
             "--no-appearance": None if self.with_appearance else "given",
             "--identities": self.known and self.known[0],
             "--classes": self.model.classes and " ".join(sorted(self.model.classes)),
@@ -184,6 +189,7 @@ def run_tracking(job: TrackJob, deadline: float | None = None) -> None:
                 is_retimed=job.rate is not None,
                 exports=job.exports,
                 second_pass=second_pass,
+                arenas=job.arenas,
                 first_passes={store.info.fingerprint: store for store in earlier},
                 limit_remedy=_limit_remedy(job.model),
                 processes=processes,

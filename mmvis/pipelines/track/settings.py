@@ -27,7 +27,7 @@ _DECISIVE_KEYS = (
     "data.train.img_norm_cfg.",
 )  # fmt: skip
 LINKING = 2  # Raise this when the default tracker changes, so that older folders can go on.
-_OF_SECOND_PASS = ("--count:", "--no-appearance:", "--identities:")
+_OF_SECOND_PASS = ("--count:", "--arenas:", "--no-appearance:", "--identities:")
 _REMEDY = "Choose another --out, or add --restart to move them aside."
 
 

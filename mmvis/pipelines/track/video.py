@@ -29,6 +29,7 @@ from mmvis.inference.footage import ResumePoint, TrackedBatch, reading, track_fo
 from mmvis.inference.streams import Model
 from mmvis.pipelines.exports import Exports, new_movie, path_of
 from mmvis.pipelines.overlay import MarkedFrame, Panel, with_trails, write_overlay
+from mmvis.pipelines.track.arenas import ArenaFile
 from mmvis.structures.track_classes import RunningLabels
 from mmvis.structures.video_tracks import VideoTracks
 from mmvis.tracking.linking import Linker
@@ -59,6 +60,7 @@ class Worker:
     is_retimed: bool  # The user has given the frame rate.
     exports: Exports
     second_pass: SecondPass | None  # with --count
+    arenas: ArenaFile | None
     first_passes: Mapping[str | None, VideoStore]  # of an earlier run, by fingerprint
     limit_remedy: str  # for frames that reach the limit of objects
     processes: SideProcesses
@@ -133,6 +135,8 @@ class _VideoJob:
         """Runs the network and the online tracker over the frames that the store lacks."""
         worker, store, info = self.worker, self.store, self.info
         self._describe_footage()
+        if worker.arenas:
+            worker.arenas.of(info)  # Arenas that do not fit are refused before the long work.
         known_as = fingerprints(self.footage, info.fingerprint) if worker.first_passes else ()
         if earlier := next(
             (worker.first_passes[x] for x in known_as if x in worker.first_passes), None
@@ -280,8 +284,9 @@ class _VideoJob:
         poll()
         log.info("Finding the identities in %s", info.title)
         detections = store.read_parts(store.parts())
+        arenas = self.worker.arenas.of(info).of_rows(detections) if self.worker.arenas else None
         with reading():
-            found = second_pass(detections, as_tracked(self.footage, info).frames, poll)
+            found = second_pass(detections, as_tracked(self.footage, info).frames, poll, arenas)
         if found.exemplars:
             write_exemplars(store.folder / EXEMPLARS, found.exemplars)
         store.write_identities(identities := found.tracks)
@@ -296,6 +301,7 @@ class _VideoJob:
         if info.left_out:
             log.warning(
                 "%d of the %d detections in %s have no identity, and are left out of the tables. "
-                "If they are real, raise --count.",
+                "If they are real, raise --count%s.",
                 *(info.left_out, len(identities), info.title),
+                "" if arenas is None else ", or check that they lie in the --arenas",
             )

@@ -1,0 +1,48 @@
+"""Reads the arenas of `mmvis track --arenas`, within each of which the objects are counted."""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+
+from mmvis.base.errors import MmvisError
+from mmvis.base.files import write_json
+from mmvis.base.outputs import move_aside
+from mmvis.measures.arenas import Arenas
+from mmvis.measures.scene import require_fit
+from mmvis.measures.zones_file import ZONES_FILE, ZonesFile, read_zones
+from mmvis.structures.video_info import VideoInfo
+
+
+class ArenaFile:
+    """Holds a file of zones that has arenas."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.zones = path, read_zones(path)
+        if not any(layout.arenas for layout in (self.zones, *self.zones.videos.values())):
+            raise MmvisError(f"{path} has no arenas. docs/measuring.md says how to list them.")
+
+    def __str__(self) -> str:
+        """Names the arenas alone, so that other zones may be added without tracking again."""
+        return _digest(self.zones)
+
+    def of(self, info: VideoInfo) -> Arenas:
+        """Returns a video's arenas, and refuses if it has none or they do not fit it."""
+        layout = self.zones.of(info.title)
+        if not (arenas := Arenas(layout, require_fit(layout, info))):
+            raise MmvisError(f"{self.path} has no arenas for {info.title}. Give it some.")
+        _ = arenas.map  # This refuses arenas that overlap.
+        return arenas
+
+    def copy_to(self, out: Path) -> None:
+        """Puts the file where `measure` looks for it, unless one with these arenas is there."""
+        if (path := out / ZONES_FILE).exists():
+            if _digest(read_zones(path)) == str(self):
+                return
+            move_aside(out, [path])
+        write_json(path, self.zones)
+
+
+def _digest(zones: ZonesFile) -> str:
+    arenas = zones.arenas, {title: x.arenas for title, x in zones.videos.items() if x.arenas}
+    return hashlib.sha256(msgspec.json.encode(arenas, order="sorted")).hexdigest()[:8]
