@@ -27,9 +27,10 @@ def best_cells(
     """
     cells = (gains > 0).nonzero()[0]
     rows, columns, gains = rows[cells], columns[cells], gains[cells]
-    if not len(cells):
+    used_rows, used_columns = set(rows.tolist()), set(columns.tolist())
+    if len(used_rows) == len(used_columns) == len(cells):  # No two of them compete.
         return cells
-    height, width = int(rows.max()) + 1, int(columns.max()) + 1
+    height, width = max(used_rows) + 1, max(used_columns) + 1
     if height * width <= _MOST_DENSE:
         table = np.zeros((height, width))
         table[rows, columns] = gains

@@ -3,8 +3,6 @@
 Shapes: T tracks, N detections, P pairs of a track and a detection, W an embedding's width.
 """
 
-from statistics import fmean
-
 import numpy as np
 
 from mmvis.tracking.boxes import Floats, Ints
@@ -68,8 +66,8 @@ class Appearance:
         same, other = np.vecdot(known, embeddings), np.vecdot(known[1:], embeddings[:-1])
         for moments, cosines in zip(self.moments, (same.tolist(), other.tolist()), strict=True):
             if cosines:
-                moments[0] += (fmean(cosines) - moments[0]) / self.weight
-                moments[1] += (fmean([x * x for x in cosines]) - moments[1]) / self.weight
+                moments[0] += (sum(cosines) / len(cosines) - moments[0]) / self.weight
+                moments[1] += (sum(x * x for x in cosines) / len(cosines) - moments[1]) / self.weight
         known += _FRESH * embeddings
         self.embeddings[tracks] = unit(known)
 

@@ -45,6 +45,9 @@ _AGILE, _CALM = 4.5, 1.0
 # The terms for a sure detection that no track expected, since an object may dart off, or be half
 # hidden at once. They compare it with the last box of a track that is left over.
 _DART, _DART_WAY, _DART_GROWTH, _DART_SCORE, _DART_UNSEEN, _DART_INSIDE = 2.5, 0.5, 20, 10, 4, 3
+# Beyond these, no dart has a gain.
+_DART_GAP = math.expm1((_DART + _DART_INSIDE) / _DART_UNSEEN)
+_DART_LOG_SCORE = -(_DART + _DART_INSIDE) / _DART_SCORE
 
 
 class _Tracks(NamedTuple):
@@ -144,7 +147,8 @@ class FootageTracker:
                 gains[pair] += _MASK * max(overlap, 0)  # It is -1 for frames of two sizes.
             chosen = best_cells(tracks, rows, gains)
         if len(chosen) < min(len(live.ids), len(frame.sure)):
-            free_tracks, free_rows = np.ones(len(live.ids), bool), frame.sure.copy()
+            free_tracks = live.gaps <= _DART_GAP
+            free_rows = frame.sure & (frame.log_scores > _DART_LOG_SCORE)
             free_tracks[tracks[chosen]] = free_rows[rows[chosen]] = False
             if len(pairs := (free_tracks[tracks] & free_rows[rows]).nonzero()[0]):
                 left = tracks[pairs], rows[pairs]
@@ -266,6 +270,8 @@ def _log_density(surprises: Floats, variances: Floats, tails: float) -> Floats:
 
 def _in_doubt(tracks: Ints, rows: Ints, gains: Floats, chosen: Ints, live: _Tracks) -> Ints:
     """Returns the pairs between which masks may decide, among the last frame's tracks."""
+    if np.count_nonzero(gains > -_MASK) == len(chosen):
+        return chosen[:0]
     best = np.zeros(len(live.ids))
     best[tracks[chosen]] = gains[chosen]
     close = (gains > best[tracks] - _MASK) & (live.ages[tracks] == 0)

@@ -8,7 +8,6 @@ Shapes: T tracks, N detections, P pairs of a track and a detection.
 """
 
 import math
-from statistics import fmean
 
 import numpy as np
 
@@ -53,8 +52,8 @@ class Clock:
         last, self.time = self.time, math.nan if time is None else float(time)
         if is_known := 0 < (interval := self.time - last) < math.inf:
             self.intervals = [*self.intervals[-8:], interval]
-        recent = sorted(self.intervals) or [1 / USUAL_RATE]
-        usual = fmean(recent[:-1] or recent)  # The longest may be a pause.
+        recent = sorted(self.intervals)[:-1] or self.intervals  # The longest may be a pause.
+        usual = sum(recent) / len(recent) if recent else 1 / USUAL_RATE
         frames = min(max(interval / usual, _LEAST_FRAMES), _MOST_FRAMES) if is_known else 1
         return frames * min(max(usual, _LEAST_STEP), _MOST_STEP), max(round(frames) - 1, 0)
 
