@@ -1,10 +1,12 @@
 """Prints the speeds of training, inference and tracking, beside their peers and floors.
 
-The peer is torchvision's Mask R-CNN. A step's floor is its matrix kernels, that of `track` is
-decoding alone or decoding and encoding alone, and a start's is importing torch to run one kernel.
+The peer is torchvision's Mask R-CNN, and for `track` Ultralytics, if that is installed. A step's
+floor is its matrix kernels, that of `track` is the network alone or, with the overlay, decoding and
+encoding alone, and a start's is importing torch to run one kernel.
 """
 
 import argparse
+import json
 import os
 import tempfile
 import time
@@ -12,18 +14,20 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import torch
 
 from benchmarks import cpu, kernels, table, timing, tracking, workload
+from benchmarks.commands import python
 from benchmarks.peer import Peer
 from benchmarks.starting import time_bare_start, time_start
 from benchmarks.table import Figures, Row
-from mmvis import load_config
+from mmvis import load_config, load_model
 from mmvis.checkpoint import native
 from mmvis.checkpoint.containers import write_container
 from mmvis.cli.options import count
@@ -38,10 +42,11 @@ from mmvis.ops import compiler
 from mmvis.ops.device import Compute
 from mmvis.training.step import StepSettings, TrainStep
 
-ROWS = ("step", "fp16", "test", "frame", "track", "overlay", "start", "cpu")
+ROWS = ("step", "fp16", "test", "frame", "track", "crowd", "hevc", "overlay", "start", "cpu")
 FURTHER_ROWS = ("step5", "plus", "plus-test")
 TRAINING_VIDEOS = 140  # which make an epoch of 560 steps
 CORES = 5  # as few as a cluster may give with one GPU
+FEW, CROWD, LEAST_SCORE = 3, 50, 0.05  # objects in a frame, which the seeded weights find
 
 
 class Scale(NamedTuple):
@@ -86,7 +91,7 @@ class Bench:
     def rows(self) -> dict[str, Row]:
         fp16, pinned = {"precision": "fp16"}, timing.held_to
         step, test = partial(self.step, {}), partial(self.test, DEFAULT_CONFIG)
-        tracked = f"track, {self.scale.tracked_frames:,} frames of H.264"
+        tracked = f"track, {self.scale.tracked_frames:,} frames of H.264 to a table"
         return {
             "step": Row(
                 "Training step, loading included (ms)",
@@ -108,14 +113,24 @@ class Bench:
             ),
             "frame": Row("One frame, from an array to tracked masks (ms)", self.frame),
             "track": Row(
-                f"{tracked} to a table (frames/s)",
-                partial(self.track, False),
-                floor=partial(self.track_floor, False),
+                f"{tracked}, on {CORES} cores (frames/s)",
+                pinned(CORES)(lambda: self.track(self.footage)),
+                pinned(CORES)(self.peer_track) if find_spec("ultralytics") else None,
+                self.network_alone,
+            ),
+            "crowd": Row(
+                f"The same with {CROWD} objects a frame (frames/s)",
+                pinned(CORES)(lambda: self.track(self.footage, objects=CROWD)),
+                floor=partial(self.network_alone, CROWD),
+            ),
+            "hevc": Row(
+                "The same from 1080p HEVC (frames/s)",
+                pinned(CORES)(lambda: self.track(self.hevc_footage)),
             ),
             "overlay": Row(
-                "track with the overlay (frames/s)",
-                partial(self.track, True),
-                floor=partial(self.track_floor, True),
+                "track with the overlay, on all cores (frames/s)",
+                lambda: self.track(self.footage, overlay=True),
+                floor=lambda: {"frames/s": tracking.floor(self.footage, with_overlay=True)},
             ),
             "start": Row(
                 "Command to first step, warm (s)",
@@ -169,11 +184,11 @@ class Bench:
     def frame(self) -> Figures:
         return {"ms": timing.time_one_frame(self.config({}), self.test_set, self.compute)}
 
-    def track(self, overlay: bool) -> Figures:
-        checkpoint, flags = self.checkpoint or self.seeded, ["--no-overlay"] * (not overlay)
+    def track(self, footage: Path, objects: int = FEW, overlay: bool = False) -> Figures:
+        flags = [] if overlay else ["--no-overlay"]
         if not self.checkpoint:  # Seeded weights are sure of nothing.
-            flags += ["--min-score", "0.05", "--max-objects", "3"]
-        run = tracking.measure(checkpoint, self.footage, flags)
+            flags += ["--min-score", str(LEAST_SCORE), "--max-objects", str(objects)]
+        run = tracking.measure(self.checkpoint or self.seeded, footage, flags)
         if not run.objects:
             raise SystemExit("Nothing was tracked, which is less work. Give another --checkpoint.")
         return {
@@ -182,8 +197,20 @@ class Bench:
             "objects a frame": run.objects,
         }
 
-    def track_floor(self, overlay: bool) -> Figures:
-        return {"frames/s": tracking.floor(self.footage, overlay)}
+    def peer_track(self) -> Figures:
+        """The table has the fastest of its ways that tracks."""
+        arguments = self.footage / "0.mp4", self.scale.tracked_frames // 60 + 1
+        rates = json.loads(python("-m", "benchmarks.yolo", *arguments).output.splitlines()[-1])
+        return {"frames/s": max(x for way, x in rates.items() if way.endswith("track"))} | rates
+
+    def network_alone(self, objects: int = FEW) -> Figures:
+        limits: Any = {} if self.checkpoint else {"min_score": LEAST_SCORE, "max_objects": objects}
+        predictor = load_model(self.checkpoint or self.seeded, **limits).predictor
+        return {
+            "frames/s": tracking.network_alone(
+                predictor, self.video, self.scale.tracked_frames // 5
+            )
+        }
 
     def start(self) -> Figures:
         config, cold = self.cached_start
@@ -269,6 +296,12 @@ class Bench:
         (folder := self.root / "footage").mkdir(exist_ok=True)
         tracking.repeat(self.video, self.scale.tracked_frames, folder / "0.mp4")
         return folder
+
+    @cached_property
+    def hevc_footage(self) -> Path:
+        (folder := self.root / "hevc").mkdir(exist_ok=True)
+        clip = tracking.as_hevc(self.video, self.scale.tracked_frames, self.root / "hevc.mp4")
+        return tracking.repeat(clip, self.scale.tracked_frames, folder / "0.mp4").parent
 
     @cached_property
     def cached_start(self) -> tuple[Config, float]:

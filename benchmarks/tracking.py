@@ -1,7 +1,7 @@
 """Times `mmvis track` on a video that is repeated to several lengths, and on many short copies.
 
-Beside each speed stands its floor: that of decoding alone or, with the overlay, of decoding and
-encoding alone.
+Beside each speed stands that of plain PyAV on the CPU, which only decodes or, with the overlay,
+decodes and encodes.
 """
 
 import argparse
@@ -12,13 +12,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import av
 
 from benchmarks.commands import mmvis
+from mmvis.inference.predictor import Predictor
+from mmvis.video.files import VideoFile
 from mmvis.video.movie import ENCODING
 
 SHORT = 150  # frames, of each of the many files
@@ -44,6 +46,28 @@ def repeat(video: Path, frames: int, out: Path) -> Path:
                 written += 1
             shift = written * period
     return out
+
+
+def as_hevc(video: Path, frames: int, out: Path) -> Path:
+    """Encodes at most so many of the video's frames again, as 1080p HEVC."""
+    with av.open(str(video)) as source, av.open(str(out), "w") as target:
+        options = {"preset": "ultrafast", "x265-params": "log-level=none"}
+        stream = target.add_stream("hevc", source.streams.video[0].average_rate, options)
+        stream.width, stream.height = 1920, 1080
+        for frame in [*islice(source.decode(video=0), frames), None]:
+            target.mux(stream.encode(frame))
+    return out
+
+
+def network_alone(predictor: Predictor, video: Path, frames: int) -> float:
+    """Returns the frames a second, masks included, on one batch that is loaded already."""
+    footage, rows = VideoFile(video), predictor.batch_size
+    batch = predictor.prepare([x.load() for x in islice(footage.frames(), rows)], footage.size)
+    batch = batch._replace(inputs=(batch.inputs[0].to(predictor.compute.device), *batch.inputs[1:]))
+    list(predictor.detect([batch]))
+    start = time.perf_counter()
+    done = sum(1 for _ in predictor.detect([batch] * (frames // rows + 1)))
+    return done / (time.perf_counter() - start)
 
 
 def decode(video: Path) -> int:
@@ -116,7 +140,7 @@ def main() -> None:
     parser.add_argument("--overlay", nargs="+", choices=["no", "yes"], default=["no", "yes"])
     args, flags = parser.parse_known_args()
     print(f"{len(os.sched_getaffinity(0))} cores")
-    print(" files  frames  overlay  frames/s     floor  share  one frame, s  peak MiB  objects")
+    print(" files  frames  overlay  frames/s      PyAV  share  one frame, s  peak MiB  objects")
     for files, frames in [(1, x) for x in args.frames] + [(args.files, SHORT)] * bool(args.files):
         with tempfile.TemporaryDirectory() as scratch:
             for number in range(files):

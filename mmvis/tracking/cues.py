@@ -66,8 +66,8 @@ class Appearance:
         same, other = np.vecdot(known, embeddings), np.vecdot(known[1:], embeddings[:-1])
         for moments, cosines in zip(self.moments, (same.tolist(), other.tolist()), strict=True):
             if cosines:
-                moments[0] += (sum(cosines) / len(cosines) - moments[0]) / self.weight
-                moments[1] += (sum(x * x for x in cosines) / len(cosines) - moments[1]) / self.weight
+                for power, total in enumerate((sum(cosines), sum(x * x for x in cosines))):
+                    moments[power] += (total / len(cosines) - moments[power]) / self.weight
         known += _FRESH * embeddings
         self.embeddings[tracks] = unit(known)
 
