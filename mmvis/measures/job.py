@@ -87,7 +87,9 @@ class Job:
                 kind: Measures(**tables, groups=group_table(tables, by, measurer.unit))
                 for kind, tables in measurer.finish().items()
             }
-            every = pandas.concat(frames, ignore_index=True) if frames else None
+            every = pandas.concat(
+                frames or [pandas.DataFrame(columns=FRAME_COLUMNS)], ignore_index=True
+            )
             measures = replace(by_kind.pop("whole"), frames=every, **by_kind)
             if writer:
                 writer.finish(measures, by, warnings)

@@ -96,7 +96,13 @@ class Measurer:
         behaviour = Behaviour(scene)
         return behaviour, self._add_rows(scene, behaviour.rows)
 
+    def add_paths(self, video: VideoTracks) -> None:
+        """Measures only what needs no masks and no zones, for the per_track.csv of `track`."""
+        scene = prepare(video, Layout(), self.method)
+        self._add_rows(scene, [path_rows(scene)])
+
     def _add_rows(self, scene: Scene, all_rows: Iterable[Rows]) -> Columns:
+        """Adds rows to the tables, each after the columns that say whom and when it is about."""
         ids = scene.paths.ids.tolist()
         arena_names = np.array(scene.arenas.names or [""], object)
         of_arenas, of_tracks = {"arena": arena_names}, {"arena": arena_names[scene.homes]}
@@ -160,22 +166,6 @@ class Measurer:
         for (kind, name), parts in self._parts.items():
             tables[kind][name] = _joined(parts, by_start=name == "bouts")
         return tables
-
-
-class PathTable(Measurer):
-    """Gathers the per_track.csv of `mmvis track`, which has the measures that need no masks."""
-
-    def __init__(self) -> None:
-        super().__init__(ZonesFile(version=0), Method(), {})
-
-    def add(self, video: VideoTracks) -> Any:
-        """Measures the paths of one video."""
-        scene = prepare(video, Layout(), self.method)
-        self._add_rows(scene, [path_rows(scene)])
-
-    def table(self) -> Table:
-        """Returns the table of all the videos."""
-        return self.finish()["whole"]["tracks"]
 
 
 def _joined(parts: list[Columns], by_start: bool) -> Table:

@@ -8,7 +8,6 @@ numbers, x + iy. A *stretch* is a run of rows of one track that has no gap.
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solveh_banded
 
 from mmvis.base.groups import Flags, Floats, Ints, Places, batches, quantiles, ranges
 
@@ -153,6 +152,8 @@ def _fit(
     places: Places, clock: Floats, corners: Ints, is_first: Flags, weights: Floats, noise: Floats
 ) -> Places:
     """Places the corners by least squares. A piece that is shorter than the noise is a rest."""
+    from scipy.linalg import solveh_banded  # It is slow to import.
+
     sizes, following = np.diff(corners, append=len(places)), np.r_[corners[1:], corners[-1]]
     shares = _shares(clock, clock[corners], clock[following], sizes)
     pieces = np.arange(len(corners)).repeat(sizes)

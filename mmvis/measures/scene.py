@@ -132,6 +132,8 @@ def prepare(video: VideoTracks, layout: Layout, method: Method) -> Scene:
     info, aspect = video.info, require_fit(layout, video.info)
     arenas, notes = Arenas(layout, aspect), []
     is_found = ~np.isnan(sum(video.columns[name] for name in CENTROID))
+    if video.read_masks:
+        is_found &= video.columns["area"] > 0
     numbers = arenas.of_rows(video) if arenas else None
     tracks, homes, too_short = {}, [], 0
     for track, rows in video.rows_by_track.items():

@@ -73,31 +73,42 @@ def find_contacts(
     return pairs[:, are_touching(video, [*paths.sources[pairs]], gaps, pixel_aspect)]
 
 
-def find_pairs(paths: Paths, arenas: Ints, contacts: Ints) -> Iterator[Pairs]:
-    """Yields all pairs of tracks that are ever in one frame of an arena, some at a time."""
+class _Overlaps(NamedTuple):
+    """Holds the spells in which two tracks are both present, ordered by pair and then by time."""
+
+    tracks: Ints  # [2, spells], the lower first
+    firsts: Ints  # [2, spells], their first rows in the paths
+    sizes: Ints  # in frames
+    touching: Ints  # the frames with a contact, if those of all spells are numbered in turn
+
+
+def _overlaps(paths: Paths, arenas: Ints, contacts: Ints) -> _Overlaps:
     # In a run, the frames follow each other at the stride, so two runs overlap row by row.
     is_even = paths.counted & (np.diff(paths.frames, append=0) == paths.stride)
     (runs,) = np.nonzero(~np.roll(is_even, 1))
-    lasts = np.r_[runs[1:], len(is_even)][: len(runs)] - 1
-    places = arenas[paths.owners[runs]] * paths.stride + paths.frames[runs] % paths.stride
-    begins, ends = (places + 1j * paths.frames[x] for x in (runs, lasts))
+    lasts, following = np.flatnonzero(~is_even), np.arange(1, len(runs) + 1)
+    # Complex numbers sort by their real part first, so only runs that can meet follow each other.
+    lanes = arenas[paths.owners[runs]] * paths.stride + paths.frames[runs] % paths.stride
+    begins, ends = (lanes + 1j * paths.frames[x] for x in (runs, lasts))
     order = begins.argsort()
-    counts = begins[order].searchsorted(ends[order], "right") - np.arange(1, len(runs) + 1)
-    both = np.sort([order.repeat(counts), order[ranges(np.arange(1, len(runs) + 1), counts)]], 0)
-    first_frames = paths.frames[runs[both]].max(0)
-    tracks = paths.owners[runs[both]]
-    order = np.lexsort((first_frames, tracks[1], tracks[0]))
-    both, first_frames, tracks = both[:, order], first_frames[order], tracks[:, order]
-    sizes = (paths.frames[lasts[both]].min(0) - first_frames) // paths.stride + 1
-    firsts = runs[both] + (first_frames - paths.frames[runs[both]]) // paths.stride
-    offsets = np.r_[0, sizes.cumsum()]  # of the overlaps, if the rows of all pairs were end to end
+    counts = begins[order].searchsorted(ends[order], "right") - following
+    both = np.sort([order.repeat(counts), order[ranges(following, counts)]], 0)
+    both = both[:, np.lexsort((paths.frames[runs[both]].max(0), *paths.owners[runs[both[::-1]]]))]
+    begun = paths.frames[runs[both]]
+    firsts = runs[both] + (begun.max(0) - begun) // paths.stride
+    sizes = (lasts[both] - firsts).min(0) + 1
 
-    keys, wanted = (
-        x[0] * len(runs) + x[1] for x in (both, runs.searchsorted(contacts, "right") - 1)
-    )
-    overlaps = (order := keys.argsort())[keys[order].searchsorted(wanted)]
-    touching = np.sort(offsets[overlaps] + contacts[0] - firsts[0, overlaps])
+    touching_runs = runs.searchsorted(contacts, "right") - 1
+    keys, wanted = (x[0] * len(runs) + x[1] for x in (both, touching_runs))
+    spells = (order := keys.argsort())[keys[order].searchsorted(wanted)]
+    touching = np.sort((sizes.cumsum() - sizes - firsts[0])[spells] + contacts[0])
+    return _Overlaps(paths.owners[firsts], firsts, sizes, touching)
 
+
+def find_pairs(paths: Paths, arenas: Ints, contacts: Ints) -> Iterator[Pairs]:
+    """Yields all pairs of tracks that are ever in one frame of an arena, some at a time."""
+    tracks, firsts, sizes, touching = _overlaps(paths, arenas, contacts)
+    offsets = np.r_[0, sizes.cumsum()]
     (heads,) = np.nonzero(np.diff(tracks, prepend=-1).any(0))
     heads = np.r_[heads, len(sizes)]
     totals = np.diff(offsets[heads])
@@ -168,10 +179,8 @@ class Crowds(Timeline):
     def of(cls, paths: Paths, arenas: Ints) -> "Crowds":
         """Groups the rows of the paths by their track's arena and their frame."""
         used, owners = np.unique(arenas, return_inverse=True)
-        first = paths.frames.min(initial=0)
-        keys = (
-            owners[paths.owners] * (paths.frames.max(initial=0) - first + 1) + paths.frames - first
-        )
+        frames = paths.frames - paths.frames.min(initial=0)
+        keys = owners[paths.owners] * (frames.max(initial=0) + 1) + frames
         _, rows, of_rows, counts = np.unique(keys, True, True, True)
         counted = np.bincount(of_rows, paths.counted) > 0
         times = paths.frames[rows], paths.clock[rows], counted, paths.is_timed

@@ -19,7 +19,9 @@ from mmvis.formats.results import ListedVideo, VideoList, listed_video, results_
 from mmvis.formats.store import open_stores
 from mmvis.formats.table import write_table
 from mmvis.formats.tracks_folder import folder_of
-from mmvis.measures.measurer import FILES, PathTable
+from mmvis.measures.measurer import FILES, Measurer
+from mmvis.measures.method import Method
+from mmvis.measures.zones_file import read_zones
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import VideoTracks
 
@@ -48,14 +50,14 @@ def write_tables(out: Path, with_results: bool) -> dict[str, Row]:
 
     names = {store.info.title: store.name for store in stores}
     with_results |= RESULTS in record.tables
-    per_track, listed = PathTable(), list[ListedVideo]()
+    measurer, listed = Measurer(read_zones({}), Method(), {}), list[ListedVideo]()
 
     def tracks() -> Iterator[VideoTracks]:
         """Reads each video once, for all the tables but the results."""
         for title, video in folder.items():
             videos[title] |= _extent(video)
             joins.extend(_join_rows(video))
-            per_track.add(video)
+            measurer.add_paths(video)
             if with_results:
                 listed.append(listed_video(video, names[title]))
             yield video
@@ -63,7 +65,7 @@ def write_tables(out: Path, with_results: bool) -> dict[str, Row]:
     writers: dict[str, Callable[[BinaryIO], object]] = {
         TABLE: lambda file: write_table(file, tracks(), [*folder, *classes]),
         VIDEO_TABLE: lambda file: file.write(_as_csv([*videos.values()], _VIDEO_COLUMNS)),
-        PER_TRACK: lambda file: file.write(to_csv(per_track.table())),
+        PER_TRACK: lambda file: file.write(to_csv(measurer.finish()["whole"]["tracks"])),
     }
     if record.settings and record.settings.flags["--count"]:
         writers[JOINS] = lambda file: file.write(_as_csv(joins, _JOIN_COLUMNS))

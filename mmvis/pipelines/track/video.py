@@ -199,7 +199,8 @@ class _VideoJob:
         predictor = self.worker.model.predictor
         if not self.store.parts():
             counts = self.worker.second_pass.counts if self.worker.second_pass else {}
-            room = min(2 * sum(counts.values()), limits.OBJECTS)  # with duplicates
+            arenas = len(self.worker.arenas.of(self.info)) if self.worker.arenas else 1
+            room = min(2 * arenas * sum(counts.values()), limits.OBJECTS)  # with duplicates
             return ResumePoint(room=room if predictor.grows and room > predictor.least_room else 0)
         try:
             point = msgspec.msgpack.decode(self.store.resume_point() or b"", type=ResumePoint)
