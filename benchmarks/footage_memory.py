@@ -20,7 +20,7 @@ def write_video(path: Path, size: Size) -> None:
     width, height = size
     with av.open(path, "w") as file:
         stream = file.add_stream("h264", Fraction(25), {"preset": "ultrafast"})
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         for number in range(FRAMES):
             image = np.full((height, width, 3), 60, np.uint8)
             cv2.circle(image, (width * number // FRAMES, height // 2), height // 6, (0, 0, 255), -1)

@@ -58,7 +58,7 @@ def write_first_pass(folder: Path, animals: int, frames: int) -> VideoStore:
     side, tracker, linked = round(ROOM * animals**0.5 / 16) * 16, mmvis.new_tracker(), []
     with av.open(folder / "video.mp4", "w") as file:
         stream = file.add_stream("h264", RATE, {"preset": "ultrafast"})
-        stream.width = stream.height = side
+        stream.codec_context.width = stream.codec_context.height = side
         for image, found in scenes(animals, frames, side):
             file.mux(stream.encode(av.VideoFrame.from_ndarray(image, "bgr24")))
             tracks = np.asarray(tracker.update(found)) + 1

@@ -61,7 +61,7 @@ def write_tank(folder: Path, loops: int) -> None:
 def _write_video(path: Path, masks: list[list[rle.Boundaries]], loops: int) -> None:
     with av.open(path, "w") as file:
         stream = file.add_stream("h264", Fraction(RATE), {"preset": "veryfast", "g": str(LOOP)})
-        stream.width, stream.height = WIDTH, HEIGHT
+        stream.codec_context.width, stream.codec_context.height = WIDTH, HEIGHT
         frames = (av.VideoFrame.from_ndarray(_picture(found), "bgr24") for found in masks)
         packets = [packet for frame in frames for packet in stream.encode(frame)]
         packets += stream.encode(None)

@@ -53,7 +53,7 @@ def as_hevc(video: Path, frames: int, out: Path) -> Path:
     with av.open(str(video)) as source, av.open(str(out), "w") as target:
         options = {"preset": "ultrafast", "x265-params": "log-level=none"}
         stream = target.add_stream("hevc", source.streams.video[0].average_rate, options)
-        stream.width, stream.height = 1920, 1080
+        stream.codec_context.width, stream.codec_context.height = 1920, 1080
         for frame in [*islice(source.decode(video=0), frames), None]:
             target.mux(stream.encode(frame))
     return out
@@ -73,7 +73,7 @@ def network_alone(predictor: Predictor, video: Path, frames: int) -> float:
 def decode(video: Path) -> int:
     with av.open(str(video)) as source:
         stream = source.streams.video[0]
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         return sum(1 for _ in source.decode(stream))
 
 
@@ -82,8 +82,9 @@ def recode(folder: Path, video: Path) -> int:
     with av.open(str(video)) as source, av.open(str(folder / video.name), "w") as target:
         stream, frames = source.streams.video[0], 0
         copy = target.add_stream("h264", stream.average_rate, ENCODING)
-        copy.width, copy.height = stream.width, stream.height
-        stream.thread_type, copy.thread_type = "AUTO", "FRAME"
+        decoder, encoder = stream.codec_context, copy.codec_context
+        encoder.width, encoder.height = decoder.width, decoder.height
+        decoder.thread_type, encoder.thread_type = "AUTO", "FRAME"
         for frame in source.decode(stream):
             frame.pict_type = av.video.frame.PictureType.NONE  # The encoder chooses its own.
             frame.pts, frame.time_base = frames, 1 / stream.average_rate

@@ -268,8 +268,8 @@ class VideoFile:
         """
         import av
 
-        fault = DAMAGED
-        if frames_that_fit((stream.width, stream.height)) < _MOST_THREADS:
+        fault, codec = DAMAGED, stream.codec_context
+        if frames_that_fit((codec.width, codec.height)) < _MOST_THREADS:
             fault += " With frames so large, a lack of memory can look the same."
         is_listed = stream.container.format.name.startswith(_STAMPING_FRAMES)
         is_damaged, awaited = False, list[int]()  # the stamps of packets that have given no frame

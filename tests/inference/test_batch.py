@@ -293,8 +293,8 @@ def test_a_full_disk_stops_the_other_videos(
 def test_a_stop_does_not_wait_for_the_start(mmvis, checkpoint, footage, monkeypatch):
     lazy_frames, passed = VideoFile.frames, []
 
-    def interrupted(video):
-        for lazy in lazy_frames(video):
+    def interrupted(video, **settings):
+        for lazy in lazy_frames(video, **settings):
             passed.append(lazy.number)
             os.kill(os.getpid(), signal.SIGUSR1)
             time.sleep(0.5)  # for the main thread to note it

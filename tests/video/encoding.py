@@ -16,9 +16,10 @@ def encode(path, frames, codec, layout, *, given="bgr24", rate=25, options=None,
     """`frames` are arrays in the layout `given`. `prepare` may set more on the stream."""
     with av.open(str(path), "w") as file:
         stream = file.add_stream(codec, Fraction(rate), options or {})
-        stream.pix_fmt = layout
+        encoder = stream.codec_context
+        encoder.pix_fmt = layout
         pictures = [av.VideoFrame.from_ndarray(np.ascontiguousarray(f), given) for f in frames]
-        stream.width, stream.height = pictures[0].width, pictures[0].height
+        encoder.width, encoder.height = pictures[0].width, pictures[0].height
         if prepare:
             prepare(stream)
         for picture in [*pictures, None]:
@@ -56,7 +57,7 @@ def film(path, codec, options, *, uneven=False, rotation=0, start=0, size=(64, 4
     stamps = np.cumsum(rng.integers(1, 6, LENGTH)) if uneven else np.arange(LENGTH)
     with av.open(str(path), "w") as file:
         stream = file.add_stream(codec, 25, options)
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         if rotation:
             stream.set_display_rotation(rotation)
         for number, stamp in enumerate(stamps.tolist()):
