@@ -11,8 +11,11 @@ _TRIED_SHIFTS = 32
 # A shift must fit about this many tracks, and this many times as well as no shift does.
 _LEAST_SUPPORT, _LEAST_ADVANTAGE = 2.0, 1.5
 
-MOST_ODDS = 4.0  # log odds, for or against
-_FRESH = 0.25  # the weight of the latest embedding, where that of the mean so far is 1
+# The limits of the log odds. A change of posture spoils a likeness more easily than it feigns one.
+_LEAST_ODDS, MOST_ODDS = -4.0, 8.0
+_WEIGHT = 1.5  # of those odds, beside the other cues
+_FADING = 0.3  # the share of a track's lead in likeness that it loses while it is unseen
+_FRESH = 0.35  # the weight of a whole body's embedding, where that of the mean so far is 1
 _FIRST_WEIGHT, _MEMORY = 3, 100  # in frames
 
 
@@ -52,23 +55,31 @@ class Appearance:
         # The mean cosine and the mean of its square, within a track and between two.
         self.moments, self.weight = [[0.85, 0.74], [0.3, 0.19]], _FIRST_WEIGHT
 
-    def log_odds(self, tracks: Ints, embeddings: Floats) -> Floats:
-        """Returns the evidence [P] that these unit `embeddings` [P, W] belong to these tracks."""
+    def log_odds(self, tracks: Ints, embeddings: Floats, ages: Ints) -> Floats:
+        """Returns the evidence [P] that these unit `embeddings` [P, W] belong to these tracks.
+
+        `ages` [P] are the frames for which the tracks have gone unseen.
+        """
         (same, same_square), (other, other_square) = self.moments
         variance = (same_square - same**2 + other_square - other**2) / 2 + 5e-4
-        cosines = np.vecdot(self.embeddings[tracks], embeddings)
-        odds = (cosines - (same + other) / 2) * (max(same - other, 0) / variance)
-        return np.minimum(np.maximum(odds, -MOST_ODDS), MOST_ODDS)
+        cosines, lead = np.vecdot(self.embeddings[tracks], embeddings), max(same - other, 0)
+        middle = (same + other) / 2 - _FADING * lead * ages / (ages + 2)
+        odds = (cosines - middle) * (_WEIGHT * lead / variance)
+        return np.minimum(np.maximum(odds, _LEAST_ODDS), MOST_ODDS)
 
-    def correct(self, tracks: Ints, embeddings: Floats) -> None:
-        """Gives these tracks their detections' unit embeddings."""
+    def correct(self, tracks: Ints, embeddings: Floats, shown: Floats) -> None:
+        """Gives these tracks their detections' unit embeddings.
+
+        `shown` is each box's area over that of a square of its track's size. So the last slivers
+        of an object that hides count for little, and its track still knows it when it comes out.
+        """
         known, self.weight = self.embeddings[tracks], min(self.weight + 1, _MEMORY)
         same, other = np.vecdot(known, embeddings), np.vecdot(known[1:], embeddings[:-1])
         for moments, cosines in zip(self.moments, (same.tolist(), other.tolist()), strict=True):
             if cosines:
                 for power, total in enumerate((sum(cosines), sum(x * x for x in cosines))):
                     moments[power] += (total / len(cosines) - moments[power]) / self.weight
-        known += _FRESH * embeddings
+        known += _FRESH * np.square(np.minimum(shown, 1.5))[:, None] * embeddings
         self.embeddings[tracks] = unit(known)
 
     def add(self, embeddings: Floats) -> None:

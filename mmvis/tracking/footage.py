@@ -198,7 +198,8 @@ class FootageTracker:
         gains[live.labels[tracks] != found.labels[rows]] -= _OTHER_LABEL
         if frame.embeddings.size:
             pairs = (gains > -MOST_ODDS).nonzero()[0]
-            gains[pairs] += self.appearance.log_odds(tracks[pairs], frame.embeddings[rows[pairs]])
+            near, embeddings = tracks[pairs], frame.embeddings[rows[pairs]]
+            gains[pairs] += self.appearance.log_odds(near, embeddings, live.ages[near])
         if found.slots is not None:  # A query that stays near its object opens the gate by itself.
             same = live.queries[tracks] == found.slots[rows]
             same &= np.hypot(errors[0], errors[1]) <= self.max_jump * np.sqrt(1 + live.gaps)[tracks]
@@ -226,9 +227,11 @@ class FootageTracker:
     def _continue(self, frame: _Frame, live: _Tracks, tracks: Ints, rows: Ints) -> None:
         """Gives these tracks their detections, and ages all the others."""
         typical, found = (live.ages[tracks] == 0) & frame.sure[rows], frame.found
-        self.motion.correct(tracks, frame.shapes.take(rows, 1), frame.noise.take(rows, 1), typical)
+        shapes = frame.shapes.take(rows, 1)
         if frame.embeddings.size:
-            self.appearance.correct(tracks, frame.embeddings[rows])
+            shown = 2 * shapes[2] * shapes[3] / np.square(self.motion.sizes[tracks])
+            self.appearance.correct(tracks, frame.embeddings[rows], shown)
+        self.motion.correct(tracks, shapes, frame.noise.take(rows, 1), typical)
         live.ages[:] += 1
         live.gaps[:] += 1
         live.ages[tracks] = live.gaps[tracks] = 0

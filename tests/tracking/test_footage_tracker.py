@@ -124,6 +124,17 @@ def test_each_cue_settles_what_motion_cannot(cue, order):
     assert tracks_of(meeting({cue: before}, {cue: after}))[-1] == order
 
 
+def test_the_slivers_of_a_hiding_object_do_not_spoil_its_appearance():
+    looks, corners = np.eye(2), [(8, 10), (12, 10)]
+    whole = [frame(*corners, sides=(30, 30), embeddings=looks)] * 10
+    hiding = [frame(*corners, sides=(30, side), embeddings=looks) for side in (22, 15, 9)]
+    slivers = [frame(*corners, sides=(30, 4), embeddings=looks)] * 3
+    alike = [frame(*corners, sides=(30, 4), embeddings=[[1, 1], [1, 1]])] * 12
+    tracker = new_tracker()
+    tracks_of([*whole, *hiding, *slivers, *alike], tracker)
+    assert np.diag(tracker.appearance.embeddings).min() > 0.95
+
+
 def test_one_frame_of_broken_embeddings_does_no_lasting_harm():
     *before, last = meeting({"embeddings": np.eye(2)}, {"embeddings": np.eye(2)[::-1]})
     before[1] = before[1]._replace(embeddings=np.full((2, 2), np.nan))
