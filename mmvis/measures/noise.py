@@ -14,6 +14,8 @@ from mmvis.base.groups import Flags, Floats, Ints, Places, batches, quantiles, r
 # In body lengths: the most noise that is believed of a moving and of a resting animal, and how far
 # one may be from its mean place while it stays in place.
 _MOST_MOVING, _MOST_RESTING, _IN_PLACE = 0.075, 0.2, 0.3
+_OF_DIRECTED = 1 / 3  # the share of that which is left to one whose steps have a direction
+_ONWARDS = 2  # Two steps' mean squared sum is this many times their difference if they have one.
 _JITTER = 3.5  # standard deviations along an axis
 _USUAL_CHANGE = 0.05  # of a mask's area
 _LEAST_ROWS = 8  # of an estimate
@@ -87,9 +89,26 @@ def _strays(
 
     times, offsets = clock - mean(clock), places - mean(places)
     strays = abs(offsets - mean(times * offsets) * (times / (mean(times**2) + 1e-30)))
-    in_place = np.maximum.reduceat(abs(offsets), starts) < reach[tracks]
-    in_place &= sizes >= _LEAST_ROWS
+    reaches = reach[tracks] * np.where(_are_directed(places, starts, window), _OF_DIRECTED, 1)
+    in_place = (np.maximum.reduceat(abs(offsets), starts) < reaches) & (sizes >= _LEAST_ROWS)
     return tracks, sizes, np.where(in_place, np.maximum.reduceat(strays, starts), np.nan)
+
+
+def _are_directed(places: Places, starts: Ints, window: int) -> Flags:
+    """Tells for each window whether a step tends to go on the way of the one before.
+
+    An animal's steps do so at some length of step. Those of noise turn back, or go any way.
+    """
+    sizes = np.diff(starts, append=len(places))
+    left = (starts + sizes).repeat(sizes) - np.arange(len(places))  # rows, to the window's end
+    found, lag = np.zeros(len(starts), bool), 1
+    while lag <= max(window // 6, 1):
+        steps = np.roll(places, -lag) - places
+        first, second = (x * (left > 2 * lag) for x in (steps, np.roll(steps, -lag)))
+        onwards, back = (np.add.reduceat(abs(first + x) ** 2, starts) for x in (second, -second))
+        found |= onwards > _ONWARDS * back
+        lag *= 2
+    return found
 
 
 def slack_of(areas: Ints, firsts: Ints, window: int) -> Floats:
