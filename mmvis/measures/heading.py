@@ -18,6 +18,7 @@ from mmvis.structures.video_tracks import VideoTracks
 _ROUND = 1.2  # length over width, under which a mask has no axis
 _MOTION, _SHAPE = 20, 25  # the evidence of a second: at two lengths a second, and of a sure shape
 _HALF_TURN = 10  # its cost
+_NEAR_SECONDS, _NEAR_LENGTHS = 0.2, 0.25  # between two frames, within which it costs that much
 _WIDE_END_LEADS = 0.3  # the belief that stands until a second of motion has been seen
 _ROWS_AT_ONCE = 2**16
 
@@ -87,9 +88,14 @@ def _leads(
     evidence = seconds * (_MOTION * motion + _SHAPE * trust[classes] * shape)
 
     turns = (axes * np.roll(axes, 1).conj()).real
-    # The longer since the last axis, the less it tells.
-    waits = np.diff(paths.clock[rows], prepend=paths.clock[rows[0]]) / paths.second
-    costs = _HALF_TURN * turns**2 / np.maximum(waits / 0.2, 1) * (np.diff(owners, prepend=-1) == 0)
+    # The longer ago and the further away the last axis was, the less it tells.
+    waits = np.diff(paths.clock[rows], prepend=0) / (_NEAR_SECONDS * paths.second)
+    ways = abs(np.diff(paths.places[rows], prepend=0)) / (
+        _NEAR_LENGTHS * paths.body_lengths[owners]
+    )
+    costs = (
+        _HALF_TURN * turns**2 / np.fmax(waits, ways).clip(1) * (np.diff(owners, prepend=-1) == 0)
+    )
     signs = np.where(turns < 0, -1, 1).cumprod()  # These turn each axis the way of the one before.
     evidence *= signs
     before = _running(evidence, costs)

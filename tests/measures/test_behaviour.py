@@ -181,6 +181,81 @@ def test_frames_pairs_and_crowds_against_plain_loops(seed, monkeypatch):
 
 
 @seeds
+def test_bouts_latencies_and_approaches_against_plain_loops(seed):
+    video, bitmaps = shoal(seed)
+    found = measure(video, zones=ZONES, min_bout=0.3, freezing_change=0.05, contact_gap=0.1, **RAW)
+    tracks, bouts = pd.DataFrame(found.tracks).set_index("track"), pd.DataFrame(found.bouts)
+    zones = pd.DataFrame(found.zones).query("zone == 'disc'").set_index("track")
+    places = {
+        (x.track, x.frame): x.centroid_x + 1j * x.centroid_y for x in video.table.itertuples()
+    }
+
+    def runs(steps, least=0):
+        joined = []
+        for start, end in steps:
+            joined.append([joined.pop()[0] if joined and joined[-1][1] == start else start, end])
+        return [[start, end] for start, end in joined if end - start >= least]
+
+    def check(track, kind, expected):
+        own = bouts[(bouts.track == track) & (bouts.behaviour == kind)]
+        assert kind == "contact" or own[["start_frame", "end_frame"]].values.tolist() == expected
+        time, latency = sum(y - x for x, y in expected), expected[0][0] if expected else np.nan
+        figures = [tracks.loc[track, f"{kind}_{x}"] for x in ("time", "bouts", "latency")]
+        assert figures == approx([time / RATE, len(expected), latency / RATE], nan_ok=True)
+
+    contacts = bouts.query("behaviour == 'contact'")
+    for track, length in tracks.body_length.items():
+        seen = [n for n in range(60) if {(track, n), (track, n + 1)} <= places.keys()]
+        steps = {n: (places[track, n], places[track, n + 1]) for n in seen}
+        slow = [(n, n + 1) for n, (a, b) in steps.items() if abs(b - a) * RATE <= 0.1 * length]
+        check(track, "immobile", immobile := runs(slow, 3))
+        still = []
+        for start, end in immobile:
+            for a, b in pairwise(
+                n for n in range(start, end + 1) if n in (start, end) or n % 2 == 0
+            ):
+                masks = bitmaps[a][track], bitmaps[b][track]
+                still += [(a, b)] * int(
+                    np.logical_xor(*masks).sum() <= 0.05 * np.logical_or(*masks).sum()
+                )
+        check(track, "freezing", runs(still, 3))
+        own = contacts[(contacts.track == track) | (contacts.other_track == track)]
+        touching = {n for x in own.itertuples() for n in range(x.start_frame, x.end_frame)}
+        check(track, "contact", runs((n, n + 1) for n in sorted(touching)))
+
+        fine = np.arange(1001) / 1000
+        inside = [n + fine[abs(a + fine * (b - a) - 80 - 80j) < 25] for n, (a, b) in steps.items()]
+        inside += [[n] for k, n in places if k == track and abs(places[k, n] - 80 - 80j) < 25]
+        first = min(np.concatenate([*inside, []]), default=np.nan)
+        assert zones.latency[track] == approx(first / RATE, abs=1e-3, nan_ok=True)
+
+    for bout in contacts.itertuples():
+        pair, start, end = (bout.track, bout.other_track), bout.start_frame, bout.start_frame
+        while start > end - RATE and all((track, start - 1) in places for track in pair):
+            start -= 1
+        advances = {
+            a: ((places[a, end] - places[a, start]) / (places[b, end] - places[a, end])).real
+            for a, b in (pair, pair[::-1])
+        }
+        expected = max(advances, key=advances.get) if max(advances.values()) > 0 else np.nan
+        assert bout.approached_by == approx(expected, nan_ok=True)
+    assert tracks.freezing_bouts.sum() and contacts.approached_by.count()
+
+
+@seeds
+def test_headings_noses_and_tails_of_wandering_animals(seed):
+    random = np.random.default_rng(seed)
+    moves = np.r_[[True] * 10, (random.random(20) < 0.15).cumsum() % 2 == 0]
+    turns = np.exp(1j * (random.uniform(0, 7) + random.normal(0.2, 0.2, 30).cumsum()))
+    places = (3 * moves * turns).cumsum()
+    places += 80 + 80j - places.mean()
+    frames = measure(tracks_of([{1: body(*x)} for x in zip(places, turns, strict=True)])).frames
+    assert abs(np.angle(np.exp(-1j * np.radians(frames.heading)) / turns, deg=True)).max() < 4
+    for prefix, end in (("nose_", NOSE), ("tail_", TAIL)):
+        assert abs(places_of(frames, prefix) - places - end * turns).max() < 0.1 * LENGTH
+
+
+@seeds
 @pytest.mark.parametrize("width", [0.73, "10f"])
 def test_bins_and_periods_add_up_to_the_whole(seed, width):
     found = measure(shoal(seed)[0], zones=ZONES, bin=width, start=0.25, end=5.5)

@@ -46,6 +46,23 @@ def test_distances_are_true_though_a_tenth_of_the_frames_is_missed(rate, lasting
             assert distance == approx(true, rel=0.03, abs=0.01), name
 
 
+@pytest.mark.parametrize("rate", [10, 30, 120])
+def test_small_movements_in_a_clean_track_are_not_taken_for_noise(rate):
+    """Each animal stays within a third of its length of one place for seconds."""
+    random, times = np.random.default_rng(rate), np.arange(30 * 1200 + 1) / 1200
+    hops = LENGTH * random.uniform(0.15, 0.4, 40) * np.exp(2j * np.pi * random.random(40))
+    shares = ((times[:, None] - random.uniform(0.5, 1, 40).cumsum()) / 0.25).clip(0, 1)
+    paths = {
+        "hopping": (shares**2 * (3 - 2 * shares)) @ hops,
+        "winding": 0.15 * LENGTH * np.exp(1.5j * np.sin(times)).cumsum() / 1200,
+        "shuttling": 0.25 * LENGTH * np.sin(4 * times),
+    }
+    for name, path in paths.items():
+        places = path[:: 1200 // rate] + 0.1 * noise(random, 30 * rate + 1, rate)
+        (distance,) = measure(table(places, rate)).tracks["distance"]
+        assert distance == approx(abs(np.diff(path)).sum(), rel=0.03), name
+
+
 @pytest.mark.parametrize("kind", ["drifting", "flickering", "spiking"])
 def test_a_rest_on_a_border_goes_nowhere(kind):
     """The centroid stays within 5 by 8 pixels for 39 s, and the animal is 26 long."""

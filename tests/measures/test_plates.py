@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 from mmvis import MmvisError, measure
-from tests.measures.animals import shoal, write_folder
+from tests.measures.animals import RATE, shoal, write_folder
 from tests.support import read_json, write_json
 
 ACROSS, DOWN = 50 * np.exp(0.02j), 50j * np.exp(0.02j)  # The plate is slightly askew.
@@ -177,3 +177,38 @@ def test_sleap_io_reads_both_exports_back(mmvis, folder, tmp_path):
     assert (
         "exports tracks" in mmvis("convert", tmp_path / "sleap", tmp_path / "x", "--to", "sleap")[2]
     )
+
+
+def test_movement_reads_the_exports_and_agrees_on_the_raw_path(mmvis, folder, tmp_path):
+    reason = "It brings a second OpenCV, so install movement in an environment of its own"
+    kinematics = pytest.importorskip("movement.kinematics", reason=reason)
+    from movement.io import load_poses
+
+    found = measure(folder, smooth=1, max_gap=0)
+    rows = found.frames.query("video == '007'")
+    pairs = pd.DataFrame(found.pairs).query("video == '007'")
+    for to in ("sleap", "deeplabcut"):
+        assert mmvis("convert", folder, tmp_path / to, "--to", to)[0] == 0
+    for poses in (
+        load_poses.from_dlc_file(tmp_path / "deeplabcut/007.csv", RATE),
+        load_poses.from_sleap_file(tmp_path / "sleap/007.analysis.h5", RATE),
+        load_poses.from_sleap_file(tmp_path / "sleap/007.slp", RATE),
+    ):
+        for track, own in rows.groupby("track"):
+            position = poses.position.sel(individuals=f"track_{track}")
+            assert position.notnull().all(["space", "keypoints"]).sum() == len(own)
+            for part, prefix in (("nose", "nose_"), ("centre", ""), ("tail", "tail_")):
+                ours = own[[f"{prefix}x", f"{prefix}y"]].to_numpy() - 0.5
+                assert position.sel(keypoints=part).values[own.frame] == approx(ours, abs=1e-3)
+            # Beside a gap, movement has no speed.
+            speeds = kinematics.compute_speed(position.sel(keypoints="centre")).values[own.frame]
+            is_known = ~np.isnan(speeds) & own.speed.notna()
+            assert speeds[is_known] == approx(own.speed[is_known].values, abs=1e-3)
+            assert is_known.mean() > 0.5
+        centres = poses.position.sel(keypoints="centre")
+        apart = kinematics.compute_pairwise_distances(centres, "individuals", "all")
+        for pair in pairs.itertuples():
+            theirs = apart[f"dist_track_{pair.track}_track_{pair.other_track}"].values
+            assert pair.least_distance == approx(np.nanmin(theirs), abs=1e-3)
+            own = rows.query("track == @pair.track and nearest_track == @pair.other_track")
+            assert own.nearest_distance.values == approx(theirs[own.frame], abs=1e-3)
