@@ -17,6 +17,7 @@ _MOST_MOVING, _MOST_RESTING, _IN_PLACE = 0.075, 0.2, 0.3
 _OF_DIRECTED = 1 / 3  # the share of that which is left to one whose steps have a direction
 _ONWARDS = 2  # Two steps' mean squared sum is this many times their difference if they have one.
 _JITTER = 3.5  # standard deviations along an axis
+_NEAR_CORNER = 32  # the power by which a centroid counts less, from a corner to a piece's middle
 _USUAL_CHANGE = 0.05  # of a mask's area
 _LEAST_ROWS = 8  # of an estimate
 _ROWS_AT_ONCE = 2**16  # which stay in the processor's cache
@@ -88,16 +89,17 @@ def _strays(
         return (np.add.reduceat(values, starts) / sizes).repeat(sizes)
 
     times, offsets = clock - mean(clock), places - mean(places)
-    strays = abs(offsets - mean(times * offsets) * (times / (mean(times**2) + 1e-30)))
-    reaches = reach[tracks] * np.where(_are_directed(places, starts, window), _OF_DIRECTED, 1)
+    strays = offsets - mean(times * offsets) * (times / (mean(times**2) + 1e-30))
+    reaches = reach[tracks] * np.where(_are_directed(strays, starts, window), _OF_DIRECTED, 1)
     in_place = (np.maximum.reduceat(abs(offsets), starts) < reaches) & (sizes >= _LEAST_ROWS)
-    return tracks, sizes, np.where(in_place, np.maximum.reduceat(strays, starts), np.nan)
+    return tracks, sizes, np.where(in_place, np.maximum.reduceat(abs(strays), starts), np.nan)
 
 
 def _are_directed(places: Places, starts: Ints, window: int) -> Flags:
     """Tells for each window whether a step tends to go on the way of the one before.
 
-    An animal's steps do so at some length of step. Those of noise turn back, or go any way.
+    An animal's steps do so at some length of step, even once its even pace is taken off. Those of
+    noise turn back, or go any way.
     """
     sizes = np.diff(starts, append=len(places))
     left = (starts + sizes).repeat(sizes) - np.arange(len(places))  # rows, to the window's end
@@ -198,4 +200,13 @@ def _fit(
     ends = solve(np.zeros(len(corners), bool))
     is_rest = (abs(np.diff(ends)) < noise[corners]) & ~np.r_[is_first[1:], True]
     ends = solve(is_rest)
+    # Straight pieces overshoot where an animal slows down to turn, so corners are drawn back to the
+    # centroids beside them: the sharper the turn, the further.
+    moves = np.diff(ends) * ~np.r_[is_first[1:], True]
+    ways = moves / np.maximum(abs(moves), 1e-30)
+    outwards = (np.roll(ways, 1) - ways) * abs(np.roll(ways, 1) * ways) / 2
+    nearest, nearness = pieces + (shares > 0.5), weights * abs(2 * shares - 1) ** _NEAR_CORNER
+    errors = ends[pieces] + shares * np.diff(ends)[pieces] - places
+    beyond = np.bincount(nearest, nearness * (errors * outwards[nearest].conj()).real)
+    ends[:-1] -= outwards * (beyond / np.bincount(nearest, nearness)).clip(0)
     return ends[pieces] + shares * np.diff(ends)[pieces]
