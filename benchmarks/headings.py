@@ -108,7 +108,7 @@ def main() -> None:
         for frame, rows in truth.items():
             centres[frame, [*map(animals.index, rows)]] = [complex(*x) for x in rows.values()]
         apart = np.nan_to_num(abs(centres[raw.frames] - raw.places[:, None]), nan=np.inf)
-        travel = np.gradient(centres, axis=0)[raw.frames, apart.argmin(1)] / raw.step
+        travel = np.asarray(np.gradient(centres, axis=0))[raw.frames, apart.argmin(1)] / raw.step
         print(one.folder.name)
         score(video, raw, paths, np.where(apart.min(1) < one.radius, travel, np.nan))
 
