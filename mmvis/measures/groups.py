@@ -32,6 +32,8 @@ def group_table(tables: Mapping[str, Table], by: list[str], unit: str) -> Table:
         groups = table.groupby([*keys, "place"], sort=False)
         for measure in measures:
             summary = groups[measure].agg(mean="mean", sd="std", sem="sem", n="count")
+            # Equal values differ by their rounding errors, which are no spread.
+            summary.loc[summary["sd"] < 1e-9 * summary["mean"], ["sd", "sem"]] = 0
             parts.append(summary[summary["n"] > 0].reset_index().assign(measure=measure))
     if not (parts := [part for part in parts if len(part)]):
         return {}

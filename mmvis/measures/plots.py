@@ -17,6 +17,7 @@ from mmvis.measures.timeline import Cells, Columns, Windows, ratio
 from mmvis.video.footage import Footage
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _POINTS = 120  # of a time course, unless there are bins
@@ -111,7 +112,8 @@ def _time_courses(figure: "Figure", behaviour: Behaviour, labels: list[str], uni
         return ratio(*(np.bincount(cells.windows, x, len(middles)) for x in (amounts, times)))
 
     visits = {name: x.spans for name, x in [*behaviour.visits.items()][:_MOST_LINES]}
-    panels = {"In bouts": behaviour.bouts} | ({"In zones": visits} if visits else {})
+    bouts = {k: x for k, x in behaviour.bouts.items() if k != "contact" or len(x.starts)}
+    panels = {"In bouts": bouts} | ({"In zones": visits} if visits else {})
     figure.set_size_inches(13, 3.2 + 1.7 * len(panels))
     heights = [1.8] + [1] * len(panels)
     speed, *others = figure.subplots(len(heights), sharex=True, height_ratios=heights)
@@ -122,7 +124,8 @@ def _time_courses(figure: "Figure", behaviour: Behaviour, labels: list[str], uni
         speed.plot(middles[cells.windows[own]], speeds, color=colour_of(track), linewidth=0.8)
         names.append(labels[owner])
     speed.plot(middles, of_all(distances), "k", linewidth=2)
-    speed.set(ylabel=f"Speed ({unit}/s)", ylim=(0, None))
+    speed.set_ylabel(f"Speed ({unit}/s)")
+    _start_at_zero(speed)
     speed.legend(speed.lines, [*names, "all"], loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
     for axes, (title, kinds) in zip(others, panels.items(), strict=True):
         for spans in kinds.values():
@@ -135,7 +138,14 @@ def _time_courses(figure: "Figure", behaviour: Behaviour, labels: list[str], uni
         for axes in (speed, *others):
             axes.axvspan(start, end, color="0.9" if number % 2 else "0.96", linewidth=0, zorder=0)
         place = speed.get_xaxis_transform()
-        speed.text((start + end) / 2, 1, windows.labels["period"][0], transform=place, ha="center")
+        name = windows.labels["period"][0]
+        speed.text((start + end) / 2, 1.01, name, transform=place, ha="center", va="bottom")
+
+
+def _start_at_zero(axes: "Axes") -> None:
+    """Lets the y axis reach from 0 to the highest value, with room for the marks at both."""
+    top = axes.dataLim.y1 if axes.dataLim.y1 > 0 else 1
+    axes.set_ylim(-0.03 * top, 1.06 * top)
 
 
 def _by_group(table: Any, by: list[str]) -> pandas.DataFrame:
@@ -169,7 +179,8 @@ def _groups(figure: "Figure", measures: Measures, by: list[str], unit: str) -> N
         slant: dict[str, Any] = {"rotation": 35, "ha": "right"}
         is_long = len(groups) * max(map(len, groups)) > 45
         axes.set_xticks(range(len(groups)), [x[:30] for x in groups], **(slant if is_long else {}))
-        axes.set(ylabel=title, xlim=(-0.6, len(groups) - 0.4), ylim=(0, None))
+        axes.set(ylabel=title, xlim=(-0.6, len(groups) - 0.4))
+        _start_at_zero(axes)
 
 
 def _group_courses(figure: "Figure", part: Measures, by: list[str], window: str, unit: str) -> None:
@@ -187,6 +198,7 @@ def _group_courses(figure: "Figure", part: Measures, by: list[str], window: str,
     for group, rows in [*table.groupby(level=0, sort=False)][:_MOST_GROUPS]:
         rows = rows.assign(x=rows[window].map(places)).sort_values("x")
         lines[group] = axes.errorbar(rows["x"], rows["mean"], rows["sem"], marker="o", ms=3)
-    axes.set(ylabel=f"Mean speed ({unit}/s), ± SEM", ylim=(0, None))
+    axes.set_ylabel(f"Mean speed ({unit}/s), ± SEM")
+    _start_at_zero(axes)
     axes.set_xlabel("Start of the bin (s)" if window == "bin" else "Period")
     axes.legend([*lines.values()], [*lines], loc="upper left", bbox_to_anchor=(1, 1))
