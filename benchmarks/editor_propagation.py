@@ -22,7 +22,7 @@ import numpy as np
 from benchmarks.clicks import Case, case, read_centres
 from benchmarks.commands import python
 from benchmarks.tank import HEIGHT, LOOP, masks_at, write_tank
-from mmvis.editor.assistant import Click
+from mmvis.editor.clicking import Click
 from mmvis.editor.project import open_project
 from mmvis.editor.propagation import Propagate
 from mmvis.editor.rows import present
@@ -75,13 +75,12 @@ def editing(video: Path, model: str) -> Iterator[EditorSession]:
 def propagate(session: EditorSession, points: Sequence[Point], first: int, last: int) -> float:
     """Objects are numbered from 1. Returns the object-frames a second."""
 
-    def place() -> dict[str, Any]:
-        return {"revision": session.project.revision, "video": 1, "frame": first}
-
     for point in points:
-        session.change(Click(**place(), object=None, category="animal", point=point))
+        session.change(Click(video=1, frame=first, object=None, category="animal", point=point))
     began = time.perf_counter()
-    session.change(Propagate(**place(), last=last, objects=list(range(1, len(points) + 1))))
+    session.change(
+        Propagate(video=1, frame=first, last=last, objects=list(range(1, len(points) + 1)))
+    )
     while (progress := cast(Any, session.status()["propagation"]))["running"]:
         time.sleep(0.1)
     if progress["error"]:

@@ -1,10 +1,14 @@
 """Saves corrected tracks as a new folder like that of `mmvis track`, and measures them."""
 
+from functools import partial
+from pathlib import Path
+
 import msgspec
 import numpy as np
 
-from mmvis.base.errors import MmvisError, counted
+from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.files import write_json
+from mmvis.base.groups import grouped
 from mmvis.base.logs import kept_warnings, quiet
 from mmvis.base.names import as_text, file_names_for
 from mmvis.base.outputs import new_folder
@@ -14,9 +18,11 @@ from mmvis.editor.project import Project
 from mmvis.editor.rows import NO_ROWS, as_bytes, by_tracking, present
 from mmvis.formats.record import Record, write_record
 from mmvis.formats.store import STORE, VideoStore
+from mmvis.formats.tracks_folder import TracksFolder, open_tracks
 from mmvis.measures import measure
+from mmvis.measures.scene import unit_of
 from mmvis.measures.zones_file import VERSION, ZONES_FILE, Layout, ZonesFile
-from mmvis.pipelines.tables import write_tables
+from mmvis.pipelines.tables import PER_TRACK, write_tables
 from mmvis.structures.video_tracks import BOX, CENTROID, DTYPES, VideoTracks
 
 
@@ -24,9 +30,14 @@ def save_corrected(project: Project) -> ExportReport:
     """Writes the tracks as they are now, with their zones and measures."""
     if project.source.kind != "tracks":
         raise MmvisError("Only a folder from mmvis track has tracks to save. Export the labels.")
-    folder, zones, has_masks = next_folder(project.out, "corrected"), {}, True
+    notes, zones, has_masks = [*project.missing, *project.take_zones_file()], {}, True
     names = file_names_for(video.title for video in project.videos.values())
-    with new_folder(folder) as (draft, _), quiet(), kept_warnings() as warnings:
+    with (
+        next_folder(project, "corrected") as folder,
+        new_folder(folder) as (draft, _),
+        quiet(),
+        kept_warnings() as warnings,
+    ):
         write_record(draft, Record())
         for id_, name in zip(project.videos, names, strict=True):
             tracks, arena = _as_tracks(project, id_)
@@ -39,14 +50,37 @@ def save_corrected(project: Project) -> ExportReport:
         if zones:
             write_json(draft / ZONES_FILE, ZonesFile(version=VERSION, videos=zones))
         rows = write_tables(draft, has_masks and (project.source.path / RESULTS).is_file())
-        measure(draft, out=draft / "measures")
+        (draft / PER_TRACK).unlink()  # It is in pixels, and measures/ has one of the same name.
+        notes += _measure(draft, zones)
     frames = ["--frames", project.source.frames] if project.source.frames else []
     commands = [
         ("Measure again, with other settings", command("measure", folder, "--bin", 60)),
         ("Draw the corrected tracks as a video", command("show", folder, *frames)),
     ]
     summary = counted(sum(row["tracks"] for row in rows.values()), "track")
-    return ExportReport(as_text(folder), summary, commands, list(dict.fromkeys(warnings)))
+    return ExportReport(as_text(folder), summary, commands, [*dict.fromkeys(notes + warnings)])
+
+
+def _measure(folder: Path, layouts: dict[str, Layout]) -> list[str]:
+    """Measures the tracks, with a folder for each unit if they differ, and returns any warnings.
+
+    A fault here must not cost the tracks, and so it is a warning too.
+    """
+    tracks, notes = open_tracks(folder), []
+    by_unit = grouped(tracks, lambda title: unit_of(layouts.get(title, Layout())))
+    for name, titles in zip(file_names_for(by_unit), by_unit.values(), strict=True):
+        out = Path("measures", name) if len(by_unit) > 1 else Path("measures")
+        readers = {title: partial(tracks.__getitem__, title) for title in titles}
+        try:
+            measure(TracksFolder(folder, tracks.infos.values(), readers), out=folder / out)
+        except MmvisError as error:
+            notes.append(f"The tracks of {listing(titles)} are saved, but not measured. {error}")
+        else:
+            if len(by_unit) > 1:
+                notes.append(
+                    f"The units differ, so the measures of {listing(titles)} are in {out}."
+                )
+    return notes
 
 
 def _as_tracks(project: Project, id_: int) -> tuple[VideoTracks, Layout]:

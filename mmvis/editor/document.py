@@ -7,7 +7,7 @@ frames, so that a change to one frame costs the same in a video of any length.
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -21,12 +21,14 @@ from mmvis.formats.prompts import Box, Point
 from mmvis.masks import rle
 from mmvis.measures.zones_file import Layout
 from mmvis.prompts.protocol import Bitmap
+from mmvis.prompts.refining import covers
 from mmvis.structures.video_tracks import VideoTracks
 from mmvis.video.frames import Size
 
 CHUNK = 128  # frames
 ALL = range(limits.FRAMES)
-ROWS, CHECKED, _OBJECT, _ARENA = "rows", "checked", "object", "places"  # as they are stored
+ROWS, CHECKED, OBJECT, ARENA = "rows", "checked", "object", "places"  # as they are stored
+SHAPE_GROUPS = ("zones", "lines", "arenas")  # the lists of a layout that can be drawn
 
 
 class ObjectInfo(msgspec.Struct, omit_defaults=True):
@@ -43,6 +45,28 @@ class Clicks(msgspec.Struct, frozen=True):
     box: Box | None = None
     on: tuple[Point, ...] = ()
     off: tuple[Point, ...] = ()
+    parts: tuple[str, ...] = ()  # what the last so many points on it added, as run-length strings
+
+    def parts_by_point(self) -> dict[Point, str]:
+        """Returns what each point on the object added to the mask, as far as that is known."""
+        return dict(zip(reversed(self.on), reversed(self.parts), strict=False))
+
+    def with_part(self, point: Point, part: str) -> Self:
+        """Returns these clicks and one more on the object, which has added that part."""
+        if point in self.on:
+            return self
+        return msgspec.structs.replace(self, on=(*self.on, point), parts=(*self.parts, part))
+
+    def without(self, *points: Point) -> Self:
+        """Returns these clicks, less those at the points."""
+        on, off = (tuple(x for x in some if x not in points) for some in (self.on, self.off))
+        parts = self.parts_by_point()
+        return type(self)(self.box, on, off, tuple(parts[x] for x in on if x in parts))
+
+    def still_true_of(self, mask: Bitmap) -> Self:
+        """Returns these clicks, less those that a changed mask contradicts."""
+        wrong = [x for x in self.on if not covers(mask, x)]
+        return self.without(*wrong, *(x for x in self.off if covers(mask, x)))
 
 
 class Snapshot(NamedTuple):
@@ -83,25 +107,35 @@ class Document:
 
     def objects(self) -> dict[int, ObjectInfo]:
         """Returns all objects by their numbers, which are those of their tracks."""
-        found = self.db.find(self.video, _OBJECT, range(1))
+        found = self.db.find(self.video, OBJECT, range(1))
         return {number: msgspec.json.decode(value, type=ObjectInfo) for _, number, value in found}
 
     def object(self, number: int) -> ObjectInfo:
         """Returns the object of that number, and refuses if there is none."""
-        if (value := self.db.get(ItemKey(self.video, _OBJECT, 0, number))) is None:
+        if (value := self.db.get(ItemKey(self.video, OBJECT, 0, number))) is None:
             raise MmvisError(f"There is no object {number} any more. Select another.")
         return msgspec.json.decode(value, type=ObjectInfo)
 
+    def called(self, number: int | None) -> str:
+        """Names an object for a sentence."""
+        name = number is not None and self.object(number).name
+        return f"object “{name}”" if name else f"object {number}"
+
     def set_object(self, number: int, value: ObjectInfo | None) -> None:
         """Saves an object's description. None removes it."""
+        if value is None:  # The history forgets it in time, and its number must stay taken.
+            self.db.set_note(f"numbers {self.video}", self._highest_number())
         stored = msgspec.json.encode(value) if value else None
-        self.db.put(ItemKey(self.video, _OBJECT, 0, number), stored)
+        self.db.put(ItemKey(self.video, OBJECT, 0, number), stored)
 
     def add_object(self, value: ObjectInfo) -> int:
-        """Saves a new object, and returns its number."""
-        number = max(self.objects(), default=0) + 1
-        self.set_object(number, value)
+        """Saves a new object, and returns its number, which no deleted object has had."""
+        self.set_object(number := self._highest_number() + 1, value)
         return number
+
+    def _highest_number(self) -> int:
+        deleted = self.db.note(f"numbers {self.video}") or 0
+        return max(deleted, self.db.highest_object(self.video, OBJECT))
 
     def rows(self, number: int, frames: range = ALL) -> Rows:
         """Returns an object's rows in these frames."""
@@ -165,9 +199,18 @@ class Document:
         """Returns a row's mask as [height, width] of booleans."""
         return np.ascontiguousarray(rle.to_bitmap(self.boundaries(row), *self.size()[::-1]))
 
+    def text_of(self, mask: Bitmap) -> str:
+        """Returns a mask's run-length string."""
+        return rle.encode(rle.from_bitmap(mask), *mask.shape)["counts"]
+
+    def bitmap_of(self, text: str) -> Bitmap:
+        """Returns the mask of a run-length string."""
+        shape = self.size()[::-1]
+        return rle.to_bitmap(rle.from_counts(text, *shape), *shape)
+
     def clicks(self, row: Row | None) -> Clicks:
         """Returns the clicks from which a row's mask was made, if there were any."""
-        if row is None or row["origin"] != MaskOrigin.CLICKED:
+        if row is None or row["shape"] <= 0:
             return Clicks()
         return msgspec.json.decode(self.db.shape(int(row["shape"]))[1] or b"{}", type=Clicks)
 
@@ -187,11 +230,11 @@ class Document:
 
     def arena(self) -> Layout:
         """Returns the video's zones, lines and calibration."""
-        return msgspec.json.decode(self.db.get(ItemKey(self.video, _ARENA)) or b"{}", type=Layout)
+        return msgspec.json.decode(self.db.get(ItemKey(self.video, ARENA)) or b"{}", type=Layout)
 
     def set_arena(self, arena: Layout) -> None:
         """Saves the video's zones, lines and calibration."""
-        self.db.put(ItemKey(self.video, _ARENA), msgspec.json.encode(arena))
+        self.db.put(ItemKey(self.video, ARENA), msgspec.json.encode(arena))
 
 
 def _by_chunk(rows: Rows) -> dict[int, bytes]:

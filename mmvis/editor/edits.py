@@ -7,25 +7,35 @@ import cv2
 import msgspec
 import numpy as np
 from msgspec import Meta
+from msgspec.structs import replace
 
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError
 from mmvis.editor.document import ALL, Document, ObjectInfo, only
 from mmvis.editor.rows import MaskOrigin, Rows, model_labelled, present
 from mmvis.masks import rle
-from mmvis.measures.zones_file import Layout, Point
+from mmvis.measures.zones_file import Point
 
 Natural = Annotated[int, Meta(ge=0, le=10**12)]
 Name = Annotated[str, Meta(max_length=200)]
-Category = Annotated[str, Meta(max_length=200, pattern=r"\S")]
 
 _FINENESS = 4  # bits of a stroke's coordinates after the point
 
 
-class PageRequest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, tag=str.lower):
-    """Holds what every change from the page states: the revision, the video and the frames."""
+class Question(MmvisError):
+    """Reports that a change would replace something. The page asks, and may send it again."""
 
-    revision: int  # the revision that the page shows
+    def __init__(self, text: str, confirm: str) -> None:
+        super().__init__(text)
+        self.confirm = confirm  # the words on the button
+
+
+class PageRequest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, tag=str.lower):
+    """Holds what every change from the page states: its tab, the video and the frames."""
+
+    title: ClassVar[str]  # as in "Undo the …"
+    tab: Natural = 0  # tells the browser's tabs apart, so that each undoes its own edits
+    sure: bool = False  # whether the user has agreed to this change's question
     video: Natural
     frame: Natural
     last: Natural | None = None  # the other end of a range from `frame`
@@ -41,11 +51,14 @@ class PageRequest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, tag=
         """Returns the frames from `frame` to the end of the video."""
         return range(self.frame, ALL.stop)
 
+    def ask(self, question: str, confirm: str) -> None:
+        """Ends the change with a question, and so with nothing saved, unless the user is sure."""
+        if not self.sure:
+            raise Question(question, confirm)
+
 
 class Edit(PageRequest, kw_only=True):
     """Describes a change to a document, which is one step of the history."""
-
-    title: ClassVar[str]  # as in "Undo the …"
 
     def apply(self, document: Document) -> int | None:
         """Makes the change, and returns an object's number if the page should select that."""
@@ -57,7 +70,7 @@ class Stroke(Edit, kw_only=True):
 
     title = "stroke"
     object: Natural | None  # None makes a new object.
-    category: Category  # the class of a new object
+    category: Name  # the class of a new object
     points: Annotated[list[Point], Meta(min_length=1)]
     radius: Annotated[float, Meta(gt=0, le=limits.SIDE / 16)]
     erase: bool = False
@@ -66,18 +79,33 @@ class Stroke(Edit, kw_only=True):
         """Draws the stroke, and returns the number of its object."""
         number = existing_or_new(document, self.object, self.category)
         earlier = document.row(number, self.frame)
+        if self.erase and (earlier is None or not earlier["shape"] or not present(earlier)):
+            raise MmvisError(
+                f"There is no mask of {document.called(number)} here to erase from. Click on the "
+                "object first."
+            )
+        if earlier is not None and not earlier["shape"] and present(earlier):
+            self.ask(
+                f"There is only a box of {document.called(number)} here, and your stroke would "
+                "take its place as the whole mask. To outline it, cancel and use the Click tool.",
+                "Replace the box",
+            )
         origin = (
             MaskOrigin.ADOPTED
             if earlier is not None and model_labelled(earlier)
             else MaskOrigin.DRAWN
         )
-        mask = document.bitmap(earlier).astype(np.uint8)
+        mask = (before := document.bitmap(earlier)).astype(np.uint8)
         # OpenCV counts from the middle of the first pixel, and the page from its corner.
         points = ((np.array(self.points) - 0.5) * 2**_FINENESS).round().astype(int).tolist()
         width = max(round(2 * self.radius - 1), 1)
         for start, end in pairwise([points[0], *points]):
             cv2.line(mask, start, end, (int(not self.erase),), width, cv2.LINE_8, _FINENESS)
-        document.set_mask(number, self.frame, rle.from_bitmap(mask > 0), origin)
+        if not self.erase and not mask.any():
+            raise MmvisError("That stroke lies outside the picture.")
+        if ((after := mask > 0) != before).any():
+            clicks = document.clicks(earlier).still_true_of(after)
+            document.set_mask(number, self.frame, rle.from_bitmap(after), origin, clicks)
         return number
 
 
@@ -104,35 +132,35 @@ class Clear(Edit, kw_only=True):
 
     def apply(self, document: Document) -> None:
         """Removes the object's rows in the frames."""
+        document.object(self.object)
         document.set_rows(self.object, self.frames)
 
 
-class Describe(Edit, kw_only=True):
-    """Changes an object's name and class."""
+class Rename(Edit, kw_only=True):
+    """Changes an object's name."""
 
-    title = "change of name or class"
+    title = "change of name"
     object: Natural
     name: Name
-    category: Category
 
     def apply(self, document: Document) -> None:
-        """Saves the name and the class, without spaces around them."""
-        crowd = document.object(self.object).crowd
-        document.set_object(
-            self.object, ObjectInfo(self.category.strip(), self.name.strip(), crowd)
-        )
+        """Saves the name, without spaces around it."""
+        named = replace(document.object(self.object), name=self.name.strip())
+        document.set_object(self.object, named)
 
 
 class Classify(Edit, kw_only=True):
-    """Gives one class to all objects of a video."""
+    """Changes the class of an object or, without `object`, of all objects of a video."""
 
-    title = "change of classes"
-    category: Category
+    title = "change of class"
+    object: Natural | None = None
+    category: Name
 
     def apply(self, document: Document) -> None:
-        """Saves every object with the new class."""
-        for number, one in document.objects().items():
-            document.set_object(number, ObjectInfo(self.category.strip(), one.name, one.crowd))
+        """Saves each of the objects with the new class."""
+        category = _class_name(self.category)
+        for number in document.objects() if self.object is None else [self.object]:
+            document.set_object(number, replace(document.object(number), category=category))
 
 
 class Delete(Edit, kw_only=True):
@@ -162,11 +190,11 @@ class _PairEdit(Edit, kw_only=True):
     object: Natural
     other: Natural
 
-    def require_two(self, document: Document) -> None:
-        """Refuses unless `object` and `other` are two objects that exist."""
-        document.object(self.object), document.object(self.other)
+    def require_two(self, document: Document) -> tuple[ObjectInfo, ObjectInfo]:
+        """Returns `object` and `other`, and refuses unless they are two objects that exist."""
         if self.object == self.other:
             raise MmvisError("That is the same object. Choose another.")
+        return document.object(self.object), document.object(self.other)
 
 
 class Swap(_PairEdit, kw_only=True):
@@ -176,7 +204,13 @@ class Swap(_PairEdit, kw_only=True):
 
     def apply(self, document: Document) -> None:
         """Gives each object the other's rows."""
-        self.require_two(document)
+        one, other = self.require_two(document)
+        if one.category != other.category:
+            self.ask(
+                f"Their classes differ. From this frame on, what was {one.category!r} becomes "
+                f"{other.category!r}, and the reverse.",
+                "Swap",
+            )
         first, second = (
             document.rows(number, self.onwards) for number in (self.object, self.other)
         )
@@ -191,11 +225,17 @@ class JoinObjects(_PairEdit, tag="join", kw_only=True):
 
     def apply(self, document: Document) -> int:
         """Merges the rows under the lower of the two numbers, and returns that."""
-        self.require_two(document)
+        one, other = self.require_two(document)
+        if one.category != other.category:
+            self.ask(
+                f"Their classes differ. What was {other.category!r} becomes {one.category!r}.",
+                "Join",
+            )
         rows = np.concatenate([document.rows(self.object), document.rows(self.other)])
         rows = rows[np.argsort(~present(rows), kind="stable")]
         kept, gone = sorted((self.object, self.other))
         document.set_rows(kept, ALL, rows[np.unique(rows["frame"], return_index=True)[1]])
+        document.set_object(kept, replace(one, name=one.name or other.name))
         document.set_rows(gone, ALL)
         document.set_object(gone, None)
         return kept
@@ -212,36 +252,14 @@ class SplitObject(Edit, tag="split", kw_only=True):
         earlier, later = (document.rows(self.object, x) for x in (range(self.frame), self.onwards))
         if not (present(earlier).any() and present(later).any()):
             raise MmvisError("To split an object, go to a frame between its first and its last.")
-        number = document.add_object(msgspec.structs.replace(document.object(self.object), name=""))
+        number = document.add_object(replace(document.object(self.object), name=""))
         document.set_rows(number, ALL, _confirmed(later))
         document.set_rows(self.object, self.onwards)
         return number
 
 
-class SetZones(Edit, tag="zones", kw_only=True):
-    """Replaces all of a video's zones and lines, and its calibration."""
-
-    title = "change of zones"
-    arena: Layout
-    everywhere: bool = False  # for all videos of this size
-
-    def apply(self, document: Document) -> None:
-        """Saves them with the size of the frames that they were drawn on."""
-        document.set_arena(msgspec.structs.replace(self.arena, size=document.size()))
-
-
 AnyEdit = (
-    Stroke
-    | Absent
-    | Clear
-    | Describe
-    | Classify
-    | Delete
-    | Check
-    | Swap
-    | JoinObjects
-    | SplitObject
-    | SetZones
+    Stroke | Absent | Clear | Rename | Classify | Delete | Check | Swap | JoinObjects | SplitObject
 )
 
 
@@ -253,9 +271,15 @@ def _confirmed(rows: Rows) -> Rows:
     return rows
 
 
+def _class_name(typed: str) -> str:
+    if not typed.strip():
+        raise MmvisError("A class needs a name, such as mouse.")
+    return typed.strip()
+
+
 def existing_or_new(document: Document, number: int | None, category: str) -> int:
     """Returns `number` if that object exists. For None, it adds an object of this class."""
     if number is None:
-        return document.add_object(ObjectInfo(category.strip()))
+        return document.add_object(ObjectInfo(_class_name(category)))
     document.object(number)
     return number

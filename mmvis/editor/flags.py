@@ -99,3 +99,4 @@ _FINDERS: dict[str, Callable[[Rows, Flags, Flags], Flags]] = {
     "jump": _jumping,
     "size": _resizing,
 }
+KINDS = frozenset(_FINDERS)

@@ -1,11 +1,14 @@
 """Gives each export a new folder, so that none changes under a run that reads it."""
 
+import re
 import shlex
-from itertools import count
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from mmvis.base.names import as_text
+from mmvis.editor.project import Project
 
 
 class ExportReport(NamedTuple):
@@ -17,9 +20,16 @@ class ExportReport(NamedTuple):
     warnings: list[str]
 
 
-def next_folder(out: Path, stem: str) -> Path:
-    """Returns the first of STEM_1, STEM_2 and so on that does not exist in `out`."""
-    return next(path for number in count(1) if not (path := out / f"{stem}_{number}").exists())
+@contextmanager
+def next_folder(project: Project, stem: str) -> Iterator[Path]:
+    """Yields the path STEM_N for the block to write. N is above that of every earlier export.
+
+    That holds for deleted ones too, whose models and tracks may live on under their names.
+    """
+    names = (re.fullmatch(rf"{re.escape(stem)}_([0-9]+)", x.name) for x in project.out.iterdir())
+    number = max([project.db.note(f"last {stem}") or 0, *(int(x[1]) for x in names if x)]) + 1
+    yield project.out / f"{stem}_{number}"
+    project.db.set_note(f"last {stem}", number)
 
 
 def command(*words: object) -> str:

@@ -8,13 +8,18 @@ from contextlib import closing, contextmanager, suppress
 from functools import cache, lru_cache, partial
 from pathlib import Path
 
+import msgspec
+
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.locks import locked
 from mmvis.base.logs import progress
-from mmvis.editor.database import EditDatabase
-from mmvis.editor.document import Document
+from mmvis.editor.database import EditDatabase, ItemKey
+from mmvis.editor.document import ARENA, Document
+from mmvis.editor.history import History
+from mmvis.editor.merging import Conflict, merged
 from mmvis.editor.migrations import KnownVideos, take_over_old_edits
 from mmvis.editor.sources import ProjectSource, ProjectVideo, open_source, source_path
+from mmvis.measures.zones_file import ZONES_FILE, read_zones
 from mmvis.video.files import DAMAGED
 from mmvis.video.footage import FrameFolder
 from mmvis.video.frames import Frame, LazyFrame
@@ -73,20 +78,15 @@ class Project:
 
     def __init__(self, source: ProjectSource, db: EditDatabase, out: Path) -> None:
         self.source, self.db, self.out = source, db, out
-        self.warnings = list(source.warnings)
+        self.missing = list[str]()  # a warning that names the edited videos that have gone
         self._indexing = threading.Lock()
         self.frames = lru_cache(maxsize=2)(self.new_reader)  # for the page, and for clicks
         self.videos = dict[int, ProjectVideo]()
+        self.history = History(db, self.videos)
         with db.transaction():
             self._register_videos()
-        db.start_log()
-        for warning in self.warnings:
+        for warning in [*source.warnings, *self.missing, *self.take_zones_file()]:
             log.warning("%s", warning)
-
-    @property
-    def revision(self) -> int:
-        """Returns how many edits the user has made, undone or redone."""
-        return self.db.note("revision") or 0
 
     def document(self, id_: int) -> Document:
         """Returns a video's document."""
@@ -101,6 +101,33 @@ class Project:
     def new_reader(self, id_: int) -> FrameReader:
         """Returns a reader with its own decoder, for work that must not hold up the page."""
         return FrameReader(self.video(id_), partial(self._index, id_))
+
+    def take_zones_file(self) -> list[str]:
+        """Takes over what has changed in the tracks' zones.json, and returns any warnings.
+
+        A zone that the user has changed in the editor too stays as it is there.
+        """
+        if self.source.kind != "tracks":
+            return []
+        path, db, warnings = self.source.path / ZONES_FILE, self.db, []
+        try:
+            zones = read_zones(path if path.is_file() else {})
+        except MmvisError as error:
+            return [f"{error} Until it is mended, the zones are those that the editor has."]
+        with db.transaction():
+            for id_, video in self.videos.items():
+                key, name = ItemKey(id_, ARENA), f"zones file {id_}"
+                stated, now = msgspec.json.encode(zones.of(video.title)), db.get(key)
+                if (taken := db.note(name)) and (taken == stated or not path.is_file()):
+                    continue
+                # Release 0.2.0 did not note what it had read. If it holds any zones, it was this.
+                taken = taken or (now if now in (None, b"{}") else stated)
+                try:
+                    db.put(key, merged(ARENA, taken, stated, now, strict=False))
+                    db.set_note(name, stated)
+                except Conflict:
+                    warnings.append(f"{path} does not fit the editor's zones of {video.title}.")
+        return warnings
 
     def _index(self, id_: int) -> FrameIndex:
         footage, info = self.video(id_).footage, self.video(id_).info
@@ -119,18 +146,15 @@ class Project:
         known: KnownVideos = db.note("enrolled") or {}
         take_over_old_edits(db, source, known)
         keys = _distinct(video.key for video in source.videos)
-        if not self.revision and set(known) != set(keys):
+        edited = {key for key, (id_, _) in known.items() if db.note(f"edited {id_}")}
+        if not edited and set(known) != set(keys):
             db.empty()
             known = {}
-        absent = [known[key] for key in known.keys() - keys]
-        if lost := sorted(title for id_, title in absent if db.note(f"edited {id_}")):
-            fault = f"{self.out} holds edits of {listing(lost)}, which {source.path} no longer has"
-            if len(absent) == len(known):
-                raise MmvisError(
-                    f"{fault}, or which has changed since. Put the original back, or start afresh "
-                    "with another --out."
-                )
-            self.warnings.append(f"{fault} as it was. They are kept, and return when it does.")
+        if lost := sorted(known[key][1] for key in edited.difference(keys)):
+            self.missing.append(
+                f"{self.out} holds edits of {listing(lost)}, which {source.path} no longer has as "
+                "it was. They are kept, and return when it does."
+            )
         for key, video in zip(progress(keys, "Reading", "video"), source.videos, strict=True):
             id_ = known[key][0] if key in known else len(known) + 1
             self.videos[id_] = video

@@ -18,23 +18,33 @@ from mmvis.prompts.protocol import Answer, Bitmap, Promptable, Step
 class Propagate(PageRequest, kw_only=True):
     """Asks for these objects to be propagated from `frame` to `last`."""
 
+    title = "propagation"
     objects: list[Natural]
+    passed: Natural = 0  # frames after `frame`, through which they are followed but not saved
 
 
 class Propagation:
     """Runs one propagation as a job. Masks that are set by hand or checked stay, and guide it."""
 
-    def __init__(self, project: Project, request: Propagate, model: Callable[[], Promptable[Any]]):
+    def __init__(
+        self, project: Project, request: Propagate, edit: int, model: Callable[[], Promptable[Any]]
+    ) -> None:
+        """Prepares the job. All that it saves becomes part of `edit`, in the history."""
+        self.edit, self._passed = edit, request.passed
         self.project, self.video, self.objects = project, request.video, set(request.objects)
         self.document: Document = project.document(request.video)
         self.path = request.frames[:: 1 if request.frames[0] == request.frame else -1]
         self.done, self.seconds = 0, 0.0  # frames after the first; recent seconds a frame
         self.job = Job(self._run(model))
-        self._edit: int | None = None
         if not any(row["shape"] and present(row) for row in self._rows(request.frame).values()):
             raise MmvisError(
                 "There is no mask to propagate in this frame. Click on an object first."
             )
+
+    @property
+    def is_running(self) -> bool:
+        """Tells whether more masks may yet be saved."""
+        return not (self.job.ended or self.job.stopped)
 
     def progress(self) -> dict[str, object]:
         """Tells the page how far the job has come, and how many seconds are left."""
@@ -46,7 +56,7 @@ class Propagation:
             "done": self.done,
             "total": total,
             "left": self.seconds * (total - self.done),
-            "running": not (self.job.ended or self.job.stopped),
+            "running": self.is_running,
             "error": self.job.error,
         }
 
@@ -59,7 +69,7 @@ class Propagation:
             for done, found in enumerate(answers):
                 with self.project.db.lock:
                     if done and not self.job.stopped:
-                        self._save(self.path[done], found)
+                        self._save(self.path[done], found if done > self._passed else {})
                         self.done = done
                 now = time.monotonic()
                 self.seconds += (now - then - self.seconds) / min(max(done, 1), 20)
@@ -90,7 +100,7 @@ class Propagation:
         """Saves a frame's masks, except those that the user has fixed while the model worked."""
         if not (fresh := sorted(answers.keys() - self._fixed(frame).keys())):
             return
-        with self.project.db.edit("propagation", self.video, self.path[0], self._edit) as edit:
+        with self.project.history.recording(self.edit):
             for number in fresh:
                 mask, confidence = answers[number].mask, answers[number].confidence
                 boundaries = rle.from_bitmap(mask)
@@ -99,4 +109,3 @@ class Propagation:
                 )
                 if len(boundaries):  # No one has seen this mask yet.
                     self.document.set_checked(only(frame), False)
-        self._edit = edit

@@ -1,7 +1,8 @@
 """Answers all that the page can ask for or do, apart from how it is sent."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -9,16 +10,18 @@ import msgspec
 from mmvis.base.errors import MmvisError
 from mmvis.base.names import as_text
 from mmvis.drawing.overlay import encode_image
-from mmvis.editor import edits
-from mmvis.editor.assistant import Assistant, Click
+from mmvis.editor import edits, layouts
+from mmvis.editor.assistant import Assistant
+from mmvis.editor.clicking import Click, Outlining
 from mmvis.editor.database import ItemKey
 from mmvis.editor.document import only
-from mmvis.editor.edits import AnyEdit, PageRequest, existing_or_new
+from mmvis.editor.edits import AnyEdit, Edit, PageRequest
 from mmvis.editor.project import Project
 from mmvis.editor.propagation import Propagate, Propagation
-from mmvis.editor.rows import MaskOrigin, by_hand, present
+from mmvis.editor.rows import by_hand, present
+from mmvis.editor.selection import Choices, Selection
 from mmvis.editor.timeline import forget_spans, spans_of
-from mmvis.masks import rle
+from mmvis.editor.variety import varied_frames
 from mmvis.prompts.protocol import Promptable
 from mmvis.video.footage import DEFAULT_RATE
 
@@ -29,7 +32,7 @@ _CHANGING_IDENTITIES = (edits.Delete, edits.Swap, edits.JoinObjects, edits.Split
 
 
 class Undo(PageRequest, kw_only=True):
-    """Asks for the last edit to be undone, or the last undone one to be redone."""
+    """Asks for the tab's last edit to be undone, or its last undone one to be redone."""
 
     redo: bool = False
 
@@ -44,18 +47,24 @@ class View(msgspec.Struct):
     prepare: bool
 
 
-Change = AnyEdit | Click | Propagate | Undo
-
-
-class StaleRevision(MmvisError):
-    """Reports that a change came from a page which had not seen the latest edit."""
+Change = (
+    AnyEdit
+    | layouts.AddShape
+    | layouts.ChangeShape
+    | layouts.RemoveShape
+    | layouts.SetScale
+    | layouts.CopyLayout
+    | Click
+    | Propagate
+    | Undo
+)
 
 
 class EditorSession:
     """Serves one project to any number of pages, which may call it from any thread."""
 
     def __init__(self, project: Project, load_model: Callable[[], Promptable[Any]]) -> None:
-        self.project, self.db = project, project.db
+        self.project, self.db, self.history = project, project.db, project.history
         self.assistant = Assistant(project, load_model)
         self._propagation: Propagation | None = None
         self._changes = 0  # how often an item has changed, by the model's work too
@@ -76,16 +85,15 @@ class EditorSession:
             "out": as_text(project.out),
             "videos": [{"id": id_, "title": video.title} for id_, video in project.videos.items()],
             "classes": list(dict.fromkeys(one.category for one in objects)),
-            "warnings": project.warnings,
+            "warnings": [*project.source.warnings, *project.missing, *project.take_zones_file()],
             "view": self.db.note("view") or {},
         }
 
-    def status(self) -> Json:
-        """Tells the page the state of the history, the model and any propagation."""
+    def status(self, tab: int = 0) -> Json:
+        """Tells a tab the state of its history, the model and any propagation."""
         with self.db.lock:
-            undo, redo = self.db.next_step(False), self.db.next_step(True)
+            undo, redo = (self.history.next_step(tab, redo) for redo in (False, True))
             return {
-                "revision": self.project.revision,
                 "changes": self._changes,
                 "undo": undo and undo.title,
                 "redo": redo and redo.title,
@@ -94,7 +102,7 @@ class EditorSession:
             }
 
     def video(self, video: int) -> Json:
-        """Tells the page a video's size and pace, and the numbers of its frames."""
+        """Tells the page a video's size and pace, its frames' numbers, and where the user was."""
         frames = self.project.frames(video)
         facts, (width, height) = frames.video.info or frames.video.footage, frames.video.size()
         return {
@@ -106,7 +114,15 @@ class EditorSession:
             "stride": (frames.video.info and frames.video.info.stride) or 1,
             "rate": float(facts.rate or DEFAULT_RATE),
             "aspect": float(facts.pixel_aspect or 1),
+            "view": self.db.note(f"view {video}") or {},
+            "varied": self.db.note(f"varied {video}"),
         }
+
+    def varied(self, video: int) -> list[int]:
+        """Suggests a few frames that differ from each other, and keeps them for the next time."""
+        with closing(self.project.new_reader(video)) as frames:
+            self.db.set_note(f"varied {video}", chosen := varied_frames(frames))
+        return chosen
 
     def overview(self, video: int) -> Json:
         """Tells the page a video's objects, zones and timeline, and starts to load the model."""
@@ -134,7 +150,7 @@ class EditorSession:
                 "box": row["box"].tolist() if present(row) else None,
                 "boundaries": document.boundaries(row).tolist() if row["shape"] else None,
                 "hand": bool(by_hand(row)),
-                "clicks": document.clicks(row),
+                "clicks": msgspec.structs.replace(document.clicks(row), parts=()),
             }
             for number, (row,) in document.tracks(only(frame)).items()
         ]
@@ -145,7 +161,25 @@ class EditorSession:
         self._require_frame(view.video, view.frame)
         if view.prepare:
             self.assistant.prepare(view.video, view.frame)
-        self.db.set_note("view", view)
+        with self.db.transaction():
+            for name in ("view", f"view {view.video}"):
+                self.db.set_note(name, view)
+
+    def review(self, choices: Choices) -> Json:
+        """Tells the page what an export of labels would hold, and what is missing."""
+        selection = Selection(self.project, choices)
+        return {
+            "summary": selection.summary(),
+            "classes": list(selection.classes),
+            "gaps": [gap._asdict() for gap in selection.gaps],
+            "warnings": selection.warnings(),
+            "obstacle": selection.obstacle(),
+        }
+
+    def require_rest(self) -> None:
+        """Refuses while a propagation runs, since an export would lack the masks to come."""
+        if self._propagation and self._propagation.is_running:
+            raise MmvisError("A propagation is running. Stop it, or wait for its end.")
 
     def change(self, request: Change) -> Json:
         """Makes a change, which is on the disk once this returns, and tells the new status."""
@@ -159,7 +193,7 @@ class EditorSession:
             outcome = self._undo(request)
         else:
             outcome = self._edit(request)
-        return outcome | {"status": self.status() | {"revision": request.revision + 1}}
+        return outcome | {"status": self.status(request.tab)}
 
     def stop(self) -> None:
         """Stops any propagation, which saves no more masks once this returns."""
@@ -167,59 +201,59 @@ class EditorSession:
             if self._propagation:
                 self._propagation.job.stopped = True
 
-    def _edit(self, edit: AnyEdit) -> Json:
-        project, videos = self.project, [edit.video]
-        if isinstance(edit, edits.SetZones) and edit.everywhere:
-            size = project.video(edit.video).size()
-            videos = [id_ for id_, video in project.videos.items() if video.size() == size]
-        with self._revising(edit), self.db.edit(edit.title, edit.video, edit.frame):
-            if isinstance(edit, _CHANGING_IDENTITIES):
+    def _edit(self, edit: Edit | layouts.CopyLayout) -> Json:
+        with self._editing(edit):
+            if isinstance(edit, layouts.CopyLayout):
+                edit.apply(self.project)
+                return {}
+            selected = edit.apply(self.project.document(edit.video))
+            is_in_its_way = self._propagation and self._propagation.video == edit.video
+            if is_in_its_way and isinstance(edit, _CHANGING_IDENTITIES):
                 self.stop()
-            selected, *_ = [edit.apply(project.document(video)) for video in videos]
         return {"select": selected}
 
     def _click(self, click: Click) -> Json:
-        mask, clicks = self.assistant.answer(click)
-        if click.object is None and not mask.any():
-            raise MmvisError("The model finds nothing there. Try a box, or the brush.")
-        document = self.project.document(click.video)
-        with self._revising(click), self.db.edit("click", click.video, click.frame):
-            number = existing_or_new(document, click.object, click.category)
-            document.set_mask(
-                number, click.frame, rle.from_bitmap(mask), MaskOrigin.CLICKED, clicks
-            )
-        return {"select": number}
+        """Answers a click, and does so again if the frame has changed while the model worked."""
+        while True:
+            outlining = Outlining(self.project.document(click.video), click)
+            outlining.work_out(partial(self.assistant.segment, click.video, click.frame))
+            with self.db.lock:
+                if outlining.is_current():
+                    with self._editing(click):
+                        number, parted = outlining.save()
+                    return {"select": number, "parted": parted}
 
     def _propagate(self, request: Propagate) -> Json:
-        with self._revising(request):
-            propagation = Propagation(self.project, request, self.assistant.model)
+        with self.db.lock:
+            with self._editing(request) as edit:
+                propagation = Propagation(self.project, request, edit, self.assistant.model)
             self.stop()
-        self._propagation = propagation
-        self.assistant.thread.start(propagation.job)
+            self._propagation = propagation
+            self.assistant.thread.start(propagation.job)
         return {}
 
     def _undo(self, request: Undo) -> Json:
-        with self._revising(request):
-            self.stop()
-            entry = self.db.step(request.redo)
+        """Steps through the history. A propagation goes on only past edits made since it began."""
+        with self.db.lock:
+            if entry := self.history.next_step(request.tab, request.redo):
+                running = self._propagation
+                if running and running.video == entry.video and entry.id <= running.edit:
+                    self.stop()
+                self.history.step(entry, request.tab, request.redo)
         return {"went": entry and entry._asdict()}
 
     @contextmanager
-    def _revising(self, request: PageRequest) -> Iterator[None]:
-        """Runs the block as one transaction and one revision, unless the page is out of date."""
+    def _editing(self, request: PageRequest) -> Iterator[int]:
+        """Runs the block as one transaction and one edit of the history, and yields its id."""
         with self.db.transaction():
-            if request.revision != self.project.revision:
-                raise StaleRevision(
-                    "Another tab has changed these labels, so your last step was not taken. "
-                    "This tab is up to date now."
-                )
-            yield
-            self.db.set_note("revision", request.revision + 1)
+            edit = self.history.begin(request.title, request.video, request.frame, request.tab)
+            with self.history.recording(edit):
+                yield edit
 
     def _require_frame(self, video: int, frame: int) -> None:
         if not 0 <= frame < len(self.project.frames(video)):
             raise MmvisError(f"{self.project.video(video).title} has no such frame.")
 
-    def _note_change(self, key: ItemKey) -> None:
+    def _note_change(self, key: ItemKey, *_: object) -> None:
         self._changes += 1
         forget_spans(self.db, key)

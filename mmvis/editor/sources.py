@@ -2,12 +2,13 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
+import msgspec
 import numpy as np
 
 from mmvis.base.errors import MmvisError
@@ -19,7 +20,6 @@ from mmvis.editor.rows import ROW, MaskOrigin, Rows
 from mmvis.formats.tracks_folder import open_tracks, tracks_folder
 from mmvis.labels.annotations import Video
 from mmvis.labels.dataset import Dataset, open_dataset
-from mmvis.measures.zones_file import ZONES_FILE, read_zones
 from mmvis.pipelines.sources import find_sources
 from mmvis.structures.video_info import VideoInfo
 from mmvis.structures.video_tracks import BOX, CENTROID, VideoTracks
@@ -40,6 +40,8 @@ class ProjectVideo:
     tracks: Callable[[], VideoTracks] | None = None  # if it was tracked
     info: VideoInfo | None = None  # of those tracks
     picture: bool = False
+    given_objects: int = 0  # how many a label file has. They are numbered from 1.
+    old_key: str | None = None  # under which release 0.2.0 knew a label file's video
 
     @cached_property
     def footage(self) -> Footage:
@@ -110,14 +112,28 @@ def _labels_source(dataset: Dataset) -> ProjectSource:
     videos = [
         ProjectVideo(
             title,
-            f"{stamp} {title}",
+            _labels_key(x, annotations.categories),
             _constant(dataset.footage(x)),
             partial(fill, x),
             picture=x.picture,
+            given_objects=len(x.tracks),
+            old_key=f"{stamp} {title}",
         )
         for title, x in titled.items()
     ]
     return ProjectSource("labels", annotations.path, videos)
+
+
+def _labels_key(video: Video, categories: Mapping[int, str]) -> str:
+    """Hashes one video's labels, so that its edits outlast any change to the file's other videos.
+
+    Its folder's name counts only if it has no mask to be known by.
+    """
+    tracks = [(categories[x.category_id], x.crowd, x.masks) for x in video.tracks]
+    names = video.file_names
+    if any(track.masks for track in video.tracks):
+        names = [PurePosixPath(name).name for name in names]
+    return hashlib.sha1(msgspec.msgpack.encode((names, tracks))).hexdigest()
 
 
 def _tracks_source(path: Path, moved: Path | None) -> ProjectSource:
@@ -125,14 +141,22 @@ def _tracks_source(path: Path, moved: Path | None) -> ProjectSource:
     folder = open_tracks(path, moved)
     if not folder:
         raise MmvisError(f"{path} does not list any tracked video. Run mmvis track again.")
-    read, videos = lru_cache(maxsize=2)(folder.__getitem__), []
+    read, videos, faults = lru_cache(maxsize=2)(folder.__getitem__), [], []
     for title, info in folder.infos.items():
         if title in folder:
-            tracks = partial(read, title)
-            info.size = info.size or folder.footage(title).size
-            find, fill = partial(folder.footage, title), partial(_copy_tracks, tracks, path)
-            videos.append(ProjectVideo(title, _tracks_key(tracks()), find, fill, tracks, info))
-    return ProjectSource("tracks", path, videos, moved, folder.warnings())
+            tracks, find = partial(read, title), partial(folder.footage, title)
+            try:
+                info.size = info.size or find().size
+                key = _tracks_key(tracks())
+            except MmvisError as error:
+                faults.append(f"{title} is left out. {error}" if len(folder) > 1 else str(error))
+            else:
+                videos.append(
+                    ProjectVideo(title, key, find, partial(_copy_tracks, tracks), tracks, info)
+                )
+    if not videos:
+        raise MmvisError(faults[0])
+    return ProjectSource("tracks", path, videos, moved, [*folder.warnings(), *faults])
 
 
 def _tracks_key(video: VideoTracks) -> str:
@@ -143,12 +167,10 @@ def _tracks_key(video: VideoTracks) -> str:
     return digest.hexdigest() if len(video) else f"{video.info.title} without tracks"
 
 
-def _copy_tracks(read: Callable[[], VideoTracks], folder: Path, document: Document) -> None:
-    """Copies a video's rows and zones into a new document. The masks stay in the store."""
+def _copy_tracks(read: Callable[[], VideoTracks], document: Document) -> None:
+    """Copies a video's rows into a new document. The masks stay in the store."""
     video, doubtful_joins = read(), defaultdict[int | None, list[int]](list)
     columns = video.columns
-    arena = read_zones(folder / ZONES_FILE if (folder / ZONES_FILE).is_file() else {})
-    document.set_arena(arena.of(video.info.title))
     for join in video.info.joins:  # The track that it may have been swapped with is in doubt too.
         for track in (join.track, join.other_track):
             doubtful_joins[track].append(join.frame)

@@ -1,6 +1,8 @@
 """Computes what the page's timeline shows, and caches it by stretch until an edit touches that."""
 
+from bisect import bisect
 from collections import defaultdict
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ from mmvis import __version__
 from mmvis.base.groups import Flags
 from mmvis.editor.database import EditDatabase, ItemKey
 from mmvis.editor.document import CHECKED, CHUNK, ROWS, Document
-from mmvis.editor.flags import CONTEXT, find_flags
+from mmvis.editor.flags import CONTEXT, KINDS, find_flags
 from mmvis.editor.rows import ROW, as_bytes, by_hand, present
 
 _STRETCH = 16 * CHUNK  # frames
@@ -26,7 +28,10 @@ class Span(NamedTuple):
 
 
 def spans_of(document: Document, length: int) -> list[Span]:
-    """Returns a video's spans in order of their starts. Those of checked frames have no object."""
+    """Returns a video's spans in order of their starts. Those of checked frames have no object.
+
+    A flag is settled, and so left out, once any of its frames is checked.
+    """
     merged = defaultdict[tuple[int, str], list[list[int]]](list)
     for stretch in range(-(-length // _STRETCH)):
         for number, kind, start, stop in _cached_spans(document, length, stretch):
@@ -34,8 +39,14 @@ def spans_of(document: Document, length: int) -> list[Span]:
                 runs[-1][1] = stop
             else:
                 runs.append([start, stop])
-    whole = (Span(*key, *run) for key, runs in merged.items() for run in runs)
-    return sorted(whole, key=lambda span: span.start)
+    whole = [Span(*key, *run) for key, runs in merged.items() for run in runs]
+    checked = merged[-1, "checked"]
+
+    def is_settled(span: Span) -> bool:
+        at = bisect(checked, span.start, key=lambda run: run[1])
+        return span.kind in KINDS and at < len(checked) and checked[at][0] < span.stop
+
+    return sorted(filterfalse(is_settled, whole), key=lambda span: span.start)
 
 
 def forget_spans(db: EditDatabase, changed: ItemKey) -> None:
@@ -70,7 +81,7 @@ def _compute_spans(document: Document, length: int, inner: range) -> list[Span]:
         as_bytes(rows)[index, positions], known[index, positions] = as_bytes(found), True
     seen, hand = present(rows), by_hand(rows)
     marks = {"hand": seen & hand, "model": seen & ~hand, "absent": known & ~seen}
-    marks |= {kind: found & ~checked for kind, found in find_flags(rows, known).items()}
+    marks |= find_flags(rows, known)
     kept = np.s_[:, inner.start - frames.start : inner.stop - frames.start]
     spans = _spans([-1], "checked", checked[None][kept], inner.start)
     for kind, found in marks.items():

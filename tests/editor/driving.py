@@ -42,8 +42,9 @@ class Page:
         expect(self.find(selector)).to_be_visible()
 
     def saved(self):
+        """Waits until no edit is under way, other than a propagation."""
         self.page.evaluate("new Promise(requestAnimationFrame)")
-        self.says("#saved", "All edits saved")
+        expect(self.find("#saved")).not_to_have_text("Saving…")
         return self
 
     def at(self, point):
@@ -91,4 +92,4 @@ class Page:
     def propagate(self, direction, until):
         self.button(direction)
         self.shows(until)
-        expect(self.find("#propagate")).to_be_visible()
+        self.says("#saved", "All edits saved")

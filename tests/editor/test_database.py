@@ -11,9 +11,8 @@ from mmvis.editor.database import EditDatabase
 def test_a_reopened_database_needs_no_shared_memory(tmp_path):
     for number in range(2):
         with closing(EditDatabase(tmp_path / "a.db")) as database:
-            database.start_log()
             database.set_note("number", number)
-            assert {path.name for path in tmp_path.iterdir()} == {"a.db", "a.db-wal"}
+            assert {path.name for path in tmp_path.iterdir()} == {"a.db", "a.db-journal"}
 
 
 def test_a_file_system_without_locks_is_not_called_full(tmp_path, monkeypatch):

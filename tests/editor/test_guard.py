@@ -25,7 +25,7 @@ def ask(server, path, body=None, **headers):
 
 def test_only_its_own_page_with_the_token_gets_in(server):
     picture, check = "/api/videos/1/frames/0/picture", {"type": "check", "checked": True}
-    check |= {"revision": 0, "video": 1, "frame": 0}
+    check |= {"video": 1, "frame": 0}
     assert server.socket.getsockname()[0] == "127.0.0.1"
     for request in ((picture,), ("/api/change", check)):
         for wrong in ("", "Bearer ", "Bearer é"):
@@ -34,26 +34,26 @@ def test_only_its_own_page_with_the_token_gets_in(server):
         assert ask(server, *request, Host="localhost.example.org")[0] == 403
         assert ask(server, *request, Origin="http://127.0.0.1:1")[0] == 403
         assert ask(server, *request, Origin="null")[0] == 403
-    assert server.project.revision == 0
+    assert not len(server.project.document(1).checked())
     tunnel = {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
     assert ask(server, picture, **tunnel)[0] == ask(server, "/api/change", check)[0] == 200
 
 
 def test_it_serves_the_page_and_no_other_file(server):
     assert ask(server, "/page/main.js", Authorization="")[0] == 200
-    for path in ("/page/../guard.py", "/page/%2e%2e/guard.py", "/page/../api/status", "/balls.mp4"):
+    for path in ("/page/../guard.py", "/page/%2e%2e/guard.py", "/page/../api/view", "/balls.mp4"):
         assert ask(server, path)[0] == 404
 
 
 def test_faulty_requests_get_a_message(server):
-    start = {"revision": 0, "video": 1, "frame": 0}
+    start = {"video": 1, "frame": 0}
     bow = {"name": "bow", "polygon": [[0, 0], [9, 9], [9, 0], [0, 9]]}
     for change, message in (
         ({"type": "check", "checked": True, "last": 24}, b"has no such frame"),
         ({"type": "check", "checked": True, "video": 7}, b"no longer in"),
         ({"type": "split", "object": 1}, b"between its first and its last"),
         ({"type": "propagate", "objects": [], "last": 3}, b"no mask to propagate"),
-        ({"type": "zones", "arena": {"zones": [bow]}}, b"crosses itself"),
+        ({"type": "add shape", "group": "zones", "fields": bow}, b"crosses itself"),
         ({"type": "other"}, b"cannot be saved"),
     ):
         status, answer = ask(server, "/api/change", start | change)

@@ -54,10 +54,9 @@ def test_from_nothing_to_labels(video, serve, visit, mmvis, monkeypatch):
     page.press("Control+z")
     expect(redo).to_be_enabled()
     page.button("Export labels")
-    page.says("#dialog", "No frame of this video is checked yet")
-    page.button("Export")
     page.says("#dialog", "No checked frame has a mask yet")
-    page.button("Close")
+    expect(page.find("#dialog .primary")).to_be_disabled()
+    page.button("Cancel")
 
     page.go_to(4)
     page.click(centre("red", 4))
@@ -329,11 +328,13 @@ def test_the_key_visits_the_doubtful_joins(video, tmp_path, serve, visit):
     page.press("d")  # It skips none that the user has not been shown.
     page.shows(4).says("#hint", "Object 1 may be another animal from here on")
     expect(page.find("#objects small")).to_have_text([*["may be swapped"] * 2, "no mask here"])
+    page.press("d")
+    page.shows(4).says("#hint", "Object 2 may be another animal")
     page.press("d", "d")
     page.shows(20).says("#hint", "Object 3 may be another animal")
-    page.says("#flags", "Next of 3 flags")
+    page.says("#flags", "Next of 4 flags")
     page.press("Enter", "d")
-    page.shows(4).says("#flags", "Next of 2 flags")
+    page.shows(4).says("#flags", "Next of 3 flags")
     page.press("s")
     page.select("2")
     expect(page.find("#objects")).not_to_contain_text("may be swapped")
@@ -367,16 +368,17 @@ def test_a_broken_video_and_a_missing_model_say_what_to_do(video, serve, visit):
     (folder / "a.mp4").write_bytes(video.read_bytes()[:100])
     video.rename(folder / "b.mp4")
     page = visit(serve(folder, unreachable).link)
-    page.says("#fault", "Cannot open")
-    page.says("#hint", "Choose another video")
-    expect(page.find("#model")).to_be_hidden()
-    page.find("#videos").select_option(label="b.mp4")
+    page.says("#dialog", "Cannot open")  # It opens on the next video.
+    page.button("Close")
     page.shows(0).says("#fault", "The model could not be loaded. Cannot download it.")
     page.says("#hint", "press B")
     page.press("b")
     page.click(centre("red", 0))
     page.says("#count", "1 object")
     page.find("#videos").select_option(label="a.mp4")
+    page.says("#fault", "Cannot open")
+    page.says("#hint", "Choose another video")
+    expect(page.find("#model")).to_be_hidden()
     expect(page.find("#position")).to_be_empty()
 
 
@@ -392,23 +394,8 @@ def test_the_name_offered_for_a_line_is_free(video, tmp_path, serve, visit):
     expect(page.find("#zones li")).to_have_text(["line 2", "line 3"])
 
 
-def test_a_second_tab_cannot_overwrite_the_first(video, serve, visit):
-    link = (server := serve(video)).link
-    first, second = visit(link).shows(0), visit(link).shows(0)
-    held = []
-    second.page.route("**/api/status", lambda route: held.append(route))
-    while not held:  # From now on it hears no news.
-        second.page.wait_for_timeout(100)
-    first.click(centre("red", 0))
-    second.click(centre("green", 0))
-    second.says("#toast", "Another tab has changed these labels")
-    assert list(server.project.document(1).objects()) == [1]
-    second.page.unroute("**/api/status")
-    second.says("#count", "1 object")
-    second.page.wait_for_event("request", lambda request: request.url.endswith("status"))
-    second.click(centre("green", 0))
-    first.says("#count", "2 objects")
-    visit(link.split("#")[0]).says("#barrier", "This page needs its link")
+def test_a_page_without_the_token_asks_for_its_link(video, serve, visit):
+    visit(serve(video).link.split("#")[0]).says("#barrier", "This page needs its link")
 
 
 @contextmanager

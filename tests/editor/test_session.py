@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 
 from mmvis.base.errors import MmvisError
-from mmvis.editor import database, document, timeline
+from mmvis.editor import document, history, timeline
 from mmvis.editor.corrected import save_corrected
 from mmvis.editor.exporting import export_labels
 from mmvis.editor.project import open_project
+from mmvis.editor.selection import Choices
 from mmvis.editor.session import Change, EditorSession
 from mmvis.labels.checking import read_checked_annotations
 from tests.editor import scene
@@ -26,7 +27,7 @@ from tests.support import edit_json, read_json
 
 class Editor(EditorSession):
     def do(self, kind, frame=0, video=1, **fields):
-        place = {"revision": self.project.revision, "video": video, "frame": frame}
+        place = {"video": video, "frame": frame}
         answer = self.change(msgspec.convert({"type": kind, **place, **fields}, Change))
         while (propagation := self.status()["propagation"]) and propagation["running"]:
             time.sleep(0.005)
@@ -78,7 +79,7 @@ def test_any_edits_are_undone_and_redone_after_a_restart(video, tmp_path, monkey
                 ("check", {"checked": one > other, "last": last}),
             ][rng.integers(9)]
             try:
-                editor.do(kind, frame, **fields)
+                editor.do(kind, frame, sure=True, **fields)
                 states.append(editor.content())
             except MmvisError:
                 assert editor.content() == states[-1]
@@ -96,7 +97,7 @@ def test_any_edits_are_undone_and_redone_after_a_restart(video, tmp_path, monkey
 
 
 def test_the_history_is_bounded_and_a_new_edit_ends_redoing(video, monkeypatch):
-    monkeypatch.setattr(database, "_MOST_EDITS", 3)
+    monkeypatch.setattr(history, "_MOST_EDITS", 3)
     with editing(video) as editor:
         for frame in range(6):
             editor.do("check", frame, checked=True)
@@ -113,7 +114,8 @@ def test_propagation_keeps_what_the_user_has_set_and_unchecks_what_it_adds_to(vi
         editor.do("absent", 2, object=1)
         editor.do("propagate", 0, objects=[1], last=8)
         editor.do("check", 5, last=6, checked=True)
-        editor.click("green", 3, 1)  # beside its propagated mask, which it replaces
+        editor.do("clear", 3, object=1)
+        editor.click("green", 3, 1)
         editor.do("propagate", 3, objects=[1], last=8)
         expected = ["red", "red", "blue", "green", "green", "red", "red", "red", "red"]
         assert all((editor.mask(1, at) == truth(x, at)).all() for at, x in enumerate(expected))
@@ -147,10 +149,11 @@ def test_a_click_does_not_swallow_the_animal_beside_it(video):
 def test_a_click_spares_a_tracked_animal_but_may_cover_another_class(video, tmp_path):
     tracks = scene.tracked(tmp_path / "tracks", video)
     with open_project(tracks) as project, closing(Editor(project, Greedy)) as editor:
+        editor.do("clear", object=2)
         editor.click("green", 0, 2)
         assert (editor.mask(2, 0) == truth("green", 0)).all()
         editor.do("undo")
-        editor.do("describe", object=1, name="", category="spot")
+        editor.do("classify", object=1, category="spot")
         editor.click("green", 0, 2)
         assert (editor.mask(2, 0) == truth("green", 0) | truth("red", 0)).all()
 
@@ -159,9 +162,10 @@ def test_only_checked_frames_are_exported_unless_asked(video):
     with editing(video) as editor:
         editor.click("red", 0)
         editor.do("propagate", 0, objects=[1], last=2)
+        editor.do("absent", 3, object=1)
         editor.do("check", 2, last=3, checked=True)
         for unchecked, frames in ((False, [2, 3]), (True, [0, 1, 2, 3])):
-            written = export_labels(editor.project, unchecked)
+            written = export_labels(editor.project, Choices(unchecked))
             labels = read_json(editor.project.out / written.folder / "labels.json")
             assert labels["videos"][0]["file_names"] == [f"balls/{x:06d}.jpg" for x in frames]
             assert labels["annotations"][0]["model_labelled"]
@@ -206,8 +210,7 @@ def test_tracks_of_every_third_frame(video, tmp_path, masks):
     tracks = scene.tracked(tmp_path / "tracks", video, masks=masks, frames=range(2, LENGTH, 3))
     with editing(tracks / "tracks.csv") as editor:
         saved = tmp_path / save_corrected(editor.project).folder
-        for name in ("tracks.csv", "per_track.csv"):
-            assert (saved / name).read_bytes() == (tracks / name).read_bytes()
+        assert (saved / "tracks.csv").read_bytes() == (tracks / "tracks.csv").read_bytes()
         assert (saved / "results.json").exists() == masks
         if masks:
             records = read_json(tracks / "results.json")
@@ -258,11 +261,9 @@ def test_edits_stay_with_their_own_videos(video, tmp_path):
     with editing(tmp_path / "away.mp4", tmp_path / "videos.edits") as editor:
         assert editor.mask(1, 0).any()
     other = scene.write_video(tmp_path / "other.mp4", [scene.picture(3)])
-    with (
-        pytest.raises(MmvisError, match="holds edits of away.mp4.* has changed since"),
-        editing(other, tmp_path / "videos.edits"),
-    ):
-        pass
+    with editing(other, tmp_path / "videos.edits") as editor:
+        assert "holds edits of away.mp4" in editor.summary()["warnings"][0]
+        assert not editor.project.document(*editor.project.videos).objects()
 
 
 def test_tracks_keep_their_edits_and_masks_when_the_folder_changes(video, tmp_path):
@@ -310,8 +311,11 @@ def test_edits_are_never_laid_over_other_masks(video, tmp_path):
         editor.do("swap", 5, object=1, other=2)
     tracks.rename(tmp_path / "original")
     scene.tracked(tracks, video, lambda colour, _: len(colour))
-    with pytest.raises(MmvisError, match="has changed since"), editing(tracks):
-        pass
+    with editing(tracks) as editor:
+        assert "holds edits of balls" in editor.summary()["warnings"][0]
+        found = editor.project.document(*editor.project.videos)
+        assert (found.bitmap(found.row(3, 5)) == truth("red", 5)).all()
+        assert editor.status()["undo"] is None
     with editing(tmp_path / "original", tmp_path / "tracks.edits") as editor:
         assert (editor.mask(1, 5) == truth("green", 5)).all()
 
@@ -397,12 +401,12 @@ def test_what_cannot_be_opened(video, tmp_path, mmvis):
 def test_an_edit_that_finds_the_disk_full_changes_nothing(video):
     with editing(video) as editor:
         editor.click("red", 0)
-        before = editor.content(), editor.status()["revision"]
-        editor.db._run("PRAGMA max_page_count = 1")
+        before = editor.content(), editor.status()["undo"]
+        editor.db.run("PRAGMA max_page_count = 1")
         with pytest.raises(MmvisError, match="disk is full"):
             for frame in range(1, 999):
-                before = editor.content(), editor.status()["revision"]
+                before = editor.content(), editor.status()["undo"]
                 editor.do(
                     "stroke", frame % LENGTH, object=None, category="a", points=[[5, 5]], radius=9
                 )
-        assert (editor.content(), editor.status()["revision"]) == before
+        assert (editor.content(), editor.status()["undo"]) == before

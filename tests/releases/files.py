@@ -16,6 +16,7 @@ from mmvis.config import PLUS_CONFIG
 from mmvis.data.shapes import _write_movie, generate, generate_example
 from mmvis.editor.corrected import save_corrected
 from mmvis.editor.exporting import export_labels
+from mmvis.editor.selection import Choices
 from mmvis.pipelines.track.video import _VideoJob
 from mmvis.video.footage import VideoFile
 from tests.editor.test_session import editing
@@ -162,7 +163,7 @@ def _label():
         ("absent", 5, {"object": 2}),
         ("check", 0, {"checked": True, "last": 2}),
     ]
-    return _edit("data", edits, export_labels)
+    return _edit("data", edits, lambda project: export_labels(project, Choices(incomplete=True)))
 
 
 def _mend():
@@ -170,7 +171,9 @@ def _mend():
     line = {"name": "door", "points": [[64, 0], [64, 128]]}
     edits = [
         ("swap", 4, {"object": 1, "other": 2}),
-        ("zones", 0, {"arena": {"zones": [nest], "lines": [line]}, "everywhere": True}),
+        ("add shape", 0, {"group": "zones", "fields": nest}),
+        ("add shape", 0, {"group": "lines", "fields": line}),
+        ("copy layout", 0, {}),
         ("split", 8, {"object": 1}),
     ]
     return _edit("tracks", edits, save_corrected)
@@ -181,7 +184,7 @@ def _edit(source, edits, export):
     with editing(Path(source)) as editor:
         states = [shown(editor)]
         for kind, frame, fields in edits:
-            editor.do(kind, frame, **fields)
+            editor.do(kind, frame, sure=True, **fields)
             states.append(shown(editor))
         editor.do("undo")
         export(editor.project)

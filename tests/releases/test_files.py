@@ -13,6 +13,7 @@ from pycocotools import mask as coco
 from mmvis import load_model
 from mmvis.editor.corrected import save_corrected
 from mmvis.editor.exporting import export_labels
+from mmvis.editor.selection import Choices
 from tests.editor.test_session import editing
 from tests.inference.support import rows_of
 from tests.prompts.stand_in import StandIn
@@ -183,7 +184,8 @@ def test_its_edits_are_there_to_redo_and_undo(source, frames):
 
 def test_its_edits_are_exported_as_they_were(run):
     with editing(Path("data")) as editor:
-        labels = Path(export_labels(editor.project).folder, "labels.json")
+        written = export_labels(editor.project, Choices(incomplete=True))  # as that release did
+    labels = Path(written.folder, "labels.json")
     assert_holds(read_json(labels), read_json("data.edits/data_labels_1/labels.json"))
     with editing(TRACKS, frames=Path("footage")) as editor:
         folder = save_corrected(editor.project).folder

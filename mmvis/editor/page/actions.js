@@ -6,7 +6,6 @@ import { $, clamp, toast } from "./dom.js";
 import { goTo } from "./frames.js";
 import {
   called,
-  flagsAt,
   isChecked,
   isSeen,
   listed,
@@ -25,8 +24,9 @@ import { counted } from "./words.js";
 let target = { number: null };
 
 function currentTarget() {
-  const isAwaited = target.waiting && target.from === state.selected;
-  if (!isAwaited) target = { number: state.selected, from: state.selected, waiting: 0 };
+  const { selected, video } = state;
+  const isAwaited = target.waiting && target.from === selected && target.video === video;
+  if (!isAwaited) target = { number: selected, from: selected, video, waiting: 0 };
   return target;
 }
 
@@ -35,11 +35,14 @@ async function draw(draft, request) {
   drawn.waiting++;
   await change(() => ({ ...request, object: drawn.number, category }), {
     draft,
-    onSaved: (answer) => {
-      if (drawn === target && drawn.from === state.selected) {
-        update({ selected: drawn.from = answer.select });
+    onSaved: ({ select, parted }, isOpen) => {
+      if (isOpen && drawn === target && drawn.from === state.selected) {
+        update({ selected: drawn.from = select, isNew: false });
       }
-      drawn.number = answer.select;
+      drawn.number = select;
+      if (isOpen && parted?.length) {
+        toast(`The mask of object ${called(parted[0])} covered this animal too, and now does not.`);
+      }
     },
   });
   drawn.waiting--;
@@ -60,22 +63,27 @@ export function paint(draft) {
 export function select(number) {
   target = { number };
   const category = state.overview.objects.get(number)?.category ?? state.category;
-  update({ selected: number, picking: null, category });
+  update({ selected: number, picking: null, isNew: false, category });
 }
 
+/** Steps through the list: for the selection or, in a swap or a join, for the other object. */
 export function selectNext(direction) {
-  const numbers = direction > 0 ? listed() : listed().reverse();
-  select(numbers[numbers.indexOf(state.selected) + 1] ?? numbers[0] ?? null);
-  revealSelected();
+  const { picking, selected, candidate } = state;
+  const all = direction > 0 ? listed() : listed().reverse();
+  const numbers = picking ? all.filter((number) => number !== selected) : all;
+  const next = numbers[numbers.indexOf(picking ? candidate : selected) + 1] ?? numbers[0] ?? null;
+  picking ? update({ candidate: next }) : select(next);
+  revealObject(next);
 }
 
-function revealSelected() {
-  const box = maskOf(state.selected)?.box;
+function revealObject(number) {
+  const box = maskOf(number)?.box;
   if (box) reveal(box);
 }
 
 export function startNew() {
   select(null);
+  update({ isNew: true });
   if (!["box", "brush"].includes(state.tool)) {
     update({ tool: "click", tab: "objects", draft: null });
   }
@@ -99,15 +107,16 @@ export async function pick(other) {
   }
 }
 
-/** Gives for each frame a 1 if any of these spans shows an object in it. */
-function framesWith(spans) {
+/** Gives for each frame a 1 if any of these spans shows an object in it, or else `counts`. */
+function framesWith(spans, counts = isSeen) {
   const marks = new Uint8Array(state.video.length);
-  for (const { start, stop } of spans.filter(isSeen)) marks.fill(1, start, stop);
+  for (const { start, stop } of spans.filter(counts)) marks.fill(1, start, stop);
   return marks;
 }
 
 function edit(request) {
-  return change(() => request, { onSaved: (answer) => answer.select && select(answer.select) });
+  const onSaved = (answer, isOpen) => isOpen && answer.select && select(answer.select);
+  return change(() => request, { onSaved });
 }
 
 const marked = () => state.range ? { frame: state.range[0], last: state.range[1] } : {};
@@ -127,12 +136,13 @@ export async function remove() {
 
 export const editMarked = (type) => edit({ type, object: state.selected, ...marked() });
 
-export function describe(object, name, category) {
-  update({ category });
-  return edit({ type: "describe", object, name, category });
-}
+export const rename = (object, name) => edit({ type: "rename", object, name });
 
-export const classifyAll = () => edit({ type: "classify", category: $("#category").value });
+/** Gives a class to an object, or to all of the video if that is null, and to those to come. */
+export function classify(object, category) {
+  update({ category: category.trim() || state.category });
+  return edit({ type: "classify", object, category });
+}
 
 export function isAllChecked() {
   if (!state.range) return isChecked(state.shown?.frame);
@@ -143,26 +153,26 @@ export function isAllChecked() {
 const allSpans = () => [...state.overview.lanes.values()].flat();
 
 export async function toggleChecked() {
-  const [checked, [first, last]] = [
-    !isAllChecked(),
-    state.range ?? [state.shown.frame, state.shown.frame],
-  ];
-  if (!await edit({ type: "check", checked, ...marked() })) return;
-  const lacking = first === last && first === state.shown?.frame ? unmarked() : [];
+  const { range, shown, video } = state;
+  const [checked, [first, last]] = [!isAllChecked(), range ?? [shown.frame, shown.frame]];
   update({ range: null });
+  const answer = await edit({ type: "check", checked, frame: first, last });
+  if (!answer || !checked || video !== state.video) return;
+  const isPartly = ([, spans]) => framesWith(spans, () => true).slice(first, last + 1).includes(0);
+  const [lacking] = state.project.kind === "footage"
+    ? [...state.overview.lanes].filter(isPartly)
+    : [];
   const count = framesWith(allSpans()).slice(first, last + 1).filter((isIn) => !isIn).length;
-  if (checked && count) {
+  if (lacking) {
     toast(
-      `You have checked ${
-        counted(count, "frame")
-      } without any object: all background. Ctrl+Z undoes that.`,
+      `There is no mask ${first < last ? "in some of these frames" : "here"} for object ` +
+        `${called(lacking[0])}. Outline it, or mark it Not here, or such frames are not exported.`,
     );
-  } else if (checked && state.project.kind !== "tracks" && lacking.length) {
-    const others = lacking.length > 1 ? `, nor for ${counted(lacking.length - 1, "other")}` : "";
-    toast(
-      `There is no mask here for object ${called(lacking[0])}${others}. ` +
-        "What is in sight without one is learnt as background.",
-    );
+  } else if (count) {
+    const frames = counted(count, "frame");
+    toast(`You have checked ${frames} without any object: all background. Ctrl+Z undoes that.`);
+  } else if (first < last) {
+    toast(`Checked frames ${numberOf(first)} to ${numberOf(last)}. Ctrl+Z undoes that.`);
   }
 }
 
@@ -184,7 +194,7 @@ export async function undo(redo) {
   const { went } = await change(() => ({ type: "undo", redo })) ?? {};
   if (!went) return;
   toast(`${redo ? "Redid" : "Undid"} the ${went.title}.`);
-  await (went.video === state.video.id ? goTo(went.frame) : open(went.video, went.frame));
+  await (went.video === state.video?.id ? goTo(went.frame) : open(went.video, went.frame));
 }
 
 export async function propagate(direction) {
@@ -196,29 +206,35 @@ export async function propagate(direction) {
   const isOne = $("#propagated").value === "one";
   if (isOne && selected === null) return toast("Select the object to propagate first.");
   const objects = isOne ? [selected] : [...overview.objects.keys()];
-  await change(() => ({ type: "propagate", objects, last }), {
-    onSaved: () => update({ following: state.frame === frame }),
+  const passed = Math.max((direction > 0 ? first - frame : frame - end) - 1, 0); // before a range
+  await change(() => ({ type: "propagate", objects, last, passed }), {
+    onSaved: (_, isOpen) => update({ following: isOpen && state.frame === frame }),
   });
 }
 
 export const stopPropagation = () => post("stop");
 
-/** Goes to the next flag. While nothing is selected, that may start in the present frame. */
-export async function goToFlag(direction) {
-  const { overview: { flags }, frame, selected } = state;
-  const flag = direction > 0
-    ? flags.find(({ start }) => start > frame - (selected === null))
-    : flags.findLast(({ start }) => start < frame);
-  if (!flag) {
+/** Goes to the next flag, which may be that of another object in this frame. */
+export function goToFlag(direction) {
+  const { overview, video, frame, selected } = state;
+  const stops = direction > 0 ? overview.stops : overview.stops.toReversed();
+  const at = stops.findIndex(({ start, object }) => start === frame && object === selected);
+  const isAhead = ({ start }) => direction > 0 ? start >= frame : start < frame;
+  const next = at < 0 ? stops.find(isAhead) : stops[at + 1];
+  if (!next) {
     toast(`No more flags that way, so this is the ${direction > 0 ? "first" : "last"} one.`);
   }
-  const { start } = flag ?? flags.at(direction > 0 ? 0 : -1);
-  const [first, ...rest] = flagsAt(start);
-  const isAlike = (x) => x.object === selected && x.start === start && x.kind === first.kind;
-  select((rest.find(isAlike) ?? first).object);
+  const { start, object } = next ?? stops[0];
+  return goToObject(video.id, start, object);
+}
+
+export async function goToObject(video, frame, object) {
+  if (video !== state.video?.id) await open(video, frame);
+  if (state.tab !== "objects") update({ tab: "objects", tool: "select", draft: null });
+  select(object);
   update({ playing: false });
-  await goTo(start);
-  revealSelected();
+  await goTo(frame);
+  revealObject(object);
 }
 
 /** Shows all of a frame, since an object that is overlooked would be learnt as background. */

@@ -1,6 +1,7 @@
 // The line above the frame, which says what to do next and what the model is doing.
 
 import { $ } from "./dom.js";
+import { isSame, shapes } from "./shapes.js";
 import {
   called,
   covers,
@@ -18,17 +19,32 @@ import {
 import { FLAGS } from "./words.js";
 
 const DRAWING = {
-  polygon: "Click on each corner of the zone in turn, and on the first one again to close it.",
+  polygon:
+    "Click on each corner of the zone in turn, and on the first again to close it. Backspace takes one back.",
   circle: "Drag from the middle of the zone to its edge.",
   line: "Drag along the line whose crossings you want counted.",
   scale: "Drag along something whose length you know, such as a ruler or the side of the tank.",
+  wells: "Drag from the middle of the first arena, at the top left, to its edge.",
+  cages: "Drag a box round the first arena, at the top left.",
 };
 
 const isModelWanted = () => state.tool === "click" || state.tool === "box";
 
+const framesOf = (first, last) =>
+  first === last ? `frame ${numberOf(first)}` : `frames ${numberOf(first)} to ${numberOf(last)}`;
+
+function ofShapes() {
+  if (shapes().find((shape) => isSame(shape, state.shape))?.grid) {
+    return "Drag the dots to the middles of the last arenas in the first row and column.";
+  }
+  const adjusting = shapes().length ? " Drag a dot to adjust what is drawn." : "";
+  return `Choose a zone, a line, the scale or arenas, and draw it.${adjusting}`;
+}
+
 /** Says what comes next, for a user who has just outlined an object. */
 function nextStep() {
   if (state.project.kind === "tracks") return "To redo the frames after this one, propagate it.";
+  if (state.range) return `Enter checks all of ${framesOf(...state.range)}.`;
   if (unmarked().length && !isChecked(state.shown.frame)) {
     return "Press ↓ for the next object in the list, N for a new one, or Enter when all are right.";
   }
@@ -40,9 +56,7 @@ function nextStep() {
 function ofTool() {
   const { tool, selected, overview, shown } = state;
   const name = `object ${called(selected)}`;
-  if (state.tab === "zones") {
-    return DRAWING[tool] ?? "Choose a zone, a line or the scale, and draw it.";
-  }
+  if (state.tab === "zones") return DRAWING[tool] ?? ofShapes();
   if (state.status.model.error && isModelWanted()) {
     return "Clicks and boxes need the model. Without it, press B and paint with the brush.";
   }
@@ -65,7 +79,7 @@ function ofTool() {
   return {
     select: `Swap, join or split ${name} at the right, or redraw it with a tool at the left.`,
     click: maskOf(selected)?.box
-      ? `Click to add to ${name}, and right-click to take away. ${nextStep()}`
+      ? `Click to add to ${name}, right-click to take away, or Backspace to start over. ${nextStep()}`
       : `Click on ${name} in this frame. For a new object, press N.`,
     box: `Drag a box to outline ${name} anew. ${nextStep()}`,
     brush: `Paint to add to ${name}. The right button erases.`,
@@ -82,8 +96,7 @@ function absence(object, frame) {
   const after = seen.find(({ start }) => start > missing);
   if (!after) return before && `is last seen in frame ${numberOf(before.stop - 1)}`;
   if (!before) return `is first seen in frame ${numberOf(after.start)}`;
-  const [first, last] = [before.stop, after.start - 1].map(numberOf);
-  return `is missing in ${first === last ? `frame ${first}` : `frames ${first} to ${last}`}`;
+  return `is missing in ${framesOf(before.stop, after.start - 1)}`;
 }
 
 function advice(flag) {
@@ -95,7 +108,7 @@ function advice(flag) {
     const other = picking === "swap"
       ? `that object ${name} swaps with from this frame on`
       : `that is the same as object ${name}`;
-    return `Click on the object ${other}, here or in the list. Esc cancels.`;
+    return `Click on the object ${other}, or choose it with ↓ and press Enter. Esc cancels.`;
   }
   if (isPropagating() && state.following) {
     return "The model is following the objects. You can go on working, or press Q to stop it.";
@@ -105,7 +118,10 @@ function advice(flag) {
   const event = (flag.kind === "vanish" && absence(selected, shown.frame)) || usual;
   const isRedrawing = state.project.kind === "tracks" && state.tool !== "select";
   if (isRedrawing) return `Object ${name} ${event}. ${ofTool()}`;
-  return `Object ${name} ${event}. ${remedy} If all is right, mark the frame as checked.`;
+  const check = state.range ? `Enter checks ${framesOf(...state.range)}` : "check this frame";
+  const isLong = flag.stop - flag.start > 1;
+  const where = isLong ? ` in ${framesOf(flag.start, flag.stop - 1)}` : "";
+  return `Object ${name} ${event}. ${remedy} If all is right${where}, ${check}.`;
 }
 
 function advise() {
@@ -151,6 +167,8 @@ watch(
     "fault",
     "status",
     "following",
+    "range",
+    "shape",
   ],
   advise,
 );

@@ -1,5 +1,6 @@
-// Talks to the server.
+// Talks to the server. A request is repeated until it is answered, and is carried out only once.
 
+import { pause } from "./dom.js";
 import { update } from "./state.js";
 
 // The token leaves the address bar, so that it is in no screenshot, and lasts through a reload.
@@ -7,17 +8,55 @@ if (location.hash) sessionStorage.token = location.hash.slice(1);
 history.replaceState(null, "", "/");
 addEventListener("hashchange", () => location.reload());
 
-async function send(path, options = {}) {
-  const headers = { Authorization: `Bearer ${sessionStorage.token}` };
-  const response = await fetch(`/api/${path}`, { headers, ...options }).catch(() => {
-    update({ link: "gone" });
-    throw new Error("The server does not answer, so that was not done.");
-  });
-  update({ link: response.status === 401 ? "denied" : "up" });
-  if (!response.ok) throw new Error((await response.json()).error);
-  return response;
+/** This tab's number. It is stored only during a reload, since a copy of the tab needs its own. */
+export const tab = Number(sessionStorage.tab) || Math.ceil(Math.random() * 1e12);
+delete sessionStorage.tab;
+addEventListener("pagehide", () => sessionStorage.tab = tab);
+
+const PATIENCE = 20_000; // ms, after which a server that tells no status counts as gone
+const RETRY = 500; // ms
+const MOST_KEPT_ALIVE = 10_000; // characters of a request that is to outlast the page
+let underWay = new AbortController();
+
+async function send(path, { read = (response) => response.json(), headers, ...options } = {}) {
+  headers = { Authorization: `Bearer ${sessionStorage.token}`, ...headers };
+  for (let tries = 0;; tries++) {
+    let response, content;
+    try {
+      response = await fetch(`/api/${path}`, { headers, signal: underWay.signal, ...options });
+      content = await (response.ok ? read(response) : response.json());
+    } catch {
+      if (tries) update({ link: "gone" });
+    }
+    if (content !== undefined) {
+      update({ link: response.status === 401 ? "denied" : "up" });
+      if (response.ok) return content;
+      if (response.status !== 401) throw Object.assign(new Error(content.error), content);
+    }
+    if (tries) await pause(RETRY);
+  }
 }
 
-export const get = async (path, options) => (await send(path, options)).json();
-export const getPicture = async (path) => createImageBitmap(await (await send(path)).blob());
-export const post = (path, body = {}) => get(path, { method: "POST", body: JSON.stringify(body) });
+export const get = (path) => send(path);
+
+export const getPicture = async (path) =>
+  createImageBitmap(await send(path, { read: (response) => response.blob() }));
+
+export function post(path, request = {}) {
+  const [body, headers] = [JSON.stringify(request), { "Idempotency-Key": crypto.randomUUID() }];
+  return send(path, { method: "POST", body, headers, keepalive: body.length < MOST_KEPT_ALIVE });
+}
+
+/** Gives the server's status. If even that hangs, all requests that are under way begin again. */
+export async function getStatus() {
+  const watchdog = setInterval(() => {
+    update({ link: "gone" });
+    underWay.abort();
+    underWay = new AbortController();
+  }, PATIENCE);
+  try {
+    return await get(`status/${tab}`);
+  } finally {
+    clearInterval(watchdog);
+  }
+}

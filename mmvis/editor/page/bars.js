@@ -3,7 +3,7 @@
 import { isAllChecked } from "./actions.js";
 import { $, icon, make } from "./dom.js";
 import { goTo } from "./frames.js";
-import { checkedCount, numberOf, state, watch } from "./state.js";
+import { checkedCount, isPropagating, numberOf, state, watch } from "./state.js";
 import { open } from "./sync.js";
 import { clock, counted } from "./words.js";
 
@@ -19,10 +19,11 @@ const BARRIERS = {
   ],
 };
 
-watch(["link"], () => {
+watch(["link", "pending"], () => {
   const barrier = $("#barrier");
   if (state.link === "up") return barrier.close();
   [$("#barrier h1").textContent, $("#barrier p").textContent] = BARRIERS[state.link];
+  $("#barrier .note").hidden = !state.pending;
   if (!barrier.open) barrier.showModal();
 });
 $("#barrier").addEventListener("close", () => state.link === "up" || $("#barrier").showModal());
@@ -39,13 +40,17 @@ watch(["project"], () => {
 });
 $("#videos").addEventListener("change", (event) => open(Number(event.target.value)));
 
-watch(["project", "pending", "link"], () => {
-  const text = state.link !== "up"
-    ? "Not connected"
-    : state.pending
-    ? "Saving…"
-    : "All edits saved";
-  $("#saved").textContent = text;
+function standing() {
+  if (state.link !== "up") return "Not connected";
+  if (state.pending) return "Saving…";
+  if (state.typing) return "Press Enter to save";
+  if (state.refused) return "The last edit was not saved";
+  return isPropagating() ? "Saving the propagation…" : "All edits saved";
+}
+
+watch(["status", "pending", "typing", "refused", "link"], () => {
+  const className = state.refused && !state.pending ? "bad" : "";
+  Object.assign($("#saved"), { textContent: standing(), className });
 });
 
 watch(["video", "shown"], () => {
@@ -84,7 +89,7 @@ watch(["project", "overview", "range", "shown"], () => {
 });
 
 watch(["project", "overview"], () => {
-  const flags = new Set(state.overview.flags.map(({ start }) => start)).size;
+  const flags = state.overview.stops.length;
   $("#flags").textContent = flags ? `Next of ${counted(flags, "flag")}` : "No flags";
   $("#checked").textContent = `${counted(checkedCount(), "frame")} checked`;
 });

@@ -40,9 +40,10 @@ export function pan(right, down) {
   update({ camera: { x: x + right, y: y + down, scale } });
 }
 
-/** Zooms about a point, which by default is the one under the pointer, or the middle. */
+/** Zooms about a point, which by default is the one under the pointer, or the view's middle. */
 export function zoom(factor, point = state.pointer) {
-  const [x, y] = point ?? [state.video.width / 2, state.video.height / 2];
+  const { left, top, width, height } = canvas.getBoundingClientRect();
+  const [x, y] = point ?? toFrame({ clientX: left + width / 2, clientY: top + height / 2 });
   const [screenX, screenY] = toScreen([x, y]);
   const scale = clamp(state.camera.scale * factor, fittingScale() / 2, 60);
   isFitted = false;

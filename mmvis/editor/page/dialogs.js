@@ -3,9 +3,11 @@
 import { $, make } from "./dom.js";
 
 const dialog = $("#dialog");
+let abandon = null; // ends the wait for the form that is shown
 
-/** Gives the form's fields by name, or null if it is dismissed. */
+/** Gives the form's fields by name, or null if it is dismissed, or another takes its place. */
 export function ask(title, parts, { confirm, cancel = "Cancel" }) {
+  abandon?.(null);
   const buttons = make("div", { className: "buttons" });
   const form = make("form", {}, make("h1", {}, title), ...parts, buttons);
   if (confirm) buttons.append(make("button", { className: "primary" }, confirm));
@@ -15,6 +17,7 @@ export function ask(title, parts, { confirm, cancel = "Cancel" }) {
   (form.querySelector("input:not([type=checkbox])") ?? buttons.firstChild)?.focus();
   form.querySelector("input")?.select();
   return new Promise((resolve) => {
+    abandon = resolve;
     form.onsubmit = (event) => {
       event.preventDefault();
       dismiss();
@@ -26,5 +29,7 @@ export function ask(title, parts, { confirm, cancel = "Cancel" }) {
 
 export const tell = (title, ...parts) => ask(title, parts, { confirm: "Close", cancel: null });
 export const dismiss = () => dialog.close();
+export const checkbox = (label, name = "", checked = false) =>
+  make("label", {}, make("input", { type: "checkbox", name, checked }), label);
 export const field = (label, properties) =>
   make("label", {}, label, make("input", { required: true, autocomplete: "off", ...properties }));

@@ -39,6 +39,8 @@ export function penOf(canvas) {
 export const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 
+export const pause = (ms) => new Promise((done) => setTimeout(done, ms));
+
 let fading;
 
 export function toast(text, bad = false) {

@@ -1,51 +1,87 @@
-// Asks for an export, and shows the commands that come next.
+// Asks for an export, once all edits are saved, and shows the commands that come next.
 
+import { goToObject, stopPropagation } from "./actions.js";
 import { post } from "./api.js";
-import { ask, tell } from "./dialogs.js";
-import { make } from "./dom.js";
-import { checkedCount, state } from "./state.js";
-import { counted } from "./words.js";
+import { ask, checkbox, dismiss, tell } from "./dialogs.js";
+import { $, make, pause } from "./dom.js";
+import { isPropagating, state } from "./state.js";
+import { inTurn } from "./sync.js";
 
-export async function exportLabels() {
-  const others = state.project.videos.length > 1
-    ? " The other videos' checked frames are exported too."
-    : "";
-  const standing = checkedCount()
-    ? `You have checked ${counted(checkedCount(), "frame")} of this video.`
-    : "No frame of this video is checked yet. Press Enter on those in which every object is right.";
-  const choice = await ask("Export labels", [
-    make("p", { className: checkedCount() ? "" : "note" }, standing + others),
-    make(
-      "p",
-      { className: "quiet" },
-      "Only checked frames become labels. In those, all that has no mask is learnt as background, " +
-        "so each object must have one.",
-    ),
-    make(
-      "label",
-      {},
-      make("input", { type: "checkbox", name: "unchecked" }),
-      "Also export unchecked frames that have masks, mistakes and all",
-    ),
-  ], { confirm: "Export" });
-  if (choice) await write("export", { unchecked: "unchecked" in choice }, "Exported");
+const MOST_GAPS = 8; // that are listed
+
+const note = (text) => make("p", { className: "note" }, text);
+
+/** Waits for all edits and any propagation to end. It tells whether the user has waited too. */
+async function waitForEdits() {
+  const isBusy = () => state.pending || isPropagating();
+  if (!isBusy()) return true;
+  const stop = make("button", { type: "button", onclick: stopPropagation }, "Stop the propagation");
+  let isWaiting = true;
+  const busy = make("p", { className: "busy" }, "Your last edits are not all saved yet.");
+  ask("Waiting", [busy, stop], {}).then(() => isWaiting = false);
+  while (isWaiting && isBusy()) {
+    stop.hidden = !isPropagating();
+    await pause(50);
+  }
+  return isWaiting;
 }
 
-export const saveTracks = () => write("save", {}, "Saved");
+export async function exportLabels() {
+  if (!await waitForEdits()) return;
+  const unchecked = checkbox("Also take unchecked frames that have masks, mistakes and all");
+  const incomplete = checkbox("The objects without a mask are out of sight: take those frames too");
+  const choices = () => ({
+    unchecked: unchecked.firstChild.checked,
+    incomplete: incomplete.firstChild.checked,
+  });
+  const findings = make("div");
+  const refresh = async () => {
+    const review = await inTurn(() => post("review", choices()));
+    findings.replaceChildren(...findingsOf(review));
+    incomplete.hidden = !review.gaps.length;
+    return review;
+  };
+  const offer = ({ obstacle }) => $("#dialog .primary").disabled = Boolean(obstacle);
+  unchecked.onchange = incomplete.onchange = () => {
+    offer({ obstacle: true }); // What is exported is what has been shown.
+    refresh().then((review) => findings.isConnected && offer(review));
+  };
+  const review = await refresh();
+  const rule = "Only checked frames become labels. In those, all that has no mask is learnt as " +
+    "background, so each object must have one, or be marked Not here.";
+  const parts = [findings, make("p", { className: "quiet" }, rule), incomplete, unchecked];
+  const answer = ask("Export labels", parts, { confirm: "Export" });
+  offer(review);
+  if (await answer) await write("export", choices(), "Exported");
+}
+
+function findingsOf({ summary, classes, gaps, warnings, obstacle }) {
+  const rows = gaps.slice(0, MOST_GAPS).map(({ video, frame, object, text }) => {
+    const onclick = () => (dismiss(), goToObject(video, frame, object));
+    const button = make("button", { type: "button", className: "link", onclick }, "Go there");
+    return make("p", { className: "note row" }, text, button);
+  });
+  const more = gaps.length > MOST_GAPS ? [`So it is with ${gaps.length - MOST_GAPS} more.`] : [];
+  const kinds = `${classes.length > 1 ? "classes" : "class"} ${classes.join(", ")}`;
+  const standing = make("p", {}, obstacle ?? `This writes ${summary}, of the ${kinds}.`);
+  return [standing, ...rows, ...[...more, ...warnings].filter((x) => x !== obstacle).map(note)];
+}
+
+export const saveTracks = async () => await waitForEdits() && write("save", {}, "Saved");
 
 async function write(path, request, done) {
   ask("Writing", [make("p", { className: "busy" }, "A long video may take minutes.")], {
     cancel: null,
   });
   try {
-    const { summary, folder, warnings, commands } = await post(path, request);
+    const { summary, folder, warnings, commands } = await inTurn(() => post(path, request));
     const more = path === "save"
       ? " The measurements are in its folder measures. The original tracks are as they were."
       : "";
     tell(
       done,
       make("p", {}, `Wrote ${summary} to `, make("code", {}, folder), `.${more}`),
-      ...warnings.map((warning) => make("p", { className: "note" }, warning)),
+      ...warnings.map(note),
       make("p", {}, "Next, in a terminal, in the folder where you started mmvis label:"),
       ...commands.flatMap(copyable),
     );

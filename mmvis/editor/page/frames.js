@@ -1,7 +1,7 @@
 // Goes to frames. A picture and its masks appear together, and frames that are passed are skipped.
 
 import { get, getPicture } from "./api.js";
-import { clamp } from "./dom.js";
+import { clamp, pause } from "./dom.js";
 import { withPaths } from "./masks.js";
 import { state, update } from "./state.js";
 
@@ -62,7 +62,7 @@ export async function togglePlaying() {
   if (state.playing && !hasNext()) await goTo(0);
   while (state.playing && playback === token && hasNext() && state.link === "up") {
     const period = Math.min(1000 * state.video.stride / state.video.rate, 500);
-    await Promise.all([goTo(state.frame + 1), new Promise((done) => setTimeout(done, period))]);
+    await Promise.all([goTo(state.frame + 1), pause(period)]);
   }
   if (playback === token) update({ playing: false });
 }

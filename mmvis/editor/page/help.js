@@ -24,7 +24,8 @@ export function showHelp() {
   const steps = Object.entries(state.project?.kind === "tracks" ? PROOFREADING : LABELLING).map(
     ([title, text], index) => make("li", {}, make("h2", {}, `${index + 1}. ${title}`), text),
   );
-  const groups = Object.entries(GROUPS).map(([title, commands]) => {
+  const isOffered = ([title]) => title !== "Zones" || state.project?.kind === "tracks";
+  const groups = Object.entries(GROUPS).filter(isOffered).map(([title, commands]) => {
     const rows = Object.values(commands).map(({ about, key }) =>
       make("div", { className: "row" }, about, make("kbd", {}, key))
     );

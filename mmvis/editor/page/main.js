@@ -45,7 +45,19 @@ for (const button of buttons) {
 }
 
 watch(
-  ["project", "status", "shown", "overview", "selected", "picking", "tool", "tab", "masksOn"],
+  [
+    "project",
+    "status",
+    "shown",
+    "overview",
+    "selected",
+    "picking",
+    "tool",
+    "tab",
+    "masksOn",
+    "draft",
+    "pending",
+  ],
   () => {
     for (const button of buttons) {
       const command = commands[button.dataset.command];
@@ -65,18 +77,24 @@ function keyOf(event) {
 addEventListener("keydown", (event) => {
   const key = keyOf(event);
   const presses = event.target.matches("button") && (key === "Enter" || key === "Space");
-  if (presses || $("dialog[open]") || event.target.matches("input, select")) return;
-  const command = Object.values(commands).find((command) => command.key === key);
-  if (!command || (event.altKey && /^[A-Z←→]/.test(key))) return;
+  if (presses || $("dialog[open]")) return;
+  if (event.target.matches("input, select")) {
+    const leaves = event.target.matches("input") && (key === "Enter" || key === "Escape");
+    return leaves && event.target.blur();
+  }
+  const bound = Object.values(commands).filter((command) => command.key === key);
+  if (!bound.length || (event.altKey && /^[A-Z←→]/.test(key))) return;
   event.preventDefault();
-  if (!event.repeat || command.repeats) run(command);
+  const command = bound.find((x) => isPossible(x) && (!state.draft || x.whileDrawing?.()));
+  if (command && (!event.repeat || command.repeats)) run(command);
 });
 
-// What was used with the mouse gives the keys back.
+// What was used with the mouse gives the keys back, before any dialog can remember it.
 addEventListener(
   "click",
   ({ target, detail }) => detail && target.closest("button, [type=range]")?.blur(),
+  { capture: true },
 );
 addEventListener("change", ({ target }) => target.matches("select") && target.blur());
 
-start().catch((error) => state.link === "up" && toast(error.message, true));
+start().catch((error) => toast(error.message, true));

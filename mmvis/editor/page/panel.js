@@ -1,6 +1,6 @@
 // The panel at the side: the objects, the selected one, and propagation.
 
-import { beginFrame, describe, pick } from "./actions.js";
+import { beginFrame, classify, pick, rename } from "./actions.js";
 import { $, icon, make, swatch } from "./dom.js";
 import {
   colourOf,
@@ -12,6 +12,7 @@ import {
   nameOf,
   numberOf,
   state,
+  update,
   watch,
 } from "./state.js";
 import { counted, FLAGS, roughly } from "./words.js";
@@ -28,12 +29,16 @@ function standing(number, flags) {
 }
 
 function listObjects() {
-  const { overview: { objects }, shown, selected } = state;
+  const { overview: { objects }, shown, selected, picking, candidate } = state;
   const flags = shown ? flagsAt(shown.frame) : [];
   const items = listed().map((number) =>
     make(
       "li",
-      { ariaSelected: String(number === selected), onpointerdown: () => pick(number) },
+      {
+        ariaSelected: String(number === selected),
+        className: picking && number === candidate ? "candidate" : "",
+        onpointerdown: () => pick(number),
+      },
       swatch(colourOf(number)),
       make("span", {}, nameOf(number)),
       make("span", { className: "category" }, objects.get(number).category),
@@ -49,14 +54,12 @@ function listObjects() {
 let described = null; // the object in the fields, which a click may unselect before they change
 
 function showSelected() {
-  const { overview: { objects }, project, selected } = state;
+  const { overview: { objects }, project, selected, typing, pending } = state;
   const one = objects.get(selected);
   $("#selected").hidden = !one;
   if (!one) return;
-  for (const key of ["name", "category"]) {
-    if (described !== selected || document.activeElement !== $(`#${key}`)) {
-      $(`#${key}`).value = one[key];
-    }
+  for (const key of described === selected && (typing || pending) ? [] : ["name", "category"]) {
+    if ($(`#${key}`).value !== one[key]) $(`#${key}`).value = one[key];
   }
   described = selected;
   $("#name").placeholder = selected;
@@ -64,10 +67,11 @@ function showSelected() {
   $("#classes").replaceChildren(...[...classes].map((value) => make("option", { value })));
 }
 
-$("#selected").addEventListener("change", (event) => {
-  const category = $("#category").value.trim() || state.category;
-  describe(described, $("#name").value, category);
-  event.target.blur();
+$("#selected").addEventListener("input", () => update({ typing: true }));
+$("#selected").addEventListener("focusout", () => update({ typing: false }));
+$("#selected").addEventListener("change", ({ target }) => {
+  (target.id === "name" ? rename : classify)(described, target.value);
+  target.blur();
 });
 
 function showPropagation() {
@@ -93,9 +97,13 @@ function listVaried() {
   $("#varied").replaceChildren(...buttons);
 }
 
-watch(["overview", "shown", "selected"], listObjects);
-watch(["overview", "selected"], showSelected);
-watch(["selected"], () => $("#objects [aria-selected=true]")?.scrollIntoView({ block: "nearest" }));
+watch(["overview", "shown", "selected", "picking", "candidate"], listObjects);
+watch(["overview", "selected", "typing", "pending"], showSelected);
+watch(["selected", "candidate"], () => {
+  ($("#objects .candidate") ?? $("#objects [aria-selected=true]"))?.scrollIntoView({
+    block: "nearest",
+  });
+});
 watch(["status"], showPropagation);
 watch(["varied", "frame", "overview"], listVaried);
 watch(["tab"], () => {

@@ -4,12 +4,15 @@ import { click, paint, pick } from "./actions.js";
 import { pan, toFrame, zoom } from "./camera.js";
 import { $, clamp } from "./dom.js";
 import { maskAt } from "./masks.js";
-import { addCorner, addShape } from "./zones.js";
-import { state, update, watch } from "./state.js";
+import { handleAt, isNear, radiusTo, rounded, shapeAt } from "./shapes.js";
+import { addCorner, addShape, moveHandle, selectShape } from "./zones.js";
+import { maskOf, state, update, watch } from "./state.js";
 
 const canvas = $("#stage canvas");
 const SLACK = 5; // pixels of the screen by which a click may move
+const DOT = 5; // the radius of a click's dot on the screen
 const [MIDDLE, RIGHT] = [1, 2];
+const DRAGGED = ["box", "circle", "line", "scale", "wells", "cages"];
 let press = null;
 
 const inFrame = ([x, y]) => [clamp(x, 0, state.video.width), clamp(y, 0, state.video.height)];
@@ -23,37 +26,44 @@ function draftFor(event, point) {
     const erase = tool === "eraser" || event.button === RIGHT;
     return { kind: "stroke", points: [point], radius: state.brush / state.camera.scale, erase };
   }
-  const isDrawn = ["box", "circle", "line", "scale"].includes(tool) && event.button !== RIGHT;
-  return isDrawn ? { kind: tool, points: [inFrame(point)], radius: 0 } : null;
+  if (event.button === RIGHT) return null;
+  const handle = tool === "select" && state.tab === "zones" && handleAt(point);
+  if (handle) return { kind: "handle", ...handle, fields: {} };
+  return DRAGGED.includes(tool) ? { kind: tool, points: [inFrame(point)], radius: 0 } : null;
 }
 
 function extended(draft, point) {
   if (draft.kind === "stroke") return { ...draft, points: [...draft.points, point] };
+  if (draft.kind === "handle") return { ...draft, fields: draft.moved(rounded(inFrame(point))) };
   const [first] = draft.points;
-  const radius = Math.hypot((point[0] - first[0]) * state.video.aspect, point[1] - first[1]);
-  return { ...draft, points: [first, inFrame(point)], radius };
+  return { ...draft, points: [first, inFrame(point)], radius: radiusTo(first, point) };
 }
 
-function tap(event, point) {
-  const tool = toolInUse();
-  const hit = maskAt(state.shown.masks, point)?.object ?? null;
-  const on = event.button !== RIGHT && !event.shiftKey;
+function tap({ start, shown }) {
+  const [tool, point] = [toolInUse(), toFrame(start)];
   if (tool === "polygon") return addCorner(inFrame(point));
-  const selects = tool === "select" ||
-    (state.selected === null && !state.sent.length && hit !== null);
-  if (selects) return pick(hit);
-  const isInside = String(inFrame(point)) === String(point);
-  if (isInside && (tool === "click" || tool === "box")) {
-    click({ kind: "click", points: [point], on });
+  if (state.tab === "zones") {
+    return tool === "select" && selectShape(handleAt(point)?.shape ?? shapeAt(point));
   }
+  const hit = maskAt(shown.masks, point)?.object ?? null;
+  const isFree = state.selected === null && !state.isNew && !state.sent.length;
+  if (tool === "select" || (isFree && hit !== null)) return pick(hit);
+  const isInside = String(inFrame(point)) === String(point);
+  if (!isInside || (tool !== "click" && tool !== "box")) return;
+  // A right click on the dot of an earlier click takes that one back.
+  const on = start.button !== RIGHT && !start.shiftKey;
+  const dot = !on && maskOf(state.selected)?.clicks.on.findLast((x) => isNear(x, point, DOT));
+  click({ kind: "click", frame: shown.frame, points: [dot || point], on });
 }
 
 canvas.addEventListener("pointerdown", (event) => {
-  if (!state.shown) return;
+  const { shown } = state;
+  if (!shown) return;
   canvas.setPointerCapture(event.pointerId);
   const draft = draftFor(event, toFrame(event));
-  press = { start: event, last: event, draws: Boolean(draft), moved: false };
-  update({ playing: false, following: false, ...(draft && { draft }) });
+  press = { start: event, last: event, shown, draws: Boolean(draft), moved: false };
+  update({ playing: false, following: false });
+  if (draft) update({ draft: { ...draft, frame: shown.frame } });
 });
 
 canvas.addEventListener("pointermove", (event) => {
@@ -73,13 +83,19 @@ canvas.addEventListener("pointermove", (event) => {
 
 canvas.addEventListener("pointerup", () => {
   if (!press || !state.shown) return;
-  const { start, draws, moved } = press;
+  const [ended, { start, draws, moved }] = [press, press];
   const draft = draws && state.draft;
   press = null;
+  if (draws && !draft) return; // It has been cancelled.
   if (draws) update({ draft: null });
   if (draft?.kind === "stroke") paint(draft);
-  else if (draft && moved) (draft.kind === "box" ? click : addShape)(draft);
-  else if (!moved && start.button !== MIDDLE) tap(start, toFrame(start));
+  else if (draft && moved) ({ box: click, handle: moveHandle }[draft.kind] ?? addShape)(draft);
+  else if (!moved && start.button !== MIDDLE) tap(ended);
+});
+
+canvas.addEventListener("pointercancel", () => {
+  if (press?.draws) update({ draft: null });
+  press = null;
 });
 
 canvas.addEventListener("wheel", (event) => {

@@ -2,13 +2,14 @@
 
 import { toScreen } from "./camera.js";
 import { $, clamp, penOf, themed } from "./dom.js";
+import { handlesOf, isSame, outlineOf, shapes, titleOf } from "./shapes.js";
 import { colourOf, flagsAt, maskOf, nameOf, state, watch } from "./state.js";
 
 const canvas = $("#stage canvas");
-const ZONE_COLOUR = "#7de3ff";
+const [ZONE_COLOUR, ARENA_COLOUR] = ["#7de3ff", "#d3b8ff"];
 
 function draw() {
-  const { video, shown, camera, overview } = state;
+  const { video, shown, camera } = state;
   const pen = penOf(canvas);
   if (!shown) return;
   const masks = state.masksOn ? shown.masks.filter((mask) => mask.box) : [];
@@ -24,7 +25,7 @@ function draw() {
   for (const mask of masks) drawMask(pen, mask);
   pen.restore();
 
-  if (state.masksOn) drawZones(pen, overview.arena);
+  for (const shape of shapes()) drawShape(pen, shape);
   const flagged = new Set(flagsAt(shown.frame).map((flag) => flag.object));
   const flaggedLast = masks.toSorted((a, b) => flagged.has(a.object) - flagged.has(b.object));
   for (const { object, box } of flaggedLast) {
@@ -38,7 +39,8 @@ function draw() {
   const clicks = state.masksOn && maskOf(state.selected)?.clicks;
   for (const point of clicks?.on ?? []) drawDot(pen, point, themed("good"));
   for (const point of clicks?.off ?? []) drawDot(pen, point, themed("bad"));
-  for (const draft of [...state.sent, state.draft]) if (draft) drawDraft(pen, draft);
+  const drafts = [...state.sent.filter(({ frame }) => frame === shown.frame), state.draft];
+  for (const draft of drafts) if (draft?.points) drawDraft(pen, draft);
   if (state.pointer && ["brush", "eraser"].includes(state.tool)) {
     pen.beginPath();
     pen.arc(...toScreen(state.pointer), state.brush, 0, 2 * Math.PI);
@@ -47,7 +49,7 @@ function draw() {
 }
 
 function drawMask(pen, { object, boundaries, area, outline }) {
-  const isSelected = object === state.selected;
+  const isSelected = object === state.selected || (state.picking && object === state.candidate);
   pen.fillStyle = pen.strokeStyle = colourOf(object);
   pen.globalAlpha = (boundaries ? 0.3 : 0.06) * (isSelected ? 1.5 : 1);
   pen.fill(area);
@@ -80,9 +82,9 @@ function drawDot(pen, point, colour) {
 }
 
 /** Strokes the path over a dark line, so that it shows on any footage. */
-function strokeClearly(pen, colour, width = 1.5) {
+function strokeClearly(pen, colour, width = 1.5, ...path) {
   for (const [strokeStyle, lineWidth] of [["#0009", width + 2], [colour, width]]) {
-    Object.assign(pen, { strokeStyle, lineWidth }).stroke();
+    Object.assign(pen, { strokeStyle, lineWidth }).stroke(...path);
   }
 }
 
@@ -97,17 +99,18 @@ function traceCircle(pen, centre, radius) {
   pen.ellipse(...toScreen(centre), height / state.video.aspect, height, 0, 0, 2 * Math.PI);
 }
 
-function drawZones(pen, { zones, lines, scale }) {
-  const ruler = scale?.points ? [{ name: `${scale.length} ${scale.unit}`, ...scale }] : [];
-  for (const shape of [...zones ?? [], ...lines ?? [], ...ruler]) {
-    const { name, polygon, centre, radius, points } = shape;
-    if (shape.outside) continue; // The remainder of other zones has no outline.
-    if (centre) traceCircle(pen, centre, radius);
-    else traceThrough(pen, points ?? [...polygon, polygon[0]]);
-    strokeClearly(pen, ZONE_COLOUR);
-    const corner = centre ? [centre[0], centre[1] - radius] : (points ?? polygon)[0];
-    drawTag(pen, name.slice(0, 24), toScreen(corner), ZONE_COLOUR);
-  }
+function drawShape(pen, shape) {
+  const { group, polygon, centre, radius, points } = shape;
+  if (!(polygon ?? centre ?? points)) return; // It is the rest of other zones, or a bare scale.
+  const [{ camera: { x, y, scale }, tab, tool }, outline] = [state, new Path2D()];
+  const isSelected = tab === "zones" && isSame(shape, state.shape);
+  const colour = isSelected ? "#fff" : group === "arenas" ? ARENA_COLOUR : ZONE_COLOUR;
+  outline.addPath(outlineOf(shape), { a: scale, d: scale, e: x, f: y });
+  strokeClearly(pen, colour, 1.5, outline);
+  const corner = centre ? [centre[0], centre[1] - radius] : (points ?? polygon)[0];
+  drawTag(pen, titleOf(shape).slice(0, 24), toScreen(corner), colour);
+  if (tab !== "zones" || tool !== "select") return;
+  for (const { point } of handlesOf(shape)) drawDot(pen, point, colour);
 }
 
 function drawDraft(pen, draft) {
@@ -121,9 +124,10 @@ function drawDraft(pen, draft) {
     Object.assign(pen, { strokeStyle, lineWidth, lineCap: "round", lineJoin: "round" });
     return pen.stroke();
   }
-  if (kind === "circle") traceCircle(pen, points[0], radius);
-  else if (kind === "box") traceThrough(pen, [[x1, y1], [x2, y1], [x2, y2], [x1, y2], [x1, y1]]);
-  else if (kind === "polygon") traceThrough(pen, [...points, state.pointer ?? points[0]]);
+  if (kind === "circle" || kind === "wells") traceCircle(pen, points[0], radius);
+  else if (kind === "box" || kind === "cages") {
+    traceThrough(pen, [[x1, y1], [x2, y1], [x2, y2], [x1, y2], [x1, y1]]);
+  } else if (kind === "polygon") traceThrough(pen, [...points, state.pointer ?? points[0]]);
   else traceThrough(pen, [points[0], points.at(-1)]);
   strokeClearly(pen, "#fff");
   if (kind === "polygon") { for (const point of points) drawDot(pen, point, ZONE_COLOUR); }
@@ -141,6 +145,10 @@ watch(
     "pointer",
     "tool",
     "brush",
+    "tab",
+    "shape",
+    "picking",
+    "candidate",
   ],
   draw,
 );

@@ -9,8 +9,10 @@ export const state = {
   project: null, // what was opened
   status: null, // the server's: history, model and propagation
   pending: 0, // changes that are not saved yet
+  refused: false, // whether any of the last changes was
+  typing: false, // whether a field holds text that has not been sent
   video: null,
-  overview: { objects: new Map(), lanes: new Map(), flags: [], checked: [], arena: {} },
+  overview: { objects: new Map(), lanes: new Map(), flags: [], stops: [], checked: [], arena: {} },
   frame: 0, // that is wanted
   shown: null, // the frame on the stage, with its picture and masks
   fault: null, // why the video cannot be opened
@@ -19,8 +21,11 @@ export const state = {
   range: null, // [first, last]
   varied: null, // frames that are worth labelling
   selected: null, // an object's number
+  isNew: false, // whether the next click is to make an object, even on another's mask
   category: "object", // of the next new one
   picking: null, // "swap" or "join", while the other object is being chosen
+  candidate: null, // for that other object, which the arrow keys choose
+  shape: null, // the group and name of the selected zone, line, arena or scale
   tab: "objects",
   tool: "click",
   brush: 12, // its radius on the screen

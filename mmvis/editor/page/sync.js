@@ -1,78 +1,100 @@
 // Keeps the page and the server in step: opens videos, sends changes in turn, and asks for news.
 
-import { get, post } from "./api.js";
+import { get, getStatus, post, tab } from "./api.js";
 import { fit } from "./camera.js";
-import { tell } from "./dialogs.js";
-import { make, toast } from "./dom.js";
+import { ask, tell } from "./dialogs.js";
+import { make, pause, toast } from "./dom.js";
 import { goTo, reloadFrame } from "./frames.js";
 import { isPropagating, state, update, watch } from "./state.js";
 import { FLAGS } from "./words.js";
 
-const PATIENCE = 20_000; // ms, after which a silent server counts as gone
 const REST = 400; // ms on a frame, before the model prepares it
-let revision = -1; // of what the page shows. The server refuses a change to any other.
 let queue = Promise.resolve();
+let answered = 0; // changes
 let opening = null;
 
 export async function start() {
-  const status = await get("status");
+  const status = await getStatus();
   const project = await get("summary");
   const { view, videos, classes, kind } = project;
   const category = view.category ?? classes[0] ?? state.category;
   update({ project, status, category, tool: kind === "tracks" ? "select" : "click" });
-  revision = status.revision;
   poll();
-  if (videos.some(({ id }) => id === view.video)) await open(view.video, view.frame, view.object);
-  else await open(videos[0].id);
-  const notes = project.warnings.map((warning) => make("p", { className: "note" }, warning));
-  if (notes.length) tell("Before you start", ...notes);
+  const notes = [...project.warnings];
+  for (const { id } of videos.toSorted((a, b) => (b.id === view.video) - (a.id === view.video))) {
+    await open(id);
+    if (!state.fault) break;
+    notes.push(state.fault);
+  }
+  const paragraphs = notes.map((note) => make("p", { className: "note" }, note));
+  if (notes.length) tell("Before you start", ...paragraphs);
 }
 
-export async function open(id, frame = 0, selected = null) {
+/** Opens a video at a frame, or else where the user last was in it. */
+export async function open(id, frame) {
   const token = opening = Symbol();
+  saveView(false);
   update({ overview: arranged({ objects: [], arena: {}, spans: [] }), selected: null });
   update({ video: null, shown: null, fault: null, range: null, varied: null, draft: null });
+  update({ picking: null, isNew: false, shape: null, sent: [] });
   try {
     const video = await get(`videos/${id}`);
     if (opening !== token) return;
-    update({ video, selected, picking: null, stretch: { start: 0, length: video.length } });
+    const { view, varied, length } = video;
+    update({ video, varied, selected: view.object ?? null, stretch: { start: 0, length } });
     fit();
-    await goTo(frame);
+    await goTo(frame ?? view.frame ?? 0);
     await reloadOverview();
   } catch (error) {
     if (opening === token) update({ fault: error.message });
   }
 }
 
-/**
- * Gives the server's answer, or null if it has refused. `describe` is called in the change's turn,
- * when earlier ones may have made a new object. The `draft` shows until the masks do.
- */
-export function change(describe, { draft, onSaved } = {}) {
-  if (!state.shown) return Promise.resolve(null);
-  const where = { video: state.video.id, frame: state.shown.frame };
-  const sent = draft ? [...state.sent, draft] : state.sent;
-  update({ pending: state.pending + 1, sent, playing: false, following: false });
-  const saved = queue.then(() => send({ ...where, ...describe(), revision }, onSaved));
-  queue = saved.then(reloadFrame).then(() =>
-    update({ sent: state.sent.filter((x) => x !== draft) })
-  );
-  return queue.then(reloadOverview).catch(() => {}).then(() => {
-    update({ pending: state.pending - 1 });
-    return saved;
-  });
+/** Runs a task once all earlier ones have ended. Every change, export and save goes this way. */
+export function inTurn(task) {
+  const result = queue.then(task);
+  queue = result.catch(() => {});
+  return result;
 }
 
-async function send(request, onSaved) {
-  try {
-    const answer = await post("change", request);
-    revision = answer.status.revision;
-    update({ status: answer.status });
-    onSaved?.(answer);
+/**
+ * Gives the server's answer, or null if the change was not made. `describe` is called in the
+ * change's turn, when earlier ones may have made a new object. The `draft` shows until the result
+ * does, and tells in which frame it was begun.
+ * `onSaved` also learns whether the change's video is still the open one.
+ */
+export async function change(describe, { draft, onSaved, onRefused } = {}) {
+  const { video, shown, pending } = state;
+  if (!shown) return null;
+  const where = { tab, video: video.id, frame: draft?.frame ?? shown.frame };
+  update({ pending: pending + 1, refused: pending > 0 && state.refused });
+  update({ sent: draft ? [...state.sent, draft] : state.sent, playing: false, following: false });
+  const answer = await inTurn(async () => {
+    const answer = await send({ ...where, ...describe() }).catch((error) => {
+      update({ refused: true });
+      onRefused ? onRefused(error.message) : toast(error.message, true);
+      return null;
+    });
+    if (answer) update({ status: answer.status });
+    if (answer) onSaved?.(answer, video === state.video);
+    answered++;
+    await reloadFrame();
     return answer;
+  });
+  await reloadOverview().catch(() => {});
+  update({ pending: state.pending - 1, sent: state.sent.filter((x) => x !== draft) });
+  return answer;
+}
+
+/** Sends a change. If it would replace something, the server asks, and the user decides. */
+async function send(request) {
+  try {
+    return await post("change", request);
   } catch (error) {
-    toast(error.message, true);
-    return null;
+    const { confirm, message } = error;
+    if (!confirm) throw error;
+    const isSure = await ask("Are you sure?", [make("p", {}, message)], { confirm });
+    return isSure && post("change", { ...request, sure: true });
   }
 }
 
@@ -89,6 +111,7 @@ function reloadOverview() {
   });
 }
 
+/** Sorts the spans into lanes. `stops` are the places that D visits: a frame and an object each. */
 function arranged({ objects, arena, spans }) {
   const lanes = new Map(objects.map(({ number }) => [number, []]));
   const [flags, checked] = [[], []];
@@ -97,16 +120,21 @@ function arranged({ objects, arena, spans }) {
     (kind === "checked" ? checked : lanes.get(object))?.push(span);
     if (kind in FLAGS) flags.push(span);
   }
-  return { objects: new Map(objects.map((x) => [x.number, x])), arena, lanes, flags, checked };
+  const order = (a, b) => a.start - b.start || a.object - b.object;
+  const stops = flags.toSorted(order).filter((x, at, all) => !at || order(x, all[at - 1]));
+  const byNumber = new Map(objects.map((x) => [x.number, x]));
+  return { objects: byNumber, arena, lanes, flags, stops, checked };
 }
 
 async function poll() {
-  try {
-    const before = revision;
-    const status = await get("status", { signal: AbortSignal.timeout(PATIENCE) });
-    if (!state.pending && before === revision) await takeIn(status);
-  } catch { /* `state.link` tells of it. */ }
-  setTimeout(poll, isPropagating() ? 200 : 500);
+  while (true) {
+    try {
+      const before = answered;
+      const status = await getStatus();
+      if (!state.pending && before === answered) await takeIn(status);
+    } catch { /* The next change meets the same fault, and tells of it. */ }
+    await pause(isPropagating() ? 200 : 500);
+  }
 }
 
 async function takeIn(status) {
@@ -114,29 +142,30 @@ async function takeIn(status) {
   if (state.following && propagation?.video === state.video?.id) {
     goTo(propagation.frame, { following: propagation.running });
   }
-  if (JSON.stringify(status) === JSON.stringify(earlier) && status.revision === revision) return;
+  if (JSON.stringify(status) === JSON.stringify(earlier)) return;
   update({ status });
   if (propagation?.error && !earlier.propagation?.error) {
     toast(`Propagation failed. ${propagation.error}`, true);
   }
-  if (changes !== earlier.changes || status.revision !== revision) {
-    await Promise.all([reloadFrame(), reloadOverview()]);
-    if (!state.pending) revision = Math.max(revision, status.revision);
-  }
+  if (changes !== earlier.changes) await Promise.all([reloadFrame(), reloadOverview()]);
 }
 
 let resting;
 
+function saveView(mayPrepare) {
+  const { video, shown, selected: object, category, tool } = state;
+  clearTimeout(resting);
+  if (!shown) return;
+  const prepare = mayPrepare && (tool === "click" || tool === "box");
+  post("view", { video: video.id, frame: shown.frame, object, category, prepare }).catch(() => {});
+}
+
 watch(["shown", "selected", "tool", "playing"], () => {
   clearTimeout(resting);
-  resting = setTimeout(() => {
-    const { video, shown, selected: object, category, tool, playing } = state;
-    if (!shown || playing) return;
-    const prepare = tool === "click" || tool === "box";
-    post("view", { video: video.id, frame: shown.frame, object, category, prepare }).catch(
-      () => {},
-    );
-  }, REST);
+  if (!state.playing) resting = setTimeout(saveView, REST, true);
 });
 
-addEventListener("beforeunload", (event) => state.pending && event.preventDefault());
+addEventListener("beforeunload", (event) => {
+  document.activeElement?.blur(); // That saves what has been typed.
+  if (state.pending) event.preventDefault();
+});

@@ -1,85 +1,171 @@
-// Zones, lines and the scale: adding them, and their list.
+// Zones, lines, arenas and the scale: adding, changing and removing each, and their list.
 
-import { ask, field } from "./dialogs.js";
-import { $, icon, make } from "./dom.js";
+import { ask, checkbox, field } from "./dialogs.js";
+import { $, icon, make, toast } from "./dom.js";
+import { isNear, isSame, middleOf, rounded, shapes, titleOf } from "./shapes.js";
 import { state, update, watch } from "./state.js";
 import { change } from "./sync.js";
 
-const NEAR = 8; // pixels of the screen
+const GROUP_OF_TOOL = {
+  polygon: "zones",
+  circle: "zones",
+  line: "lines",
+  scale: "scale",
+  wells: "arenas",
+  cages: "arenas",
+};
+const WORDS = { zones: "zone", lines: "line", arenas: "arena" };
+let lastUnit = "cm";
 
-const rounded = (value) => Math.round(value * 10) / 10;
+const changing = ({ group, name }, fields) =>
+  group === "scale" ? { type: "scale", fields } : { type: "change shape", group, name, fields };
 
-function save(changes, everywhere = false) {
-  const arena = { ...state.overview.arena, ...changes };
-  return change(() => ({ type: "zones", arena, everywhere }));
+export const moveHandle = (draft) => change(() => changing(draft.shape, draft.fields), { draft });
+
+export function removeShape({ group, name }) {
+  update({ shape: null });
+  return change(() =>
+    group === "scale" ? { type: "scale" } : { type: "remove shape", group, name }
+  );
 }
 
-export const useEverywhere = () => save({}, true);
+export async function useEverywhere() {
+  if (await change(() => ({ type: "copy layout" }))) {
+    toast("All videos of this size have them now.");
+  }
+}
 
 /** A click on the first corner or on the last one closes the zone. */
-export function addCorner([x, y]) {
+export function addCorner(point) {
   const points = state.draft?.points ?? [];
-  const isNear = (corner) => Math.hypot(corner[0] - x, corner[1] - y) * state.camera.scale < NEAR;
-  if (points.length && [points[0], points.at(-1)].some(isNear)) return closeZone();
-  update({ draft: { kind: "polygon", points: [...points, [x, y]] } });
+  if (points.length && [points[0], points.at(-1)].some((x) => isNear(x, point))) return closeZone();
+  update({ draft: { kind: "polygon", points: [...points, point] } });
+}
+
+export function takeBackCorner() {
+  const points = state.draft.points.slice(0, -1);
+  update({ draft: points.length ? { kind: "polygon", points } : null });
 }
 
 export function closeZone() {
   if (state.draft.points.length >= 3) return addShape(state.draft);
 }
 
+/** Asks for a drawing's name and saves it. A polygon that is not saved can be drawn on. */
 export async function addShape(draft) {
-  const points = draft.points.map((point) => point.map(rounded));
+  const [group, drawn] = [GROUP_OF_TOOL[draft.kind], geometryOf(draft)];
+  const offered = group === "scale"
+    ? { unit: state.overview.arena.scale?.unit ?? lastUnit }
+    : { name: group === "arenas" ? "" : freeName(group) };
   update({ draft, pointer: null });
-  const changes = await (draft.kind === "scale" ? askScale(points) : askName(draft, points));
-  update({ draft: null });
-  if (changes) await save(changes);
+  const isSaved = await askAndSave({ group, ...drawn, ...offered }, true, (given) => {
+    const fields = { ...drawn, ...given };
+    return group === "scale" ? { type: "scale", fields } : { type: "add shape", group, fields };
+  });
+  if (isSaved || draft.kind !== "polygon") update({ draft: null });
+  if (isSaved && group === "arenas") selectShape(shapes().findLast((x) => x.group === group));
 }
 
-async function askScale(points) {
-  const unit = state.overview.arena.scale?.unit ?? "cm";
-  const given = await ask("How long is that in the world?", [
-    field("Length", { name: "length", type: "number", min: 1e-9, step: "any" }),
-    field("Unit", { name: "unit", value: unit }),
-  ], { confirm: "Set the scale" });
-  return given && { scale: { points, length: Number(given.length), unit: given.unit } };
+function geometryOf({ kind, points, radius }) {
+  points = points.map(rounded);
+  const [[x1, y1], [x2, y2]] = points;
+  if (kind === "circle" || kind === "wells") {
+    return { centre: points[0], radius: rounded([radius])[0] };
+  }
+  if (kind === "cages") return { polygon: [[x1, y1], [x2, y1], [x2, y2], [x1, y2]] };
+  return kind === "polygon" ? { polygon: points } : { points };
 }
 
-async function askName({ kind, radius }, points) {
-  const [word, key] = kind === "line" ? ["line", "lines"] : ["zone", "zones"];
-  const earlier = state.overview.arena[key] ?? [];
-  let number = earlier.length + 1;
-  while (earlier.some(({ name }) => name === `${word} ${number}`)) number++;
-  const name = field("Name", { name: "name", value: `${word} ${number}` });
-  const given = await ask(`Name the ${word}`, [name], { confirm: "Add" });
-  const shapes = {
-    line: { points },
-    polygon: { polygon: points },
-    circle: { centre: points[0], radius: rounded(radius) },
+function freeName(group) {
+  const names = shapes().filter((shape) => shape.group === group).map(({ name }) => name);
+  let number = names.length + 1;
+  while (names.includes(`${WORDS[group]} ${number}`)) number++;
+  return `${WORDS[group]} ${number}`;
+}
+
+/** Sends only the fields that the user has changed, so that another tab's changes stay. */
+function editShape(shape) {
+  const isChanged = ([key, value]) => JSON.stringify(value) !== JSON.stringify(shape[key]);
+  const changes = (given) => Object.fromEntries(Object.entries(given).filter(isChanged));
+  return askAndSave(shape, false, (given) => changing(shape, changes(given)));
+}
+
+/** Shows a shape's form until the server takes it or the user gives up, and tells which it was. */
+async function askAndSave(shape, isNew, requestFor) {
+  const isScale = shape.group === "scale";
+  const title = isScale ? "How long is that in the world?" : `Name the ${WORDS[shape.group]}`;
+  const confirm = !isNew ? "Change" : isScale ? "Set the scale" : "Add";
+  const [inputs, fault] = [inputsFor(shape), make("p", { className: "note", hidden: true })];
+  const onRefused = (textContent) => Object.assign(fault, { textContent, hidden: false });
+  while (true) {
+    const given = await ask(title, [...inputs, fault], { confirm });
+    if (!given) return false;
+    if (await change(() => requestFor(fieldsFrom(given, shape)), { onRefused })) return true;
+  }
+}
+
+function inputsFor({ group, name, length, unit, grid, in_each_arena, outside }) {
+  if (group === "scale") {
+    return [
+      field("Length", { name: "length", value: length ?? "", type: "number", step: "any" }),
+      field("Unit", { name: "unit", value: unit }),
+    ];
+  }
+  if (group === "arenas") {
+    const count = { type: "number", min: 1, max: 52 };
+    return [
+      field("Rows of such arenas", { name: "rows", value: grid?.rows ?? 1, ...count }),
+      field("Columns", { name: "columns", value: grid?.columns ?? 1, ...count }),
+      field("Name, which a grid can do without", { name: "name", value: name, required: false }),
+    ];
+  }
+  const each = checkbox("It is drawn in the first arena: repeat it in each", "each", in_each_arena);
+  const mayRepeat = (state.overview.arena.arenas?.length || in_each_arena) && !outside;
+  return [field("Name", { name: "name", value: name }), ...mayRepeat ? [each] : []];
+}
+
+function fieldsFrom({ name, length, unit, rows, columns, each }, shape) {
+  if (shape.group === "scale") return { length: Number(length), unit: lastUnit = unit.trim() };
+  if (shape.group !== "arenas") return { name, in_each_arena: Boolean(each) };
+  [rows, columns] = [rows, columns].map(Number);
+  if (rows * columns === 1) return { name, grid: null };
+  // The ends are first guessed to mirror the first arena, as they do on a plate that is centred.
+  const [[x, y], { width, height }, old] = [middleOf(shape), state.video, shape.grid];
+  const end_of_row = old?.columns > 1 ? old.end_of_row : rounded([width - x, y]);
+  const end_of_column = old?.rows > 1 ? old.end_of_column : rounded([x, height - y]);
+  return { name, grid: { rows, columns, end_of_row, end_of_column } };
+}
+
+export function selectShape(shape) {
+  update({ shape: shape ? { group: shape.group, name: shape.name } : null });
+  update({ tool: "select", draft: null });
+}
+
+function entry(shape) {
+  const { group, grid, points, centre } = shape;
+  const text = group === "scale" ? `Scale: ${titleOf(shape)}` : titleOf(shape);
+  const symbol = group === "scale" ? group : grid ? "grid" : points ? "line" : centre && "circle";
+  // The second of a double click would meet the next row's button.
+  const button = (name, verb, act) => {
+    const onclick = (event) => event.detail < 2 && act(shape);
+    return make("button", { className: "plain", title: `${verb} ${text}`, onclick }, icon(name));
   };
-  return given && { [key]: [...earlier, { ...given, ...shapes[kind] }] };
+  return make(
+    "li",
+    { ariaSelected: String(isSame(shape, state.shape)) },
+    icon(symbol ?? "polygon"),
+    make("span", { className: "gap", onclick: () => selectShape(shape) }, text),
+    button("pencil", "Change", editShape),
+    button("close", "Remove", removeShape),
+  );
 }
 
-function entry(symbol, text, without) {
-  const onclick = () => save(without);
-  const remove = make(
-    "button",
-    { className: "plain", title: `Remove ${text}`, onclick },
-    icon("close"),
-  );
-  return make("li", {}, icon(symbol), make("span", { className: "gap" }, text), remove);
-}
+let listed; // A list that is built anew under the mouse would lose its click.
 
-watch(["overview"], () => {
-  const { arena } = state.overview;
-  const entries = ["zones", "lines"].flatMap((key) =>
-    (arena[key] ?? []).map((shape) => {
-      const symbol = shape.points ? "line" : shape.centre ? "circle" : "polygon";
-      return entry(symbol, shape.name, { [key]: arena[key].filter((x) => x !== shape) });
-    })
-  );
-  const { scale } = arena;
-  if (scale) entries.push(entry("scale", `Scale: ${scale.length} ${scale.unit}`, { scale: null }));
-  $("#zones").replaceChildren(...entries);
-  $("#everywhere").hidden = state.project.videos.length < 2 || !entries.length;
+watch(["overview", "shape"], () => {
+  const now = JSON.stringify([state.overview.arena, state.shape]);
+  if (now === listed) return;
+  listed = now;
+  $("#zones").replaceChildren(...shapes().map(entry));
+  $("#everywhere").hidden = state.project.videos.length < 2 || !shapes().length;
 });
