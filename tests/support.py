@@ -33,6 +33,9 @@ TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 1e-3, to
 needs_reference = pytest.mark.skipif(
     not GOLDEN.is_dir(), reason=f"no reference data in {REFERENCE}; set MMVIS_REFERENCE"
 )
+not_on_windows = pytest.mark.skipif(
+    sys.platform == "win32", reason="needs symbolic links, or calls that Windows lacks"
+)
 on_each_device = pytest.mark.parametrize(
     "device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 )

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import shutil
-import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +22,8 @@ from mmvis.base.names import as_text
 T = TypeVar("T")
 
 _PARTIAL = re.compile(r"\.(.+)\.[0-9a-f]{8}\.partial")
+_IN_USE = (5, 32, 33)  # Windows' errors for a file, or a folder with a file, that is open
+_PATIENCE = 5  # seconds to wait for it to be closed
 
 
 def require_bounded(path: Path, size: int) -> None:
@@ -147,9 +149,31 @@ def _decode_own(content: bytes, kind: type[T], path: Path) -> T:
 
 def write_error(path: Path, error: OSError) -> MmvisError:
     """Returns the error to show when `path` could not be written."""
-    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-    remedy = "Free some space and run the command again" if full else "Choose another place"
+    remedy = "Choose another place"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        remedy = "Free some space and run the command again"
+    elif _is_in_use(error):
+        remedy = "Close any program that has it open and try again, or choose another place"
     return MmvisError(f"Cannot write {path}: {error.strerror}. {remedy}.")
+
+
+def _is_in_use(error: OSError) -> bool:
+    return getattr(error, "winerror", None) in _IN_USE
+
+
+def move(source: Path, target: Path) -> Path:
+    """Renames a file or folder, in place of any file at `target`, and returns `target`.
+
+    Windows refuses while either is open, as in a virus scanner, so this tries for a while.
+    """
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            return source.replace(target)
+        except OSError as error:
+            if not _is_in_use(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
 
 
 @contextmanager
@@ -165,7 +189,9 @@ def require_writable(folder: Path) -> None:
     """Creates the folder and checks that it takes files, before any long work depends on it."""
     with write_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        # On Windows, tempfile would go on trying other names in a folder that forbids writing.
+        (probe := partial_path(folder / "probe")).touch()
+        probe.unlink()
 
 
 def partial_path(path: Path) -> Path:
@@ -189,13 +215,13 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        move(partial, path)
     except OSError as error:
         raise write_error(path, error) from None
     finally:
         with suppress(OSError):
             partial.unlink()
-    with suppress(OSError):  # Some file systems cannot sync a folder.
+    with suppress(OSError):  # Windows and some file systems cannot sync a folder.
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)

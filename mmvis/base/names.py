@@ -1,6 +1,10 @@
 """Sorts users' names for videos and frames, and makes them safe as text and as file names."""
 
+import os
 import re
+import shlex
+import sys
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -10,6 +14,8 @@ from urllib.parse import unquote, urlsplit
 T = TypeVar("T")
 
 _NAME_BYTES = 120
+_FORBIDDEN = re.compile(r'[\x00-\x1f/\\:*?"<>|\ud800-\udfff]|^\.')
+_DEVICE = re.compile(r"^(con|prn|aux|nul|(com|lpt)[0-9¹²³])(?= *(\.|$))", re.I)  # of Windows
 _WHOLE = r"[0-9]{1,100}"
 _DECIMAL = rf"(?<![0-9])(?<![0-9]\.){_WHOLE}\.{_WHOLE}(?!\.?[0-9])"  # as 0.25, but not 1.2.3
 
@@ -24,8 +30,27 @@ def as_text(name: object) -> str:
 
 def path_of(uri: str | None, text: str) -> Path:
     """Returns a stored path: from its URI if it has one, as a path that is not UTF-8 does."""
-    escaped = uri and unquote(urlsplit(uri).path, errors="surrogateescape")
-    return Path(escaped or text)
+    if not uri:
+        return Path(text)
+    _, server, path, _, _ = urlsplit(uri)
+    path = f"//{server}{path}" if server else re.sub("^/(?=[A-Za-z]:)", "", path)  # as in /C:/a
+    return Path(unquote(path, errors="surrogateescape"))
+
+
+def relative_path(path: Path | str, start: Path = Path()) -> Path:
+    """Returns the way from `start` to a path, or the path itself if it is on another drive."""
+    try:
+        return Path(os.path.relpath(path, start))
+    except ValueError:
+        return Path(path)
+
+
+def command(*words: object) -> str:
+    """Returns the mmvis command with these arguments, quoted for this system's shell."""
+    texts = ["mmvis", *map(as_text, words)]
+    if sys.platform != "win32":
+        return shlex.join(texts)
+    return " ".join(x if re.fullmatch(r"[\w./:\\=-]+", x) else f'"{x}"' for x in texts)
 
 
 def natural_order(name: str, number: str = _WHOLE) -> list[str | Decimal]:
@@ -74,13 +99,18 @@ def entries(folder: Path) -> list[Path]:
 
 def file_names_for(names: Iterable[str]) -> list[str]:
     """Returns distinct names that any file system takes, and that cannot lead out of a folder."""
+
+    def key(name: str) -> str:  # macOS takes both spellings of an accent for one name.
+        return unicodedata.normalize("NFC", name).casefold()
+
     chosen: dict[str, str] = {}
     for name in names:
-        plain = re.sub(r'[\x00-\x1f/\\:*?"<>|\ud800-\udfff]|^\.', "_", name.strip())
-        unique = plain = plain.encode()[:_NAME_BYTES].decode(errors="ignore") or "_"
+        plain = _DEVICE.sub(r"\g<0>_", _FORBIDDEN.sub("_", name.strip()))
+        plain = plain.encode()[:_NAME_BYTES].decode(errors="ignore")
+        unique = plain = re.sub("[. ]$", "_", plain) or "_"  # Windows would drop either.
         number = 1
-        while unique.casefold() in chosen:
+        while key(unique) in chosen:
             number += 1
             unique = f"{plain}_{number}"
-        chosen[unique.casefold()] = unique
+        chosen[key(unique)] = unique
     return list(chosen.values())

@@ -15,7 +15,7 @@ from mmvis.base.paths import FRAMES
 from mmvis.formats.names import TEST, VALID
 from mmvis.formats.youtube_vis.records import is_split
 from mmvis.labels.annotations import Annotations, Selection, Video
-from mmvis.labels.layouts import find_image_root
+from mmvis.labels.layouts import find_image_root, frames_of, link_frames
 from mmvis.labels.splitting.earlier import FILES, Earlier, as_splits, read_earlier
 from mmvis.labels.splitting.excerpts import Excerpts
 from mmvis.labels.splitting.placing import place
@@ -60,7 +60,7 @@ def hold_out(
 
         training, held_out = ([video == split for video in splits] for split in FILES)
         if root and not os.path.lexists(out / FRAMES):  # This makes `out` a data_root by itself.
-            (out / FRAMES).symlink_to(os.path.relpath(root, out.resolve()))
+            link_frames(out, root)
         outputs.write(FILES[Split.TRAIN], excerpts.of(training))
         outputs.write(FILES[Split.VALID], excerpts.of(held_out, mmvis_split=settings))
     return {out / FILES[Split.TRAIN]: training, out / FILES[Split.VALID]: held_out}
@@ -176,8 +176,8 @@ def _image_root(annotations: Annotations, frames: Path | None, out: Path) -> Pat
     except MmvisError:
         if frames:
             raise
-        log.warning("The frames were not found. Link their root as %s.", out / FRAMES)
+        log.warning("The frames were not found. Run this again with their root as --frames.")
         return None
-    if os.path.lexists(out / FRAMES) and (out / FRAMES).resolve() != root:
-        raise MmvisError(f"{out / FRAMES} holds other frames than {root}. Choose another --out.")
+    if os.path.lexists(present := frames_of(out)) and present.resolve() != root:
+        raise MmvisError(f"{out} has other frames than {root}, in {present}. Choose another --out.")
     return root

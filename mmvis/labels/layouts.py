@@ -1,11 +1,17 @@
 """Finds a split's files in the layouts that the data sets are downloaded in."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote, unquote
+
+import msgspec
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.paths import FRAMES
+from mmvis.base.files import read_versioned, write_json
+from mmvis.base.names import relative_path
+from mmvis.base.paths import FRAMES, FRAMES_LINK
 from mmvis.labels.annotations import Annotations, read_annotations
 
 _Place = tuple[Path, tuple[str, ...]]  # a data root, and the names of a split
@@ -29,6 +35,26 @@ _VALIDATION_LABELS = tuple(
 _IMAGE_ROOTS = ("{}/JPEGImages", "Images/{}", "{}_images", "{}")
 _PICTURES_TRIED = 20
 _SUBFOLDERS = ("", "ytvis_2019", "ytvis_2021", "ytvis_2022")  # the Mask2Former family
+_LINK_VERSION = 1
+
+
+class _FramesLink(msgspec.Struct):
+    version: int
+    root: str  # a path from the link's folder, with URLs' escapes, as it need not be UTF-8
+
+
+def link_frames(folder: Path, root: Path) -> None:
+    """Notes in a folder where its frames lie. Few users of Windows may make a symbolic link."""
+    way = relative_path(root, folder.resolve()).as_posix()
+    write_json(folder / FRAMES_LINK, _FramesLink(_LINK_VERSION, quote(os.fsencode(way), "/: ")))
+
+
+def frames_of(folder: Path) -> Path:
+    """Returns a data set's folder of frames: its own, or else the one that it links to."""
+    if os.path.lexists(folder / FRAMES) or not (folder / FRAMES_LINK).is_file():
+        return folder / FRAMES
+    way = read_versioned(folder / FRAMES_LINK, _FramesLink, _LINK_VERSION).root
+    return (folder.resolve() / unquote(way, errors="surrogateescape")).resolve()
 
 
 def find_annotations(ann_file: str, remedy: str | None = None) -> Path:
@@ -51,10 +77,11 @@ def find_annotations(ann_file: str, remedy: str | None = None) -> Path:
 def find_image_root(img_prefix: str | Path | None, annotations: Annotations) -> Path:
     """Returns the folder that holds the videos' folders: the prefix, or one nearby."""
     given, path = Path(img_prefix or ""), annotations.path
-    tried = [given] if img_prefix else image_roots_near(path, annotations.pictures)
+    named = frames_of(given.parent) if given.name == FRAMES else given
+    tried = [named] if img_prefix else image_roots_near(path, annotations.pictures)
     for root, names in _parse(given, _IMAGE_ROOTS)[:1]:
         for home, _ in _places_of(path):
-            nearby = [home / FRAMES, *_spell(home, names, _IMAGE_ROOTS)]
+            nearby = [frames_of(home), *_spell(home, names, _IMAGE_ROOTS)]
             # Annotations found in a subfolder go with that subfolder's frames.
             tried = nearby + tried if home.parent == root != home else tried + nearby
         tried += _spell(root, names, _IMAGE_ROOTS)
@@ -79,7 +106,7 @@ def image_roots_near(annotations: Path, coco: bool) -> list[Path]:
     # CVAT and COCO keep the images of annotations/instances_SUBSET.json in these.
     subset, home = annotations.stem.removeprefix("instances_"), annotations.resolve().parent.parent
     of_coco = [home / "images" / subset, home / "images", home / subset] if coco else []
-    return [folder / FRAMES, *usual, folder / "JPEGImages", folder / "images", folder, *of_coco]
+    return [frames_of(folder), *usual, folder / "JPEGImages", folder / "images", folder, *of_coco]
 
 
 def _adds_labels(labelled: Path, listed: Path) -> bool:

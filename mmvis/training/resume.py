@@ -103,8 +103,8 @@ def _find_resumed(config: Config, work_dir: WorkDir, restart: bool) -> tuple[Wei
         )
     named = config.resume_from
     if named not in (None, newest.meta.config["resume_from"]):
-        its_names = (work_dir.latest, newest.path)
-        if not any(Path(str(named)).resolve() == path.resolve() for path in its_names):
+        path, its_names = Path(str(named)), (work_dir.latest, newest.path)
+        if not (path.is_file() and any(map(path.samefile, filter(Path.is_file, its_names)))):
             raise MmvisError(
                 f"{work_dir.path} has a run of its own, now at {newest.path.name}. Drop "
                 "--resume_from to continue it, add --restart to move it aside, or choose another "
@@ -202,7 +202,7 @@ def _newest(work_dir: WorkDir) -> Weights | None:
             continue
         for bad in damaged if weights.meta else []:
             log.warning("%s is cut off or damaged. Going back to %s.", bad, path.name)
-            bad.rename(bad.with_name(f"{bad.name}.damaged"))
+            work_dir.set_aside_damaged(bad)
         return weights
     if damaged:
         raise MmvisError(

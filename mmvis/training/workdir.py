@@ -5,10 +5,10 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from mmvis.base.files import partial_of, partial_path, write_errors
+from mmvis.base.files import link_or_copy, move, partial_of, partial_path, write_errors
 from mmvis.base.locks import locked, remove
 from mmvis.base.logs import log_to_file
 from mmvis.base.outputs import move_aside
@@ -64,19 +64,24 @@ class WorkDir:
 
     def lone_copies(self) -> list[Path]:
         """Returns those of latest.pth and best.pth that equal no numbered checkpoint here."""
-        return [link for link in (self.latest, self.best) if self._is_lone(link)]
+        return [x for x in (self.latest, self.best) if x.exists() and not self._original(x)]
 
     def link(self, link: Path, target: Path) -> None:
-        """Points `link` at a checkpoint, relatively so that the directory can move."""
-        partial = partial_path(link)
+        """Makes `link` a second name of a checkpoint, or a copy on a disk without hard links."""
         with write_errors(link):
-            if self._is_lone(link):
+            if (original := self._original(link)) == target:
+                return
+            if link.exists() and not original:
                 move_aside(self.path, [link])
-            try:
-                partial.symlink_to(target.name)
-            except OSError:  # The file system has no links.
-                shutil.copyfile(target, partial)
-            partial.replace(link)
+            link_or_copy(target, partial := partial_path(link))
+            move(partial, link)
+
+    def set_aside_damaged(self, checkpoint: Path) -> None:
+        """Renames a damaged checkpoint, and removes its other names."""
+        for link in (self.latest, self.best):
+            if self._original(link) == checkpoint:
+                link.unlink()
+        move(checkpoint, checkpoint.with_name(f"{checkpoint.name}.damaged"))
 
     def prune(self, keep: int | None) -> None:
         """Deletes all checkpoints but the newest few, the best, and the last `keep` whole epochs.
@@ -86,18 +91,16 @@ class WorkDir:
         paths = self.checkpoints()
         epochs = [path for path in paths if path.name.startswith("epoch")]
         for path in set(paths) - {*paths[: keep or 2], *epochs[:keep], self._original(self.best)}:
-            path.unlink()
+            with suppress(PermissionError):  # On Windows, one that is open goes the next time.
+                path.unlink()
 
     def move_run_aside(self) -> None:
         """Moves an earlier run's files, and no others, to previous_N."""
         old = (x for x in self.path.iterdir() if x != self.log)
         move_aside(self.path, (x for x in old if _RUN_AND_TEST_FILES.fullmatch(x.name)))
 
-    def _is_lone(self, link: Path) -> bool:
-        return link.exists() and not self._original(link)
-
     def _original(self, link: Path) -> Path | None:
-        """Returns the checkpoint that `link` points to or, as after scp, is a copy of."""
+        """Returns the checkpoint that `link` is a hard or symbolic link to, or a copy of."""
         paths = [path for path in self.checkpoints() if path.is_file() and link.is_file()]
         linked = (path for path in paths if path.samefile(link))
         copied = (path for path in paths if filecmp.cmp(path, link, shallow=False))

@@ -53,8 +53,8 @@ def test_the_work_directory(trained):
     scored = metrics(trained, "val")
     assert [record["epoch"] for record in scored] == [1, 2]
     best = max(scored, key=lambda record: record["AP"])["epoch"]
-    assert (trained / "best.pth").resolve().name == f"epoch_{best}.pth"
-    assert str((trained / "latest.pth").readlink()) == "epoch_2.pth"
+    assert (trained / "best.pth").samefile(trained / f"epoch_{best}.pth")
+    assert (trained / "latest.pth").samefile(trained / "epoch_2.pth")
     assert (trained / "curves.png").read_bytes().startswith(b"\x89PNG")
     assert list((trained / "tf_logs").iterdir())
     description = read_json(trained / "run.json")

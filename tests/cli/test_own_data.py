@@ -9,10 +9,20 @@ import pytest
 
 from mmvis import load_config
 from mmvis.config import PLUS_CONFIG
+from mmvis.labels.dataset import open_dataset
 from mmvis.training.finetune_config import fit_config
 from mmvis.training.plan import Plan
 from mmvis.video.footage import VideoFile
-from tests.support import DEFAULT, TINY, edit_json, metrics, pairs_of, read_json, write_json
+from tests.support import (
+    DEFAULT,
+    TINY,
+    edit_json,
+    metrics,
+    not_on_windows,
+    pairs_of,
+    read_json,
+    write_json,
+)
 
 
 def test_check_counts_and_draws(mmvis, own_shapes):
@@ -64,6 +74,28 @@ def test_split_keeps_every_record_and_makes_a_data_root(mmvis, own_shapes, tmp_p
     options = {"data_root": str(out)}
     assert len(pairs_of(fit_config(out, TINY, {}, 1)).keys) == 16
     assert len(pairs_of(load_config(TINY, options)).keys) == 16
+    assert {path.name for path in out.iterdir()} == {"train.json", "valid.json", "frames.link"}
+
+
+def test_a_split_finds_its_frames_after_both_have_moved(mmvis, own_shapes, tmp_path):
+    (home := tmp_path / "here").mkdir()
+    data = own_shapes.rename(home / "d\u00e9j\u00e0 100%41")
+    assert mmvis("split", data / "train.json", "--out", home / "held")[0] == 0
+    home = home.rename(tmp_path / "there")
+    for prefix in ("", str(home / "held/frames")):
+        dataset = open_dataset(str(home / "held/train.json"), prefix)
+        assert dataset.image_root.samefile(home / data.name / "train/JPEGImages")
+    other = mmvis("split", home / data.name / "valid.json", "--out", home / "held")
+    assert other[0] == 1 and "has other frames" in other[2]
+
+
+@not_on_windows
+def test_a_split_of_an_earlier_release_keeps_its_symbolic_link(mmvis, own_shapes, tmp_path):
+    (out := tmp_path / "held").mkdir()
+    (out / "frames").symlink_to("../data/train/JPEGImages")
+    assert mmvis("split", own_shapes / "train.json", "--out", out)[0] == 0
+    assert {path.name for path in out.iterdir()} == {"train.json", "valid.json", "frames"}
+    assert open_dataset(str(out / "train.json"), "").image_root == out / "frames"
 
 
 @pytest.mark.parametrize(

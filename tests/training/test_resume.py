@@ -140,7 +140,7 @@ def test_the_command_says_unfinished_by_its_status(mmvis, shapes, tmp_path, befo
     )
     assert status == 75
     assert "Run the same command" in log
-    assert (tmp_path / "latest.pth").resolve().name == "iter_1_1.pth"
+    assert (tmp_path / "latest.pth").samefile(tmp_path / "iter_1_1.pth")
 
 
 def test_finished_longer_changed_and_restarted(run, caplog):

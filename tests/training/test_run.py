@@ -28,7 +28,7 @@ def test_steps_end_a_run_after_its_whole_schedule_and_can_be_raised(train, tmp_p
     run = tmp_path / "run"
     assert [record["lr"] for record in metrics(run)] == pytest.approx([1e-3, 1e-3, 1e-4])
     assert [record["step"] for record in metrics(run, "val")] == [3]
-    assert (run / "latest.pth").resolve().name == "iter_1_3.pth"
+    assert (run / "latest.pth").samefile(run / "iter_1_3.pth")
     assert "Raise --steps" in train("--steps", 3, options=no_warm_up)
     train("--steps", 4, options=no_warm_up)
     assert [record["step"] for record in metrics(run)] == [1, 2, 3, 4]

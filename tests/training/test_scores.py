@@ -23,7 +23,7 @@ def test_best_follows_the_chosen_figure(shapes, tmp_path, monkeypatch, figure, e
     monkeypatch.setattr("mmvis.training.validation.score", score)
     options = {"checkpoint_config.best": figure, "work_dir": str(tmp_path), "data.imgs_per_gpu": 12}
     package.train(tiny_config(shapes, options | {"data.train.img_scale": (64, 64)}), validate=True)
-    assert (tmp_path / "best.pth").resolve().name == f"epoch_{epoch}.pth"
+    assert (tmp_path / "best.pth").samefile(tmp_path / f"epoch_{epoch}.pth")
     assert [record["HOTA"] for record in metrics(tmp_path, "val")] == [0.1, 0.6, 0.5]
     final = read_json(tmp_path / "final_scores.json")
     assert (final["step"], final["identity"]["HOTA"]) == (len(metrics(tmp_path)), 0.5)

@@ -1,12 +1,13 @@
 """What is in a work directory is continued from, refused or moved aside, and never lost."""
 
+import os
 import shutil
 import sys
 
 import pytest
 import torch
 
-from tests.support import ROOT, metrics, read_json, write_json
+from tests.support import ROOT, metrics, not_on_windows, read_json, write_json
 
 RELEASE = ROOT / "tests/releases/0.1.0"
 CHECKPOINT = RELEASE / "run/epoch_1.pth"
@@ -40,9 +41,9 @@ def test_copies_of_the_two_links_are_continued_from_and_kept(train, work_dir):
     shutil.copy(RELEASE / "run/metrics.jsonl", work_dir)
     before = metrics(work_dir)
     status, _, log = train()
-    assert status == 0 and "Continuing from w/latest.pth, after step 2" in log
+    assert status == 0 and f"Continuing from w{os.sep}latest.pth, after step 2" in log
     assert metrics(work_dir)[:2] == before and len(metrics(work_dir)) == 4
-    assert (work_dir / "latest.pth").resolve().name == "epoch_2.pth"
+    assert (work_dir / "latest.pth").samefile(work_dir / "epoch_2.pth")
     for name in ("best.pth", "previous_1/latest.pth"):
         assert (work_dir / name).read_bytes() == CHECKPOINT.read_bytes()
 
@@ -61,9 +62,33 @@ def test_copies_that_cannot_be_continued_from_are_refused(train, work_dir, names
     copy(work_dir, *names.split())
     (work_dir / "metrics.jsonl").write_text("{}\n")
     status, _, log = train(*flags.split())
-    assert status == 1 and message in log
+    assert status == 1 and message in log.replace(os.sep, "/")
     assert (work_dir / "metrics.jsonl").read_text() == "{}\n"
     assert all((work_dir / name).read_bytes() == CHECKPOINT.read_bytes() for name in names.split())
+
+
+@not_on_windows
+def test_the_symbolic_links_of_earlier_releases_are_followed(train, work_dir):
+    copy(work_dir, "epoch_1.pth")
+    for name in ("latest.pth", "best.pth"):
+        (work_dir / name).symlink_to("epoch_1.pth")
+    status, _, log = train("--cfg-options", "checkpoint_config.max_keep_ckpts=2", epochs=4)
+    assert status == 0 and "Continuing from w/epoch_1.pth" in log
+    assert (work_dir / "latest.pth").samefile(work_dir / "epoch_4.pth")
+    assert (work_dir / "best.pth").read_bytes() == CHECKPOINT.read_bytes()
+    kept = {path.name for path in work_dir.iterdir() if path.is_dir() or ".pth" in path.name}
+    assert kept == {"latest.pth", "best.pth", "epoch_1.pth", "epoch_3.pth", "epoch_4.pth"}
+
+
+def test_a_disk_without_any_links_gets_copies(train, work_dir, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "link", refuse)
+    assert train(epochs=1)[0] == train(epochs=2)[0] == 0
+    assert (work_dir / "latest.pth").read_bytes() == (work_dir / "epoch_2.pth").read_bytes()
+    assert not (work_dir / "latest.pth").samefile(work_dir / "epoch_2.pth")
+    assert not list(work_dir.glob("previous_*"))
 
 
 def test_another_runs_latest_beside_the_checkpoints_is_refused(train, work_dir):

@@ -1,10 +1,33 @@
 import os
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import pytest
 
-from mmvis.base.names import as_text, frame_numbers, in_frame_order
+from mmvis.base.names import as_text, file_names_for, frame_numbers, in_frame_order, path_of
+from tests.support import not_on_windows
 
 
+@pytest.mark.parametrize(
+    ("names", "files"),
+    [
+        ("con|AUX.1|nul .a|Com3|control|com", "con_|AUX_.1|nul_ .a|Com3_|control|com"),
+        ("day 1.|a:b?|..|" + "x" * 119 + " y", "day 1_|a_b_|__|" + "x" * 119 + "_"),
+        ("caf\u00e9|cafe\u0301|CAF\u00c9", "caf\u00e9|cafe\u0301_2|CAF\u00c9_3"),
+    ],
+)
+def test_file_names_suit_windows_and_macos_too(names, files):
+    assert file_names_for(names.split("|")) == file_names_for(files.split("|")) == files.split("|")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [PurePosixPath("/a b/é#1"), *map(PureWindowsPath, (r"C:\a b\é#1", r"\\server\share\é"))],
+)
+def test_a_stored_uri_gives_its_path_back(path):
+    assert path_of(path.as_uri(), "") == Path(path.as_posix())
+
+
+@not_on_windows
 def test_names_that_are_not_utf8_become_distinct_text():
     names = [os.fsdecode(name) for name in (b"caf\xe9", b"caf\xe8", "café".encode())]
     assert list(map(as_text, names)) == [r"caf\xe9", r"caf\xe8", "café"]

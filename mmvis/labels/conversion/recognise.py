@@ -12,7 +12,7 @@ from pathlib import Path
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.files import read_head, require_bounded
-from mmvis.base.paths import FRAMES, LABELS, RECORD, RESULTS, TABLE, VIDEO_LIST
+from mmvis.base.paths import LABELS, RECORD, RESULTS, TABLE, VIDEO_LIST
 from mmvis.formats import mots
 from mmvis.formats.clips import Clip, Options, Source
 from mmvis.formats.unsupported import refuse_known_files
@@ -25,6 +25,7 @@ from mmvis.labels.conversion.signatures import (
     reader_of,
     without_automatic_twins,
 )
+from mmvis.labels.layouts import frames_of
 from mmvis.video.footage import walk
 
 log = logging.getLogger(__name__)
@@ -130,7 +131,7 @@ def _folders(root: Path) -> dict[Path, list[Path]]:
 
 
 def _is_converted(folder: Path) -> bool:
-    return (folder / LABELS).is_file() and (folder / FRAMES).is_dir()
+    return (folder / LABELS).is_file() and frames_of(folder).is_dir()
 
 
 def _read_zip(file: Path, reading: Reading, options: Options, scratch: Path) -> None:
