@@ -47,6 +47,8 @@ _ALL_SHOWN = "(now, earlier) => now.overview !== earlier.overview"
 
 def processor_time(pid: int) -> float:
     """Other programs on the machine change this less than they do the wait."""
+    if sys.platform != "linux":
+        raise SystemExit("Only Linux has /proc, from which this reads the times.")
     user, system = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 

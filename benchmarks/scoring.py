@@ -1,6 +1,7 @@
 """Times scoring on the CPU, beside a direct version of the protocol."""
 
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -80,6 +81,8 @@ def timed(work: Callable[[], list[float]]) -> tuple[list[float], float]:
 
 
 def compare(files: tuple[Path, Path]) -> None:
+    if sys.platform != "linux":
+        raise SystemExit("Only Linux can hold a process to some cores.")
     expected, direct = timed(lambda: twelve_numbers(*files))
     print(f"  directly: {direct:.1f} s")
     for cores in ({min(everywhere := usable_cores())}, everywhere):

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -18,6 +19,7 @@ from mmvis.base.files import atomic_write
 from mmvis.checkpoint.classes import KNOWN
 from mmvis.checkpoint.start import start_model, starting_weights
 from mmvis.config import Config
+from mmvis.distributed.ranks import usable_cores
 from mmvis.distributed.world import World
 from mmvis.inference.datasets import track_dataset
 from mmvis.inference.predictor import FrameBatch, Predictor
@@ -112,13 +114,15 @@ def held_to(cores: int) -> Iterator[None]:
     """As in a job that was given so many cores, whose libraries start that many threads."""
 
     def pin(chosen: Iterable[int], torch_threads: int, opencv_threads: int) -> None:
+        if sys.platform != "linux":
+            raise SystemExit("Only Linux can hold a process to some cores.")
         for thread in Path("/proc/self/task").iterdir():
             with suppress(ProcessLookupError):
                 os.sched_setaffinity(int(thread.name), chosen)
         torch.set_num_threads(torch_threads)
         cv2.setNumThreads(opencv_threads)
 
-    own, threads = sorted(os.sched_getaffinity(0)), (torch.get_num_threads(), cv2.getNumThreads())
+    own, threads = sorted(usable_cores()), (torch.get_num_threads(), cv2.getNumThreads())
     pin(own[:cores], *(min(count, cores) for count in threads))
     try:
         yield

@@ -5,7 +5,6 @@ decodes and encodes.
 """
 
 import argparse
-import os
 import re
 import tempfile
 import time
@@ -19,6 +18,7 @@ from typing import NamedTuple
 import av
 
 from benchmarks.commands import mmvis
+from mmvis.distributed.ranks import usable_cores
 from mmvis.inference.predictor import Predictor
 from mmvis.video.files import VideoFile
 from mmvis.video.movie import ENCODING
@@ -140,7 +140,7 @@ def main() -> None:
     parser.add_argument("--files", type=int, default=128, help=f"of {SHORT} frames each, or 0")
     parser.add_argument("--overlay", nargs="+", choices=["no", "yes"], default=["no", "yes"])
     args, flags = parser.parse_known_args()
-    print(f"{len(os.sched_getaffinity(0))} cores")
+    print(f"{len(usable_cores())} cores")
     print(" files  frames  overlay  frames/s      PyAV  share  one frame, s  peak MiB  objects")
     for files, frames in [(1, x) for x in args.frames] + [(args.files, SHORT)] * bool(args.files):
         with tempfile.TemporaryDirectory() as scratch:

@@ -44,7 +44,8 @@ def locked(output: Path, flag: str, lock: Path | None = None) -> Iterator[None]:
             if error.filename:  # Opening failed, and not locking.
                 raise write_error(lock, error) from None
             log.warning("%s cannot be locked: do not start two runs that write it.", output)
-        cleanup.callback(remove, lock)  # before the release, while no other run can hold the file
+        # Before the release, while no other run can hold the file. On Windows, filelock does it.
+        cleanup.callback(remove, lock)
         yield
 
 
@@ -77,18 +78,24 @@ def _remove_if_empty(folder: Path) -> None:
 def _write_holder(descriptor: int) -> None:
     with suppress(OSError):  # The disk may be full.
         os.ftruncate(descriptor, 0)
-        os.write(descriptor, f"process {os.getpid()} on {socket.gethostname()}".encode())
+        os.write(descriptor, f" process {os.getpid()} on {socket.gethostname()}".encode())
 
 
 def _read_holder(lock: Path) -> str:
-    with suppress(OSError):  # The holder may have ended meanwhile.
-        return lock.read_text(errors="replace") or "just starting"
+    with suppress(OSError), lock.open("rb") as file:  # The holder may have ended meanwhile.
+        file.seek(1)  # On Windows, the first byte is locked against reading.
+        return file.read().decode(errors="replace") or "just starting"
     return "just ending"
+
+
+def signals_named(*names: str) -> list[signal.Signals]:
+    """Returns those of the named signals that this system has."""
+    return [number for number in signal.Signals if number.name in names]
 
 
 @contextmanager
 def _unwinding_on_signals() -> Iterator[None]:
-    """Lets the block clean up before SIGTERM or SIGHUP ends the process."""
+    """Lets the block clean up before SIGTERM, SIGHUP or Windows' Ctrl-Break ends the process."""
     received: list[int] = []
 
     def unwind(number: int, _: object) -> None:
@@ -97,7 +104,7 @@ def _unwinding_on_signals() -> Iterator[None]:
             raise SystemExit(128 + number)
 
     on_main_thread = threading.current_thread() is threading.main_thread()
-    signals = (signal.SIGTERM, signal.SIGHUP) if on_main_thread else ()
+    signals = signals_named("SIGTERM", "SIGHUP", "SIGBREAK") if on_main_thread else []
     fatal = [number for number in signals if signal.getsignal(number) == signal.SIG_DFL]
     for number in fatal:
         signal.signal(number, unwind)

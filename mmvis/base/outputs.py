@@ -15,13 +15,14 @@ name and other content is moved to the subfolder previous_N, which a run makes w
 import filecmp
 import logging
 import os
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 from mmvis.base.errors import MmvisError, listing
-from mmvis.base.files import write_bytes, write_error, write_errors
+from mmvis.base.files import move, write_bytes, write_error, write_errors
 from mmvis.base.locks import locked, remove, scratch_for
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ class Claim:
             if path.is_dir():  # It equals the draft, and a folder cannot be replaced in one step.
                 remove(draft)
             else:
-                draft.replace(path)
+                move(draft, path)
 
     def discard(self, name: str) -> None:
         """Frees a name, by moving whatever has it to previous_N."""
@@ -64,7 +65,7 @@ class Claim:
             return
         with write_errors(path):
             self.previous = self.previous or _new_previous(self.folder)
-            path.rename(self.previous / name)
+            move(path, self.previous / name)
         self.moved.append(name)
 
 
@@ -85,6 +86,9 @@ def claim(
         if _file_id(path) and (path.is_symlink() or not (path.is_file() or path.is_dir())):
             raise MmvisError(f"{path} is a link or a device. Choose another {flag}.")
     with locked(paths[0], flag), scratch_for(paths[0]) as scratch:
+        for path in filter(Path.exists, paths) if sys.platform == "win32" else ():
+            with write_errors(path):  # A table that is open in Excel would fail after the others.
+                move(path, path)
         outputs = Claim(folder, scratch)
         try:
             yield outputs
@@ -119,7 +123,9 @@ def new_folder(out: Path) -> Iterator[tuple[Path, Path]]:
             draft.mkdir()
             scratch.mkdir()
             yield draft, scratch
-            draft.replace(target)
+            with suppress(FileNotFoundError):  # Windows cannot replace even an empty folder.
+                target.rmdir()
+            move(draft, target)
 
 
 def move_aside(folder: Path, paths: Iterable[Path]) -> Path | None:
@@ -128,8 +134,9 @@ def move_aside(folder: Path, paths: Iterable[Path]) -> Path | None:
         return None
     place = _new_previous(folder)
     for name in names:
-        (place / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).rename(place / name)
+        with write_errors(folder / name):
+            (place / name).parent.mkdir(parents=True, exist_ok=True)
+            move(folder / name, place / name)
     log.info(_MOVED, listing(names), place)
     return place
 

@@ -40,8 +40,9 @@ class SideProcesses:
         """Starts the processes. Each imports the `modules` now, so that its first call is quick."""
         self._all, self._idle = list[_Process](), LifoQueue[_Process]()
         with suppress(OSError):
-            for _ in range(count if hasattr(os, "memfd_create") else 0):
-                self._all.append(_Process(modules))
+            while hasattr(os, "memfd_create") and len(self._all) < count:  # only on Linux
+                files = [os.memfd_create(f"mmvis-{name}") for name in ("calls", "results")]
+                self._all.append(_Process(files, modules))
                 self._idle.put(self._all[-1])
 
     def __len__(self) -> int:
@@ -66,8 +67,7 @@ class SideProcesses:
 
 
 class _Process:
-    def __init__(self, modules: Sequence[str]) -> None:
-        files = [os.memfd_create(f"mmvis-{name}") for name in ("calls", "results")]
+    def __init__(self, files: Sequence[int], modules: Sequence[str]) -> None:
         self.calls, self.results = map(_Mailbox, files)
         self.line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
@@ -126,7 +126,7 @@ class _Mailbox:
 
     def _places(self, sizes: Sequence[int]) -> list[np.ndarray]:
         starts = [0, *accumulate(size + -size % _ALIGNMENT for size in sizes)]
-        if starts[-1] > len(self.content):
+        if sys.platform == "linux" and starts[-1] > len(self.content):
             os.posix_fallocate(self.file, 0, starts[-1])  # A lack of memory is then an error.
             self.content = np.frombuffer(mmap.mmap(self.file, starts[-1]), np.uint8)
         return [self.content[start:][:size] for start, size in zip(starts, sizes, strict=False)]

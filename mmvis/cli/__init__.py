@@ -5,6 +5,7 @@ that `--help` and `eval` start at once.
 """
 
 import argparse
+import glob
 import io
 import os
 import re
@@ -37,11 +38,14 @@ _OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|insufficient m
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line, prints any fault as one message, and returns the exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    # Windows would write to files and pipes in its old code page, which lacks most letters.
+    encoding = "utf-8" if sys.platform == "win32" else None
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         try:
-            _run(sys.argv[1:] if argv is None else argv)
+            _run(_arguments() if argv is None else argv)
         finally:
             print(end="", flush=True)  # A closed pipe shows here, rather than at the exit.
     except BrokenPipeError:  # The reader has had enough, as `head` does.
@@ -58,6 +62,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(prefix + as_text(fault), file=sys.stderr)
         return fault.status
     return 0
+
+
+def _arguments() -> list[str]:
+    """Returns the process's arguments. Windows' shells leave it to us to expand * and ? in them."""
+
+    def expanded(word: str) -> list[str]:
+        pattern = word.replace("[", "[[]")  # Brackets are plain letters there.
+        return sorted(glob.glob(pattern)) if {"*", "?"} & set(word) else []  # noqa: PTH207
+
+    words = sys.argv[1:]
+    return [x for word in words for x in expanded(word) or [word]] if os.name == "nt" else words
 
 
 def _run(argv: Sequence[str]) -> None:

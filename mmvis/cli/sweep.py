@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ import msgspec
 
 from mmvis.base.errors import MmvisError, Unfinished, counted
 from mmvis.base.logs import quiet
+from mmvis.base.names import command, relative_path
 from mmvis.cli.options import read_options
 from mmvis.config import Config
 from mmvis.config.compare import BOOKKEEPING
@@ -102,7 +102,7 @@ def run_sweep(args: Namespace, runs: Sequence[Run], deadline: float | None = Non
         )
     if len(runs) > 1 and not getattr(args, "dry_run", False):
         folder = os.path.commonpath([run.work_dir.absolute() for run in runs])
-        log.info("For the table, run: mmvis compare %s", shlex.quote(os.path.relpath(folder)))
+        log.info("For the table, run: %s", command("compare", relative_path(folder)))
 
 
 def _try_runs(runs: Sequence[Run], restart: bool) -> None:

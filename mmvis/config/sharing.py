@@ -18,7 +18,7 @@ _PLACEHOLDERS = {
     ".ann_file": None,
     ".img_prefix": "",
 }
-_PATH_OR_URL = re.compile(r"^(~|\.{0,2}/)|:/")
+_PATH_OR_URL = re.compile(r"^(~|\.{0,2}/|\\\\)|:[/\\]")
 
 
 def without_paths(values: Values) -> Values:
@@ -48,4 +48,5 @@ def _cleaned(value: Any, key: str) -> Any:
 
 
 def _is_path(text: str) -> bool:
-    return bool(_PATH_OR_URL.search(text)) or ("/" in text and os.path.lexists(text))
+    has_folders = "/" in text or os.sep in text
+    return bool(_PATH_OR_URL.search(text)) or (has_folders and os.path.lexists(text))

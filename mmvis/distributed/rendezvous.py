@@ -87,7 +87,7 @@ def _await_address(address_file: Path) -> tuple[str, int]:
         with suppress(OSError):
             # Listing the folder makes NFS forget that the file was absent.
             if address_file in address_file.parent.iterdir():
-                host, port = address_file.read_text().split()
+                host, port = address_file.read_text("utf-8").split()
                 socket.create_connection((host, int(port)), timeout=5).close()
                 return host, int(port)
         time.sleep(0.1)

@@ -7,6 +7,7 @@ import time
 from types import FrameType
 from typing import Self
 
+from mmvis.base.locks import signals_named
 from mmvis.distributed.ranks import SPAWNER_PID
 
 OUT_OF_TIME = "the time limit"
@@ -14,9 +15,8 @@ OUT_OF_TIME = "the time limit"
 
 def stop_signals() -> list[signal.Signals]:
     """Returns the signals that ask a run to stop. Under nohup, SIGHUP is not one."""
-    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    always = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2]
-    return always if under_nohup else [*always, signal.SIGHUP]
+    hang_up = [x for x in signals_named("SIGHUP") if signal.getsignal(x) != signal.SIG_IGN]
+    return signals_named("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGBREAK") + hang_up
 
 
 class StopRequest:

@@ -25,17 +25,19 @@ def spawn(
     """
     shared = {LAUNCH_ID: uuid.uuid4().hex, "WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count)}
     places = [shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(count)]
+    inherited = os.environ | {START_TIME: str(STARTED)}
+    if sys.platform != "win32":  # There a venv's launcher is the parent, and none ever changes.
+        inherited[SPAWNER_PID] = str(os.getpid())
     ranks = [
-        subprocess.Popen(
-            [sys.executable, "-m", "mmvis", *arguments],
-            env={**os.environ, **place, SPAWNER_PID: str(os.getpid()), START_TIME: str(STARTED)},
-        )
+        subprocess.Popen([sys.executable, "-m", "mmvis", *arguments], env=inherited | place)
         for place in (places if count > 1 else [{}])
     ]
 
     def forward(number: int, _: object) -> None:
         if on_signal:
             on_signal(number)
+        if sys.platform == "win32":  # The console has told the ranks, and SIGTERM would kill them.
+            return
         # A terminal sends Ctrl-C to the ranks as well, and a second one would skip the save.
         for process in ranks:
             process.send_signal(signal.SIGTERM if number == signal.SIGINT else number)

@@ -10,10 +10,10 @@ from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.files import write_json
 from mmvis.base.groups import grouped
 from mmvis.base.logs import kept_warnings, quiet
-from mmvis.base.names import as_text, file_names_for
+from mmvis.base.names import as_text, command, file_names_for
 from mmvis.base.outputs import new_folder
 from mmvis.base.paths import RESULTS
-from mmvis.editor.outputs import ExportReport, command, next_folder
+from mmvis.editor.outputs import ExportReport, next_folder
 from mmvis.editor.project import Project
 from mmvis.editor.rows import NO_ROWS, as_bytes, by_tracking, present
 from mmvis.formats.record import Record, write_record

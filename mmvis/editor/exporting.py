@@ -5,12 +5,12 @@ from pathlib import Path
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.logs import quiet
-from mmvis.base.names import as_text
+from mmvis.base.names import as_text, command
 from mmvis.base.outputs import new_folder
 from mmvis.base.paths import LABELS
 from mmvis.drawing.overlay import save_image
 from mmvis.editor.document import Snapshot
-from mmvis.editor.outputs import ExportReport, command, next_folder
+from mmvis.editor.outputs import ExportReport, next_folder
 from mmvis.editor.project import Project
 from mmvis.editor.rows import model_labelled
 from mmvis.editor.selection import Choices, Selection

@@ -1,6 +1,7 @@
 """Starts the server on the loopback address, and tells the user how to reach it."""
 
 import getpass
+import mimetypes
 import os
 import secrets
 import socket
@@ -15,11 +16,14 @@ from pathlib import Path
 import uvicorn
 
 from mmvis.base.errors import MmvisError
+from mmvis.base.locks import remove
 from mmvis.editor.server import application
 from mmvis.editor.session import EditorSession
 
 USUAL_PORT = 8642  # so that the ssh line stays the same
 _ADDRESS = "127.0.0.1"
+# Windows' registry may give these other types, and a browser would then refuse the page's files.
+_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
 class Server:
@@ -29,6 +33,8 @@ class Server:
         self.socket, token = _listen(port), secrets.token_urlsafe(24)
         self.port = self.socket.getsockname()[1]
         self.link = f"http://{_ADDRESS}:{self.port}/#{token}"
+        for suffix, kind in _TYPES.items():
+            mimetypes.add_type(kind, suffix)
         config = uvicorn.Config(
             application(session, token),
             log_config=None,
@@ -60,7 +66,7 @@ def serve(session: EditorSession, port: int | None, browser: bool) -> None:
         f"Each edit is saved at once, in {session.project.out}. Press Ctrl+C to end.",
         flush=True,
     )
-    has_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+    has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         if browser and has_screen and "SSH_CONNECTION" not in os.environ:
             page = stack.enter_context(_redirect_file(server.link, session.project.out))
@@ -72,7 +78,8 @@ def serve(session: EditorSession, port: int | None, browser: bool) -> None:
 def _listen(port: int | None) -> socket.socket:
     # asyncio turns off the delay of small packets only for a socket that names its protocol.
     listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    if sys.platform != "win32":  # There this would let it share a port that is in use.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((_ADDRESS, USUAL_PORT if port is None else port))
         listener.listen()
@@ -90,6 +97,10 @@ def _redirect_file(link: str, folder: Path) -> Iterator[str]:
 
     The link itself must not be a browser's argument, since all users can see those.
     """
-    with tempfile.NamedTemporaryFile("w", dir=folder, prefix="open-", suffix=".html") as file:
-        print(f'<meta http-equiv="refresh" content="0; url={link}">', file=file, flush=True)
-        yield Path(file.name).resolve().as_uri()
+    descriptor, name = tempfile.mkstemp(".html", "open-", folder)
+    try:
+        with os.fdopen(descriptor, "wb") as file:  # Windows opens it only once it is closed.
+            file.write(f'<meta http-equiv="refresh" content="0; url={link}">'.encode())
+        yield Path(name).resolve().as_uri()
+    finally:
+        remove(Path(name))

@@ -1,13 +1,11 @@
 """Gives each export a new folder, so that none changes under a run that reads it."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from mmvis.base.names import as_text
 from mmvis.editor.project import Project
 
 
@@ -30,8 +28,3 @@ def next_folder(project: Project, stem: str) -> Iterator[Path]:
     number = max([project.db.note(f"last {stem}") or 0, *(int(x[1]) for x in names if x)]) + 1
     yield project.out / f"{stem}_{number}"
     project.db.set_note(f"last {stem}", number)
-
-
-def command(*words: object) -> str:
-    """Returns the mmvis command with these arguments, quoted for a shell."""
-    return shlex.join(["mmvis", *map(as_text, words)])

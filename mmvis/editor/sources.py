@@ -90,7 +90,7 @@ def _constant(footage: Footage) -> Callable[[], Footage]:
 
 def _title(footage: Footage, root: Path) -> str:
     inside = root.is_dir() and footage.path != root
-    return as_text(footage.path.relative_to(root) if inside else root.resolve().name)
+    return as_text(footage.path.relative_to(root).as_posix() if inside else root.resolve().name)
 
 
 def _labels_source(dataset: Dataset) -> ProjectSource:

@@ -81,6 +81,8 @@ def read_runs(folders: Sequence[Path]) -> list[Run]:
             )
         paths += in_frame_order(kept, _with_plain_numbers)
     once = {path.resolve(): Path(os.path.normpath(path.absolute())) for path in paths}
+    if len({Path(path.anchor) for path in once.values()}) > 1:
+        raise MmvisError("The runs lie on several drives. Copy them to one.")
     return list(map(_read_run, once.values()))
 
 

@@ -256,7 +256,8 @@ def _describe_without_video_table(
     titles = [*videos, *(name for name, x in entries.items() if name == Path(x.source).stem)]
     described = dict[str, tuple[VideoInfo, Ints | None]]()
     for position, title in enumerate(dict.fromkeys(titles), 1):
-        (name,), info, frames = file_names_for([title]), VideoInfo(title, position), None
+        name = title if title in entries else file_names_for([title])[0]
+        info, frames = VideoInfo(title, position), None
         if entry := entries.get(name):
             info.id, info.source, info.uri, info.stride = entry.id, entry.source, entry.uri, 1
             info.size, frames = (entry.width, entry.height), np.arange(len(entry.file_names))

@@ -98,7 +98,7 @@ class TracksFolder(Mapping[str, VideoTracks]):
         """Finds footage of which no fingerprint is known. A lone video takes a lone candidate."""
         given = [x for x in self._elsewhere if not isinstance(x, JoinedFiles)]
         named = [x for x in given if x.name in (info.title, Path(info.title).stem)]
-        named = [x for x in named if str(x.path).endswith(info.title)] or named
+        named = [x for x in named if x.path.as_posix().endswith(info.title)] or named
         if len(named) == 1 or len(self) == len(given) == 1:
             return (named or given)[0]
         return next(iter(footage_in_place(info)), None)

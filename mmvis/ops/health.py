@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -134,6 +135,8 @@ def _gpu_fault(machine: Machine) -> Fault | None:
         )
         return Fault(message, fatal=False) if machine.cluster else None
     first = machine.gpus[0]
+    if machine.torch_cuda is None and sys.platform == "win32":  # as pip installs it there
+        return Fault(f"This torch is for CPUs alone, so the {first.name} stays idle.", fatal=False)
     if machine.torch_cuda is None:
         return Fault(
             f"This torch is for CPUs alone. For the {first.name}, run: {_wheels_for(first)}"
@@ -162,7 +165,8 @@ def _wheels_for(gpu: Gpu) -> str:
 
 def _driver() -> str | None:
     try:
-        found = re.search(r"\d{3}\.\d+(\.\d+)?", Path("/proc/driver/nvidia/version").read_text())
+        text = Path("/proc/driver/nvidia/version").read_text("utf-8")
+        found = re.search(r"\d{3}\.\d+(\.\d+)?", text)
         return found[0] if found else None
     except OSError:
         return next((row[0] for row in _ask_nvidia_smi("driver_version")), None)
@@ -179,7 +183,7 @@ def _listed_gpus() -> list[Gpu]:
 def _ask_nvidia_smi(fields: str) -> list[list[str]]:
     command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
     try:
-        answer = subprocess.run(command, capture_output=True, text=True, timeout=30, check=True)
+        answer = subprocess.run(command, capture_output=True, timeout=30, check=True)
     except (OSError, subprocess.SubprocessError):
         return []
-    return [line.split(", ") for line in answer.stdout.splitlines()]
+    return [line.split(", ") for line in answer.stdout.decode(errors="replace").splitlines()]

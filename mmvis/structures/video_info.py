@@ -54,5 +54,5 @@ class VideoInfo(msgspec.Struct, omit_defaults=True):
 
     def move_to(self, path: Path) -> None:
         """Notes the footage's new place."""
-        self.source = as_text(path)
-        self.uri = None if self.source == str(path) else path.as_uri()
+        self.source = as_text(path.as_posix())  # Other systems can read its parts too.
+        self.uri = None if self.source == path.as_posix() else path.as_uri()

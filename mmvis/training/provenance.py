@@ -67,9 +67,9 @@ def revision(module: str) -> dict[str, object]:
     """Returns an imported module's commit and whether it is modified, each None if unknown."""
     file = _file_of(module)
 
-    def git(*arguments: str) -> subprocess.CompletedProcess[str]:
+    def git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
         command = ["git", "--no-optional-locks", *arguments]
-        return subprocess.run(command, cwd=file.parent, capture_output=True, text=True)
+        return subprocess.run(command, cwd=file.parent, capture_output=True)
 
     with suppress(OSError):
         head = git("rev-parse", "--verify", "HEAD")
@@ -77,7 +77,10 @@ def revision(module: str) -> dict[str, object]:
         if not head.returncode and "site-packages" not in file.parts:
             tracked = not git("ls-files", "--error-unmatch", "--", file.name).returncode
             changed = git("status", "--porcelain", "--untracked-files=no").stdout
-            return {"commit": head.stdout.strip(), "modified": bool(changed) or not tracked}
+            return {
+                "commit": head.stdout.decode().strip(),
+                "modified": bool(changed) or not tracked,
+            }
     return {"commit": _installed_commit(module.partition(".")[0]), "modified": None}
 
 

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.files import partial_path, write_error
+from mmvis.base.files import move, partial_path, write_error, write_errors
 from mmvis.drawing.overlay import Image
 from mmvis.video.frames import Size, frames_that_fit
 
@@ -95,8 +95,8 @@ class Movie:
         import av
 
         earlier, count, group = partial_path(self.path), 0, list[Any]()
-        with suppress(FileNotFoundError):
-            self.path.rename(earlier)
+        with write_errors(self.path), suppress(FileNotFoundError):
+            move(self.path, earlier)
         try:
             with suppress(av.FFmpegError, IndexError), av.open(f"file:{earlier}") as source:
                 # The muxer expects packets in the form that the encoder gives them.

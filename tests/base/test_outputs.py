@@ -1,5 +1,4 @@
 import errno
-import fcntl
 import logging
 import os
 import signal
@@ -11,7 +10,7 @@ import pytest
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import write_error
 from mmvis.base.outputs import claim, new_folder
-from tests.support import ROOT
+from tests.support import ROOT, not_on_windows
 
 
 def write(folder, content, **options):
@@ -58,6 +57,7 @@ def test_a_folder_is_moved_whole_if_anything_in_it_differs(tmp_path):
     assert names(tmp_path / "0") == ["1.png"]
 
 
+@not_on_windows
 def test_an_input_is_refused_under_any_name_and_within_a_folder(tmp_path):
     (tmp_path / "out/frames").mkdir(parents=True)
     (frame := tmp_path / "out/frames/1.png").touch()
@@ -71,7 +71,8 @@ def test_an_input_is_refused_under_any_name_and_within_a_folder(tmp_path):
     assert names(tmp_path / "out") == ["a.json", "frames"]
 
 
-@pytest.mark.parametrize("make", [os.mkfifo, lambda path: path.symlink_to(__file__)])
+@not_on_windows
+@pytest.mark.parametrize("make", [lambda x: os.mkfifo(x), lambda x: x.symlink_to(__file__)])
 def test_a_link_or_a_device_is_refused(tmp_path, make):
     make(tmp_path / "a.json")
     with pytest.raises(MmvisError, match="is a link or a device"):
@@ -87,6 +88,13 @@ def test_a_failure_leaves_none_of_the_folders_that_were_made(tmp_path, enter):
     assert list(tmp_path.rglob("*")) == [tmp_path / "empty"]
 
 
+def test_a_new_folder_takes_the_place_of_an_empty_one(tmp_path):
+    (tmp_path / "data").mkdir()
+    with new_folder(tmp_path / "data") as (draft, _):
+        (draft / "whole").touch()
+    assert names(tmp_path) == ["data"] and names(tmp_path / "data") == ["whole"]
+
+
 def test_one_run_at_a_time_writes_a_name(tmp_path):
     with claim(tmp_path, ["a.json"]):
         with pytest.raises(MmvisError, match=rf"Another run \(process {os.getpid()} on"):
@@ -97,11 +105,12 @@ def test_one_run_at_a_time_writes_a_name(tmp_path):
     assert names(tmp_path) == ["a.json", "b.json"]
 
 
+@not_on_windows
 def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch, caplog):
     def flock(*_):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
-    monkeypatch.setattr(fcntl, "flock", flock)
+    monkeypatch.setattr("fcntl.flock", flock)
     write(tmp_path, b"first")
     assert (tmp_path / "a.json").read_bytes() == b"first" and "cannot be locked" in caplog.text
     assert names(tmp_path) == ["a.json"]
@@ -117,8 +126,10 @@ def test_a_full_disk_names_the_output_and_leaves_nothing(tmp_path, wrapped):
     assert names(tmp_path) == []
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_scratch_goes_at_a_signal_or_at_the_next_run(tmp_path, number):
+@not_on_windows
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+def test_scratch_goes_at_a_signal_or_at_the_next_run(tmp_path, name):
+    number = signal.Signals[name]
     script = f"""
 import os, sys, time
 from pathlib import Path

@@ -37,6 +37,12 @@ def test_each_fault_has_its_remedy(changes, remedy, fatal):
     assert remedy in fault.message and fault.fatal == fatal
 
 
+def test_a_laptop_with_windows_goes_on_beside_its_gpu(monkeypatch):
+    monkeypatch.setattr("sys.platform", "win32")
+    (fault,) = diagnose(replace(WELL, torch_cuda=None, torch_architectures=[], usable=False), 1)
+    assert "H200 stays idle" in fault.message and not fault.fatal
+
+
 def test_a_laptop_is_not_taken_for_a_login_node(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert diagnose(replace(health.describe_machine(), gpus=[]), 1) == []

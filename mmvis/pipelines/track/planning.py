@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mmvis.base.errors import listing
-from mmvis.base.files import partial_of
+from mmvis.base.files import move, partial_of
 from mmvis.base.groups import grouped
 from mmvis.base.locks import remove
 from mmvis.base.names import as_text, file_names_for
@@ -56,7 +56,7 @@ def plan(out: Path, sources: Mapping[str, Sequence[Footage]], exports: Exports) 
     titles = _titles([footage[key] for key in unnamed], taken)
     for key in renamed:  # Their names are freed first, since two videos may have swapped them.
         move_aside(out, _exports_of(known[key]))
-        known[key].folder = known[key].folder.rename(out / STORE / f"renamed_{key}")
+        known[key].folder = move(known[key].folder, out / STORE / f"renamed_{key}")
     reserved = ["labels", *(store.name for store in stores)]  # MOTS has a labels.txt of its own.
     names = file_names_for([*reserved, *titles])[len(reserved) :]
     last_id = max((int(store.info.id) for store in stores), default=0)
@@ -142,7 +142,8 @@ def _titles(new: Sequence[Footage], taken: set[str]) -> list[str]:
     """Titles each video by its name, or by its path if another has the same name."""
     uses, titles = Counter([*taken, *(as_text(footage.name) for footage in new)]), []
     for footage in new:
-        choices = [as_text(x) for x in (footage.name, footage.path, location_of(footage))]
+        paths = footage.path.as_posix(), location_of(footage).as_posix()
+        choices = [as_text(x) for x in (footage.name, *paths)]
         choices = choices if uses[choices[0]] == 1 else choices[1:]
         while choices[-1] in taken:  # An earlier video lay there, and has since moved.
             choices.append(f"{choices[-1]} (new)")
@@ -154,7 +155,7 @@ def _titles(new: Sequence[Footage], taken: set[str]) -> list[str]:
 def _rename(out: Path, store: VideoStore, title: str, name: str) -> None:
     """Gives a video its new title, and its folder the new name."""
     log.info("%s has been renamed to %s, and keeps its tracks.", store.info.title, title)
-    store.folder, store.info.title = store.folder.rename(out / STORE / name), title
+    store.folder, store.info.title = move(store.folder, out / STORE / name), title
 
 
 def _note_footage(store: VideoStore, footage: Footage, key: str) -> None:
