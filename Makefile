@@ -9,7 +9,7 @@ OLDEST := .venv/oldest
 TRACKEVAL := --no-deps trackeval==1.3.0
 TINY := configs/masktrack_tiny_shapes.py
 
-.PHONY: install quickstart test test-oldest test-schedulers old-gpus bench
+.PHONY: install quickstart test test-oldest test-schedulers test-windows old-gpus bench
 
 install: $(READY)
 
@@ -29,7 +29,7 @@ quickstart: $(READY) data/shapes/valid.json
 test: $(READY) $(if $(filter Linux,$(shell uname)),old-gpus)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	echo linux win32 darwin | xargs -n 1 -P 3 sh -c '$(BIN)/mypy --platform $$0 --cache-dir .mypy_cache/$$0'
 	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno lint
 	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno fmt --check
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
@@ -57,6 +57,10 @@ old-gpus: .venv/cuda12/.installed
 # As root on a throw-away Debian 12: this installs Grid Engine and Slurm.
 test-schedulers: $(READY)
 	tests/schedulers/run.sh -s
+
+# Needs wine and micromamba, and installs Python for Windows in .venv/wine. TESTS may choose others.
+test-windows:
+	tests/windows/run.sh $(or $(TESTS),tests/windows)
 
 # VIDEO is any 720p H.264 file. FLAGS may choose less, as in FLAGS="--rows step start --runs 1".
 bench: $(READY)
