@@ -119,8 +119,6 @@ function edit(request) {
   return change(() => request, { onSaved });
 }
 
-const marked = () => state.range ? { frame: state.range[0], last: state.range[1] } : {};
-
 export async function split() {
   const [name, start] = [called(state.selected), numberOf(state.shown.frame)];
   const answer = await edit({ type: "split", object: state.selected });
@@ -134,7 +132,15 @@ export async function remove() {
   }
 }
 
-export const editMarked = (type) => edit({ type, object: state.selected, ...marked() });
+/** Clears the selected object or marks it as absent, in the marked range or else in this frame. */
+export async function editMarked(type) {
+  const { selected: object, range } = state;
+  if (!range) return edit({ type, object });
+  const done = type === "clear" ? "cleared" : "marked as absent";
+  const text = `Object ${called(object)} is ${done} in frames ${range.map(numberOf).join(" to ")}.`;
+  const [frame, last] = range;
+  if (await edit({ type, object, frame, last })) toast(`${text} Ctrl+Z undoes that.`);
+}
 
 export const rename = (object, name) => edit({ type: "rename", object, name });
 

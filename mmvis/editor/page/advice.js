@@ -41,10 +41,12 @@ function ofShapes() {
   return `Choose a zone, a line, the scale or arenas, and draw it.${adjusting}`;
 }
 
+const ofRange = () => `Enter checks all of ${framesOf(...state.range)}.`;
+
 /** Says what comes next, for a user who has just outlined an object. */
 function nextStep() {
   if (state.project.kind === "tracks") return "To redo the frames after this one, propagate it.";
-  if (state.range) return `Enter checks all of ${framesOf(...state.range)}.`;
+  if (state.range) return ofRange();
   if (unmarked().length && !isChecked(state.shown.frame)) {
     return "Press ↓ for the next object in the list, N for a new one, or Enter when all are right.";
   }
@@ -76,10 +78,13 @@ function ofTool() {
       eraser: "Select an object in the list, and rub out what is no part of it.",
     }[tool];
   }
+  const ways = state.range
+    ? "and right-click to take away"
+    : "right-click to take away, or Backspace to start over";
   return {
     select: `Swap, join or split ${name} at the right, or redraw it with a tool at the left.`,
     click: maskOf(selected)?.box
-      ? `Click to add to ${name}, right-click to take away, or Backspace to start over. ${nextStep()}`
+      ? `Click to add to ${name}, ${ways}. ${nextStep()}`
       : `Click on ${name} in this frame. For a new object, press N.`,
     box: `Drag a box to outline ${name} anew. ${nextStep()}`,
     brush: `Paint to add to ${name}. The right button erases.`,
@@ -118,10 +123,10 @@ function advice(flag) {
   const event = (flag.kind === "vanish" && absence(selected, shown.frame)) || usual;
   const isRedrawing = state.project.kind === "tracks" && state.tool !== "select";
   if (isRedrawing) return `Object ${name} ${event}. ${ofTool()}`;
-  const check = state.range ? `Enter checks ${framesOf(...state.range)}` : "check this frame";
+  if (state.range) return `Object ${name} ${event}. ${remedy} ${ofRange()}`;
   const isLong = flag.stop - flag.start > 1;
   const where = isLong ? ` in ${framesOf(flag.start, flag.stop - 1)}` : "";
-  return `Object ${name} ${event}. ${remedy} If all is right${where}, ${check}.`;
+  return `Object ${name} ${event}. ${remedy} If all is right${where}, check this frame.`;
 }
 
 function advise() {

@@ -5,8 +5,11 @@ import { $, make } from "./dom.js";
 const dialog = $("#dialog");
 let abandon = null; // ends the wait for the form that is shown
 
-/** Gives the form's fields by name, or null if it is dismissed, or another takes its place. */
-export function ask(title, parts, { confirm, cancel = "Cancel" }) {
+/**
+ * Gives the form's fields by name, or null if it is dismissed, or another takes its place.
+ * In one that comes `unasked`, Enter cancels, since it may have been meant for the page.
+ */
+export function ask(title, parts, { confirm, cancel = "Cancel", unasked = false }) {
   abandon?.(null);
   const buttons = make("div", { className: "buttons" });
   const form = make("form", {}, make("h1", {}, title), ...parts, buttons);
@@ -14,7 +17,9 @@ export function ask(title, parts, { confirm, cancel = "Cancel" }) {
   if (cancel) buttons.append(make("button", { type: "button", onclick: dismiss }, cancel));
   dialog.replaceChildren(form);
   if (!dialog.open) dialog.showModal();
-  (form.querySelector("input:not([type=checkbox])") ?? buttons.firstChild)?.focus();
+  const button = unasked ? buttons.lastChild : buttons.firstChild;
+  (form.querySelector("input:not([type=checkbox])") ?? button)?.focus();
+  dialog.scrollTop = 0;
   form.querySelector("input")?.select();
   return new Promise((resolve) => {
     abandon = resolve;

@@ -27,8 +27,8 @@ function draw() {
 
   for (const shape of shapes()) drawShape(pen, shape);
   const flagged = new Set(flagsAt(shown.frame).map((flag) => flag.object));
-  const flaggedLast = masks.toSorted((a, b) => flagged.has(a.object) - flagged.has(b.object));
-  for (const { object, box } of flaggedLast) {
+  const layer = ({ object }) => 2 * (object === state.selected) + flagged.has(object);
+  for (const { object, box } of masks.toSorted((a, b) => layer(a) - layer(b))) {
     const text = nameOf(object).slice(0, 24);
     const corner = toScreen(box);
     const width = drawTag(pen, text, corner, colourOf(object));

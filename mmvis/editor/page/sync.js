@@ -93,7 +93,7 @@ async function send(request) {
   } catch (error) {
     const { confirm, message } = error;
     if (!confirm) throw error;
-    const isSure = await ask("Are you sure?", [make("p", {}, message)], { confirm });
+    const isSure = await ask("Are you sure?", [make("p", {}, message)], { confirm, unasked: true });
     return isSure && post("change", { ...request, sure: true });
   }
 }

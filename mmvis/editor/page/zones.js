@@ -15,6 +15,7 @@ const GROUP_OF_TOOL = {
   cages: "arenas",
 };
 const WORDS = { zones: "zone", lines: "line", arenas: "arena" };
+const TITLES = { scale: "How long is that in the world?", arenas: "One arena, or a grid of them?" };
 let lastUnit = "cm";
 
 const changing = ({ group, name }, fields) =>
@@ -57,12 +58,12 @@ export async function addShape(draft) {
   const offered = group === "scale"
     ? { unit: state.overview.arena.scale?.unit ?? lastUnit }
     : { name: group === "arenas" ? "" : freeName(group) };
-  update({ draft, pointer: null });
-  const isSaved = await askAndSave({ group, ...drawn, ...offered }, true, (given) => {
+  const requestFor = (given) => {
     const fields = { ...drawn, ...given };
     return group === "scale" ? { type: "scale", fields } : { type: "add shape", group, fields };
-  });
-  if (isSaved || draft.kind !== "polygon") update({ draft: null });
+  };
+  const isSaved = await askAndSave({ group, ...drawn, ...offered }, requestFor, draft);
+  if (!isSaved && draft.kind !== "polygon") update({ draft: null });
   if (isSaved && group === "arenas") selectShape(shapes().findLast((x) => x.group === group));
 }
 
@@ -87,20 +88,26 @@ function freeName(group) {
 function editShape(shape) {
   const isChanged = ([key, value]) => JSON.stringify(value) !== JSON.stringify(shape[key]);
   const changes = (given) => Object.fromEntries(Object.entries(given).filter(isChanged));
-  return askAndSave(shape, false, (given) => changing(shape, changes(given)));
+  return askAndSave(shape, (given) => changing(shape, changes(given)));
 }
 
-/** Shows a shape's form until the server takes it or the user gives up, and tells which it was. */
-async function askAndSave(shape, isNew, requestFor) {
+/**
+ * Shows a shape's form until the server takes it or the user gives up, and tells which it was.
+ * A new shape has a `draft`, which shows meanwhile.
+ */
+async function askAndSave(shape, requestFor, draft) {
   const isScale = shape.group === "scale";
-  const title = isScale ? "How long is that in the world?" : `Name the ${WORDS[shape.group]}`;
-  const confirm = !isNew ? "Change" : isScale ? "Set the scale" : "Add";
+  const title = TITLES[shape.group] ?? `Name the ${WORDS[shape.group]}`;
+  const confirm = !draft ? "Change" : isScale ? "Set the scale" : "Add";
   const [inputs, fault] = [inputsFor(shape), make("p", { className: "note", hidden: true })];
   const onRefused = (textContent) => Object.assign(fault, { textContent, hidden: false });
   while (true) {
+    update({ draft, pointer: null });
     const given = await ask(title, [...inputs, fault], { confirm });
     if (!given) return false;
-    if (await change(() => requestFor(fieldsFrom(given, shape)), { onRefused })) return true;
+    update({ draft: null });
+    const options = { draft: draft && { ...draft, frame: state.frame }, onRefused };
+    if (await change(() => requestFor(fieldsFrom(given, shape)), options)) return true;
   }
 }
 
