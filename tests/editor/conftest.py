@@ -11,6 +11,11 @@ def video(tmp_path):
     return scene.film(tmp_path / "balls.mp4")
 
 
+@pytest.fixture
+def tracks(video):
+    return scene.tracked(video.with_name("tracks"), video)
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Not for the whole session: while it runs, this thread has an event loop."""
@@ -29,11 +34,14 @@ def visit(browser):
 
     pages = []
 
-    def open_tab(link):
-        pages.append(Page(tabs.new_page(), link))
+    def open_tab(link, script=""):
+        (tab := tabs.new_page()).add_init_script(script or ";")
+        pages.append(Page(tab, link))
         return pages[-1]
 
-    with browser.new_context(viewport={"width": 1280, "height": 720}) as tabs:
+    with browser.new_context(
+        viewport={"width": 800, "height": 600}, reduced_motion="reduce"
+    ) as tabs:
         yield open_tab
     assert not [error for page in pages for error in page.errors]
 

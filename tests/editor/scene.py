@@ -37,12 +37,19 @@ def picture(frame):
     return image
 
 
-def film(path):
-    return write_video(path, [picture(frame) for frame in range(LENGTH)])
+def film(path, length=LENGTH):
+    return write_video(path, [picture(frame) for frame in range(length)])
 
 
 def right(colour, _):
     return list(COLOURS).index(colour) + 1
+
+
+def mistaken(colour, frame):
+    """Red and green swap at frame 15, and blue is a new track from frame 18."""
+    if colour == "blue":
+        return 3 if frame < 18 else 4
+    return 1 + ((colour == "green") != (frame >= 15))
 
 
 def tracked(out, video, number=right, masks=True, frames=range(LENGTH), **facts):

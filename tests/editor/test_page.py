@@ -1,13 +1,8 @@
 """Each job of the editor, in a real browser."""
 
-import csv
 import re
 import shlex
 import signal
-import subprocess
-import sys
-import threading
-from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -20,27 +15,16 @@ from playwright.sync_api import expect
 from mmvis.base.errors import MmvisError
 from mmvis.labels.annotations import read_annotations
 from mmvis.masks import rle
-from mmvis.prompts import load_model
 from mmvis.structures.video_info import Join
 from mmvis.video.files import VideoFile
 from tests.editor import scene
-from tests.editor.scene import BLUE_ARRIVES, LENGTH, centre, truth
-from tests.prompts.stand_in import StandIn
-from tests.support import ROOT, read_json
+from tests.editor.driving import Gated, command, rows_of
+from tests.editor.scene import BLUE_ARRIVES, LENGTH, centre, mistaken, truth
+from tests.support import read_json
 from tests.video.encoding import pixels
 from tests.video.test_seeking import B_FRAMES, film
 
 MARKUP = "<img src=x><b>"
-
-
-def mask(server, number, frame):
-    document = server.project.document(1)
-    return document.bitmap(document.row(number, frame))
-
-
-def rows_of(path):
-    with path.open(encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
 
 
 def test_from_nothing_to_labels(video, serve, visit, mmvis, monkeypatch):
@@ -61,7 +45,7 @@ def test_from_nothing_to_labels(video, serve, visit, mmvis, monkeypatch):
     page.go_to(4)
     page.click(centre("red", 4))
     page.click(centre("green", 4))
-    assert (mask(server, 1, 4) == truth("red", 4) | truth("green", 4)).all()
+    assert (server.mask(1, 4) == truth("red", 4) | truth("green", 4)).all()
     page.click(centre("green", 4), button="right")
     page.press("Control+z", "Control+z")
     page.fill("#name", MARKUP)
@@ -111,34 +95,7 @@ def test_from_nothing_to_labels(video, serve, visit, mmvis, monkeypatch):
     assert label == ["mmvis", "label", track[track.index("--out") + 1]]
 
 
-def test_a_click_with_the_real_model(video, serve, visit):
-    try:
-        model = load_model()
-    except MmvisError as error:
-        pytest.skip(f"SAM 2.1 cannot be had: {error}")
-    page = visit((server := serve(video, lambda: model)).link).shows(0)
-    expect(page.find("#model")).to_have_text("Ready", timeout=300_000)
-    page.click(centre("green", 0))
-    found, true = mask(server, 1, 0), truth("green", 0)
-    assert (found & true).sum() / (found | true).sum() > 0.85
-
-
-class Gated(StandIn):
-    """It propagates one frame each time that it is let."""
-
-    slow = True
-
-    def __init__(self):
-        super().__init__()
-        self.gate = threading.Semaphore(0)
-
-    def propagate(self, steps):
-        for answers in super().propagate(steps):
-            yield answers
-            self.gate.acquire(timeout=30)
-
-
-def test_the_page_works_while_propagation_and_a_correction_lasts(video, serve, visit):
+def test_the_page_works_during_propagation_and_a_correction_lasts(video, serve, visit):
     model = Gated()
     page = visit((server := serve(video, lambda: model)).link).shows(0)
     page.says("#slow", "Without a GPU")
@@ -152,19 +109,19 @@ def test_the_page_works_while_propagation_and_a_correction_lasts(video, serve, v
     page.go_to(3)
     page.press("b")
     page.drag(centre("green", 3), np.add(centre("green", 3), (2, 0)))
-    painted = mask(server, 1, 3)
+    painted = server.mask(1, 3)
     assert 10 < painted.sum() == (painted & truth("green", 3)).sum()
     page.press("e")
     page.click(np.subtract(centre("green", 3), (2, 0)))
-    assert 0 < (corrected := mask(server, 1, 3)).sum() < painted.sum()
+    assert 0 < (corrected := server.mask(1, 3)).sum() < painted.sum()
 
     model.gate.release(3)
     page.says("#progress", "Propagated 4 of 5")
     page.button("Stop")
     model.gate.release(10)
     expect(page.find("#propagate")).to_be_visible()
-    assert (mask(server, 1, 2) == truth("red", 2)).all() and (mask(server, 1, 3) == corrected).all()
-    assert (mask(server, 1, 4) == truth("green", 4)).all() and not mask(server, 1, 5).any()
+    assert (server.mask(1, 2) == truth("red", 2)).all() and (server.mask(1, 3) == corrected).all()
+    assert (server.mask(1, 4) == truth("green", 4)).all() and not server.mask(1, 5).any()
 
 
 def test_varied_frames_keep_the_same_objects(video, serve, visit):
@@ -185,8 +142,8 @@ def test_varied_frames_keep_the_same_objects(video, serve, visit):
     page.says("#toast", "There is no mask here for object 2.")
     page.press("ArrowDown")
     page.click(centre("green", last))
-    assert list(server.project.document(1).objects()) == [1, 2]
-    assert (mask(server, 2, last) == truth("green", last)).all()
+    assert list(server.document().objects()) == [1, 2]
+    assert (server.mask(2, last) == truth("green", last)).all()
 
 
 def test_the_frame_on_the_stage_is_that_of_its_number(tmp_path, serve, visit):
@@ -234,13 +191,6 @@ def test_the_frame_on_the_stage_is_that_of_its_number(tmp_path, serve, visit):
     page.says("#dialog", "Wrote 1 mask in 1 frame")
     (file,) = server.project.out.glob("turned_labels_1/frames/*/*")
     assert (file.name, nearest(cv2.imread(str(file)))) == ("000036.jpg", 36)
-
-
-def mistaken(colour, frame):
-    """Red and green swap at frame 15, and blue is a new track from frame 18."""
-    if colour == "blue":
-        return 3 if frame < 18 else 4
-    return 1 + ((colour == "green") != (frame >= 15))
 
 
 def test_correcting_tracks_and_drawing_zones(video, tmp_path, serve, visit):
@@ -396,22 +346,6 @@ def test_the_name_offered_for_a_line_is_free(video, tmp_path, serve, visit):
 
 def test_a_page_without_the_token_asks_for_its_link(video, serve, visit):
     visit(serve(video).link.split("#")[0]).says("#barrier", "This page needs its link")
-
-
-@contextmanager
-def command(source):
-    """`mmvis label` with the stand-in, and what it prints."""
-    script = (
-        "import sys, mmvis.cli, mmvis.prompts, tests.prompts.stand_in as quick\n"
-        "mmvis.prompts.load_model = lambda _: quick.StandIn()\n"
-        "sys.exit(mmvis.cli.main(sys.argv[1:]))"
-    )
-    words = [sys.executable, "-c", script, "label", source, "--port", "0", "--no-browser"]
-    with subprocess.Popen(words, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process, "".join(process.stdout.readline() for _ in range(9))
-        finally:
-            process.kill()
 
 
 def test_saved_edits_outlive_a_kill(video, visit, mmvis):
