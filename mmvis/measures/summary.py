@@ -27,9 +27,10 @@ def summary(measures: Measures) -> str:
             length = f", of {_amount(total[time])} s in all," if total[time] else ""
             verb = "is" if total[kind] == 1 else "are"
             lines.append(f"{counted(total[kind], 'gap')}{length} {verb} {fate}.")
-    for kind in ("immobile", "freezing", "contact"):
-        if seconds := total[f"{kind}_time"]:
-            bouts = counted(round(np.nansum(tracks[f"{kind}_bouts"])), "bout")
+    # Both tracks of a contact have it, so contacts are counted by pair.
+    for kind, table in (("immobile", tracks), ("freezing", tracks), ("contact", measures.pairs)):
+        if seconds := np.nansum(table.get(f"{kind}_time", [])):
+            bouts = counted(round(np.nansum(table[f"{kind}_bouts"])), "bout")
             lines.append(f"{kind.capitalize()}: {_amount(seconds)} s, {bouts}")
     for (zone,), (seconds, seen, unseen) in _sums(
         measures.zones, ["zone"], ["time", "entries", "entries_in_gaps"]

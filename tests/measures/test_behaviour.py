@@ -14,6 +14,7 @@ from mmvis import MmvisError, measure
 from mmvis.masks import rle
 from mmvis.masks.bodies import are_within, long_axes
 from mmvis.masks.volumes import Volume
+from mmvis.measures.summary import summary
 from tests.measures.animals import LENGTH, NOSE, OUTLINE, RATE, TAIL, body, shoal, tracks_of
 
 RAW = {"smooth": 1, "max_gap": 0}
@@ -115,6 +116,7 @@ def test_who_approached(walker):
     assert (pair.approaches, pair.other_approaches) == (walker == 1, walker == 2)
     assert (pair.contact_bouts, pair.contact_latency, pair.contact_time) == approx((1, 1.5, 1.1))
     assert found.tracks["contact_time"] == approx([1.1, 1.1])
+    assert "Contact: 1.1 s, 1 bout" in summary(found)
     assert pd.DataFrame(found.bouts).query("behaviour == 'contact'").approached_by.item() == walker
 
 
