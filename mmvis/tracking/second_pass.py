@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmvis.base.errors import listing
-from mmvis.base.groups import Ints, rows_by
+from mmvis.base.groups import Flags, Ints, rows_by
 from mmvis.formats.exemplars import Exemplars
 from mmvis.structures.video_info import Join
 from mmvis.structures.video_tracks import VideoTracks
@@ -18,6 +18,8 @@ from mmvis.tracking.crops import Frames
 from mmvis.tracking.tracklets import Poll, cut
 
 log = logging.getLogger(__name__)
+
+_LONG_TRACK = 100  # detections
 
 # The most objects of each label, or under None of all classes together.
 Counts = Mapping[int | None, int]
@@ -65,9 +67,10 @@ class SecondPass:
             last = max(last, arena * sum(self.counts.values()))
             for label in self.counts:
                 is_counted = is_left[inside] & ((labels[inside] == label) | (label is None))
-                if len(rows := inside[is_counted]):
+                is_left[rows := inside[is_counted]] = False
+                if len(rows := rows[~_is_surplus(video.select(rows), self.counts[label])]):
                     parts.append(self._count(video.select(rows), label, last, frames, poll))
-                    tracks[rows], is_left[rows] = parts[-1].tracks, False
+                    tracks[rows] = parts[-1].tracks
                     last = max(last, int(parts[-1].tracks.max()))
         others = video.columns["track"][is_left] * (arenas.max(initial=0) + 1) + arenas[is_left]
         tracks[is_left] = last + 1 + np.unique(others, return_inverse=True)[1]
@@ -108,6 +111,25 @@ class SecondPass:
             stakes.append(stake)
         exemplars = [learnt.exemplars(numbers[identities], name)] if learnt else []
         return Identities(numbers[identities][members], accuracy, joins, stakes, exemplars)
+
+
+def _is_surplus(video: VideoTracks, count: int) -> Flags:
+    """Flags the rows of long tracks beside which `count` surer ones are seen most of the time.
+
+    Such a track is of a fitting or a reflection. Being unbroken, it would otherwise keep an
+    identity from the many short tracklets of a real animal.
+    """
+    _, tracks, lengths = np.unique(video.columns["track"], return_inverse=True, return_counts=True)
+    means = np.bincount(tracks, video.columns["score"]) / lengths
+    order, is_surplus = np.lexsort((-means[tracks], video.columns["frame"])), lengths < 0
+    while len(order := order[~is_surplus[tracks[order]]]):
+        frames = video.columns["frame"][order]
+        ranks = np.arange(len(order)) - frames.searchsorted(frames)
+        is_beaten = 2 * np.bincount(tracks[order], ranks >= count, len(lengths)) > lengths
+        if (longest := lengths[is_beaten].max(initial=0)) < _LONG_TRACK:
+            break
+        is_surplus |= is_beaten & (2 * lengths > longest)  # Without them, shorter ones may stand.
+    return is_surplus[tracks]
 
 
 def _known_numbers(

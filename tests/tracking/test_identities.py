@@ -190,6 +190,14 @@ def test_a_false_detection_is_left_out_though_it_comes_first():
     assert run(frames, 1)[0] == [[0]] * 2 + [[0, 1]] + [[1]] * 19
 
 
+def test_a_fitting_that_is_always_detected_takes_no_identity_from_surer_animals():
+    walk = [[(1, 150, 40, 200), (2 + t // 20, 20 + t // 2, 20, 90)] for t in range(160)]
+    video, pixels = painted([animals[: 1 + bool(t % 20)] for t, animals in enumerate(walk)])
+    video.columns["score"][is_fitting := video.columns["track"] == 1] = 0.8
+    tracks = SecondPass({None: 1}, with_appearance=False)(video, pixels, lambda: None).tracks
+    assert tracks.tolist() == (~is_fitting).astype(int).tolist()
+
+
 def test_a_double_that_takes_over_costs_only_the_frames_that_it_doubles():
     frames = [
         [(1, 20 + t, 20, 90)] * (t < 22) + [(2, 20 + t, 23, 90)] * (t >= 20) for t in range(40)
