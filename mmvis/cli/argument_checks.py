@@ -22,7 +22,7 @@ _EXPECTED = {
     "results": ("a results file", {_JSON}),
     "file": ("labels or results", {_JSON}),
     "truth": ("an annotation file", {_JSON}),
-    "data": ("a data set", {_JSON}),
+    "data": ("a data set or a video", {_JSON, _VIDEO}),
     "sources": ("a source", {_VIDEO, _IMAGE, _JSON, _TABLE}),
 }
 

@@ -1,9 +1,11 @@
-"""Train on a folder of your own labels, with a schedule that fits its size, and score it."""
+"""Train on your own labels and score the model, or learn from raw footage with --count."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from mmvis.base.errors import MmvisError
 from mmvis.base.garbage import uncollected
+from mmvis.base.paths import LEARNT_LABELS
 from mmvis.cli.options import (
     add_flag,
     add_options,
@@ -12,20 +14,34 @@ from mmvis.cli.options import (
     add_size,
     add_tensorboard,
     add_trust,
+    class_count,
     count,
     fraction,
     is_sweep,
     print_path,
     read_options,
+    require_one_rank,
     start_ranks,
 )
-from mmvis.config import Config
+from mmvis.config import SMALL_CONFIG, Config
 
 
 def configure(parser: ArgumentParser) -> None:
     """Adds the arguments of `mmvis finetune`."""
     parser.add_argument(
-        "data", type=Path, help="a folder from mmvis convert, or an annotation file"
+        "data",
+        type=Path,
+        nargs="+",
+        help="a folder from mmvis convert, or an annotation file; with --count, videos",
+    )
+    add_flag(
+        parser,
+        "count",
+        action="append",
+        default=[],
+        type=class_count,
+        metavar="[CLASS=]N",
+        help="make the labels from the background: each video shows N animals to a fixed camera",
     )
     add_flag(
         parser,
@@ -45,7 +61,7 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "steps",
         type=count,
-        help="train for N steps (default: 12 epochs, or 1200 to 1500 steps if that is more)",
+        help="train for N steps (default: 12 epochs, or 1200 to 3000 steps if that is more)",
     )
     add_size(parser, "one that suits the objects")
     add_flag(
@@ -80,6 +96,15 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     """Fits a config to the labels, and either saves it or trains and prints the scores."""
+    from mmvis.video.footage import VIDEO_SUFFIXES
+
+    if args.count:
+        _label_videos(args)
+    elif args.data[1:] or args.data[0].suffix.lower() in VIDEO_SUFFIXES:
+        raise MmvisError(
+            "finetune takes one set of labels, and mmvis convert merges several. To learn from "
+            "videos that have no labels, add --count N with the number of animals."
+        )
     if is_sweep(args):
         from mmvis.cli.sweep import plan_sweep, run_sweep
 
@@ -96,13 +121,34 @@ def run(args: Namespace) -> None:
         print(scores)
 
 
+def _label_videos(args: Namespace) -> None:
+    """Labels the videos in `args`, and leaves the labels there in their place."""
+    require_one_rank(args, "--count")
+    if is_sweep(args):
+        raise MmvisError(
+            "A sweep needs labels. Make them by --count with --dry-run, and sweep over that folder."
+        )
+    read_options(args)
+    from mmvis.pipelines.learn import make_labels
+    from mmvis.pipelines.sources import find_sources
+
+    videos = [copies[0] for copies in find_sources(args.data).values()]
+    first = args.data[0].resolve()
+    args.work_dir = args.work_dir or str(
+        Path("work_dirs", first.stem if first.is_file() else first.name)
+    )
+    make_labels(videos, args.count, work_dir := Path(args.work_dir).expanduser())
+    args.data = [work_dir / LEARNT_LABELS]
+    args.config = args.config or (None if args.load_from else SMALL_CONFIG)
+
+
 def _fit_config(args: Namespace) -> Config:
     from mmvis.training.finetune_config import SHARE, fit_config
 
     options = read_options(args, "work_dir", "load_from", "seed")
     options |= {SHARE: args.picture_share} if args.picture_share else {}
     return fit_config(
-        args.data,
+        args.data[0],
         args.config,
         options,
         args.steps,
@@ -110,4 +156,5 @@ def _fit_config(args: Namespace) -> Config:
         args.restart,
         args.pictures,
         args.size,
+        is_for_gpu=args.dry_run,
     )

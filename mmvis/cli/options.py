@@ -164,6 +164,12 @@ def read_config(args: Namespace, *flags: str) -> Config:
     return load_config(args.config, read_options(args, *flags))
 
 
+def class_count(text: str) -> tuple[str | None, int]:
+    """Parses a value of --count, which is N or CLASS=N."""
+    name, _, number = text.rpartition("=")
+    return name or None, count(number)
+
+
 def print_path(path: Path) -> None:
     """Prints a path so that a shell can hand it on, even if its bytes are not UTF-8."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -301,6 +307,15 @@ def start_gpu(device: str | None = None) -> None:
     """Starts the driver of this rank's GPU early. Call it before torch is imported."""
     place = find_placement()
     start_driver(device, place.local_rank if place else 0)
+
+
+def require_one_rank(args: Namespace, flag: str) -> None:
+    """Refuses several ranks for a command that learns from raw footage."""
+    if args.gpus > 1 or ((place := find_placement()) and place.size > 1):
+        raise MmvisError(
+            f"{flag} trains a small model, in one process. Run mmvis finetune VIDEO --count N "
+            "without --gpus or a launcher, and then track with its model."
+        )
 
 
 def start_ranks(args: Namespace) -> None:

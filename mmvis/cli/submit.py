@@ -91,6 +91,8 @@ def _submit_tracking(args: Namespace, request: Request) -> str:
     require_kinds(parser, tracking)
     if tracking.time_limit or tracking.gpus != 1:
         parser.error("--time and --resource, before --track, set the time limit and the GPUs")
+    if tracking.learn:
+        parser.error("--learn is not for jobs. Make the model with mmvis finetune VIDEO --count N")
     job = track.read_job(tracking)
     from mmvis.cluster.submit_tracking import submit_tracking
 

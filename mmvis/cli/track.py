@@ -21,11 +21,13 @@ from mmvis.cli.options import (
     add_ranks,
     add_style,
     add_time_limit,
+    class_count,
     count,
     frame_rate,
     read_deadline,
     read_model_options,
     read_style,
+    require_one_rank,
     start_gpu,
     start_ranks,
 )
@@ -67,9 +69,15 @@ def configure(parser: ArgumentParser) -> None:
         "count",
         action="append",
         default=[],
-        type=_class_count,
+        type=class_count,
         metavar="[CLASS=]N",
         help="a video has at most N objects: keep their identities, by a second pass",
+    )
+    add_flag(
+        parser,
+        "learn",
+        action="store_true",
+        help="with --count and a fixed camera: first train a model on the footage, with no labels",
     )
     add_flag(
         parser,
@@ -123,15 +131,16 @@ def configure(parser: ArgumentParser) -> None:
     add_ranks(parser)
 
 
-def _class_count(text: str) -> tuple[str | None, int]:
-    name, _, number = text.rpartition("=")
-    return name or None, count(number)
-
-
 def _arrange(args: Namespace) -> None:
     """Tells the model from the sources, checks flags that depend on each other, and names --out."""
     first = args.checkpoint
-    if _STREAM.match(first) or not is_model(first):
+    has_model = not _STREAM.match(first) and is_model(first)
+    if args.learn and (has_model or args.model or args.config or args.classes or args.detections):
+        raise MmvisError(
+            "--learn makes a model of its own, so it takes no other, and no --config, --classes or "
+            "--detections. Leave out either those or --learn."
+        )
+    if not has_model:
         args.checkpoint, args.sources = args.model or DEFAULT_MODEL, [first, *args.sources]
     elif args.model:
         raise MmvisError(f"{first} is a model, and so is --model {args.model}. Give only one.")
@@ -153,6 +162,8 @@ def _arrange(args: Namespace) -> None:
     for name in ("arenas", "identities", "no_appearance", "detections"):
         if getattr(args, name) and not args.count:
             raise MmvisError(f"--{name.replace('_', '-')} serves the second pass. Add --count N.")
+    if args.learn and not args.count:
+        raise MmvisError("--learn needs the number of animals in a video. Add --count N.")
     if args.identities and args.arenas:
         raise MmvisError("--arenas numbers the animals by their arenas. Leave out --identities.")
     if args.identities and args.no_appearance:
@@ -168,13 +179,22 @@ def _arrange(args: Namespace) -> None:
 def run(args: Namespace) -> None:
     """Starts the ranks and the GPU, and tracks the videos."""
     deadline = read_deadline(args)
+    if args.learn:
+        require_one_rank(args, "--learn")
+    if args.learn and args.device == "cpu":  # The trainer takes any GPU that it sees.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     start_ranks(args)
     start_gpu("cpu" if is_onnx(Path(args.checkpoint)) else args.device)
     keep_freed_memory()
     with uncollected():
         from mmvis.pipelines.track.job import run_tracking
 
-    run_tracking(read_job(args), deadline)
+    job = read_job(args)
+    if args.learn:
+        from mmvis.pipelines.track.learning import with_learnt_model
+
+        job = with_learnt_model(job, deadline)
+    run_tracking(job, deadline)
 
 
 def read_job(args: Namespace) -> "TrackJob":

@@ -14,6 +14,7 @@ from mmvis.config.sections import Values, leaves
 
 DEFAULT_CONFIG = "masktrack_r50_fpn_1x_youtubevos"
 PLUS_CONFIG = "masktrack_r50_fpn_plus_youtubevos"
+SMALL_CONFIG = "masktrack_small"
 FAMILY_CONFIGS = {RCNN: DEFAULT_CONFIG, QUERY: "videomt_small_youtubevis2019"}
 
 

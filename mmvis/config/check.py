@@ -66,6 +66,10 @@ def _faults(config: Config) -> Iterator[str]:
     split = config.data.train
     if split.clips and split.clips.crop and split.least_crop < 1:
         yield "data.train.clips.crop and least_crop both cut the frames. Use one of them."
+    if split.crop_side and split.least_crop < 1:
+        yield "data.train.crop_side and least_crop both cut the frames. Use one of them."
+    if split.clips and (split.crop_side or split.contacts):
+        yield "data.train.crop_side and contacts do not apply to clips. Set them to None and 0."
     if split.clips and split.aug_ref_bbox_param:
         yield "data.train.aug_ref_bbox_param does not apply to clips. Set it to None."
 

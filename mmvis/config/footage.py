@@ -36,6 +36,8 @@ def footage_options(config: Config, chosen: Set[str]) -> dict[str, object]:
     """Returns the options that suit footage, for the keys that the user has not `chosen`."""
     tracker = config.test_cfg.tracker
     options: dict[str, object] = {_SCORE: MIN_SCORE, _COVERED: 0.5, "precision": "auto"}
+    if 0.5 < config.test_cfg.detection.max_covered < 1:  # Its masks keep their hidden parts.
+        del options[_COVERED]
     if isinstance(tracker, QueryTrackerConfig):
         options |= {"test_cfg.tracker.whole_video": False, _AGE: MAX_AGE}
     elif isinstance(tracker, TrackerConfig):

@@ -33,7 +33,7 @@ class NormConfig(Section):
 class ResNetConfig(Section):
     """Describes a ResNet or ResNeXt backbone."""
 
-    depth: Literal[18, 34, 50, 101, 152]
+    depth: Literal[10, 18, 34, 50, 101, 152]
     type: Literal["ResNet", "ResNeXt"] = "ResNet"
     frozen_stages: Literal[-1, 0, 1, 2, 3, 4] = -1
     style: Literal["pytorch", "caffe"] = "pytorch"

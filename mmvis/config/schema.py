@@ -107,6 +107,8 @@ class TrainSplitConfig(SplitConfig, kw_only=True):
     flip_ratio: Fraction = 0.0
     overhead: bool = False
     least_crop: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    crop_side: Annotated[int, Meta(ge=32)] | None = None  # of crops round the objects, once resized
+    contacts: Fraction = 0.0  # the share of the pairs into which objects are pasted
     colour_jitter: BelowOne = 0.0
     aug_ref_bbox_param: tuple[NonNegative, BelowOne] | None = None
     augmentations: tuple[Plugin, ...] = ()

@@ -9,6 +9,8 @@ from mmvis.data.views import View, fit
 from mmvis.drawing.overlay import LUMA
 from mmvis.video.frames import Size
 
+_OFF_CENTRE = 0.2  # of a crop's side
+
 
 def draw_views(
     frame_size: Size, split: TrainSplitConfig, transposed: bool, rng: Generator
@@ -22,6 +24,27 @@ def draw_views(
     if split.least_crop < 1:
         corners = rng.integers(np.subtract(frame_size, sides), size=(2, 2), endpoint=True).tolist()
     key, reference = (view._replace(window=(x, y, *sides)) for x, y in corners)
+    return key, reference, factor
+
+
+def draw_crops(
+    frame_size: Size,
+    split: TrainSplitConfig,
+    centres: NDArray[np.float64],
+    transposed: bool,
+    rng: Generator,
+) -> tuple[View, View, float]:
+    """Draws views as `draw_views` does, but only of a crop near each of the `centres` [2, 2]."""
+    assert split.crop_side is not None
+    view, factor = _draw_view(frame_size, split, None, transposed, rng)
+    sides = np.minimum(max(round(split.crop_side / factor), 1), frame_size)
+    corners = centres - sides * rng.uniform(0.5 - _OFF_CENTRE, 0.5 + _OFF_CENTRE, (2, 2))
+    width, height = (sides * factor).round().clip(1, split.crop_side).astype(int).tolist()
+    view = view._replace(size=(height, width) if transposed else (width, height))
+    key, reference = (
+        view._replace(window=(x, y, *sides.tolist()))
+        for x, y in corners.clip(0, frame_size - sides).astype(int).tolist()
+    )
     return key, reference, factor
 
 

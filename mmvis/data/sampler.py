@@ -27,6 +27,7 @@ from mmvis.video.frames import BadFrames, DepthScales, Frame, read_frame
 S = TypeVar("S")
 
 _DRAWS = 1000  # attempts to replace an unreadable sample
+_KEPT_BYTES = 2**29  # of decoded frames
 
 
 class Draft(NamedTuple, Generic[S]):
@@ -78,7 +79,7 @@ class Sampler(ABC, Generic[S]):
         self.bad_frames, self.scales = BadFrames(config.max_bad_frames), DepthScales()
         self.augmentations = build_augmentations(self.split)
         self.classes, numbers, crowds = class_names(datasets), count(), self.split.ignore_crowds
-        sources = [
+        self.sources = sources = [
             x for each in datasets for x in training_videos(each, self.classes, numbers, crowds)
         ]
         self.keys = [(source, int(frame)) for source in sources for frame in source.usable]
@@ -97,6 +98,10 @@ class Sampler(ABC, Generic[S]):
         self.samples = int((~still).sum()) + self.pictures
         self.plan = lru_cache(maxsize=2)(self._plan)
         self.drafting = threading.Lock()
+        # Crops and pasted objects take small parts of few frames, again and again.
+        self.keeps_frames = bool(self.split.crop_side or self.split.contacts)
+        room = _KEPT_BYTES // max(3 * x.video.width * x.video.height for x in sources)
+        self.read = lru_cache(room)(partial(read_frame, scales=self.scales))
 
     def __len__(self) -> int:
         """Returns the number of batches in an epoch."""
@@ -115,9 +120,10 @@ class Sampler(ABC, Generic[S]):
             turned = self.split.overhead and bool(shared.random() < 0.5)
             draws = zip((self.keys[key] for key in keys), shared.spawn(len(keys)), strict=True)
             drafts = [self.draft(source, frame, turned, rng) for (source, frame), rng in draws]
-        defer = defer and not self.augmentations and not moving  # They need the pixels.
+        augments = self.augmentations or self.split.contacts
+        defer = defer and not (augments or moving)  # They need the pixels.
         samples = [self._read(x, defer) or self._replacement(turned, shared, defer) for x in drafts]
-        return list(map(self.augment, samples)) if self.augmentations else samples
+        return list(map(self.augment, samples)) if augments else samples
 
     def videos(self, epoch: int, index: int) -> list[str]:
         """Returns the name of each sample's video in one batch."""
@@ -148,11 +154,13 @@ class Sampler(ABC, Generic[S]):
         """Loads a draft's pixels and returns the sample, or None if a frame is unreadable."""
         images, moving = list[Frame | Jpeg](), any(frame.motion for frame in draft.frames)
         picture = cache(partial(read_frame, scales=self.scales)) if moving else None
+        picture = self.read if self.keeps_frames else picture
         for path, frame_size, view, motion in draft.frames:
             with self.bad_frames.skipping(path):
                 if picture:
                     pixels = picture(path, frame_size)
-                    images.append(view.pixels(motion.pixels(pixels) if motion else pixels))
+                    # An augmentation may write into its image, which must not be the kept one.
+                    images.append(view.pixels(motion.pixels(pixels) if motion else pixels).copy())
                 else:
                     images.append(load_frame(path, frame_size, view, defer, self.scales))
         return draft.finish(*images) if len(images) == len(draft.frames) else None

@@ -88,7 +88,7 @@ def augmented_clip(
     masks = np.zeros((len(images), len(clip.labels), *images.shape[1:3]), bool)
     for time, view in enumerate(clip.views):
         for row, boundaries in clip.masks[time].items():
-            masks[time, row] = _bitmap(boundaries, clip.frame_size, view)
+            masks[time, row] = bitmap_in(boundaries, clip.frame_size, view)
     given = ClipSample(images, np.array(clip.labels, np.int64), masks)
     fault = partial(_clip_fault, len(images))
     images, labels, masks = _apply(augmentations, given, clip.seed, fault)
@@ -120,16 +120,21 @@ def _apply(
     return sample
 
 
-def _bitmap(boundaries: rle.Boundaries, frame_size: Size, view: View) -> Frame:
-    bitmap = rle.to_bitmap(boundaries, *frame_size[::-1]).astype(np.uint8, order="C")
-    return view._replace(tint=None, antialias=False).pixels(bitmap, cv2.INTER_NEAREST)
+def bitmap_in(boundaries: rle.Boundaries, frame_size: Size, view: View, value: int = 1) -> Frame:
+    """Returns the view of a mask. With a `value` above 1, its edge is soft."""
+    x, y, width, height = view.window
+    rows = frame_size[1]  # For speed, only the window's columns are drawn.
+    columns = rle.to_bitmap((boundaries - x * rows).clip(0, width * rows), rows, width)
+    bitmap = np.ascontiguousarray(columns[y : y + height]).view(np.uint8) * np.uint8(value)
+    plain = view._replace(window=(0, 0, width, height), tint=None, antialias=False)
+    return plain.pixels(bitmap, cv2.INTER_NEAREST if value == 1 else cv2.INTER_LINEAR)
 
 
 def _to_sample(pair: Pair) -> Sample:
     assert isinstance(pair.key, np.ndarray) and isinstance(pair.reference, np.ndarray)
     masks = np.zeros((len(pair.masks), *pair.view.size[::-1]), bool)
     for row, boundaries in enumerate(pair.masks):
-        masks[row] = _bitmap(boundaries, pair.frame_size, pair.view)
+        masks[row] = bitmap_in(boundaries, pair.frame_size, pair.view)
     labels, matches = np.array(pair.labels, np.int64), np.array(pair.matches, np.int64) - 1
     return Sample(
         pair.key, pair.boxes, labels, masks, matches, pair.reference, pair.reference_boxes

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
@@ -17,6 +18,8 @@ from mmvis.labels.annotations import Track, Video
 from mmvis.labels.dataset import Dataset
 from mmvis.masks import rle
 from mmvis.video.frames import Size
+
+_ELSEWHERE = 0.2  # the share of the crops that lie anywhere, and so teach the background
 
 
 class FrameToLoad(NamedTuple):
@@ -80,6 +83,25 @@ class TrainingVideo:
         name = video.file_names[0 if self.motions else frame]
         return FrameToLoad(self.image_root / name, (video.width, video.height), view, motion)
 
+    def centres(self, frames: Sequence[int], rng: Generator) -> NDArray[np.float64]:
+        """Returns the centre in each frame of one of the first frame's objects, or a random place.
+
+        Where a frame lacks that object, it gets the centre in the first.
+        """
+        tracks, shown, boxes = self.visible
+        here = [x for x in np.flatnonzero(shown == frames[0]) if self.labels[tracks[x]] != CROWD]
+        if not here or rng.random() < _ELSEWHERE:
+            place = rng.uniform(-0.1, 1.1, 2)  # Crops then cover the corners as often as the rest.
+            return np.tile(place * (self.video.width, self.video.height), (len(frames), 1))
+        same = tracks == tracks[first := rng.choice(here)]
+        rows = [[*np.flatnonzero(same & (shown == frame)), first][0] for frame in frames]
+        return boxes[rows, :2] + boxes[rows, 2:] / 2
+
+    def boxes_of(self, tracks: Sequence[int], frame: int) -> NDArray[np.float64]:
+        """Returns the (x, y, w, h) boxes of these tracks, which must all show in the frame."""
+        here = np.flatnonzero(self.visible.frames == frame)
+        return self.visible.boxes[here[self.visible.tracks[here].searchsorted(tracks)]]
+
     def seen_in(
         self, frame: int, view: View, crowds: bool = True
     ) -> tuple[list[int], NDArray[np.float64]]:
@@ -92,7 +114,9 @@ class TrainingVideo:
         if (width, height) == (video.width, video.height):
             return tracks, boxes
         cut = (boxes[:, :2] < (x, y)) | (boxes[:, :2] + boxes[:, 2:] > (x + width, y + height))
-        for row in np.flatnonzero(cut.any(1)):
+        beyond = (boxes[:, :2] >= (x + width, y + height)) | (boxes[:, :2] + boxes[:, 2:] <= (x, y))
+        boxes[is_outside := beyond.any(1)] = 0
+        for row in np.flatnonzero(cut.any(1) & ~is_outside):
             mask = video.boundaries(self.tracks[tracks[row]].masks[frame])
             part = rle.within(mask, video.height, *view.window)
             boxes[row] = rle.bounding_box(part, video.height)

@@ -5,7 +5,7 @@ memory than its size. Reading checks all but the masks; checking.py checks those
 """
 
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -123,6 +123,15 @@ class Annotations:
             for frame in track.visible_frames.tolist()
         )
         return max(counts.values(), default=0)
+
+    def most_alike(self) -> list[int]:
+        """Returns, for each frame that has objects, the most that are of one class."""
+        classes = defaultdict[tuple[int, int], Counter[int]](Counter)
+        for number, video in enumerate(self.videos):
+            for track in (track for track in video.tracks if not track.crowd):
+                for frame in track.visible_frames.tolist():
+                    classes[number, frame][track.category_id] += 1
+        return [max(counts.values()) for counts in classes.values()]
 
     @property
     def pictures(self) -> bool:

@@ -4,6 +4,7 @@ An object's *side* is the root of its area. *Bounds* limit a frame's long side a
 """
 
 import logging
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -23,6 +24,7 @@ MOST_ZOOM = 2  # Enlarging a frame adds no detail, but it gives an object more c
 MOST_PIXELS = 1920 * 1080
 _WORTH_GROWING = 1.15
 _MOST_SIZE = 8192
+_SMALL_MODEL_SIDE, _LEAST_LONG_SIDE = 14, 384  # input pixels of an object, and of a frame
 
 
 def bounds_of(size: object) -> Bounds:
@@ -52,10 +54,10 @@ def largest_input(labels: Annotations, bounds: Bounds) -> tuple[int, int]:
     return max(sizes, key=lambda size: (size[0] * size[1], size), default=bounds)
 
 
-def small_side(labels: Annotations, bounds: Bounds) -> float:
-    """Returns the side, in input pixels, that a quarter of the masks fall below."""
+def small_side(labels: Annotations, bounds: Bounds, share: float = 0.25) -> float:
+    """Returns the side, in input pixels, that this share of the masks fall below."""
     sides = [sides * zoom_of(video, bounds) for video, _, sides in _objects(labels)]
-    return float(np.quantile(np.concatenate(sides), 0.25)) if sides else np.inf
+    return float(np.quantile(np.concatenate(sides), share)) if sides else np.inf
 
 
 def fitted_bounds(labels: Annotations, bounds: Bounds) -> Bounds:
@@ -66,6 +68,22 @@ def fitted_bounds(labels: Annotations, bounds: Bounds) -> Bounds:
     room = np.sqrt(MOST_PIXELS / np.prod(largest_input(labels, bounds)))
     growth = float(min(wanted, MOST_ZOOM / zoom, room))
     return scaled(bounds, growth) if growth >= _WORTH_GROWING else bounds
+
+
+def least_bounds(labels: Annotations) -> Bounds:
+    """Returns the smallest bounds at which the small model still makes the objects out."""
+    frame = max(((x.width, x.height) for x in labels.videos), key=math.prod)
+    bounds = max(frame), min(frame)
+    smallest = min(small_side(labels, bounds), 1.5 * small_side(labels, bounds, 0.05))
+    wanted = max(_SMALL_MODEL_SIDE / smallest, min(_LEAST_LONG_SIDE / bounds[0], 1))
+    room = max(math.sqrt(MOST_PIXELS / math.prod(bounds)), 1)
+    return scaled(bounds, min(wanted, MOST_ZOOM, room))
+
+
+def longest_side(labels: Annotations, bounds: Bounds) -> float:
+    """Returns the length, in input pixels, that nine in ten of the objects' boxes stay within."""
+    sides = [x.visible_boxes[:, 2:].max(1) * zoom_of(y, bounds) for y, x, _ in _objects(labels)]
+    return float(np.quantile(np.concatenate(sides), 0.9)) if sides else 0.0
 
 
 def scaled(bounds: Bounds, factor: float) -> Bounds:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.groups import grouped
+from mmvis.base.paths import LEARNT_LABELS
 from mmvis.formats.tracks_folder import tracks_folder
 from mmvis.pipelines.exports import FORMATS
 from mmvis.video.fingerprints import fingerprint
@@ -28,6 +29,8 @@ def find_sources(
 
     def is_output(folder: Path) -> bool:
         is_export = folder.name in _IN_TRACKS or folder.name.startswith("previous_")
+        if (folder / LEARNT_LABELS).is_dir():
+            return True
         return folder.suffix in _BESIDE_SOURCES or (is_export and is_tracks_folder(folder.parent))
 
     def lies_in_output(place: Path, root: Path) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+import torch
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.logs import quiet
@@ -23,10 +24,17 @@ from mmvis.labels.checking import read_checked_annotations
 from mmvis.labels.dataset import Dataset
 from mmvis.labels.layouts import find_annotations
 from mmvis.labels.sizes import Bounds
-from mmvis.training.fitting import explain, motion_settings, size_settings, turning_settings
+from mmvis.training.fitting import (
+    contact_settings,
+    crop_settings,
+    explain,
+    motion_settings,
+    size_settings,
+    turning_settings,
+)
 from mmvis.training.mixing import open_training_sets
 from mmvis.training.plan import batches_per_step
-from mmvis.training.recipes import FOR_PLUGINS, RECIPES, choose_family
+from mmvis.training.recipes import SMALL, choose_recipe, recipe_for
 from mmvis.training.resume import stored_settings
 from mmvis.training.setup import new_sampler
 from mmvis.training.workdir import WorkDir
@@ -44,10 +52,12 @@ def fit_config(
     restart: bool = False,
     pictures: Path | None = None,
     size: Bounds | None = None,
+    is_for_gpu: bool = False,
 ) -> Config:
     """Returns the config of a fine-tuning run, in which `options` override all that is chosen.
 
-    The arguments are those of `finetune`, whose `config` is `base` here.
+    The arguments are those of `finetune`, whose `config` is `base` here. With `is_for_gpu`, the
+    run will have a GPU even if this machine has none.
     """
     training, held_out = _find_files(data)
     trained, scored = (
@@ -70,12 +80,11 @@ def fit_config(
     place = WorkDir(Path(work_dir).expanduser())
     earlier = None if restart else stored_settings(place)
     if base:
-        family = stated_family(base)
+        recipe = SMALL if base == SMALL.config else recipe_for(stated_family(base), None)
     elif weights:
-        family = weights.family
+        recipe = recipe_for(weights.family, weights.meta.config if weights.meta else None)
     else:
-        family = choose_family(labels, earlier)
-    recipe = RECIPES.get(family, FOR_PLUGINS)
+        recipe = choose_recipe(labels, earlier, is_for_gpu or torch.cuda.is_available())
     sampling = {"with_empty": True, "ignore_crowds": True, "repeat": 1, "pictures": mixed}
     settings = {
         "data": {
@@ -100,9 +109,9 @@ def fit_config(
     with quiet():
         datasets = open_training_sets(config.data.train)
     saved = place.checkpoints() or place.lone_copies()
-    began = (
-        dict(leaves(earlier)) if earlier and saved and earlier["model"]["type"] == family else {}
-    )
+    began = {}
+    if earlier and saved and earlier["model"]["type"] == config.model.type:
+        began = dict(leaves(msgspec.to_builtins(with_options(earlier, {}, place.description))))
 
     def changed(settings: Mapping[str, object]) -> Config:
         return with_options(msgspec.to_builtins(config), {**settings, **options}, training)
@@ -112,13 +121,15 @@ def fit_config(
         return changed({key: began.get(key, value) for key, value in chosen.items()})
 
     automatic = base in (None, recipe.config)  # Any other config is left as it is, but for --size.
+    sizes = crop_settings if config.data.train.crop_side else size_settings
     if size:
-        config = changed(size_settings(config, main_labels, size))
+        config = changed(sizes(config, main_labels, size))
     elif automatic and not any(key.endswith("img_scale") for key, _ in leaves(dict(options))):
-        config = as_before(size_settings(config, main_labels, None))
+        config = as_before(sizes(config, main_labels, None))
     if automatic:
         config = as_before(
             recipe.make_room(config, labels, weights)
+            | contact_settings(config, labels)
             | motion_settings(config, main_labels)
             | turning_settings(config, labels)
         )

@@ -8,11 +8,15 @@ import numpy as np
 
 from mmvis.base.errors import counted
 from mmvis.config import Config
+from mmvis.config.schema import RcnnConfig
+from mmvis.data.batch import CANVAS_STEP
 from mmvis.labels.annotations import Annotations
 from mmvis.labels.sizes import (
     Bounds,
     fitted_bounds,
     largest_input,
+    least_bounds,
+    longest_side,
     scaled,
     small_side,
     warn_of_small_objects,
@@ -25,6 +29,8 @@ _FAR_FRAMES = 5  # YouTube-VIS labels every fifth.
 _USUAL_GAP = 4
 _FEW_FRAMES = 100
 _ONE_WAY = 10  # tall boxes for each wide one, or the reverse
+_CROP_ZOOMS, _CROP_SIDES = (0.85, 1.15), (128, 320)
+_CONTACTS = 0.8
 
 
 def size_settings(config: Config, labels: Annotations, size: Bounds | None) -> dict[str, object]:
@@ -45,6 +51,28 @@ def size_settings(config: Config, labels: Annotations, size: Bounds | None) -> d
     if size or (bounds != usual and bounds[1] > data.test.scales[0][1]):
         settings |= {"data.val.img_scale": bounds, "data.test.img_scale": bounds}
     return settings
+
+
+def crop_settings(config: Config, labels: Annotations, size: Bounds | None) -> dict[str, object]:
+    """Returns the scales and the crops' side for this input size, or for the least that will do.
+
+    The batch stays as it is, since a step costs the same however large the frames are.
+    """
+    bounds = size or least_bounds(labels)
+    sides = 2 * longest_side(labels, bounds), *_CROP_SIDES
+    return {
+        "data.train.img_scale": [scaled(bounds, zoom) for zoom in _CROP_ZOOMS],
+        "data.train.crop_side": math.ceil(np.median(sides) / CANVAS_STEP - 0.25) * CANVAS_STEP,
+        "data.val.img_scale": bounds,
+        "data.test.img_scale": bounds,
+    }
+
+
+def contact_settings(config: Config, labels: Annotations) -> dict[str, object]:
+    """Returns the share of the pairs with pasted contacts, which is 0 if no objects can meet."""
+    if not isinstance(config, RcnnConfig):
+        return {}
+    return {"data.train.contacts": _CONTACTS if max(labels.most_alike(), default=0) > 1 else 0}
 
 
 def motion_settings(config: Config, labels: Annotations) -> dict[str, object]:
@@ -80,7 +108,8 @@ def turning_settings(config: Config, labels: Annotations) -> dict[str, object]:
     counts = (sorted([wide[category], tall[category]]) for category in wide)
     one_way = any(usual >= _ONE_WAY * max(rare, 1) for rare, usual in counts)
     few = sum(len(video.file_names) for video in labels.videos) <= _FEW_FRAMES
-    return {"data.train.overhead": config.data.train.overhead or (few and not one_way)}
+    helps = few or config.data.train.crop_side is not None  # The small model starts from nothing.
+    return {"data.train.overhead": config.data.train.overhead or (helps and not one_way)}
 
 
 def explain(config: Config, labels: Annotations) -> None:
@@ -100,6 +129,8 @@ def explain(config: Config, labels: Annotations) -> None:
     )
     if data.train.clips and not data.train.clips.max_gap:
         log.info("The labelled frames lie too far apart to be clips, so each is panned over alone.")
+    if data.train.contacts:
+        log.info("Copies of the objects are pasted against others, to teach it their contacts.")
     if data.train.overhead:
         log.info(
             "Frames are turned every way, as suits a camera that looks down. If up and down "

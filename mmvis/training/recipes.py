@@ -1,7 +1,6 @@
-"""Chooses the family that `finetune` trains, and fits each family's recipe to a user's labels."""
+"""Chooses the model that `finetune` trains, and fits each model's recipe to a user's labels."""
 
 import logging
-from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from operator import attrgetter
 from statistics import median_low
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 
 from mmvis.base.errors import MmvisError
 from mmvis.checkpoint.weights import Weights
-from mmvis.config import PLUS_CONFIG
+from mmvis.config import PLUS_CONFIG, SMALL_CONFIG
 from mmvis.config.query import MOST_QUERIES
 from mmvis.config.schema import QUERY, RCNN, Config, RcnnConfig
 from mmvis.config.sections import Values
@@ -28,7 +27,7 @@ Options = dict[str, object]
 
 
 class Recipe(NamedTuple):
-    """Holds how `finetune` trains one model family."""
+    """Holds how `finetune` trains one model."""
 
     title: str
     config: str
@@ -52,6 +51,12 @@ def _room_in_rcnn(config: RcnnConfig, labels: Annotations, start: Weights | None
     tiny = small_side(labels, config.data.test.scales[0]) < GOOD_SIDE * 3 / 4
     least_iou = min(iou, _SMALL_OBJECTS_IOU) if tiny else iou
     return _at_least(wanted, config) | {"train_cfg.rpn.assigner.min_pos_iou": least_iou}
+
+
+def _room_in_small(config: RcnnConfig, labels: Annotations, start: Weights | None) -> Options:
+    """Returns the R-CNN's limits for whole frames. A crop has few objects, and needs no more."""
+    room = _room_in_rcnn(config, labels, start)
+    return {key: value for key, value in room.items() if key.startswith("test_cfg.")}
 
 
 def _room_in_queries(config: Config, labels: Annotations, start: Weights | None) -> Options:
@@ -94,12 +99,26 @@ RECIPES = {
 }
 
 
+SMALL = RECIPES[RCNN]._replace(
+    title="the small MaskTrack R-CNN",
+    config=SMALL_CONFIG,
+    least_steps=3000,
+    unless_named={},
+    make_room=_room_in_small,
+)
+
 # mmvis knows nothing of a user's network, whose config or weights the command has named.
 FOR_PLUGINS = Recipe("your own", "", 1200, {}, {}, _room_for_detections)
 
 
-def choose_family(labels: Annotations, earlier: Values | None) -> str:
-    """Returns the family for a command that names neither a config nor weights.
+def recipe_for(family: str, stored: Values | None) -> Recipe:
+    """Returns a family's recipe, or the small one if the `stored` config trains on crops."""
+    on_crops = stored and stored["data"]["train"].get("crop_side")
+    return SMALL if on_crops and family == RCNN else RECIPES.get(family, FOR_PLUGINS)
+
+
+def choose_recipe(labels: Annotations, earlier: Values | None, has_gpu: bool) -> Recipe:
+    """Returns the recipe for a command that names neither a config nor weights.
 
     `earlier` is the config of the run that the command continues, if there is one.
     """
@@ -108,28 +127,26 @@ def choose_family(labels: Annotations, earlier: Values | None) -> str:
             f"The run in the work directory has the model {earlier['model']['type']}. To continue "
             "it, repeat its --config or --load_from. For a new one, add --restart."
         )
+    favoured, reason = _favoured(labels)
     if earlier:
-        family, reason = earlier["model"]["type"], "the run in its work directory has it"
+        recipe = recipe_for(earlier["model"]["type"], earlier)
+        reason = "the run in its work directory has it"
+    elif has_gpu:
+        recipe = favoured
     else:
-        family, reason = _favoured(labels)
-    other = next(recipe.config for name, recipe in RECIPES.items() if name != family)
-    title = RECIPES[family].title
-    log.info("The model is %s, since %s. For the other, add --config %s", title, reason, other)
-    return family
+        recipe, reason = SMALL, "there is no GPU, and the others would take many hours"
+    other = next(x.config for x in (favoured, *RECIPES.values()) if x != recipe)
+    log.info("The model is %s, since %s. For another, add --config %s", recipe.title, reason, other)
+    return recipe
 
 
-def _favoured(labels: Annotations) -> tuple[str, str]:
-    """Returns the family that suits the labels, and the reason.
+def _favoured(labels: Annotations) -> tuple[Recipe, str]:
+    """Returns the recipe that suits the labels on a GPU, and the reason.
 
     As docs/models.md shows, queries learn more from few labels, but mix up look-alikes.
     """
-    alike = []  # in each labelled frame, the most objects of one class
-    for video in labels.videos:
-        classes = defaultdict[int, Counter[int]](Counter)
-        for track in (track for track in video.tracks if not track.crowd):
-            for frame in track.visible_frames.tolist():
-                classes[frame][track.category_id] += 1
-        alike += [max(counts.values()) for counts in classes.values()]
-    if (usual := median_low(alike or [0])) > 1:
-        return RCNN, f"a typical frame has {usual} objects of one class, which it keeps apart best"
-    return QUERY, "few frames have several objects of one class, and it learns more from few labels"
+    if (usual := median_low(labels.most_alike() or [0])) > 1:
+        reason = f"a typical frame has {usual} objects of one class, which it keeps apart best"
+        return RECIPES[RCNN], reason
+    reason = "few frames have several objects of one class, and it learns more from few labels"
+    return RECIPES[QUERY], reason

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import dropwhile, takewhile
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 from mmvis.base.errors import MmvisError
-from mmvis.video.frames import LazyFrame
+from mmvis.video.frames import Bookmark, LazyFrame
+
+F = TypeVar("F", LazyFrame, Bookmark)
 
 _ROUNDING = 1e-6  # seconds
 
@@ -32,7 +34,7 @@ class Moment(NamedTuple):
     def __str__(self) -> str:
         return f"{self.value}f" if self.in_frames else f"{self.value:f}".rstrip("0").rstrip(".")
 
-    def is_after(self, frame: LazyFrame) -> bool:
+    def is_after(self, frame: LazyFrame | Bookmark) -> bool:
         """Tells whether this moment is later than the frame."""
         if self.in_frames:
             return frame.number < self.value
@@ -66,7 +68,7 @@ class Excerpt:
         last = min(filter(None, (frames, end)), default=None)
         return last and len(range(start, last, self.stride))
 
-    def of(self, frames: Iterable[LazyFrame], after: int | None = None) -> Iterator[LazyFrame]:
+    def of(self, frames: Iterable[F], after: int | None = None) -> Iterator[F]:
         """Yields the excerpt's frames, which keep their numbers and times.
 
         `after` is the number of the last one that an earlier run took. The stride counts from it.

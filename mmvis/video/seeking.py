@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from mmvis.video.files import VideoFile
 from mmvis.video.footage import Footage, FrameFolder
-from mmvis.video.frames import Frame, FrameError, frames_that_fit, read_frame
+from mmvis.video.frames import Bookmark, Frame, FrameError, frames_that_fit, read_frame
 
 _QUICK_PIXELS = 10**9  # A video of fewer is decoded in a second or two.
 _PROBED = 16  # frames
@@ -28,6 +28,10 @@ class FrameIndex(NamedTuple):
     times: list[float | None]
     stamps: list[int | None]  # Unless every frame has one, a file is read from its start.
     starts: list[int]  # the position of each file's first frame
+
+    def frames(self) -> list[Bookmark]:
+        """Returns each frame's number and time."""
+        return [*map(Bookmark, self.numbers, self.times)]
 
     def position(self, number: int) -> int | None:
         """Returns where a frame stands in the lists, if the footage has that frame."""

@@ -124,7 +124,10 @@ def test_the_warm_up_is_the_configs_or_a_fifth_of_the_run(shapes, steps, warm_up
 
 
 def test_fine_tuning_follows_the_plus_recipe_but_lists_each_track_once(shapes):
-    config, plus = fit_config(shapes, None, {"load_from": None}, None), load_config(PLUS_CONFIG)
+    config, plus = (
+        fit_config(shapes, None, {"load_from": None}, None, is_for_gpu=True),
+        load_config(PLUS_CONFIG),
+    )
     assert (config.optimizer, config.lr_config) == (plus.optimizer, plus.lr_config)
     assert config.model.geometry is None
     tracker = config.test_cfg.tracker

@@ -143,7 +143,8 @@ def loners(own_shapes):
     ],
 )
 def test_which_family_finetune_takes(loners, tmp_path, base, options, family):
-    assert fit_config(loners, base, options | {"work_dir": tmp_path}, None).model.type == family
+    config = fit_config(loners, base, options | {"work_dir": tmp_path}, None, is_for_gpu=True)
+    assert config.model.type == family
 
 
 def test_an_option_of_the_other_family_is_refused_with_its_config(loners, tmp_path, mmvis):

@@ -12,6 +12,7 @@ from mmvis.ops.stem import stem
 from mmvis.ops.streams import on_weight_stream
 
 BLOCKS = {
+    10: (1, 1, 1, 1),
     18: (2, 2, 2, 2),
     34: (3, 4, 6, 3),
     50: (3, 4, 6, 3),

@@ -34,6 +34,10 @@ class ArenaFile:
         _ = arenas.map  # This refuses arenas that overlap.
         return arenas
 
+    def most(self) -> int:
+        """Returns the most arenas that any video has."""
+        return max(len(Arenas(layout, 1.0)) for layout in (self.zones, *self.zones.videos.values()))
+
     def copy_to(self, out: Path) -> None:
         """Puts the file where `measure` looks for it, unless one with these arenas is there."""
         if (path := out / ZONES_FILE).exists():

@@ -1,0 +1,92 @@
+"""Crops and pasted contacts keep pixels, masks, boxes and matches in agreement."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from mmvis import load_config
+from mmvis.config import SMALL_CONFIG
+from mmvis.data.samples import bitmap_in
+from mmvis.masks import rle
+from tests.support import pairs_of, write_json
+
+SIZE, AREA = (400, 300), np.pi * 20 * 8
+
+
+@pytest.fixture(scope="module")
+def labels(tmp_path_factory):
+    """Four frames, each with two black ellipses that lie far apart on white."""
+    root, masks = tmp_path_factory.mktemp("apart"), np.zeros((2, 4, *SIZE[::-1]), np.uint8)
+    (root / "frames/tank").mkdir(parents=True)
+    for animal, time in np.ndindex(2, 4):
+        body = (80 + 240 * animal, 70 + 50 * time), (40, 16), 40 * time + 70 * animal
+        cv2.ellipse(masks[animal, time], body, 1, cv2.FILLED)
+    for time in range(4):
+        cv2.imwrite(str(root / f"frames/tank/{time}.png"), 255 - 255 * masks[:, time].max(0))
+    names = [f"tank/{time}.png" for time in range(4)]
+    outlines = [[rle.encode(rle.from_bitmap(x > 0), *x.shape) for x in one] for one in masks]
+    content = {
+        "videos": [{"id": 1, "width": SIZE[0], "height": SIZE[1], "file_names": names}],
+        "annotations": [
+            {"id": id_, "video_id": 1, "category_id": 1, "segmentations": each}
+            for id_, each in enumerate(outlines, 1)
+        ],
+        "categories": [{"id": 1, "name": "fish"}],
+    }
+    return write_json(root / "labels.json", content)
+
+
+def sampler(labels, **settings):
+    plain = {"ann_file": str(labels), "img_prefix": "", "img_scale": SIZE, "colour_jitter": 0}
+    return pairs_of(load_config(SMALL_CONFIG, {"data.train": plain | settings}), inclusive=False)
+
+
+def drawn(labels, **settings):
+    pairs = sampler(labels, **settings)
+    for pair in (pair for epoch in range(12) for pair in pairs.load(epoch, 0)):
+        masks = [bitmap_in(mask, pair.frame_size, pair.view) > 0 for mask in pair.masks]
+        yield pair, np.reshape(masks, (-1, *pair.key.shape[:2])).astype(bool)
+
+
+def test_most_crops_show_the_same_object_in_both_frames_and_some_the_background(labels):
+    pairs = [pair for pair, _ in drawn(labels, contacts=0, overhead=True)]
+    assert {x.key.shape for x in pairs} == {x.reference.shape for x in pairs} == {(128, 128, 3)}
+    assert 0.7 < np.mean([x.matches == [1] for x in pairs]) < 0.95
+    assert any(not x.labels for x in pairs)
+
+
+@pytest.mark.parametrize("crop_side", [None, 128])
+@pytest.mark.parametrize("overhead", [False, True])
+def test_the_labels_are_those_of_the_pixels(labels, crop_side, overhead):
+    for pair, masks in drawn(labels, crop_side=crop_side, overhead=overhead):
+        is_dark = pair.key[..., 0] < 128
+        assert (is_dark ^ masks.any(0)).sum() <= 0.1 * AREA * len(masks)
+        for mask, box in zip(masks, pair.boxes, strict=True):
+            rows, columns = mask.nonzero()
+            true = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+            np.testing.assert_allclose(box, true, atol=1)
+        unboxed = pair.reference[..., 0] < 100
+        for x1, y1, x2, y2 in pair.reference_boxes.round().astype(int):
+            assert pair.reference[y1:y2, x1:x2].min() < 200
+            unboxed[max(y1 - 1, 0) : y2 + 1, max(x1 - 1, 0) : x2 + 1] = False
+        assert not unboxed.any()
+        matches = [row for row in pair.matches if row]
+        assert len({*matches}) == len(matches) and max([0, *matches]) <= len(pair.reference_boxes)
+
+
+@pytest.mark.parametrize("overhead", [False, True])
+def test_copies_touch_and_hidden_parts_stay_only_when_seen_from_above(labels, overhead):
+    touching, overlaps = [], []
+    for _, masks in drawn(labels, crop_side=None, overhead=overhead):
+        parts = cv2.connectedComponents(masks.any(0).astype(np.uint8))[0] - 1
+        touching.append(parts < len(masks))
+        overlaps.append((masks.sum(0) > 1).sum() / AREA)
+    assert 0.6 < np.mean(touching) < 0.9
+    assert max(overlaps) > 0.3 if overhead else max(overlaps) == 0
+
+
+def test_a_batch_does_not_depend_on_those_before_it(labels):
+    one, other = sampler(labels, overhead=True), sampler(labels, overhead=True)
+    other.load(0, 0)
+    torch.testing.assert_close(one.collate(one.load(3, 0)), other.collate(other.load(3, 0)))
