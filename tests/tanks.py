@@ -19,6 +19,7 @@ def tank(
     dusk=False,
     pan=0,
     pace=1,
+    blackout=0,
 ):
     """Writes a video, and returns the masks [frames, animals, H, W].
 
@@ -42,6 +43,7 @@ def tank(
             image *= 1 - 0.3 * cv2.GaussianBlur(cast, (0, 0), 2)[..., None]
         for animal, mask in enumerate(shown):
             image[mask > 0] = colours[animal % len(colours)]
+        image *= time >= blackout
         if dusk:
             image *= 1 - time / frames * np.linspace(0.2, 0.5, WIDTH)[:, None]
         images.append((image + rng.normal(0, 2, (HEIGHT, WIDTH, 1))).clip(0, 255).astype(np.uint8))

@@ -191,5 +191,8 @@ def _find_files(data: Path) -> tuple[Path, Path | None]:
         except MmvisError:
             break
     if not found and not (data / LABELS).is_file():
-        raise MmvisError(f"{data} has neither {LABELS} nor train.json. Run mmvis convert first.")
+        raise MmvisError(
+            f"{data} has neither {LABELS} nor train.json. Run mmvis convert first. If it holds "
+            "footage that has no labels, add --count N."
+        )
     return found[0] if found else data / LABELS, found[1] if len(found) > 1 else None

@@ -23,6 +23,7 @@ KINDS = {
     "a single one that rests": {"sizes": [1], "resting": 0.85},
     "with shadows": {"shadow": True},
     "at dusk": {"dusk": True},
+    "after a blackout": {"blackout": 6},
     "never all apart": {"sizes": [0.8] * 16},
 }
 
@@ -70,7 +71,8 @@ def test_unsuitable_footage_is_refused_with_the_way_by_clicks(tmp_path, settings
 
 def test_an_unsuitable_video_among_others_is_left_out_with_a_warning(tmp_path, caplog):
     tank(tmp_path / "still.mp4", pace=0), tank(tmp_path / "tank.mp4")
-    labels = labelled(tmp_path, 3, tmp_path / "still.mp4", tmp_path / "tank.mp4")
+    (tmp_path / "empty.mp4").touch()
+    labels = labelled(tmp_path, 3, *sorted(tmp_path.glob("*.mp4")))
     assert {Path(x.file_names[0]).parent.name for x in labels.videos} == {"tank"}
     assert "still.mp4: nothing moves" in caplog.text
 

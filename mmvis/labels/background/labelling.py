@@ -34,6 +34,7 @@ _VIDEOS, _LABELLED = 4, 160  # the most videos that are labelled, and the most f
 _SAMPLED, _LEAST_SAMPLED, _MOST_PIXELS = 100, 20, 4 * 10**8  # of one video
 _LEAST_FRAMES = 10  # of a video
 _LEAST_FITTING = 0.15  # of the sampled frames
+_FLASH = 2.5  # times the usual brightness
 _MOVING = 0.45  # of the picture's tiles. If more change, the camera is taken to move.
 
 
@@ -91,15 +92,20 @@ def _saved(
 
 
 def _sampled(video: Footage, excerpt: Excerpt) -> dict[int, bytes]:
-    """Returns evenly spread frames as JPEG files, by their numbers."""
-    index, files = index_of(video), {}
-    numbers = [x.number for x in excerpt.of(index.frames())]
-    wanted = np.clip(_MOST_PIXELS // np.prod(video.size), _LEAST_SAMPLED, _SAMPLED)
+    """Returns evenly spread frames as JPEG files, by their numbers, less any blackout or flash."""
+    files, levels = {}, {}
+    try:
+        numbers = [frame.number for frame in excerpt.of((index := index_of(video)).frames())]
+    except MmvisError as error:
+        raise Unsuitable(str(error)) from None
+    wanted = int(np.clip(_MOST_PIXELS // np.prod(video.size), _LEAST_SAMPLED, _SAMPLED))
     with closing(Seeker(video, index)) as seeker:
-        for at in progress(spread(len(numbers), int(wanted)), f"Sampling {video.name}", "frame"):
+        for at in progress(spread(len(numbers), wanted), f"Sampling {video.name}", "frame"):
             with suppress(FrameError):
-                files[numbers[at]] = encode_image(".jpg", seeker[numbers[at]])
-    return files
+                frame = seeker[number := numbers[at]]
+                files[number], levels[number] = encode_image(".jpg", frame), frame[::8, ::8].mean()
+    usual = np.median([*levels.values()] or [0])
+    return {x: files[x] for x in files if usual / _FLASH <= levels[x] <= usual * _FLASH}
 
 
 def _census(video: Footage, files: dict[int, bytes], count: int) -> Census:
