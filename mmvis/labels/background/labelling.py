@@ -95,7 +95,8 @@ def _sampled(video: Footage, excerpt: Excerpt) -> dict[int, bytes]:
     """Returns evenly spread frames as JPEG files, by their numbers, less any blackout or flash."""
     files, levels = {}, {}
     try:
-        numbers = [frame.number for frame in excerpt.of((index := index_of(video)).frames())]
+        index = index_of(video)
+        numbers = [frame.number for frame in excerpt.of(index.frames())]
     except MmvisError as error:
         raise Unsuitable(str(error)) from None
     wanted = int(np.clip(_MOST_PIXELS // np.prod(video.size), _LEAST_SAMPLED, _SAMPLED))
