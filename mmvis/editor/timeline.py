@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections import defaultdict
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from mmvis.editor.flags import CONTEXT, KINDS, find_flags
 from mmvis.editor.rows import ROW, as_bytes, by_hand, present
 
 _STRETCH = 16 * CHUNK  # frames
+_AT_ONCE = 8  # stretches in a transaction, which waits for the disk and holds up other requests
 _CROWD = 48  # objects. All pairs of them are compared, so a stretch with more is worked in parts.
 
 
@@ -33,12 +34,15 @@ def spans_of(document: Document, length: int) -> list[Span]:
     A flag is settled, and so left out, once any of its frames is checked.
     """
     merged = defaultdict[tuple[int, str], list[list[int]]](list)
-    for stretch in range(-(-length // _STRETCH)):
-        for number, kind, start, stop in _cached_spans(document, length, stretch):
-            if (runs := merged[number, kind]) and runs[-1][1] == start:
-                runs[-1][1] = stop
-            else:
-                runs.append([start, stop])
+    stretches, parts = range(-(-length // _STRETCH)), list[list[Span]]()
+    for first in stretches[::_AT_ONCE]:
+        with document.db.transaction():
+            parts += (_cached_spans(document, length, x) for x in stretches[first:][:_AT_ONCE])
+    for number, kind, start, stop in chain.from_iterable(parts):
+        if (runs := merged[number, kind]) and runs[-1][1] == start:
+            runs[-1][1] = stop
+        else:
+            runs.append([start, stop])
     whole = [Span(*key, *run) for key, runs in merged.items() for run in runs]
     checked = merged[-1, "checked"]
 
@@ -60,11 +64,10 @@ def forget_spans(db: EditDatabase, changed: ItemKey) -> None:
 def _cached_spans(document: Document, length: int, stretch: int) -> list[Span]:
     """Returns a stretch's spans. Another release may flag otherwise, so its cache is not used."""
     name, db = f"stretch {document.video} {stretch}", document.db
-    with db.lock:
-        release, spans = db.note(name) or (None, [])
-        if release != __version__:
-            spans = _compute_spans(document, length, range(length)[stretch * _STRETCH :][:_STRETCH])
-            db.set_note(name, (__version__, spans))
+    release, spans = db.note(name) or (None, [])
+    if release != __version__:
+        spans = _compute_spans(document, length, range(length)[stretch * _STRETCH :][:_STRETCH])
+        db.set_note(name, (__version__, spans))
     return spans
 
 

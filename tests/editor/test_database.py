@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 from contextlib import closing
 from unittest.mock import Mock
@@ -22,3 +23,15 @@ def test_a_file_system_without_locks_is_not_called_full(tmp_path, monkeypatch):
     with pytest.raises(MmvisError, match="no locks.*another disk") as raised:
         EditDatabase(tmp_path / "a.db")
     assert "space" not in str(raised.value)
+
+
+def test_the_log_of_a_killed_release_0_2_0_is_taken_into_the_file(tmp_path):
+    with closing(EditDatabase(tmp_path / "live.db")) as database:
+        database.run("PRAGMA journal_mode = WAL")
+        database.set_note("number", 7)
+        for ending in ("db", "db-wal"):
+            shutil.copy(tmp_path / f"live.{ending}", tmp_path / f"killed.{ending}")
+    with closing(EditDatabase(tmp_path / "killed.db")):
+        shutil.copy(tmp_path / "killed.db", tmp_path / "copy.db")
+    with closing(EditDatabase(tmp_path / "copy.db")) as database:
+        assert database.note("number") == 7
