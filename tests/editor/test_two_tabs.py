@@ -21,13 +21,14 @@ from tests.editor.scene import centre
 from tests.support import read_json
 
 FRAMES, BALLS = range(10, 14), {1: "red", 2: "green"}
-KILLS, EDITS = 2, 12  # The edits are those before each kill.
+KINDS = [("class",), ("line",), ("checked",), ("mask", 1), ("mask", 2)]
+KILLS = 2
 
 # It holds up changes on their way there or back, and loses some, or their answers, once.
 _NETWORK = """{
     let seed = %d;
     const random = () => (seed = seed * 48271 %% 2147483647) / 2147483647;
-    const dawdle = () => new Promise((done) => setTimeout(done, random() ** 2 * 700));
+    const dawdle = () => new Promise((done) => setTimeout(done, random() ** 2 * 500));
     const [send, tried] = [fetch, new Set()];
     globalThis.fetch = async (path, options) => {
         if (path !== "/api/change") return send(path, options);
@@ -37,7 +38,7 @@ _NETWORK = """{
         if (fate < 0.1) throw new TypeError("The request is lost.");
         const answer = await send(path, options);
         await dawdle();
-        if (fate < 0.4) throw new TypeError("The answer is lost.");
+        if (fate < 0.6) throw new TypeError("The answer is lost.");
         return answer;
     };
 }"""
@@ -85,24 +86,31 @@ class User:
             del self.states[:-1]
 
     def wait(self):
+        self.page.page.bring_to_front()
         self.page.saved().says("#saved", "All edits saved")
         del self.states[:-1]
 
-    def compare(self, link):
-        found = self.own(stored(link))
-        assert found in self.states
+    def compare(self, things):
+        assert self.own(things) in self.states
+
+    def resume(self, things):
+        """Goes on from whichever state a reload or a kill has left."""
+        self.compare(things)
         self.history = self.history if len(self.states) == 1 else []
-        self.states = [found]
+        self.states = [self.own(things)]
 
     def undo(self):
         before, frame = self.history.pop()
+        self.page.page.bring_to_front()
         self.page.press("Control+z")
         self.states.append(before)
         self.wait()
         self.page.shows(frame)
 
-    def edit(self):
-        page, rng, key = self.page, self.rng, self.rng.choice(self.keys)
+    def edit(self, kind):
+        page, rng = self.page, self.rng
+        key = rng.choice([key for key in self.keys if key[: len(kind)] == kind])
+        page.page.bring_to_front()  # A tab in the background is drawn seldom.
         if any(state[key] != self.states[-1][key] for state in self.states):
             self.wait()  # What a key or a button does depends on what the page shows.
         old, frame = self.states[-1][key], key[-1] if key[-1] in FRAMES else rng.choice(FRAMES)
@@ -127,6 +135,7 @@ class User:
                 page.click(centre(BALLS[key[1]], frame))
         self.history.append((self.states[-1], frame))
         self.states.append(self.states[-1] | {key: new})
+        self.glance()
 
 
 def assert_exported(page, things):
@@ -167,7 +176,7 @@ def test_whatever_was_shown_as_saved_is_stored_and_exported(tracks, visit, seed)
         with command(tracks) as (_, printed):
             link = re.search(r"http://\S+", printed)[0]
             for user in users:
-                user.compare(link)
+                user.resume(stored(link))
                 user.history = []  # Those of an earlier run belong to both tabs.
                 user.page.page.goto(link)
             for number in [] if users else BALLS:
@@ -178,15 +187,23 @@ def test_whatever_was_shown_as_saved_is_stored_and_exported(tracks, visit, seed)
                 page.waits = False
             for user in users:
                 user.page.says("#count", "3 objects")
-            for _ in range(EDITS if run < KILLS else EDITS // 4):
-                user, luck = rng.choice(users), rng.random()
-                user.page.page.bring_to_front()
-                user.undo() if user.history and luck < 0.2 else user.edit()
-                user.glance()
-                if luck > 0.85 and run < KILLS:
-                    user.page.page.reload()
-                    user.page.says("#count", "3 objects")
-                    user.compare(link)
+            for kind in rng.sample(KINDS, len(KINDS) if run < KILLS else 2):
+                first, second = rng.sample(users, 2)
+                first.edit(kind)
+                if luck := rng.randrange(4):
+                    second.edit(kind)
+                if luck > 1:
+                    second.wait()
+                    first.undo()
+                elif run < KILLS:
+                    first.page.page.bring_to_front()
+                    first.page.page.reload()
+                    first.page.says("#count", "3 objects")
+                    first.resume(stored(link))
+                things = stored(link)
+                for user in users:
+                    user.compare(things)
+            first.wait()
+            second.edit(rng.choice(KINDS))  # It is under way at the kill, or at the export.
             if run == KILLS:
-                users[user is users[0]].wait()
-                assert_exported(user.page, users[0].states[-1] | users[1].states[-1])
+                assert_exported(second.page, first.states[-1] | second.states[-1])
