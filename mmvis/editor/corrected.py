@@ -1,18 +1,22 @@
 """Saves corrected tracks as a new folder like that of `mmvis track`, and measures them."""
 
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from mmvis.base.errors import MmvisError, counted, listing
-from mmvis.base.files import write_json
+from mmvis.base.files import write_bytes, write_json
 from mmvis.base.groups import grouped
 from mmvis.base.logs import kept_warnings, quiet
 from mmvis.base.names import as_text, command, file_names_for
 from mmvis.base.outputs import new_folder
 from mmvis.base.paths import RESULTS
+from mmvis.base.tables import to_csv
+from mmvis.editor.document import Snapshot
 from mmvis.editor.outputs import ExportReport, next_folder
 from mmvis.editor.project import Project
 from mmvis.editor.rows import NO_ROWS, as_bytes, by_tracking, present
@@ -25,6 +29,8 @@ from mmvis.measures.zones_file import VERSION, ZONES_FILE, Layout, ZonesFile
 from mmvis.pipelines.tables import PER_TRACK, write_tables
 from mmvis.structures.video_tracks import BOX, CENTROID, DTYPES, VideoTracks
 
+_NAMES = "names.csv"  # a sheet for mmvis measure
+
 
 def save_corrected(project: Project) -> ExportReport:
     """Writes the tracks as they are now, with their zones and measures."""
@@ -32,6 +38,7 @@ def save_corrected(project: Project) -> ExportReport:
         raise MmvisError("Only a folder from mmvis track has tracks to save. Export the labels.")
     notes, zones, has_masks = [*project.missing, *project.take_zones_file()], {}, True
     names = file_names_for(video.title for video in project.videos.values())
+    animals = dict[str, dict[int, str]]()  # the names that the user has given, by video and track
     with (
         next_folder(project, "corrected") as folder,
         new_folder(folder) as (draft, _),
@@ -40,54 +47,78 @@ def save_corrected(project: Project) -> ExportReport:
     ):
         write_record(draft, Record())
         for id_, name in zip(project.videos, names, strict=True):
-            tracks, arena = _as_tracks(project, id_)
+            snapshot = project.document(id_).snapshot()
+            tracks, objects = _as_tracks(project, id_, snapshot), snapshot.objects
             store = VideoStore(draft / STORE / name, tracks.info)
             store.append(tracks)
             store.finish_linking()
             has_masks &= tracks.read_masks is not None
-            if arena != Layout():
-                zones[tracks.info.title] = arena
+            if snapshot.arena != Layout():
+                zones[tracks.info.title] = snapshot.arena
+            animals[tracks.info.title] = {
+                key: objects[key].name for key in snapshot.tracks if objects[key].name
+            }
         if zones:
             write_json(draft / ZONES_FILE, ZonesFile(version=VERSION, videos=zones))
         rows = write_tables(draft, has_masks and (project.source.path / RESULTS).is_file())
         (draft / PER_TRACK).unlink()  # It is in pixels, and measures/ has one of the same name.
-        notes += _measure(draft, zones)
+        if sheet := _sheet(animals, animals):
+            write_bytes(draft / _NAMES, to_csv(sheet))
+        reports = {unit: folder / x for unit, x in _measure(draft, zones, animals, notes).items()}
+    named = ["--sheet", folder / _NAMES] if sheet else []
     frames = ["--frames", project.source.frames] if project.source.frames else []
     commands = [
-        ("Measure again, with other settings", command("measure", folder, "--bin", 60)),
+        ("Measure again, with other settings", command("measure", folder, *named, "--bin", 60)),
         ("Draw the corrected tracks as a video", command("show", folder, *frames)),
     ]
     summary = counted(sum(row["tracks"] for row in rows.values()), "track")
-    return ExportReport(as_text(folder), summary, commands, [*dict.fromkeys(notes + warnings)])
+    notes = [*dict.fromkeys(notes + warnings)]
+    return ExportReport(as_text(folder), summary, commands, notes, reports)
 
 
-def _measure(folder: Path, layouts: dict[str, Layout]) -> list[str]:
-    """Measures the tracks, with a folder for each unit if they differ, and returns any warnings.
+def _sheet(animals: dict[str, dict[int, str]], titles: Iterable[str]) -> dict[str, Any] | None:
+    """Returns the columns of a sheet with the names in these videos, if they have any.
 
-    A fault here must not cost the tracks, and so it is a warning too.
+    Each video has a blank row too, which stands for its animals without a name.
     """
-    tracks, notes = open_tracks(folder), []
+    rows = [(title, *x) for title in titles for x in [(None, ""), *animals[title].items()]]
+    columns = dict(zip(("video", "track", "name"), zip(*rows, strict=True), strict=True))
+    return (
+        {key: np.array(x, object) for key, x in columns.items()} if any(columns["name"]) else None
+    )
+
+
+def _measure(
+    folder: Path, layouts: dict[str, Layout], animals: dict[str, dict[int, str]], notes: list[str]
+) -> dict[str, Path]:
+    """Measures the tracks, and returns the report's place within the folder for each unit.
+
+    Warnings are added to `notes`. A fault here must not cost the tracks, and so it is one too.
+    """
+    from mmvis.measures.job import REPORT  # It imports pandas, which would slow the start.
+
+    tracks, reports = open_tracks(folder), {}
     by_unit = grouped(tracks, lambda title: unit_of(layouts.get(title, Layout())))
-    for name, titles in zip(file_names_for(by_unit), by_unit.values(), strict=True):
+    for name, (unit, titles) in zip(file_names_for(by_unit), by_unit.items(), strict=True):
         out = Path("measures", name) if len(by_unit) > 1 else Path("measures")
         readers = {title: partial(tracks.__getitem__, title) for title in titles}
         try:
-            measure(TracksFolder(folder, tracks.infos.values(), readers), out=folder / out)
+            some = TracksFolder(folder, tracks.infos.values(), readers)
+            measure(some, sheet=_sheet(animals, titles), out=folder / out)
         except MmvisError as error:
             notes.append(f"The tracks of {listing(titles)} are saved, but not measured. {error}")
-        else:
-            if len(by_unit) > 1:
-                notes.append(
-                    f"The units differ, so the measures of {listing(titles)} are in {out}."
-                )
-    return notes
+            continue
+        reports[unit] = out / REPORT
+        if len(by_unit) > 1:
+            notes.append(f"The units differ, so the measures of {listing(titles)} are in {out}.")
+    return reports
 
 
-def _as_tracks(project: Project, id_: int) -> tuple[VideoTracks, Layout]:
+def _as_tracks(project: Project, id_: int, snapshot: Snapshot) -> VideoTracks:
     """Turns a video's document into tracks, which have no row where an object is absent."""
     video, document = project.video(id_), project.document(id_)
     assert video.tracks
-    original, snapshot = video.tracks(), document.snapshot()
+    original = video.tracks()
     tracks = {key: x[present(x) | by_tracking(x)] for key, x in snapshot.tracks.items()}
     categories = [snapshot.objects[key].category for key in tracks]
     classes = list(dict.fromkeys([*original.info.classes, *categories]))
@@ -119,4 +150,4 @@ def _as_tracks(project: Project, id_: int) -> tuple[VideoTracks, Layout]:
         original.info, classes=classes, joins=[], exports={}, parts=0, left_out=None, accuracy=None
     )
     masks = (lambda some: document.counts(rows[some])) if rows["shape"].all() else None
-    return VideoTracks(info, frames, times, columns, masks), snapshot.arena
+    return VideoTracks(info, frames, times, columns, masks)

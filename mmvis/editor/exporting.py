@@ -35,7 +35,7 @@ def export_labels(project: Project, choices: Choices | None = None) -> ExportRep
         matches = [_match(project, id_, clip, scratch / f".{id_}") for id_, clip in clips.items()]
         write_dataset(matches, draft, Options())
     commands = _next_commands(project, folder)
-    return ExportReport(as_text(folder), selection.summary(), commands, selection.warnings())
+    return ExportReport(as_text(folder), selection.summary(), commands, selection.warnings(), {})
 
 
 def _stem(out: Path) -> str:

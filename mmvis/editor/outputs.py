@@ -16,6 +16,7 @@ class ExportReport(NamedTuple):
     summary: str
     commands: list[tuple[str, str]]  # what each is for, and its line
     warnings: list[str]
+    reports: dict[str, Path]  # of the measures, by their units
 
 
 @contextmanager

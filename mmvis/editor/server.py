@@ -15,6 +15,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from mmvis.base.errors import MmvisError
+from mmvis.base.files import read_text
 from mmvis.base.names import as_text
 from mmvis.editor.corrected import save_corrected
 from mmvis.editor.edits import Question
@@ -29,7 +30,7 @@ _KEPT_ANSWERS = 1000  # of each route
 
 def application(session: EditorSession, token: str) -> Guard:
     """Returns the web application of a session, which answers only requests with the token."""
-    project = session.project
+    project, reports = session.project, list[Path]()  # The page knows a report by its position.
 
     def export(choices: Choices) -> object:
         from mmvis.editor.exporting import export_labels  # The converters would slow the start.
@@ -39,7 +40,16 @@ def application(session: EditorSession, token: str) -> Guard:
 
     def save(_: object) -> object:
         session.require_rest()
-        return save_corrected(project)._asdict()
+        saved = save_corrected(project)
+        reports.extend(saved.reports.values())
+        return saved._asdict() | {
+            "reports": {x: reports.index(y) for x, y in saved.reports.items()}
+        }
+
+    def report(number: int) -> str:
+        if number >= len(reports):
+            raise MmvisError("There is no such report. Save the tracks first.")
+        return read_text(reports[number])
 
     video, frame = "/api/videos/{video:int}", "/api/videos/{video:int}/frames/{frame:int}"
     routes = [
@@ -58,6 +68,7 @@ def application(session: EditorSession, token: str) -> Guard:
         _route("/api/review", session.review, Choices),
         _route("/api/export", export, Choices),
         _route("/api/save", save, dict),
+        _route("/api/reports/{number:int}", report),
     ]
     return Guard(Starlette(routes=routes), token)
 

@@ -27,7 +27,7 @@ def test_only_its_own_page_with_the_token_gets_in(server):
     picture, check = "/api/videos/1/frames/0/picture", {"type": "check", "checked": True}
     check |= {"video": 1, "frame": 0}
     assert server.socket.getsockname()[0] == "127.0.0.1"
-    for request in ((picture,), ("/api/change", check)):
+    for request in ((picture,), ("/api/reports/0",), ("/api/change", check)):
         for wrong in ("", "Bearer ", "Bearer é"):
             assert ask(server, *request, Authorization=wrong)[0] == 401
         assert ask(server, *request, Host="example.org")[0] == 403

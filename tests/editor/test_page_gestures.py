@@ -1,5 +1,8 @@
 """A gesture changes what it was meant to, and asks before it replaces anything."""
 
+import shlex
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -183,8 +186,10 @@ def test_zones_are_replaced_and_removed_only_as_meant(video, tracks, serve, visi
     assert list(server.drawn()) == ["b"]
 
 
-def test_a_grid_of_arenas_is_drawn_and_measured(video, tmp_path, serve, visit):
-    page = visit((server := serve(scene.tracked(tmp_path / "tracks", video))).link).shows(0)
+def test_arenas_and_names_reach_the_report(tracks, serve, visit, mmvis):
+    page = visit((server := serve(tracks)).link).shows(0)
+    page.select("2")
+    page.fill("#name", name := '=Ann, "<b>"')
     page.button("Zones and scale")
     page.draw("Arenas", (2, 10), (158, 30), rows=3)
     page.says("#zones", "A1 to C1")
@@ -194,6 +199,18 @@ def test_a_grid_of_arenas_is_drawn_and_measured(video, tmp_path, serve, visit):
     page.says("#dialog", "Wrote 3 tracks")
     measured = rows_of(server.project.out / "corrected_1/measures/per_track.csv")
     assert [row["arena"] for row in measured] == ["A1", "B1", "C1"]
+    assert "sheet" not in "".join(page.find("#dialog .note").all_inner_texts())
+    with page.page.context.expect_page() as opened:
+        page.page.get_by_role("link", name="Open the report").click()
+    report = opened.value
+    expect(report.locator("tr", has_text=name).first).to_contain_text("B1")
+    expect(report.locator("body")).not_to_have_css("max-width", "none")  # Its style is let in.
+    expect(report.locator("img").first).not_to_have_js_property("naturalWidth", 0)
+
+    _, *again = shlex.split(page.find(".command code").first.inner_text())
+    assert mmvis(*again, "--no-plots")[0] == 0
+    names = [row["name"] for row in rows_of(Path(again[1], "measures/per_track.csv"))]
+    assert names == [row["name"] for row in measured] and names[1].endswith(name)
 
 
 def test_the_keys_and_the_view_stay_with_the_user(video, serve, visit):

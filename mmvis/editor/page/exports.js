@@ -1,7 +1,7 @@
 // Asks for an export, once all edits are saved, and shows the commands that come next.
 
 import { goToObject, stopPropagation } from "./actions.js";
-import { post } from "./api.js";
+import { get, post } from "./api.js";
 import { ask, checkbox, dismiss, tell } from "./dialogs.js";
 import { $, make, pause } from "./dom.js";
 import { isPropagating, state } from "./state.js";
@@ -74,13 +74,15 @@ async function write(path, request, done) {
     cancel: null,
   });
   try {
-    const { summary, folder, warnings, commands } = await inTurn(() => post(path, request));
+    const written = await inTurn(() => post(path, request));
+    const { summary, folder, warnings, commands, reports } = written;
     const more = path === "save"
       ? " The measurements are in its folder measures. The original tracks are as they were."
       : "";
     tell(
       done,
       make("p", {}, `Wrote ${summary} to `, make("code", {}, folder), `.${more}`),
+      ...Object.entries(reports).map(reportLink),
       ...warnings.map(note),
       make("p", {}, "Next, in a terminal, in the folder where you started mmvis label:"),
       ...commands.flatMap(copyable),
@@ -88,6 +90,17 @@ async function write(path, request, done) {
   } catch (error) {
     tell("Nothing was written", make("p", {}, error.message));
   }
+}
+
+/** Links to a copy of a report in the browser, since a plain link could not bring the token. */
+function reportLink([unit, number], _, all) {
+  const text = all.length > 1 ? `Open the report in ${unit}` : "Open the report";
+  const link = make("a", { target: "_blank", className: "busy" }, text);
+  get(`reports/${number}`).then((html) => {
+    const href = URL.createObjectURL(new Blob([html], { type: "text/html" }));
+    Object.assign(link, { href, className: "" });
+  }, (error) => link.replaceWith(error.message));
+  return make("p", {}, link);
 }
 
 function copyable([purpose, line]) {
