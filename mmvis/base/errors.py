@@ -54,7 +54,7 @@ def counted(number: float, one: str, many: str = "") -> str:
 def require_extra(extra: str, user: str, *packages: str) -> None:
     """Refuses to go on without these packages of an extra. `user` is what needs them."""
     if not all(map(find_spec, packages)):
-        raise MmvisError(f"{user} needs the {extra} extra. Run: pip install 'mmvis[{extra}]'")
+        raise MmvisError(f'{user} needs the {extra} extra. Run: pip install "mmvis[{extra}]"')
 
 
 def require_version(where: object, found: object, version: int) -> None:

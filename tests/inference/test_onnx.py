@@ -216,6 +216,6 @@ def test_other_mistakes_get_one_message(mmvis, export, tmp_path, monkeypatch):
         "end the name in .onnx" in mmvis("export", checkpoint, tmp_path / "a.pth", "--size", 64)[2]
     )
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    assert "pip install 'mmvis[onnx]'" in mmvis("export", checkpoint, tmp_path / "a.onnx")[2]
+    assert 'pip install "mmvis[onnx]"' in mmvis("export", checkpoint, tmp_path / "a.onnx")[2]
     with pytest.raises(MmvisError, match=r"mmvis\[onnx\]"):
         load_model(file)

@@ -93,4 +93,4 @@ mmvis.cli.main({[*command]})
 def test_without_the_extra_there_is_its_pip_line(mmvis, clicks, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     status, _, log = mmvis("convert", clicks, tmp_path / "out", "--segment")
-    assert status == 1 and "pip install 'mmvis[label]'" in log and not (tmp_path / "out").exists()
+    assert status == 1 and 'pip install "mmvis[label]"' in log and not (tmp_path / "out").exists()
