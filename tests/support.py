@@ -63,7 +63,7 @@ def first_batch(config, index=0):
 
 
 def read_json(path):
-    return json.loads(Path(path).read_text())
+    return json.loads(Path(path).read_bytes())
 
 
 def write_json(path, content):

@@ -4,7 +4,7 @@ import base64
 import io
 import math
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -78,7 +78,7 @@ def _image(file: Path, stated: str, chosen: Path | None) -> Path | None:
 
     The stated path no longer holds in a file that was copied, moved or renamed.
     """
-    path = PurePosixPath(stated.replace("\\", "/").replace("\0", ""))
+    path = Path(stated.replace("\\", "/").replace("\0", ""))
     folders = [chosen] if chosen else [file.parent, file.parent / path.parent]
     if not chosen and path.stem == file.stem and (file.parent / path).is_file():
         return file.parent / path

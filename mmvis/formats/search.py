@@ -122,7 +122,8 @@ def clips_of_videos(source: Source, stated: Iterable[str]) -> dict[str, Clip]:
     }
     names, clips = distinct_names(plain.values()), dict[str, Clip]()
     for text, path in plain.items():
-        footage = source.path.parent / paths[text] if text else None
+        # As text, since a POSIX path takes the drive of C:/a for a folder.
+        footage = source.path.parent / str(paths[text]) if text else None
         clip = Clip(names[path], source, UNSTATED, [], footage=footage, first_frame=0)
         clips.setdefault(clip.name, clip)
     return {text: clips[names[path]] for text, path in plain.items()}

@@ -9,7 +9,7 @@ home=$PWD/.venv/wine
 export WINEPREFIX=$home/prefix WINEDEBUG=-all
 export LC_ALL=C.UTF-8 # Wine takes file names for UTF-8, and gives programs the code page 1252.
 # Wine lacks parts of the C library, which Python brings, and of what OpenMP asks about the cores.
-export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml=" KMP_AFFINITY=disabled
+export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,winedbg.exe=" KMP_AFFINITY=disabled
 unset PYTHONPATH DISPLAY WAYLAND_DISPLAY
 trap 'wineserver --kill || true' EXIT # It serves only this prefix.
 
