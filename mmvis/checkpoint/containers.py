@@ -53,10 +53,32 @@ def write_container(path: Path, content: dict[str, Any], legacy: bool = False) -
         write_bytes(path, safetensors.torch.save(tensors, {_HEADER_KEY: header.decode()}))
         return
     with atomic_write(path) as file:
+        output: Any = _Output(file)
+        torch.save(content, output, _use_new_zipfile_serialization=not legacy)
+        if output.error:
+            raise output.error
+
+
+class _Output:
+    """Writes a file, but hides a failed write from torch and drops all that follows it.
+
+    torch would report another error in its place, and on Windows may crash afterwards.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        self.error: OSError | None = None
+
+    def write(self, data: bytes) -> int:
         try:
-            torch.save(content, file, _use_new_zipfile_serialization=not legacy)
-        except RuntimeError as error:  # torch hides the error of a failed write behind its own.
-            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+            if self.error is None:
+                self.file.write(data)
+        except OSError as error:
+            self.error = error
+        return len(data)
+
+    def flush(self) -> None:
+        """Leaves the flushing to the owner of the file."""
 
 
 def _read_safetensors(path: Path) -> dict[str, Any]:
