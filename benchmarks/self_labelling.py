@@ -6,7 +6,7 @@ there are animals. Under seed 0 this is what `mmvis track --learn` does.
 
 import argparse
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,8 @@ import numpy as np
 import mmvis
 from benchmarks import commands
 from benchmarks.clicks import Case, case, compare, read_centres
+
+OUT = Path("work_dirs/self_labelling")
 
 
 def scores(case: Case, tracks: Path) -> tuple[float, float, float]:
@@ -32,14 +34,15 @@ def animals_of(case: Case) -> int:
     return len(set().union(*read_centres(case.folder / "truth.csv").values()))
 
 
-def run(case: Case, seed: int, args: argparse.Namespace) -> tuple[float, ...]:
-    """Returns the scores of one seed, and the seconds of both commands."""
-    root, video = args.out / case.folder.name / f"seed{seed}", case.folder / "video.mp4"
+def learn_and_track(
+    case: Case, seed: int, out: Path, more: Sequence[str] = ()
+) -> tuple[Path, float, float]:
+    """Returns the folder of tracks, and the seconds of both commands. `more` is for the first."""
+    root, video = out / case.folder.name / f"seed{seed}", case.folder / "video.mp4"
     count, model, tracks = ("--count", animals_of(case)), root / "model", root / "tracks"
-    flags = "--work-dir", model, "--seed", seed, *shlex.split(args.finetune)
-    training = commands.mmvis("finetune", video, *count, *flags)
+    training = commands.mmvis("finetune", video, *count, "--work-dir", model, "--seed", seed, *more)
     tracking = commands.mmvis("track", model / "latest.pth", video, *count, "--out", tracks)
-    return *scores(case, tracks), training.seconds, tracking.seconds
+    return tracks, training.seconds, tracking.seconds
 
 
 def print_row(case: Case, seed: object, figures: Iterable[float]) -> None:
@@ -54,7 +57,7 @@ def main() -> None:
     parser.add_argument(
         "--out",
         type=Path,
-        default=Path("work_dirs/self_labelling"),
+        default=OUT,
         help="what is there already is used again",
     )
     args = parser.parse_args()
@@ -63,7 +66,8 @@ def main() -> None:
     for one in args.cases:
         rows = []
         for seed in args.seeds:
-            rows.append(run(one, seed, args))
+            tracks, *seconds = learn_and_track(one, seed, args.out, shlex.split(args.finetune))
+            rows.append([*scores(one, tracks), *seconds])
             print_row(one, seed, rows[-1])
         print_row(one, "mean", np.mean(rows, 0))
 
