@@ -11,7 +11,7 @@ import numpy as np
 from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import atomic_write, write_bytes
 from mmvis.base.logs import progress
-from mmvis.base.names import as_text, file_names_for
+from mmvis.base.names import as_text, command, file_names_for
 from mmvis.base.paths import FRAMES, LABELS
 from mmvis.drawing.overlay import encode_image, save_image
 from mmvis.formats.clips import Clip, Source
@@ -60,9 +60,8 @@ def label_from_background(
         except Unsuitable as fault:
             faults.append(f"Cannot learn from {video.path}: {fault}")
     if not clips:
-        raise MmvisError(
-            f"{faults[0]} To label it by clicks instead, run: mmvis label {chosen[0].path}"
-        )
+        way = command("label", chosen[0].path)
+        raise MmvisError(f"{faults[0]} To label it by clicks instead, run: {way}")
     for text in faults:
         log.warning("%s The other videos serve.", text)
     with atomic_write(out / LABELS) as stream:
