@@ -107,9 +107,11 @@ def test_one_ranks_signal_stops_all_and_a_dead_rank_ends_the_job(shapes, tmp_pat
 def test_a_run_goes_on_with_another_number_of_gpus(alone, shapes, tmp_path):
     shutil.copytree(alone, tmp_path, symlinks=True, dirs_exist_ok=True)
     (tmp_path / "epoch_2.pth").unlink()
+    (tmp_path / "latest.pth").unlink()
     given = options(shapes, f"work_dir={tmp_path}", "data.pairs_per_step=8")
     environment = os.environ | ONE_CORE | {"PYTHON": sys.executable}
     subprocess.run([ROOT / "tools/dist_train.sh", TINY, "2", *given], env=environment, check=True)
+    assert (tmp_path / "epoch_2.pth").exists()
     assert_same_weights(tmp_path, alone)
 
 

@@ -68,6 +68,7 @@ def test_the_example_resumes_bit_for_bit_with_its_average(shapes, tmp_path, monk
     whole = finish("a")
     shutil.copytree(tmp_path / "a", tmp_path / "b", symlinks=True)
     (tmp_path / "b/epoch_2.pth").unlink()
+    (tmp_path / "b/latest.pth").unlink()
     resumed = finish("b")
     assert "Continuing from" in "".join(x.read_text() for x in tmp_path.glob("b/*.log"))
     for part in ("state_dict", "optimizer"):

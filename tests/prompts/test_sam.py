@@ -214,7 +214,7 @@ def test_what_is_not_sam_is_refused(tiny, tmp_path, monkeypatch):
     with pytest.raises(MmvisError, match="it is another model"):
         load_model(str(tmp_path))
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(MmvisError, match=r"pip install 'mmvis\[label\]'"):
+    with pytest.raises(MmvisError, match=r'pip install "mmvis\[label\]"'):
         load_model()
 
 

@@ -86,4 +86,4 @@ def test_real_clips(name, count, rate):
 
 def test_file_names_are_distinct_and_stay_in_their_folder():
     names = ["a", "A", "a_2", "../x", "..", "", "c:\\d\n", "é" * 300]
-    assert file_names_for(names) == ["a", "A_2", "a_2_2", "_._x", "_.", "_", "c__d", "é" * 60]
+    assert file_names_for(names) == ["a", "A_2", "a_2_2", "_._x", "__", "_", "c__d", "é" * 60]
