@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 from fractions import Fraction
@@ -60,6 +61,12 @@ def pairs_of(config, inclusive=True):
 
 def first_batch(config, index=0):
     return collate(pairs_of(config).load(0, index), 32)
+
+
+def copy_first_epoch(run, target):
+    """Copies a run of two epochs without the second's checkpoint, under either of its names."""
+    later = shutil.ignore_patterns("epoch_2.pth", "latest.pth")
+    shutil.copytree(run, target, ignore=later, dirs_exist_ok=True)
 
 
 def read_json(path):

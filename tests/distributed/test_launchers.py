@@ -10,7 +10,16 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.support import ONE_CORE, ROOT, TINY, metrics, read_json, start_mmvis, write_json
+from tests.support import (
+    ONE_CORE,
+    ROOT,
+    TINY,
+    copy_first_epoch,
+    metrics,
+    read_json,
+    start_mmvis,
+    write_json,
+)
 
 SGD = "optimizer={'_delete_': True, 'type': 'SGD', 'lr': 0.01, 'momentum': 0.9}"
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--rdzv-backend=c10d"]
@@ -105,9 +114,7 @@ def test_one_ranks_signal_stops_all_and_a_dead_rank_ends_the_job(shapes, tmp_pat
 
 
 def test_a_run_goes_on_with_another_number_of_gpus(alone, shapes, tmp_path):
-    shutil.copytree(alone, tmp_path, symlinks=True, dirs_exist_ok=True)
-    (tmp_path / "epoch_2.pth").unlink()
-    (tmp_path / "latest.pth").unlink()
+    copy_first_epoch(alone, tmp_path)
     given = options(shapes, f"work_dir={tmp_path}", "data.pairs_per_step=8")
     environment = os.environ | ONE_CORE | {"PYTHON": sys.executable}
     subprocess.run([ROOT / "tools/dist_train.sh", TINY, "2", *given], env=environment, check=True)

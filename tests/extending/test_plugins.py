@@ -2,7 +2,6 @@
 
 import csv
 import logging
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +23,7 @@ from tests.support import (
     ROOT,
     TINY,
     compute_on,
+    copy_first_epoch,
     first_batch,
     metrics,
     on_each_device,
@@ -162,12 +162,11 @@ def test_dropout_batch_norm_and_unused_parameters_resume_bit_for_bit_on_two_rank
         return torch.load(tmp_path / name / "latest.pth", weights_only=True)
 
     whole = finish("a")
-    shutil.copytree(tmp_path / "a", tmp_path / "b", symlinks=True)
-    (tmp_path / "b/epoch_2.pth").unlink()
-    (tmp_path / "b/latest.pth").unlink()
+    copy_first_epoch(tmp_path / "a", tmp_path / "b")
     half, resumed = torch.load(tmp_path / "b/epoch_1.pth", weights_only=True), finish("b")
     torch.testing.assert_close(resumed["state_dict"], whole["state_dict"], atol=0, rtol=0)
-    assert "Continuing from" in "".join(x.read_text() for x in tmp_path.glob("b/*.log"))
+    log = "".join(x.read_text() for x in tmp_path.glob("b/*.log"))
+    assert f"Continuing from {tmp_path / 'b/epoch_1.pth'}" in log
     statistics = "backbone.stem.1.running_mean"
     assert not torch.equal(half["state_dict"][statistics], whole["state_dict"][statistics])
     assert "loss_dice" in metrics(tmp_path / "a")[0] and "acc" not in metrics(tmp_path / "a")[0]

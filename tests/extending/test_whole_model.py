@@ -1,7 +1,6 @@
 """A whole model, an offline tracker, a reader, a schedule and hooks from outside."""
 
 import logging
-import shutil
 from itertools import accumulate
 
 import cv2
@@ -21,7 +20,7 @@ from mmvis.tracking.linking import Linker, link_video
 from mmvis.training.setup import new_sampler
 from mmvis.training.step import StepSettings, TrainStep
 from tests.extending.parts import TellStep, Witness
-from tests.support import ROOT, TINY, compute_on, metrics, read_json
+from tests.support import ROOT, TINY, compute_on, copy_first_epoch, metrics, read_json
 
 EXAMPLE, MINE = ROOT / "examples/contrastive_shapes.py", "tests.extending.parts:"
 COUNTING = {
@@ -66,11 +65,10 @@ def test_the_example_resumes_bit_for_bit_with_its_average(shapes, tmp_path, monk
         return torch.load(train(config_in(tmp_path / name, shapes, options)), weights_only=True)
 
     whole = finish("a")
-    shutil.copytree(tmp_path / "a", tmp_path / "b", symlinks=True)
-    (tmp_path / "b/epoch_2.pth").unlink()
-    (tmp_path / "b/latest.pth").unlink()
+    copy_first_epoch(tmp_path / "a", tmp_path / "b")
     resumed = finish("b")
-    assert "Continuing from" in "".join(x.read_text() for x in tmp_path.glob("b/*.log"))
+    log = "".join(x.read_text() for x in tmp_path.glob("b/*.log"))
+    assert f"Continuing from {tmp_path / 'b/epoch_1.pth'}" in log
     for part in ("state_dict", "optimizer"):
         torch.testing.assert_close(resumed[part], whole[part], atol=0, rtol=0)
 

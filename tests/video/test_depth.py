@@ -121,9 +121,8 @@ def test_a_data_set_of_some_frames_has_the_range_of_them_all(tmp_path):
 def test_frames_of_8_bits_keep_their_values(tmp_path, suffix, modes):
     noise = np.random.default_rng(0).integers(40, 200, (16, 24, 4), np.uint8)
     for mode in modes.split():
-        channels = 3 if mode == "P" else 4  # TIFF and BMP hold no palette with transparency.
-        Image.fromarray(noise[..., :channels]).convert(mode).save(
-            path := tmp_path / f"{mode}{suffix}"
-        )
+        opaque = mode == "P" and suffix != ".png"  # TIFF and BMP hold no transparent palette.
+        image = Image.fromarray(noise[..., :3] if opaque else noise).convert(mode)
+        image.save(path := tmp_path / f"{mode}{suffix}")
         assert np.array_equal(read_frame(path, (24, 16)), cv2.imread(str(path))), mode
         assert not has_high_bit_depth(path)
