@@ -1,7 +1,7 @@
 """Runs the `mmvis` command. Each subcommand is a module with `configure(parser)` and `run(args)`.
 
-Its docstring is the line that `--help` shows. Those modules import the heavy parts inside `run`, so
-that `--help` and `eval` start at once.
+The first line of its docstring is the summary that `--help` shows, and the rest follows the flags.
+Those modules import the heavy parts inside `run`, so that `--help` and `eval` start at once.
 """
 
 import argparse
@@ -14,7 +14,6 @@ import sys
 import textwrap
 from collections.abc import Mapping, Sequence
 from importlib import import_module
-from types import ModuleType
 
 from mmvis import __version__
 from mmvis.base.errors import MmvisError, Unfinished
@@ -75,12 +74,28 @@ def _arguments() -> list[str]:
     return [x for word in words for x in expanded(word) or [word]] if os.name == "nt" else words
 
 
-def _run(argv: Sequence[str]) -> None:
-    modules = {name: import_module(f"mmvis.cli.{name}") for name in COMMANDS}
+class _Paragraphs(argparse.HelpFormatter):
+    """Wraps each paragraph of a help text, and each item of a list, by itself."""
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        paragraphs = []
+        for paragraph in text.split("\n\n"):
+            lines = []
+            for item in re.split(r"\n(?=- )", paragraph):
+                hanging = "  " if item.startswith("- ") else ""
+                words = " ".join(item.split())
+                lines += textwrap.wrap(
+                    words, width, subsequent_indent=hanging, break_on_hyphens=False
+                )
+            paragraphs.append(textwrap.indent("\n".join(lines), indent))
+        return "\n\n".join(paragraphs)
+
+
+def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """Returns the parser of `mmvis`, and that of each command by its name."""
     parser = argparse.ArgumentParser(
         prog="mmvis",
         usage="mmvis COMMAND ...",
-        description=_overview(modules),
         epilog="For a command's arguments, run: mmvis COMMAND --help\n"
         "Flags may be spelt with - or _, as in --work-dir or --work_dir.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -89,10 +104,20 @@ def _run(argv: Sequence[str]) -> None:
     commands = parser.add_subparsers(
         prog="mmvis", metavar="COMMAND", required=True, help=argparse.SUPPRESS
     )
-    for name, module in modules.items():
-        command = commands.add_parser(name, description=module.__doc__)
+    for name in COMMANDS:
+        module = import_module(f"mmvis.cli.{name}")
+        summary, _, notes = (module.__doc__ or "").partition("\n\n")
+        command = commands.add_parser(
+            name, description=summary, epilog=notes, formatter_class=_Paragraphs
+        )
         command.set_defaults(run=module.run, parser=command)
         module.configure(command)
+    parser.description = _overview(commands.choices)
+    return parser, commands.choices
+
+
+def _run(argv: Sequence[str]) -> None:
+    parser, _ = build_parsers()
     args = parser.parse_args(argv)
     args.argv = argv
     if "arrange" in args:  # The command has arguments that only their content tells apart.
@@ -102,13 +127,13 @@ def _run(argv: Sequence[str]) -> None:
         args.run(args)
 
 
-def _overview(modules: Mapping[str, ModuleType]) -> str:
+def _overview(commands: Mapping[str, argparse.ArgumentParser]) -> str:
     lines = ["Find, outline and follow the objects in videos."]
     width = max(shutil.get_terminal_size().columns - 2, 40)
     for title, names in GROUPS.items():
         lines += ["", f"{title}:"]
         for name in names.split():
-            about = f"  {name:10}{modules[name].__doc__}"
+            about = f"  {name:10}{commands[name].description}"
             lines += textwrap.wrap(about, width, subsequent_indent=" " * 12)
     return "\n".join(lines)
 

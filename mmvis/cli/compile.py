@@ -1,4 +1,7 @@
-"""Compile the CUDA kernels ahead of time, for the architectures of TORCH_CUDA_ARCH_LIST."""
+"""Compile the CUDA kernels ahead of time, for the architectures of TORCH_CUDA_ARCH_LIST.
+
+It needs no GPU. ./compile.sh is this same command.
+"""
 
 from argparse import ArgumentParser, Namespace
 

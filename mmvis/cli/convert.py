@@ -22,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
         type=Path,
         help="label files, zips, their folders, or a folder of tracks",
     )
-    parser.add_argument("out", type=Path, help="a new folder, for labels.json and frames/")
+    parser.add_argument("out", type=Path, help="a new or empty folder, for labels.json and frames/")
     add_flag(
         parser,
         "to",
@@ -54,7 +54,8 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "identity",
         metavar="RULE",
-        help="what links shapes into an object: track, group, label, or an attribute's name",
+        help="what links shapes into one object: track, group, label, or an attribute's name. If "
+        "each animal has a label of its own, give --identity label --classes NAME",
     )
     add_flag(
         parser,
@@ -74,7 +75,12 @@ def configure(parser: ArgumentParser) -> None:
         action="store_true",
         help="take frames without an object as not labelled",
     )
-    add_flag(parser, "skip_missing", action="store_true", help="leave out labels without a frame")
+    add_flag(
+        parser,
+        "skip_missing",
+        action="store_true",
+        help="leave out the labels of frames that the video lacks",
+    )
     add_flag(
         parser,
         "no_crowds",
@@ -88,7 +94,11 @@ def configure(parser: ArgumentParser) -> None:
         help="take frames as separate pictures, with no tracks between them",
     )
     add_flag(
-        parser, "segment", action="store_true", help="have SAM 2.1 make masks of boxes and points"
+        parser,
+        "segment",
+        action="store_true",
+        help="have SAM 2.1 make masks from boxes and points. If it is stopped, it keeps the masks "
+        "that it has made",
     )
     add_flag(
         parser,

@@ -1,4 +1,14 @@
-"""Check this machine's driver, torch, GPUs and kernels, and name the remedy for each fault."""
+"""Check this machine's driver, torch, GPUs and kernels, and name the remedy for each fault.
+
+It shows the driver, torch's CUDA version and architectures, each GPU, cuDNN and NCCL. It compares
+the GPU's kernels with their CPU versions, and runs a convolution and a transformer block as
+training does: in half precision, as CUDA graphs. With --gpus N or under a launcher, it also tries
+an all-reduce.
+
+It names the remedy for a torch without code for the GPU, an old driver, a CPU-only torch, a node
+without a GPU, a cache that cannot be written, and too little shared memory. Training and testing
+make the same checks first, without the trial runs.
+"""
 
 from argparse import ArgumentParser, Namespace
 

@@ -23,12 +23,18 @@ def configure(parser: ArgumentParser) -> None:
         type=Path,
         help="a YouTube-VIS results file, or a folder from track, which implies --mistakes",
     )
-    add_flag(parser, "identity", action="store_true", help="add HOTA, IDF1 and identity switches")
+    add_flag(
+        parser,
+        "identity",
+        action="store_true",
+        help="add HOTA with its parts DetA and AssA, IDF1 and identity switches: overall, by "
+        "class, and for the worst videos",
+    )
     add_flag(
         parser,
         "mistakes",
         action="store_true",
-        help="as --identity, and list misses, false tracks, confused classes and switches",
+        help="do as --identity does, and list misses, false tracks, confused classes and switches",
     )
     add_flag(
         parser,
@@ -42,7 +48,14 @@ def configure(parser: ArgumentParser) -> None:
         type=natural,
         help="list the N worst videos and mistakes (default: 5)",
     )
-    add_flag(parser, "json", type=Path, metavar="FILE", help="write every figure to this file too")
+    add_flag(
+        parser,
+        "json",
+        type=Path,
+        metavar="FILE",
+        help="write every figure to this file too, under the keys summary, per_class, identity, "
+        "identity_per_class, identity_per_video, mistakes and boxes",
+    )
 
 
 def run(args: Namespace) -> None:

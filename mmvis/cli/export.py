@@ -1,4 +1,7 @@
-"""Write a model as an ONNX file, or its weights alone, for sharing or for the original code."""
+"""Write a model as an ONNX file, or its weights alone, for sharing or for the original code.
+
+The flags from --classes on are those of mmvis track, and apply only to ONNX files.
+"""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -12,9 +15,13 @@ def configure(parser: ArgumentParser) -> None:
     """Adds the arguments of `mmvis export`."""
     parser.add_argument("checkpoint", help=WEIGHTS)
     parser.add_argument("out", type=Path, help="an .onnx, .safetensors or .pth file")
-    add_flag(parser, "original", action="store_true", help="use the original's key names")
+    add_flag(
+        parser,
+        "original",
+        action="store_true",
+        help="name the weights as the original MaskTrack R-CNN code does",
+    )
     add_model_flags(parser)
-    parser.epilog = "The flags from --classes on are those of mmvis track, and serve ONNX files."
 
 
 def run(args: Namespace) -> None:

@@ -1,4 +1,9 @@
-"""Train on your own labels and score the model, or learn from raw footage with --count."""
+"""Train on your own labels and score the model, or learn from raw footage with --count.
+
+It fits a config to the labels, and saves that as finetune.json in the work directory. After an
+interruption, the same command continues the run. mmvis train --help describes the work directory
+and sweeps.
+"""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -68,13 +73,14 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "work_dir",
         metavar="DIR",
-        help="for checkpoints and logs (default: work_dirs/<the folder's name>)",
+        help="the folder for checkpoints and logs (default: work_dirs/NAME, after the data's name)",
     )
     add_flag(
         parser,
         "load_from",
         metavar="WEIGHTS",
-        help="start from these weights (default: the config's)",
+        help="start from these weights. A checkpoint of mmvis brings its own config (default: the "
+        "config's weights)",
     )
     add_flag(
         parser,
@@ -86,7 +92,7 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "dry_run",
         action="store_true",
-        help="only write the fitted config, as for mmvis submit",
+        help="only write the fitted config, for mmvis submit. The model is picked as for a GPU",
     )
     add_options(parser)
     add_tensorboard(parser)

@@ -15,16 +15,20 @@ def configure(parser: ArgumentParser) -> None:
         "zones",
         type=Path,
         metavar="FILE",
-        help="arenas, zones, lines, periods and scale (default: zones.json beside tracks.csv)",
+        help="a file of arenas, zones, lines, periods and scale (default: zones.json beside "
+        "tracks.csv)",
     )
     add_flag(
         parser,
         "scale",
         metavar="412px=30cm",
-        help="a length in pixels and in real units (default: lengths stay in pixels)",
+        help="one length in pixels and in any real unit. It replaces the scale of --zones. "
+        "Without either, lengths stay in pixels",
     )
     add_excerpt(parser)
-    add_flag(parser, "bin", type=moment, help="also give the tables for each stretch of this time")
+    add_flag(
+        parser, "bin", type=moment, help="also give the tables for each time bin of this length"
+    )
     add_flag(
         parser,
         "sheet",
@@ -37,26 +41,56 @@ def configure(parser: ArgumentParser) -> None:
         "group_by",
         nargs="+",
         metavar="COLUMN",
-        help="the sheet's columns that make the groups (default: treatment and group)",
+        help="the sheet's columns that make the groups (default: treatment and group, or else all "
+        "but name)",
     )
     for name, kind, effect in (
-        ("smooth", count, "average N positions, N odd; 1 is raw (default: leave out the noise)"),
-        ("max_gap", natural, "bridge up to N missed frames in a row (default: half a second's)"),
-        ("min_frames", count, "leave out tracks that are found in fewer than N frames"),
+        (
+            "smooth",
+            count,
+            "average an odd number N of positions. --smooth 1 --max-gap 0 gives the raw path "
+            "(default: estimate each track's noise, and remove it)",
+        ),
+        (
+            "max_gap",
+            natural,
+            "bridge up to N missed frames in a row by a straight line (default: the frames of "
+            "half a second, and at least 3)",
+        ),
+        (
+            "min_frames",
+            count,
+            "leave out tracks that are found in fewer than N frames (default: 1)",
+        ),
     ):
         add_flag(parser, name, type=kind, help=effect)
     for name, placeholder, effect in (
-        ("immobile_speed", "V", "in body lengths a second (default: 0.1)"),
-        ("freezing_change", "S", "the share of a mask that may change in 0.2 s (default: by size)"),
+        (
+            "immobile_speed",
+            "V",
+            "the speed under which an animal is immobile, in body lengths a second (default: 0.1)",
+        ),
+        (
+            "freezing_change",
+            "S",
+            "the share of a freezing animal's mask that may change in 0.2 s (default: 0.02, plus "
+            "as many pixels as the body is long)",
+        ),
         ("min_bout", "T", "the seconds that immobility and freezing must last (default: 1)"),
-        ("contact_gap", "D", "the most body lengths between masks in contact (default: 0.05)"),
+        (
+            "contact_gap",
+            "D",
+            "the widest gap between two masks that counts as contact, in body lengths (default: "
+            "0.05)",
+        ),
     ):
         add_flag(parser, name, type=float, metavar=placeholder, help=effect)
     add_flag(
         parser,
         "fps",
         type=frame_rate,
-        help="frames a second as recorded, in place of the table's times",
+        help="the frames a second of the recording, for footage that states no rate or is in slow "
+        "motion or time-lapse. It replaces the tracks' times",
     )
     add_flag(
         parser,
@@ -71,7 +105,7 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "out",
         type=Path,
-        help="for the tables and plots (default: measures/ beside tracks.csv)",
+        help="the folder for the tables and plots (default: measures/ beside tracks.csv)",
     )
 
 

@@ -105,7 +105,7 @@ def add_excerpt(parser: ArgumentParser) -> None:
         parser,
         "start",
         type=moment,
-        help="begin at this time, as in 90 or 1:30, or frame, as in 2250f",
+        help="begin at this time, as in 90 or 1:30, or at this frame, as in 2250f",
     )
     add_flag(parser, "end", type=moment, help="stop before this time or frame")
 
@@ -119,7 +119,7 @@ def add_style(parser: ArgumentParser) -> None:
         "trails",
         type=natural,
         default=0,
-        help="draw each object's path over the last N frames",
+        help="draw each object's path over the last N tracked frames",
     )
 
 
@@ -146,7 +146,8 @@ def add_options(parser: ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="KEY=VALUE",
-        help="override the config's settings, as in optimizer.lr=0.01; put this last",
+        help="override the config's settings, as in optimizer.lr=0.01. A value is a Python "
+        "literal, true, false or none, and anything else is text. Put this flag last",
     )
 
 
@@ -196,13 +197,18 @@ def add_tensorboard(parser: ArgumentParser) -> None:
         action="append_const",
         dest="cfg_options",
         const=f"log_config.hooks={hooks}",
-        help="log to TensorBoard too, in tf_logs/",
+        help="log to TensorBoard too, in tf_logs/ (needs: pip install tensorboard)",
     )
 
 
 def add_seed_and_restart(parser: ArgumentParser) -> None:
     """Adds a training run's --seed and --restart, and the flags that make a sweep of it."""
-    add_flag(parser, "seed", type=int, help="default: a random one, stored with the run")
+    add_flag(
+        parser,
+        "seed",
+        type=int,
+        help="the run's random seed (default: a random one, which is stored with the run)",
+    )
     add_flag(
         parser,
         "seeds",
@@ -218,11 +224,15 @@ def add_seed_and_restart(parser: ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="KEY=A,B",
-        help="make a run with each value of a setting, or each combination for several",
+        help="make a run with each value of a setting. For several settings, make a run with each "
+        "combination of their values",
     )
     add_flag(parser, "one_run", action="store_true", help=SUPPRESS)  # A sweep adds it for its runs.
     add_flag(
-        parser, "restart", action="store_true", help="start anew, and move the earlier run aside"
+        parser,
+        "restart",
+        action="store_true",
+        help="move the earlier run into previous_N/, and start anew",
     )
 
 
@@ -253,27 +263,37 @@ def add_run(parser: ArgumentParser, needs_config: bool = True) -> None:
         parser,
         "work_dir",
         metavar="DIR",
-        help="for checkpoints and logs (default: the config's, else work_dirs/CONFIG)",
+        help="the folder for checkpoints and logs (default: the config's, else work_dirs/CONFIG)",
     )
     add_flag(
         parser,
         "load_from",
         metavar="WEIGHTS",
-        help="start from these weights, or with none from a backbone alone (default: the config's)",
+        help="start from these weights. With the word none, only the backbone is pretrained "
+        "(default: the config's)",
     )
     add_flag(
-        parser, "resume_from", metavar="CHECKPOINT", help="continue a run of another work directory"
+        parser,
+        "resume_from",
+        metavar="CHECKPOINT",
+        help="continue the run of a checkpoint from another work directory, or from the original "
+        "code",
     )
     add_flag(
         parser,
         "steps",
         type=count,
         dest="max_steps",
-        help="end after N steps, with the schedule shortened to fit",
+        help="end after N steps, if that is before total_epochs. The learning rate's decay is "
+        "shortened to fit, but its warm-up is not",
     )
     add_tensorboard(parser)
     add_flag(
-        parser, "validate", action="store_true", help="score the validation videos after each epoch"
+        parser,
+        "validate",
+        action="store_true",
+        help="score the validation videos after each epoch, and keep the best checkpoint as "
+        "best.pth",
     )
     add_seed_and_restart(parser)
 
@@ -298,7 +318,7 @@ def add_ranks(parser: ArgumentParser) -> None:
         metavar="NAME",
         choices=["none", "pytorch", "mpi", "slurm"],
         default="none",
-        help="not needed: torchrun, mpirun and srun are recognised",
+        help="this flag is not needed, since torchrun, mpirun and srun are recognised without it",
     )
     add_flag(parser, "local_rank", type=int, help=SUPPRESS)  # torch.distributed.launch adds it
 
@@ -339,27 +359,41 @@ def start_ranks(args: Namespace) -> None:
 
 def add_model_flags(parser: ArgumentParser) -> None:
     """Adds the flags that set a model up for footage, which `track` and `export` share."""
-    add_flag(parser, "classes", nargs="+", metavar="NAME", help="keep only these")
+    add_flag(
+        parser,
+        "classes",
+        nargs="+",
+        metavar="NAME",
+        help="find only these classes. Case and spaces do not matter, and car also finds sedan",
+    )
     add_flag(
         parser,
         "min_score",
         type=fraction,
-        help="least score of a detection (default: 0.3, and 0.1 to continue a track)",
+        help="the least score of a detection, from 0 to 1 (default: a track opens at 0.3, or at "
+        "0.5 with VidEoMT, and goes on down to 0.1)",
     )
     add_flag(
         parser,
         "max_objects",
         type=count,
-        help="most objects in a frame (default: all that it holds; for export, the model's own)",
+        help="the most objects in a frame (default: the limit doubles whenever a frame reaches "
+        "it, up to 1,000 or VidEoMT's number of queries; an ONNX file keeps the limit that "
+        "it was exported with)",
     )
     add_flag(
         parser,
         "max_age",
         type=natural,
-        help="frames that a track may go unseen (default: 150)",
+        help="the number of tracked frames for which a track may go unseen (default: 150)",
     )
     add_size(parser, "the model's own")
-    add_flag(parser, "config", help="a file of settings, in place of those that the model brings")
+    add_flag(
+        parser,
+        "config",
+        help="a config to use in place of the model's own, as for another project's weights that "
+        "do not fit the default config",
+    )
     add_options(parser)
     add_trust(parser)
 

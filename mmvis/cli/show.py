@@ -1,4 +1,7 @@
-"""Draw labels, results or a folder of tracks, as videos and an overview."""
+"""Draw labels, results or a folder of tracks, as videos and an overview.
+
+It needs no model. Each frame shows its number and its time.
+"""
 
 from argparse import ArgumentParser, Namespace
 from fractions import Fraction
@@ -26,7 +29,8 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "out",
         type=Path,
-        help="for the videos (default: NAME.show beside the file, or show/ in a folder of tracks)",
+        help="the folder for the videos (default: NAME.show beside the file, or show/ in a folder "
+        "of tracks)",
     )
     add_flag(
         parser,
@@ -39,13 +43,14 @@ def configure(parser: ArgumentParser) -> None:
         "annotations",
         type=Path,
         metavar="FILE",
-        help="the annotation file whose videos the results are for",
+        help="the annotation file whose videos the results are for. It is needed for results "
+        "outside a work directory or a folder of tracks",
     )
     add_flag(
         parser,
         "frames",
         type=Path,
-        help="the frames or footage, if they are not found",
+        help="where the frames or the footage are now, if they have moved",
     )
     add_flag(
         parser,
@@ -59,13 +64,14 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "min_score",
         type=fraction,
-        help="hide tracks under this score (default: 0.3, or 0 in a folder of tracks)",
+        help="hide tracks whose mean score is lower (default: 0.3, or 0 in a folder of tracks)",
     )
     add_flag(
         parser,
         "fps",
         type=frame_rate,
-        help="play footage that states no rate at this one (default: 6 for labelled frames)",
+        help="the frames a second at which to play footage that states no rate (default: 6 for "
+        "labelled frames)",
     )
     add_excerpt(parser)
     add_style(parser)

@@ -29,7 +29,8 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "gap",
         type=natural,
-        help="labelled frames to leave out beside a stretch (default: a twentieth of its video)",
+        help="the number of labelled frames to leave out beside a held-out stretch (default: a "
+        "twentieth of its video)",
     )
     add_flag(
         parser,
@@ -48,7 +49,8 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "out",
         type=Path,
-        help="for train.json and valid.json (default: beside the file)",
+        help="the folder for train.json and valid.json (default: beside the file). It notes where "
+        "the frames are, so mmvis train can take --cfg-options data_root=DIR",
     )
 
 

@@ -1,4 +1,8 @@
-"""Queue batch jobs that go on across time limits: to train and then test, or to track videos."""
+"""Queue batch jobs that go on across time limits: to train and then test, or to track videos.
+
+mmvis train --help describes the work directory and sweeps. Each run of a sweep gets jobs of its
+own.
+"""
 
 from argparse import REMAINDER, ArgumentParser, Namespace
 
@@ -22,14 +26,20 @@ def configure(parser: ArgumentParser) -> None:
         help="the cluster: abci3, abci-v100, reedbush, slurm, or a site file of your own",
     )
     add_flag(parser, "group", help="the group or account to charge")
-    add_flag(parser, "resource", help="a resource type of the site (default: its first)")
-    add_flag(parser, "nodes", type=int, default=1, help="nodes of each job (default: 1)")
+    add_flag(
+        parser,
+        "resource",
+        help="a resource type of the site (default: its first, which is a whole node)",
+    )
+    add_flag(
+        parser, "nodes", type=int, default=1, help="the number of nodes of each job (default: 1)"
+    )
     add_flag(
         parser,
         "time",
         default="4:00:00",
         metavar="H:MM:SS",
-        help="wall time of each job (default: %(default)s)",
+        help="the wall time of each job (default: %(default)s)",
     )
     add_flag(
         parser,
@@ -48,7 +58,8 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "track",
         nargs=REMAINDER,
-        help="in place of a config: track videos, with all that follows as for mmvis track",
+        help="track videos instead of training. All that follows this flag is read as by mmvis "
+        "track",
     )
 
 

@@ -1,4 +1,19 @@
-"""Track a config's test videos, write the results, and score them if there are labels."""
+"""Track a config's test videos, write the results, and score them if there are labels.
+
+Beside the results F.json it writes F.zip, which is what a benchmark's scoring server takes. If you
+test a finished run's last checkpoint without --out, it also writes the run's final_scores.json for
+mmvis compare. The log warns if the model was trained on some of the test frames.
+tools/test_video.py is this same command.
+
+--out F.pkl writes the per-frame pickle of the original code, with F.pkl.json and F.pkl.zip. The
+pickle is a list with a pair for each frame: ({track: {"bbox": [x1, y1, x2, y2, score], "label":
+from 0}}, {track: RLE}). Its boxes end at their last pixel. It holds no class scores, so
+--load-result gives each of its tracks one class.
+
+The drawings are DIR/VIDEO/FRAME.png, where VIDEO and FRAME are positions in the annotation file.
+There is one for each frame with a detection that scores above 0.1, and DIR/tracks.jpg is an
+overview.
+"""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
@@ -17,15 +32,15 @@ def configure(parser: ArgumentParser) -> None:
         "out",
         type=Path,
         metavar="FILE",
-        help="a .json file, or a .pkl that gets a .json too (default: results.json in the work "
-        "directory)",
+        help="the results, as a .json or .pkl file (default: results.json in the checkpoint's "
+        "work directory, else in the config's)",
     )
     add_flag(
         parser,
         "eval",
         nargs="+",
         choices=["segm"],
-        help="not needed: results are scored wherever there are labels",
+        help="this flag is not needed, since results are scored wherever there are labels",
     )
     add_flag(
         parser,

@@ -1,4 +1,8 @@
-"""Track video files and folders of frames, into a table and overlays."""
+"""Track video files and folders of frames, into a table and overlays.
+
+After an interruption, the same command goes on from the last saved frame. The overlay is a copy of
+the video with the tracks drawn in.
+"""
 
 import os
 import re
@@ -54,7 +58,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [MODEL] SOURCE... [flags]"
     parser.set_defaults(arrange=_arrange)
     parser.add_argument(
-        "checkpoint", metavar="MODEL", help="the trained model, as for --model; may be left out"
+        "checkpoint", metavar="MODEL", help="the trained model, as for --model. It may be left out"
     )
     parser.add_argument(
         "sources",
@@ -71,13 +75,16 @@ def configure(parser: ArgumentParser) -> None:
         default=[],
         type=class_count,
         metavar="[CLASS=]N",
-        help="a video has at most N objects: keep their identities, by a second pass",
+        help="say that a video has at most N objects (up to 1,000), so that a second pass can "
+        "keep their identities. Repeat CLASS=N for each class",
     )
     add_flag(
         parser,
         "learn",
         action="store_true",
-        help="with --count and a fixed camera: first train a model on the footage, with no labels",
+        help="with --count and a fixed camera: first train a model on the footage, with no "
+        "labels. --restart trains again only if the labels from the background come out "
+        "differently",
     )
     add_flag(
         parser,
@@ -102,7 +109,8 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "detections",
         type=Path,
-        help="with --count: skip the first pass, and take an earlier run's from its --out",
+        help="with --count: skip the first pass, and take the detections from an earlier run's "
+        "--out",
     )
     add_flag(
         parser,
@@ -118,14 +126,31 @@ def configure(parser: ArgumentParser) -> None:
         metavar="FORMAT",
         help="also export the tracks, now or later, as: %(formats)s",
     ).formats = _Formats()  # type: ignore[attr-defined]
-    add_flag(parser, "no_overlay", action="store_true", help="skip the overlay, which is faster")
+    add_flag(parser, "no_overlay", action="store_true", help="write no overlay, which saves time")
     add_style(parser)
-    add_flag(parser, "restart", action="store_true", help="move the earlier tracks in --out aside")
+    add_flag(
+        parser,
+        "restart",
+        action="store_true",
+        help="move the earlier files in --out into previous_N/, and start anew",
+    )
     add_excerpt(parser)
     add_flag(parser, "stride", type=count, default=1, help="track every Nth frame")
     add_time_limit(parser)
-    add_flag(parser, "fps", type=frame_rate, help="frame rate, in place of any that a file states")
-    add_flag(parser, "join", action="store_true", help="a folder's video files are one recording")
+    add_flag(
+        parser,
+        "fps",
+        type=frame_rate,
+        help="the frames a second of the recording, which replaces a file's own times. Folders of "
+        "frames and raw .mjpeg files have no times without it",
+    )
+    add_flag(
+        parser,
+        "join",
+        action="store_true",
+        help="take each folder's video files as one recording, in the order of their names. Frame "
+        "numbers, times and tracks run on from file to file",
+    )
     add_flag(parser, "device", help="cpu, cuda or cuda:N (default: the GPU if there is one)")
     add_model_flags(parser)
     add_ranks(parser)
@@ -149,7 +174,7 @@ def _arrange(args: Namespace) -> None:
     if address := next((word for word in args.sources if "://" in word), None):
         raise MmvisError(
             f"{address} is an address, and mmvis track reads files. Download or record it first, "
-            "or push its frames from Python (docs/python.md)."
+            "or push its frames from Python (docs/tutorials/program.md)."
         )
     args.sources = list(map(Path, args.sources))
     if args.count[1:] and not all(name for name, _ in args.count):

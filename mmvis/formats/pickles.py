@@ -1,4 +1,4 @@
-"""Reads and writes the original's per-frame pickle of tracks. docs/commands.md describes it."""
+"""Reads and writes the original's per-frame pickle of tracks. `mmvis test --help` describes it."""
 
 import io
 import pickle

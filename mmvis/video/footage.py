@@ -45,7 +45,7 @@ def find_footage(path: Path, rate: Fraction | None = None) -> list[Footage]:
     if path.exists() and not path.is_dir():
         raise MmvisError(
             f"{path} is a pipe or a device, and mmvis reads files. Record it to a file, or push "
-            "its frames from Python (docs/python.md)."
+            "its frames from Python (docs/tutorials/program.md)."
         )
     if not path.is_dir():
         raise MmvisError(f"There is no file or folder {path}.")
