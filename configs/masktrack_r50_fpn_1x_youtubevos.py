@@ -1,5 +1,6 @@
 # MaskTrack R-CNN (Yang, Fan and Xu, ICCV 2019) with ResNet-50, on YouTube-VIS 2019.
-# docs/config.md explains the keys. Channel and class counts follow from the rest and the data.
+# docs/reference/config.md explains the keys.
+# Channel and class counts follow from the rest and the data.
 
 model = dict(
     type="MaskRCNN",

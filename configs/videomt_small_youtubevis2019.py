@@ -1,5 +1,6 @@
 # VidEoMT (arXiv 2602.17807) with ViT-S, on YouTube-VIS 2019, by the published recipe for videos.
-# docs/config.md explains the keys, and docs/models.md says how this differs from their training.
+# docs/reference/config.md explains the keys.
+# docs/models.md says how this differs from their training.
 
 model = dict(
     type="VidEoMT",

@@ -21,6 +21,20 @@ FAMILY_CONFIGS = {RCNN: DEFAULT_CONFIG, QUERY: "videomt_small_youtubevis2019"}
 def load_config(source: str | Path, options: Mapping[str, object] | None = None) -> Config:
     """Reads a config and checks it.
 
+    Unknown keys, wrong types and unsupported values are refused in one message. A top-level name
+    that the file itself reads is a helper variable, and not a key.
+
+    A config of the original MaskTrack R-CNN code runs unchanged. Its keys that can have only one
+    value here, such as `neck.num_outs`, are checked and then dropped. So are the keys that repeat
+    another, such as `in_channels`. `model.track_head.match_coeff` and `bbox_dummy_iou` stand for
+    the same keys of `test_cfg.tracker`, and a head's `loss_weight` for `train_cfg.loss_weights`.
+
+    These options of the original are refused: soft NMS, `nms_across_levels`, class-agnostic heads,
+    `with_cp`, `norm_eval=False`, `ignore_iof_thr`, `with_avg_pool`, `dynamic=False`, `extra_aug`,
+    `resize_keep_ratio=False`, flips and scales at test, other pyramid levels, other policies for
+    the learning rate, and a `workflow` with a validation phase. Configs of mmdetection 2 and 3 and
+    of mmtracking are not read, though their checkpoints are.
+
     Args:
         source: a .py or .json file, or the name of a shipped config.
         options: values that override the file's, by dotted key, as in `{"optimizer.lr": 0.01}`.

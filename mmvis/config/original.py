@@ -105,8 +105,8 @@ def refuse_later_spelling(values: Values, where: object) -> None:
         raise MmvisError(
             f"{where} is a config of mmdetection 2 or 3, or of mmtracking (it has {found[0]}), and "
             "mmvis reads those of the original MaskTrack R-CNN. Start a file with _base_ = "
-            '"masktrack_r50_fpn_1x_youtubevos", and add your changes by docs/config.md. The '
-            "checkpoints of those projects load as they are."
+            '"masktrack_r50_fpn_1x_youtubevos", and add your changes by docs/reference/config.md. '
+            "The checkpoints of those projects load as they are."
         )
 
 

@@ -12,16 +12,31 @@ MOST_QUERIES = 1024  # as in csrc/assign.cu
 
 
 class VitConfig(Section):
-    """Sets the size of the vision transformer."""
+    """Sets the size of the vision transformer.
+
+    Attributes:
+        width: the number of channels, which is a multiple of 64.
+        depth: the number of blocks.
+        registers: the number of register tokens.
+        grid: the side of the table of positions, in patches.
+    """
 
     width: Annotated[int, Meta(ge=HEAD_WIDTH, le=1536, multiple_of=HEAD_WIDTH)]
     depth: Count
     registers: Natural = 4
-    grid: Count = 40  # the side of the table of positions, in patches
+    grid: Count = 40
 
 
 class QueryModelConfig(Section):
-    """Describes VidEoMT's network."""
+    """Describes VidEoMT's network.
+
+    Attributes:
+        type: the word that chooses this model.
+        backbone: the vision transformer.
+        queries: the number of queries, which is the most objects in a clip.
+        query_blocks: how many of the last blocks see the queries.
+        pretrained: DINOv2's weights, which are used if `load_from` is None.
+    """
 
     type: Literal["VidEoMT"]
     backbone: VitConfig
@@ -33,7 +48,16 @@ class QueryModelConfig(Section):
 
 
 class QueryTrainConfig(Section):
-    """Sets how queries are matched to objects, and how the losses are computed."""
+    """Sets how VidEoMT's queries are matched to objects, and how its losses are computed.
+
+    Attributes:
+        matching: whether an object gets its query by the first frame that shows it, or by the whole
+            clip.
+        auxiliary: whether a prediction from the input of each query block is trained too.
+        points: the number of points at which a mask is compared with the truth.
+        loss_weights: factors for `loss_cls`, `loss_mask` and `loss_dice`, which already weigh 2, 5
+            and 5.
+    """
 
     matching: Literal["first_frame", "clip"] = "first_frame"
     auxiliary: bool = True
@@ -42,7 +66,14 @@ class QueryTrainConfig(Section):
 
 
 class SelectionConfig(Section):
-    """Sets which of a frame's candidates are kept as detections."""
+    """Sets which of a frame's candidates are kept as detections.
+
+    Attributes:
+        score_thr: the least score of a detection.
+        max_per_img: the most detections in a frame.
+        max_covered: the largest share of a detection's mask that better detections may cover, as in
+            the R-CNN's `test_cfg.rcnn`.
+    """
 
     score_thr: Fraction = 0.0
     max_per_img: Count = 20
@@ -50,7 +81,12 @@ class SelectionConfig(Section):
 
 
 class QueryInferenceConfig(Section):
-    """Sets how VidEoMT detects and tracks."""
+    """Sets how VidEoMT detects and tracks.
+
+    Attributes:
+        detection: which candidates become detections.
+        tracker: the linking of detections into tracks.
+    """
 
     detection: SelectionConfig = field(default_factory=SelectionConfig)
     tracker: QueryTrackerConfig | TrackerPlugin = field(default_factory=QueryTrackerConfig)

@@ -28,9 +28,13 @@ class OpenSection(Section, kw_only=True):
 
 
 class Plugin(OpenSection, kw_only=True):
-    """Names a user's own part, with the options for its constructor."""
+    """Names a part of your own. Its other keys are the arguments of the part's constructor.
 
-    type: str  # package.module:Class
+    Attributes:
+        type: the class, as `package.module:Class`.
+    """
+
+    type: str
 
 
 def plain(value: Any) -> Any:

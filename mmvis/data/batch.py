@@ -47,26 +47,43 @@ class Pair:
 class Batch(NamedTuple):
     """Holds B training pairs as padded tensors, which the R-CNN's `losses` takes.
 
-    Each field's comment gives its shape, in the letters of this module's docstring.
+    Each pair has room for G objects, and the canvas is H by W. Sizes are (width, height), and boxes
+    are (x1, y1, x2, y2).
+
+    Attributes:
+        images: [2B, H, W, 3] uint8 BGR: the key frames, then the reference frames.
+        sizes: [B, 2], the part of the canvas that a pair fills. The rest is undefined.
+        extents: [B, 2], the same before resizing.
+        mirrored: [B], whether a pair is mirrored.
+        videos: [B], equal for pairs of one video.
+        seeds: [B], all the randomness of a step.
+        boxes: [B, G, 4], the key frames' objects.
+        labels: [B, G], from 0. Padding and crowds have -1.
+        matches: [B, G], 1 + the object's row in `reference_boxes`, or 0 if it is not there.
+        mask_boundaries: [E], the run boundaries of all masks, as if their frames were laid end to
+            end.
+        mask_starts: [B, G], where each object's window starts in that line.
+        mask_steps: [B, 2], the steps to a window's next column and row in that line.
+        reference_boxes: [B, G, 4], the reference frames' objects.
+        has_reference: [B, G], false for padding among those.
+        ignored: [B, H / 4, W / 4], the key frames' crowds. It is [B, 0, 0] if they have none.
     """
 
-    images: Tensor  # [2B, H, W, 3] uint8 BGR: the key frames, then the reference frames
-    sizes: Tensor  # [B, 2], the part of the canvas that a pair fills; the rest is undefined
-    extents: Tensor  # [B, 2], the same before resizing
-    mirrored: Tensor  # [B]
-    videos: Tensor  # [B], equal for pairs of one video
-    seeds: Tensor  # [B], all the randomness of a step
-    boxes: Tensor  # [B, G, 4]
-    labels: Tensor  # [B, G], from 0; -1 is padding or a crowd
-    matches: Tensor  # [B, G], 1 + the object's row in reference_boxes, or 0 if it is not there
-    mask_boundaries: (
-        Tensor  # [E], the boundaries of all masks, as if their frames were laid end to end
-    )
-    mask_starts: Tensor  # [B, G], where each object's window starts in that line
-    mask_steps: Tensor  # [B, 2], to a window's next column and row in that line
-    reference_boxes: Tensor  # [B, G, 4]
-    has_reference: Tensor  # [B, G], false for padding
-    ignored: Tensor  # [B, H / 4, W / 4], the key frames' crowds; [B, 0, 0] if they have none
+    images: Tensor
+    sizes: Tensor
+    extents: Tensor
+    mirrored: Tensor
+    videos: Tensor
+    seeds: Tensor
+    boxes: Tensor
+    labels: Tensor
+    matches: Tensor
+    mask_boundaries: Tensor
+    mask_starts: Tensor
+    mask_steps: Tensor
+    reference_boxes: Tensor
+    has_reference: Tensor
+    ignored: Tensor
 
 
 @dataclass(frozen=True)
@@ -82,22 +99,30 @@ class TrainingClip:
 
 
 class ClipBatch(NamedTuple):
-    """Holds B training clips as padded tensors. Fields that Batch also has mean the same here.
+    """Holds B training clips of T frames as padded tensors, with room for G objects each.
 
-    An object keeps its row among the G in all frames of its clip, so the row is its identity.
+    An object keeps its row in all frames of its clip, so the row is its identity. `draw_masks`
+    gives the masks. Fields that `Batch` also has mean the same here.
+
+    Attributes:
+        images: [B, T, H, W, 3] uint8 BGR.
+        labels: [B, G], from 0. Padding has -1.
+        visible: [B, T, G], whether an object shows in a frame.
+        mask_starts: [B, T, G].
+        ignored: [B, T, H / 4, W / 4].
     """
 
-    images: Tensor  # [B, T, H, W, 3]
+    images: Tensor
     sizes: Tensor
     extents: Tensor
     mirrored: Tensor
     seeds: Tensor
-    labels: Tensor  # [B, G]
-    visible: Tensor  # [B, T, G]
+    labels: Tensor
+    visible: Tensor
     mask_boundaries: Tensor
-    mask_starts: Tensor  # [B, T, G]
+    mask_starts: Tensor
     mask_steps: Tensor
-    ignored: Tensor  # [B, T, H / 4, W / 4]
+    ignored: Tensor
 
 
 AnyBatch = Batch | ClipBatch

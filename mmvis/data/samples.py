@@ -20,28 +20,41 @@ from mmvis.video.frames import Frame, Size
 class Sample(NamedTuple):
     """Holds a key frame with N objects and another frame of its video with R, both resized.
 
-    An augmentation for MaskTrack R-CNN takes one and returns one. The comments give the fields'
-    shapes.
+    An augmentation for MaskTrack R-CNN takes one and returns one.
+
+    Attributes:
+        image: [H, W, 3] uint8 BGR, the key frame.
+        boxes: [N, 4] as (x1, y1, x2, y2).
+        labels: [N], from 0, or -1 for a region to ignore.
+        masks: [N, H, W].
+        matches: [N], each object's row in `reference_boxes`, or -1.
+        reference_image: [H, W, 3], the other frame.
+        reference_boxes: [R, 4], the objects in that frame.
     """
 
-    image: Frame  # [H, W, 3] uint8 BGR
-    boxes: NDArray[np.float64]  # [N, 4] as (x1, y1, x2, y2)
-    labels: NDArray[np.int64]  # [N], from 0, or -1 for a region to ignore
-    masks: NDArray[np.bool_]  # [N, H, W]
-    matches: NDArray[np.int64]  # [N]: the object's row in reference_boxes, or -1
-    reference_image: Frame  # [H, W, 3]
-    reference_boxes: NDArray[np.float64]  # [R, 4]
+    image: Frame
+    boxes: NDArray[np.float64]
+    labels: NDArray[np.int64]
+    masks: NDArray[np.bool_]
+    matches: NDArray[np.int64]
+    reference_image: Frame
+    reference_boxes: NDArray[np.float64]
 
 
 class ClipSample(NamedTuple):
     """Holds T resized frames of a video, and the N objects that show in any.
 
-    An augmentation for VidEoMT takes one and returns one. The comments give the fields' shapes.
+    An augmentation for VidEoMT takes one and returns one.
+
+    Attributes:
+        images: [T, H, W, 3] uint8 BGR.
+        labels: [N], from 0, or -1 for a region to ignore.
+        masks: [T, N, H, W].
     """
 
-    images: Frame  # [T, H, W, 3] uint8 BGR
-    labels: NDArray[np.int64]  # [N], from 0, or -1 for a region to ignore
-    masks: NDArray[np.bool_]  # [T, N, H, W]
+    images: Frame
+    labels: NDArray[np.int64]
+    masks: NDArray[np.bool_]
 
 
 S = TypeVar("S", Sample, ClipSample)

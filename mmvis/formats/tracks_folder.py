@@ -112,6 +112,8 @@ class TracksFolder(Mapping[str, VideoTracks]):
 def load_tracks(folder: str | Path) -> TracksFolder:
     """Opens the tracks that `mmvis track` or the editor has written.
 
+    The masks stay on the disk until you ask for them.
+
     Args:
         folder: the folder that `--out` named.
 

@@ -51,15 +51,17 @@ def load_model(
 
     Args:
         checkpoint: a file (ONNX too), a name from `mmvis models`, a URL or hf://OWNER/REPOSITORY.
-        classes: find only these.
-        size: scale frames to this long side, or to fit this width and height.
+        classes: the only classes to find. By default, it finds all of the model's.
+        size: the long side to scale frames to, or a width and a height for them to fit.
         min_score: the least score of a detection, from 0 to 1. By default, one of 0.3 or less may
             only continue a track, and one of 0.1 or less is dropped.
         max_objects: the most objects in a frame. By default, there is room for all that it holds.
-        device: "cpu", "cuda" or "cuda:N". By default, the GPU if there is one.
-        config: in place of the checkpoint's own or, for another project's, the default config.
+        device: "cpu", "cuda" or "cuda:N". By default, the GPU if there is one. A GPU that you name
+            becomes torch's current one.
+        config: a config to use in place of the checkpoint's own. For another project's weights,
+            it replaces the default config.
         options: settings by dotted key, as in `{"test_cfg.tracker.max_age": 30}`.
-        trust_code: import the classes, from outside mmvis, that the checkpoint's config names.
+        trust_code: whether to import the classes from outside mmvis that the checkpoint names.
 
     Returns:
         A `Model`, whose `track` takes a video.

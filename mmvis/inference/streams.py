@@ -23,12 +23,20 @@ log = logging.getLogger(__name__)
 
 
 class Model:
-    """Tracks with a trained network. It keeps nothing of any video, so streams can share it."""
+    """Tracks with a trained network. `load_model` returns one.
+
+    It keeps nothing of any video, so any number of streams can share it, also across threads.
+
+    Attributes:
+        classes: the names of the classes that it finds.
+        config: the settings that it runs with.
+        hardware: the device and the precision, in words such as "the CPU in fp32".
+    """
 
     def __init__(self, predictor: Predictor, config: Config) -> None:
         self.predictor = predictor
         self.classes, self.config = predictor.model.classes, config
-        self.hardware = str(predictor.compute)  # as in "the CPU in fp32"
+        self.hardware = str(predictor.compute)
 
     def stream(self) -> "Stream":
         """Starts a new video, and returns the `Stream` to which its frames are pushed."""
@@ -38,7 +46,8 @@ class Model:
         """Tracks one video, in the same memory however long it is.
 
         Args:
-            source: a video file, a folder of frames, or any frames that a stream takes.
+            source: a video file, a folder of frames, or an iterable of frames as `Stream.push`
+                takes them.
 
         Returns:
             A generator of a `TrackedFrame` for each frame.
@@ -58,7 +67,7 @@ class Model:
 
 
 class Stream:
-    """Holds one video's tracks so far, and takes its next frame."""
+    """Holds one video's tracks so far, and takes its next frame. `Model.stream` returns one."""
 
     def __init__(self, model: Model) -> None:
         self._predictor, self._linker = model.predictor, Linker(model.config.test_cfg.tracker)
@@ -70,12 +79,15 @@ class Stream:
             )
 
     def push(self, image: Picture, time: float | None = None) -> TrackedFrame:
-        """Tracks the next frame, and returns it with its objects.
+        """Tracks the next frame.
 
         Args:
             image: a PIL image, or a uint8 array that is grey or BGR, as OpenCV gives it.
             time: the frame's time in seconds, by which the tracker knows how far objects may have
                 moved. Without it, frames count as evenly spaced. It is handed on to the result.
+
+        Returns:
+            The frame with its objects.
         """
         image = as_frame(image)
         batch = self._predictor.prepare([image], (image.shape[1], image.shape[0]), rows=1)

@@ -18,13 +18,21 @@ from mmvis.video.frames import Frame
 
 @dataclass(frozen=True)
 class TrackedObject:
-    """Describes one object in one frame."""
+    """Describes one object in one frame.
 
-    track: int  # from 1, within its video
-    name: str  # of the track's commonest class so far
+    Attributes:
+        track: the number of its track, from 1 within its video.
+        name: the name of the track's commonest class so far.
+        score: the model's confidence, from 0 to 1.
+        box: its box as (x1, y1, x2, y2), in the frame's pixels.
+        rle: its mask in COCO's run-length form.
+    """
+
+    track: int
+    name: str
     score: float
-    box: tuple[float, ...]  # (x1, y1, x2, y2) in the frame's pixels
-    rle: rle.Rle  # the mask in COCO's form
+    box: tuple[float, ...]
+    rle: rle.Rle
 
     @property
     def mask(self) -> NDArray[np.bool_]:
@@ -53,12 +61,21 @@ class TrackedObject:
 
 @dataclass(frozen=True, eq=False)
 class TrackedFrame:
-    """Holds one frame with the objects that were tracked in it."""
+    """Holds one frame with the objects that were tracked in it.
 
-    index: int  # from 0
-    time: float | None  # seconds since the first frame, if the source tells
-    image: Frame  # [height, width, 3] uint8 BGR
-    detections: FrameDetections  # the objects as arrays
+    A notebook shows a frame as the picture that `draw` returns.
+
+    Attributes:
+        index: the frame's number, from 0.
+        time: the seconds since the first frame, or None if the source does not tell.
+        image: the frame as uint8 BGR, [height, width, 3].
+        detections: the same objects as arrays.
+    """
+
+    index: int
+    time: float | None
+    image: Frame
+    detections: FrameDetections
     _classes: Sequence[str]
     _labels: Sequence[int]  # of each object's track
     _pixel_aspect: float = 1

@@ -34,6 +34,9 @@ def measure(
 ) -> Measures:
     """Measures the behaviour of tracked animals, as `mmvis measure` does.
 
+    Freezing and contacts need masks, so a plain table gives neither. If a table has the column
+    `pixel_aspect`, as `columns` adds it for pixels that are not square, that is allowed for.
+
     Args:
         tracks: a folder from `mmvis track`, its tracks.csv, what `load_tracks` gives, or a table.
         zones: a file of arenas, zones, lines, periods and scale, or its content. By default it is

@@ -18,21 +18,34 @@ WHOLE = ""  # the name of the network itself, among those of its modules
 class Detections(NamedTuple):
     """Holds the objects of B frames, padded to D each, in the frames' pixels before resizing.
 
-    `Network.detect` returns one. The comments give the fields' shapes.
+    `Network.detect` returns one.
+
+    Attributes:
+        boxes: [B, D, 4] as (x1, y1, x2, y2).
+        scores: [B, D], zero for padding.
+        labels: [B, D], from 0.
+        class_scores: [B, D, classes].
+        embeddings: [B, D, width], which the tracker compares.
+        masks: [B, D, rows, columns], above the network's `mask_threshold` on the object.
+        mask_boxes: [B, D, 4], the box that each mask is stretched over.
+        kept: [B, D], false for padding and for a duplicate.
+        mask_windows: [B, D, 4], the box that each mask is cut to, if that is another.
+        slots: [B, D] query ids, which an object keeps from frame to frame in a network that follows
+            objects by itself.
+        memory: [B, ...], what each frame of such a network hands to the next.
     """
 
-    boxes: Tensor  # [B, D, 4]
-    scores: Tensor  # [B, D], zero for padding
-    labels: Tensor  # [B, D]
-    class_scores: Tensor  # [B, D, classes]
-    embeddings: Tensor  # [B, D, width], which the tracker compares
-    masks: Tensor  # [B, D, rows, columns], above the network's mask_threshold on the object
-    mask_boxes: Tensor  # [B, D, 4], what each mask is stretched over
-    kept: Tensor  # [B, D], false for padding and for a duplicate
-    mask_windows: Tensor | None = None  # [B, D, 4], what each mask is cut to, if not its box
-    # For a network that follows objects by itself:
-    slots: Tensor | None = None  # [B, D], query ids, which an object keeps from frame to frame
-    memory: Tensor | None = None  # [B, ...], what each frame hands to the next
+    boxes: Tensor
+    scores: Tensor
+    labels: Tensor
+    class_scores: Tensor
+    embeddings: Tensor
+    masks: Tensor
+    mask_boxes: Tensor
+    kept: Tensor
+    mask_windows: Tensor | None = None
+    slots: Tensor | None = None
+    memory: Tensor | None = None
 
     def windows(self) -> Tensor:
         """Returns the boxes [B, D, 4] that the masks are cut to, empty for those not kept."""
@@ -41,10 +54,15 @@ class Detections(NamedTuple):
 
 
 class Past(NamedTuple):
-    """Tells a network with a memory about the frames before a batch."""
+    """Tells a network with a memory about the frames before a batch.
 
-    memory: Tensor  # as the last of them handed it on; zeros before a video's first frame
-    starts: Tensor  # [B], true for each frame of the batch that begins another video
+    Attributes:
+        memory: what the last of those frames handed on. It is zeros before a video's first frame.
+        starts: [B], true for each frame of the batch that begins another video.
+    """
+
+    memory: Tensor
+    starts: Tensor
 
 
 class ParameterGroup(NamedTuple):
@@ -58,13 +76,13 @@ class ParameterGroup(NamedTuple):
 class ClassLayer(NamedTuple):
     """Describes a layer with outputs for each class, so that they can move to another model.
 
-    Args:
+    Attributes:
         rows: how many outputs each class has.
         background: whether one more output follows those of the classes.
     """
 
-    rows: int = 1  # for each class
-    background: bool = False  # One more row follows the classes'.
+    rows: int = 1
+    background: bool = False
 
 
 def prefix_of(module: str) -> str:
@@ -77,6 +95,14 @@ class Network(nn.Module, ABC):
 
     A subclass that `model.type` names needs only `losses` and `detect`. mmvis sets its `classes`
     and its `selection` once it is built.
+
+    Attributes:
+        classes: the names of the classes.
+        selection: the config's `test_cfg.detection`, with `score_thr`, `max_per_img` and
+            `max_covered`. `select_masks` heeds it, and so should any other code that fills in
+            `Detections`.
+        memory_shape: the shape of what one frame hands to the next, or None. If you set it,
+            `detect` gets the frames in order with a `Past`, and returns each frame's `memory`.
     """
 
     classes: list[str]

@@ -15,19 +15,33 @@ class FrameDetections(NamedTuple):
     """Holds the N objects of one frame, on the host and in the frame's own pixels.
 
     A tracker takes it, and its answer fills `tracks`.
+
+    Attributes:
+        boxes: [N, 4] as (x1, y1, x2, y2).
+        scores: [N], from 0 to 1.
+        labels: [N], as positions among the model's classes.
+        class_scores: [N, classes].
+        embeddings: [N, width]. The width is 0 once the frame is linked.
+        masks: the masks in COCO's run-length form. The list is empty if they are not known.
+        full: whether the limit of objects was reached, duplicates included.
+        slots: [N] query ids, from a network that has queries.
+        tracks: [N] track ids from 1, once the frame is linked.
+        time: the frame's time in seconds, for a tracker. It is None if the frame was pushed without
+            one. Footage without times counts as 25 frames a second.
+        image: [height, width, 3] uint8 BGR, for a tracker that `wants_images`.
     """
 
-    boxes: NDArray[np.float32]  # [N, 4] as (x1, y1, x2, y2)
-    scores: NDArray[np.float32]  # [N]
-    labels: NDArray[np.int64]  # [N], as positions among the model's classes
-    class_scores: NDArray[np.float32]  # [N, classes]
-    embeddings: NDArray[np.float32]  # [N, width]; the width is 0 once the frame is linked
-    masks: list[rle.Rle]  # in COCO's form; empty if the masks are not known
-    full: bool = False  # whether the limit of objects was reached, duplicates included
-    slots: NDArray[np.int64] | None = None  # [N] query ids, from a network that has queries
-    tracks: NDArray[np.int64] | None = None  # [N] track ids from 1, once the frame is linked
-    time: float | None = None  # in seconds, for a tracker
-    image: NDArray[np.uint8] | None = None  # [height, width, 3] BGR, for one that `wants_images`
+    boxes: NDArray[np.float32]
+    scores: NDArray[np.float32]
+    labels: NDArray[np.int64]
+    class_scores: NDArray[np.float32]
+    embeddings: NDArray[np.float32]
+    masks: list[rle.Rle]
+    full: bool = False
+    slots: NDArray[np.int64] | None = None
+    tracks: NDArray[np.int64] | None = None
+    time: float | None = None
+    image: NDArray[np.uint8] | None = None
 
     @classmethod
     def from_boxes(

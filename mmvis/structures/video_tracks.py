@@ -40,8 +40,10 @@ class VideoTracks:
     """Holds the tracks of one video. `mmvis.load_tracks` gives one for each video of a folder.
 
     Attributes:
-        info: what the footage is, with its `title`, `size`, `rate`, `status` and `warnings`.
-        frames: the numbers of the frames that were tracked, or None if they are not known.
+        info: what the footage is, with its `title`, `size` (width, height), `rate`, `classes`,
+            `status` and `warnings`.
+        frames: the numbers of all frames that were tracked, those without objects too. It is None
+            if they are not known.
         times: the seconds of those frames. NaN stands for an unknown time.
         columns: the table as arrays, ordered by frame. `label` is each detection's own class.
         read_masks: gives the masks of some rows. It is None if the masks are not known.

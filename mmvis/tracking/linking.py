@@ -45,6 +45,9 @@ class Tracker(Protocol):
 def new_tracker(min_score: float = MIN_SCORE, max_age: int | None = MAX_AGE) -> Tracker:
     """Builds the tracker that `mmvis track` uses, to link any detections of one video.
 
+    It needs no model and no torch. If you have masks or embeddings, add them to a frame's
+    detections, as in `found._replace(embeddings=array)`.
+
     Args:
         min_score: the least score that opens a track. Fainter detections may continue one.
         max_age: the frames that a track may go unseen, or None for any number.

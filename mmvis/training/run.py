@@ -33,14 +33,17 @@ def train(
 ) -> Path:
     """Trains a model in `config.work_dir`, or continues the run that is there.
 
+    It logs through the `mmvis` logger. In a notebook, the log and a progress bar show under the
+    cell.
+
     Args:
-        config: from `load_config`, or what that takes: a file, or a shipped config's name.
-        validate: score `data.val` every `evaluation.interval` epochs, and at the end.
-        restart: move an earlier run aside first.
+        config: the settings from `load_config`, a config file, or a shipped config's name.
+        validate: whether to score `data.val` every `evaluation.interval` epochs, and at the end.
+        restart: whether to move an earlier run aside first.
         deadline: when to save and stop, on the clock of `time.monotonic`.
         stage_dir: a folder on each node's own disk, to copy the frames to first.
-        callback: called on rank 0 with each record of metrics.jsonl, as a dict.
-        on_tracks: called on each rank with the tracks of the validation after the last step.
+        callback: a function that is called on rank 0 with each record of metrics.jsonl, as a dict.
+        on_tracks: a function that is called on each rank with the last validation's tracks.
 
     Returns:
         The path of the last checkpoint.

@@ -16,16 +16,26 @@ from mmvis.model.layers import take
 class Regions(NamedTuple):
     """Holds each image's regions: positive RoIs in training, and detections at test.
 
-    The mask head and the extra heads are given one. The comments give the fields' shapes.
+    The mask head and the extra heads are given one. There are B images with room for R regions
+    each. The features have C channels, and a mask is M by M.
+
+    Attributes:
+        valid: [B, R], false for padding.
+        boxes: [B, R, 4], in the pixels of the resized image.
+        labels: [B, R], the true class in training, and the detected one at test.
+        features: [B, R, C, M / 2, M / 2], which the mask head was given.
+        mask_logits: [B, R, M, M], the mask head's output.
+        embeddings: [B, R, width], the match head's output.
+        pyramid: the neck's four maps.
     """
 
-    valid: Tensor  # [B, R], false for padding
-    boxes: Tensor  # [B, R, 4], in the pixels of the resized image
-    labels: Tensor  # [B, R]: the true class in training, and the detected one at test
-    features: Tensor  # [B, R, C, M / 2, M / 2], which the mask head was given
-    mask_logits: Tensor  # [B, R, M, M]
-    embeddings: Tensor  # [B, R, width], of the match head
-    pyramid: Sequence[Tensor]  # the neck's four maps
+    valid: Tensor
+    boxes: Tensor
+    labels: Tensor
+    features: Tensor
+    mask_logits: Tensor
+    embeddings: Tensor
+    pyramid: Sequence[Tensor]
 
 
 class Reference(NamedTuple):
@@ -38,11 +48,20 @@ class Reference(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """Holds the ground truth of each of the `Regions`. The comments give the fields' shapes."""
+    """Holds the ground truth of each of the `Regions`, whose letters its shapes use.
 
-    boxes: Tensor  # [B, R, 4], of its object
-    masks: Tensor  # [B, R, M, M] of 0 and 1: its object's mask within the region's box
-    objects: Tensor  # [B, R], its object's row in the batch's `boxes` and `labels`
+    Attributes:
+        boxes: [B, R, 4], the box of each region's object.
+        masks: [B, R, M, M] of 0 and 1, that object's mask within the region's box.
+        objects: [B, R], that object's row in the batch's `boxes` and `labels`.
+        reference: the true objects in another frame of each video, padded to G. It has `valid` [B,
+            G], `boxes` [B, G, 4], `embeddings` [B, G, width] and that frame's `pyramid`.
+        batch: the whole batch.
+    """
+
+    boxes: Tensor
+    masks: Tensor
+    objects: Tensor
     reference: Reference
     batch: Batch
 
