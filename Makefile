@@ -9,7 +9,7 @@ OLDEST := .venv/oldest
 TRACKEVAL := --no-deps trackeval==1.3.0
 TINY := configs/masktrack_tiny_shapes.py
 
-.PHONY: install quickstart test test-oldest test-schedulers test-windows old-gpus bench
+.PHONY: install quickstart docs test test-oldest test-schedulers test-windows old-gpus bench
 
 install: $(READY)
 
@@ -26,7 +26,13 @@ quickstart: $(READY) data/shapes/valid.json
 	$(BIN)/python tools/train.py $(TINY) --seed 0
 	$(BIN)/python tools/test_video.py $(TINY) work_dirs/masktrack_tiny_shapes/latest.pth --show
 
-test: $(READY) $(if $(filter Linux,$(shell uname)),old-gpus)
+# Builds the manual's site, which opens at build/site/index.html. A broken link or anchor fails it.
+docs: $(READY)
+	rm -rf build/site
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs . build/site
+	cp build/site/README.html build/site/index.html
+
+test: $(READY) docs $(if $(filter Linux,$(shell uname)),old-gpus)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	echo linux win32 darwin | xargs -n 1 -P 3 sh -c '$(BIN)/mypy --platform $$0 --cache-dir .mypy_cache/$$0'
