@@ -1,4 +1,7 @@
-"""Reads MOTS as lines of text or as 16-bit PNGs, and writes it as text."""
+"""Reads MOTS as lines of text or as 16-bit PNGs, and writes it as text.
+
+A line is `frame id class height width rle`. Regions to ignore become a crowd of each class.
+"""
 
 import logging
 import re

@@ -2,7 +2,7 @@
 
 Each pair of a track and a detection near it gets a *gain*: roughly the log odds that the detection
 is that track's, against its being a newcomer. The pairs with the largest sum of gains are linked,
-and none without a gain. docs/tracking.md has the figures, and says what the weights were tuned on.
+and none without a gain. docs/performance.md has the figures, and the data used for tuning.
 
 Distances are in sizes, as in motion.py. Shapes: T tracks, N detections, P pairs.
 """

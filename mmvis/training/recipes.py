@@ -143,7 +143,7 @@ def choose_recipe(labels: Annotations, earlier: Values | None, has_gpu: bool) ->
 def _favoured(labels: Annotations) -> tuple[Recipe, str]:
     """Returns the recipe that suits the labels on a GPU, and the reason.
 
-    As docs/models.md shows, queries learn more from few labels, but mix up look-alikes.
+    As docs/performance.md shows, queries learn more from few labels, but mix up look-alikes.
     """
     if (usual := median_low(labels.most_alike() or [0])) > 1:
         reason = f"a typical frame has {usual} objects of one class, which it keeps apart best"
