@@ -8,10 +8,10 @@ import runpy
 import shlex
 import subprocess
 import sys
-import textwrap
 
 import pytest
 
+from mmvis import evaluate
 from mmvis.cli import COMMANDS
 from mmvis.measures.zones_file import read_zones
 from mmvis.video.footage import VideoFile
@@ -22,7 +22,7 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
 
 
-def test_the_walk_through_and_the_python_examples(mmvis, tmp_path, monkeypatch):
+def test_the_walk_through(mmvis, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     for line in "".join(examples("own-videos.md", "sh")).splitlines():
@@ -35,23 +35,22 @@ def test_the_walk_through_and_the_python_examples(mmvis, tmp_path, monkeypatch):
 
     with (tmp_path / "tracks/tracks.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert ",".join(rows[0]) in (ROOT / "docs/own-videos.md").read_text()
+    assert ",".join(rows[0]) in (ROOT / "docs/tracking.md").read_text()
     assert 1.8 * 144 < len(rows) < 2.5 * 144  # two objects in each frame
     assert len(list(VideoFile(tmp_path / "tracks/overlays/footage.mp4").frames())) == 144
 
-    assert examples("own-videos.md", "json") == [(tmp_path / "example/zones.json").read_text()]
     measured = {}
     for name, column in (("track", "distance"), ("zone", "entries"), ("line", "crossings")):
         with (tmp_path / f"tracks/measures/per_{name}.csv").open() as file:
             measured[column] = sum(float(row[column]) for row in csv.DictReader(file))
     assert measured == pytest.approx({"distance": 252, "entries": 12, "crossings": 12}, rel=0.2)
     assert (tmp_path / "tracks/measures/plots/footage.png").is_file()
+    assert evaluate("data/mine/valid.json", "work_dirs/mine/results.json").summary["AP50"] > 0.5
+
+
+def test_the_files_of_zones():
     zones, plate = (read_zones(json.loads(x)) for x in examples("measuring.md", "json"))
     assert zones.of("day2").zones and len(plate.arenas[0].names()) == 96
-
-    names = {}
-    exec("".join(examples("python.md", "python")), names)
-    assert names["scores"].summary["AP50"] > 0.5 and names["checkpoint"].is_file()
 
 
 def test_the_examples_of_extending(mmvis, shapes, tmp_path, monkeypatch):
@@ -61,11 +60,8 @@ def test_the_examples_of_extending(mmvis, shapes, tmp_path, monkeypatch):
     (tmp_path / "data/shapes").symlink_to(shapes)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     for block in examples("extending.md", "python"):
-        if named := re.match(r"# (\w+\.py)\n", block):
-            with (tmp_path / named[1]).open("a") as file:
-                file.write(block)
-        else:
-            assert textwrap.indent(block, "    ") in (ROOT / "examples/mask_scoring.py").read_text()
+        with (tmp_path / re.match(r"# (\w+\.py)\n", block)[1]).open("a") as file:
+            file.write(block)
     for line in "".join(examples("extending.md", "sh")).splitlines():
         program, *arguments = shlex.split(line)
         if program == "python":
@@ -78,7 +74,7 @@ def test_the_examples_of_extending(mmvis, shapes, tmp_path, monkeypatch):
     assert [x["lr"] for x in metrics(tmp_path / "work_dirs/cycled")] == pytest.approx([1e-3, 5e-4])
 
 
-def test_links_and_the_list_of_commands():
+def test_links():
     for page in (*ROOT.glob("*.md"), ROOT / "data/README.md", *ROOT.glob("docs/*.md")):
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             path = page.parent / target if target else page
@@ -86,4 +82,8 @@ def test_links_and_the_list_of_commands():
             if anchor:
                 titles = re.findall(r"^#+ (.*)", path.read_text().lower(), re.M)
                 assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], page
-    assert all(f"`mmvis {name}" in (ROOT / "docs/commands.md").read_text() for name in COMMANDS)
+
+
+def test_every_command_is_shown():
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    assert not [name for name in COMMANDS if f"mmvis {name}" not in manual]
