@@ -20,8 +20,7 @@ from sphinx.application import Sphinx
 import mmvis
 from mmvis.cli import build_parsers
 from mmvis.config.convert import fields_of, is_section
-from mmvis.config.network import PluginInferenceConfig, PluginTrainConfig
-from mmvis.config.schema import Config
+from mmvis.config.schema import Config, QueryConfig, RcnnConfig
 from mmvis.config.sections import Plugin
 
 project = html_title = "mmvis"
@@ -48,7 +47,6 @@ TOPICS = {
     "Linking any detections": "new_tracker Tracker FrameDetections",
     "Training and scoring": "load_config train finetune evaluate Scores MmvisError",
 }
-OF_PLUGINS = (PluginTrainConfig, PluginInferenceConfig)  # docs/extending.md has their few keys.
 # These classes have further methods that serve only mmvis itself.
 MEMBERS = {
     "VideoTracks": "table, masks",
@@ -74,10 +72,10 @@ def commands() -> Iterator[str]:
         usage = parser.format_usage()
         yield from (f"## {name}", markdown(parser.description), f"```text\n{usage}```")
         formatter = parser.formatter_class(name)
-        for action in parser._actions:
+        for action in sorted(parser._actions, key=lambda x: bool(x.option_strings)):
             if action.help != SUPPRESS and action.dest != "help":
-                about = markdown(formatter._expand_help(action))
-                yield f"`{formatter._format_action_invocation(action)}`\n: {sentence(about)}"
+                about = markdown(formatter._expand_help(action)).removesuffix(".")
+                yield f"`{formatter._format_action_invocation(action)}`\n: {about}."
         yield re.sub(r"(?m)(?<=\n\n)([A-Z][a-z ]+):$", r"### \1", markdown(parser.epilog))
 
 
@@ -86,39 +84,38 @@ def markdown(text: str | None) -> str:
     return re.sub(r"(?<![\w-])--[a-z][\w-]*", r"`\g<0>`", re.sub(r"[*<]", r"\\\g<0>", text or ""))
 
 
-def sentence(text: str) -> str:
-    """Ends a help text with a full stop."""
-    return f"{text.removesuffix('.')}."
-
-
 def config_keys() -> Iterator[str]:
-    """Yields the keys of each kind of section, under all the places where a config may have it."""
-    places: dict[Any, list[str]] = {}
-    for kind, place in sections_in(Config, ""):
-        places.setdefault(kind, []).append(place)
-    yield "## Keys"
-    for kind, keys in places.items():
-        about, _, listed = (inspect.getdoc(kind) or "").partition("\nAttributes:")
-        meanings = dict(re.findall(r"\n    (\w+): (.+(?:\n {8}.+)*)", listed))
-        names = [x for x in inspect.get_annotations(kind) if x in fields_of(kind)]
-        first, *others = dict.fromkeys(keys)
-        yield from (f"### {first or 'The top level'}", about)
-        if others:
-            yield f"The same keys stand under {', '.join(f'`{x}`' for x in others)}."
-        for name in names:  # A key that its docstring lacks fails the build.
-            meaning = " ".join(meanings[name].split())
-            yield f"`{name}`{values_of(fields_of(kind)[name])}\n: {meaning}"
+    """Yields the keys that all models share, and then those of each model."""
+    of_model = inspect.get_annotations(RcnnConfig)
+    shared = [x for x in sections_in(Config, "") if x[1].partition(".")[0] not in of_model]
+    yield from ("## Keys of all models", *keys_of(shared))
+    for title, family in ("MaskTrack R-CNN", RcnnConfig), ("VidEoMT", QueryConfig):
+        own = [x for x in sections_in(family, "") if x[1].partition(".")[0] in of_model]
+        yield from (f"## Keys of {title}", *keys_of(own))
 
 
 def sections_in(hint: Any, key: str) -> Iterator[tuple[Any, str]]:
-    """Yields each kind of section in a type, with its dotted key."""
-    if is_section(hint) and hint not in OF_PLUGINS and not issubclass(hint, Plugin):
+    """Yields each kind of section in a type, with its dotted key. Plug-ins have their own page."""
+    if is_section(hint) and not issubclass(hint, Plugin):
         yield hint, key
         for name, field in fields_of(hint).items():
             yield from sections_in(field.type, f"{key}.{name}".lstrip("."))
     else:
         for inner in get_args(hint):
             yield from sections_in(inner, key)
+
+
+def keys_of(sections: list[tuple[Any, str]]) -> Iterator[str]:
+    """Yields each kind of section once, with the meanings that its docstring gives its keys."""
+    for kind in dict(sections):
+        first, *others = (key for other, key in sections if other is kind)
+        about, _, listed = (inspect.getdoc(kind) or "").partition("\nAttributes:")
+        meanings = dict(re.findall(r"\n    (\w+): (.+(?:\n {8}.+)*)", listed))
+        yield from (f"### {first or 'The top level'}", about)
+        yield from (f"`{key}` has the same keys." for key in others)
+        for name, field in fields_of(kind).items():
+            if name in inspect.get_annotations(kind):  # A key without a meaning fails the build.
+                yield f"`{name}`{values_of(field)}\n: {' '.join(meanings[name].split())}"
 
 
 def values_of(field: msgspec.structs.FieldInfo) -> str:

@@ -53,10 +53,10 @@ def configure(parser: ArgumentParser) -> None:
         "detections",
         type=Path,
         metavar="FILE",
-        help="keep the detections in FILE; if it exists, rerun only the tracker",
+        help="keep the detections in FILE. If it exists, run only the tracker",
     )
-    add_flag(parser, "show", action="store_true", help="draw the tracks, in show/ beside --out")
-    add_flag(parser, "save_path", type=Path, help="draw the tracks, in DIR")
+    add_flag(parser, "show", action="store_true", help="draw the tracks into show/ beside --out")
+    add_flag(parser, "save_path", type=Path, help="draw the tracks into DIR")
     add_ranks(parser)
     add_flag(parser, "proc_per_gpu", type=int, choices=[1], help=SUPPRESS)
 
