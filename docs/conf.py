@@ -71,7 +71,7 @@ def commands() -> Iterator[str]:
     for name, parser in build_parsers()[1].items():
         usage = parser.format_usage()
         yield from (f"## {name}", markdown(parser.description), f"```text\n{usage}```")
-        formatter = parser.formatter_class(name)
+        formatter = parser.formatter_class(prog=name)
         for action in sorted(parser._actions, key=lambda x: bool(x.option_strings)):
             if action.help != SUPPRESS and action.dest != "help":
                 about = markdown(formatter._expand_help(action)).removesuffix(".")

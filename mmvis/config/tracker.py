@@ -23,6 +23,9 @@ class TrackerConfig(Section):
     `bbox_dummy_iou`, `conflicts`, `similarity`, `motion_weight` and `momentum`. `mmvis test
     --detections FILE` tries other values without running the network again.
 
+    A tracker of your own keeps the keys `classes_per_track`, `class_mean`, `length_power` and
+    `max_results`, which turn its tracks into results.
+
     Attributes:
         match_coeff: the weights of the log score, the box IoU and an equal label, beside
             appearance. With None, appearance alone decides.
