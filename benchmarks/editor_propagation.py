@@ -28,6 +28,7 @@ from mmvis.editor.propagation import Propagate
 from mmvis.editor.rows import present
 from mmvis.editor.session import EditorSession
 from mmvis.editor.timeline import spans_of
+from mmvis.editor.workspace import Workspace
 from mmvis.formats.prompts import Point
 from mmvis.masks import rle
 from mmvis.prompts import DEFAULT_MODEL, load_model
@@ -66,10 +67,10 @@ def editing(video: Path, model: str) -> Iterator[EditorSession]:
         tempfile.TemporaryDirectory(dir=".") as out,
         open_project(video, Path(out)) as project,
         closing(
-            EditorSession(project, lambda: Still() if model == "none" else load_model(model))
+            Workspace(project, lambda: Still() if model == "none" else load_model(model))
         ) as one,
     ):
-        yield one
+        yield one.session(0)
 
 
 def propagate(session: EditorSession, points: Sequence[Point], first: int, last: int) -> float:

@@ -32,7 +32,13 @@ def locked(output: Path, flag: str, lock: Path | None = None) -> Iterator[None]:
                 cleanup.callback(_remove_if_empty, folder)
         require_writable(lock.parent)
         # A soft lock would outlive a killed job, and refuse the job that follows on another node.
-        guard = FileLock(lock, blocking=False, fallback_to_soft=False, on_acquired=_write_holder)
+        guard = FileLock(
+            lock,
+            blocking=False,
+            thread_local=False,
+            fallback_to_soft=False,
+            on_acquired=_write_holder,
+        )
         try:
             cleanup.enter_context(guard)
         except Timeout:

@@ -1,5 +1,6 @@
 """Sends log lines and progress bars to the terminal, a notebook or a file."""
 
+import io
 import logging
 import sys
 import threading
@@ -13,6 +14,7 @@ from tqdm import tqdm
 
 from mmvis.base.files import write_errors
 from mmvis.base.names import as_text
+from mmvis.base.watching import is_watched, watch
 
 T = TypeVar("T")
 
@@ -41,6 +43,11 @@ class _Kept(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if self in _keepers.get():
             self.messages.append(record.getMessage())
+
+
+class _Nowhere(io.StringIO):
+    def write(self, text: str) -> int:
+        return len(text)
 
 
 class _File(logging.FileHandler):
@@ -129,9 +136,10 @@ def kept_warnings() -> Iterator[list[str]]:
 
 def progress_bar(title: str, total: int | None, unit: str, done: int = 0) -> tqdm:
     """Returns a progress bar, which shows on a terminal or in a notebook but not in a job's log."""
-    unless_terminal = False if _in_notebook() else None
+    unless_terminal = False if _in_notebook() or is_watched.is_set() else None
     scaled = unit == "B"
-    return tqdm(
+    bar = tqdm(
+        file=_Nowhere() if is_watched.is_set() else None,
         desc=as_text(title),
         total=total,
         initial=done,
@@ -142,6 +150,9 @@ def progress_bar(title: str, total: int | None, unit: str, done: int = 0) -> tqd
         dynamic_ncols=True,
         smoothing=0.02,
     )
+    if is_watched.is_set():
+        watch(bar)
+    return bar
 
 
 def progress(items: Collection[T], title: str, unit: str) -> Iterator[T]:

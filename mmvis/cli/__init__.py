@@ -20,6 +20,7 @@ from mmvis import __version__
 from mmvis.base.errors import MmvisError, Unfinished
 from mmvis.base.logs import log_to_console
 from mmvis.base.names import as_text
+from mmvis.base.watching import report_if_watched
 from mmvis.cli.argument_checks import require_kinds
 
 # As `mmvis --help` lists the commands: each way in, with its steps in their order.
@@ -43,6 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
+    report_if_watched()
     try:
         try:
             _run(_arguments() if argv is None else argv)

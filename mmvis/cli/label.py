@@ -26,13 +26,11 @@ def run(args: Namespace) -> None:
     require_extra("label", "The editor", "starlette", "uvicorn", "transformers")
     from mmvis.editor.launch import serve
     from mmvis.editor.project import open_project
-    from mmvis.editor.session import EditorSession
+    from mmvis.editor.workspace import Workspace
     from mmvis.prompts import DEFAULT_MODEL, load_model
 
     with (
         open_project(args.source, args.out, args.frames) as project,
-        closing(
-            EditorSession(project, partial(load_model, args.model or DEFAULT_MODEL))
-        ) as session,
+        closing(Workspace(project, partial(load_model, args.model or DEFAULT_MODEL))) as workspace,
     ):
-        serve(session, args.port, not args.no_browser)
+        serve(workspace, args.port, not args.no_browser)

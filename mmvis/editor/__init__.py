@@ -6,7 +6,9 @@ history, merging                          how each tab undoes its own edits
 edits, layouts                            what the user changes by hand
 clicking, propagation                     what the model does for the user
 assistant, model_thread                   where the model runs
-flags, timeline, variety                  which frames deserve a look
+flags, timeline, suggestions              which frames deserve a look
 selection, exporting, corrected, outputs  the labels and tracks that come out
-session, guard, server, launch            how the page, which is in page/, reaches all that
+rounds, background                        how a model is trained and the videos are tracked
+session, workspace                        what the page can ask for, in one round and in all
+guard, server, launch                     how the page, which is in page/, reaches all that
 """

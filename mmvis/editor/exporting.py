@@ -1,5 +1,6 @@
 """Writes checked frames as the data set that `mmvis finetune` reads."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -21,21 +22,27 @@ from mmvis.labels.conversion.writing import write_dataset
 from mmvis.video.footage import VIDEO_SUFFIXES, FrameFolder
 
 
-def export_labels(project: Project, choices: Choices | None = None) -> ExportReport:
-    """Writes the checked, complete frames and any others that are chosen to a new folder."""
-    selection = Selection(project, choices or Choices())
-    if obstacle := selection.obstacle():
-        raise MmvisError(obstacle)
-    clips = {id_: _clip(project, id_, *chosen) for id_, chosen in selection.videos.items()}
-    with (
-        next_folder(project, f"{_stem(project.out)}_labels") as folder,
-        new_folder(folder) as (draft, scratch),
-        quiet(),  # The log of writing speaks of convert's flags.
-    ):
-        matches = [_match(project, id_, clip, scratch / f".{id_}") for id_, clip in clips.items()]
-        write_dataset(matches, draft, Options())
+def export_labels(
+    project: Project, choices: Choices | None = None, others: Sequence[Project] = ()
+) -> ExportReport:
+    """Writes the frames of a `Selection` with these arguments to a new folder among the edits."""
+    selection = Selection(project, choices or Choices(), others)
+    with next_folder(project, f"{_stem(project.out)}_labels") as folder:
+        write_labels(selection, folder)
     commands = _next_commands(project, folder)
     return ExportReport(as_text(folder), selection.summary(), commands, selection.warnings(), {})
+
+
+def write_labels(selection: Selection, folder: Path) -> None:
+    """Writes the chosen frames as a data set, and refuses if they hold no mask."""
+    if obstacle := selection.obstacle():
+        raise MmvisError(obstacle)
+    with new_folder(folder) as (draft, scratch), quiet():  # The log speaks of convert's flags.
+        matches = [
+            _match(x.project, x.video, _clip(*x), scratch / f".{position}")
+            for position, x in enumerate(selection.videos)
+        ]
+        write_dataset(matches, draft, Options())
 
 
 def _stem(out: Path) -> str:

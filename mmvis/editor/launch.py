@@ -18,7 +18,7 @@ import uvicorn
 from mmvis.base.errors import MmvisError
 from mmvis.base.locks import remove
 from mmvis.editor.server import application
-from mmvis.editor.session import EditorSession
+from mmvis.editor.workspace import Workspace
 
 USUAL_PORT = 8642  # so that the ssh line stays the same
 _ADDRESS = "127.0.0.1"
@@ -27,16 +27,16 @@ _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
 class Server:
-    """Serves a session. It listens at once, and answers once it runs. Port 0 is any free one."""
+    """Serves a workspace. It listens at once, and answers once it runs. Port 0 is any free one."""
 
-    def __init__(self, session: EditorSession, port: int | None = None) -> None:
+    def __init__(self, workspace: Workspace, port: int | None = None) -> None:
         self.socket, token = _listen(port), secrets.token_urlsafe(24)
         self.port = self.socket.getsockname()[1]
         self.link = f"http://{_ADDRESS}:{self.port}/#{token}"
         for suffix, kind in _TYPES.items():
             mimetypes.add_type(kind, suffix)
         config = uvicorn.Config(
-            application(session, token),
+            application(workspace, token),
             log_config=None,
             log_level="error",
             lifespan="off",
@@ -55,24 +55,24 @@ class Server:
         self._server.should_exit = True
 
 
-def serve(session: EditorSession, port: int | None, browser: bool) -> None:
+def serve(workspace: Workspace, port: int | None, browser: bool) -> None:
     """Prints the link, opens it if `browser` allows, and serves the page until Ctrl+C."""
-    server = Server(session, port)
+    server = Server(workspace, port)
     tunnel = f"ssh -N -L {server.port}:{_ADDRESS}:{server.port}"
     print(
         f"Open this link in a browser, and keep it to yourself:\n\n    {server.link}\n\n"
         "If the browser is on another computer, run this there first:\n\n"
         f"    {tunnel} {getpass.getuser()}@{socket.gethostname()}\n\n"
-        f"Each edit is saved at once, in {session.project.out}. Press Ctrl+C to end.",
+        f"Each edit is saved at once, in {workspace.opened.out}. Press Ctrl+C to end.",
         flush=True,
     )
     has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         if browser and has_screen and "SSH_CONNECTION" not in os.environ:
-            page = stack.enter_context(_redirect_file(server.link, session.project.out))
+            page = stack.enter_context(_redirect_file(server.link, workspace.opened.out))
             threading.Thread(target=webbrowser.open, args=[page], daemon=True).start()
         server.run()
-    print("\nYour edits are saved. Ending, as soon as the model has finished its step.")
+    print("\nYour edits are saved. Ending, as soon as the model and any training have stopped.")
 
 
 def _listen(port: int | None) -> socket.socket:

@@ -98,6 +98,10 @@ class Project:
             raise MmvisError(f"That video is no longer in {self.source.path}. Put it back.")
         return self.videos[id_]
 
+    def tracked_classes(self) -> set[str]:
+        """Returns the classes of the model that made the source, if that is a folder of tracks."""
+        return {name for x in self.videos.values() if x.info for name in x.info.classes}
+
     def new_reader(self, id_: int) -> FrameReader:
         """Returns a reader with its own decoder, for work that must not hold up the page."""
         return FrameReader(self.video(id_), partial(self._index, id_))
@@ -174,6 +178,12 @@ def _distinct(keys: Iterable[str]) -> list[str]:
     return numbered
 
 
+def edits_folder(source: Path) -> Path:
+    """Returns the usual folder for a source's edits, which is beside it."""
+    source = source.resolve() if source.name in ("", "..") else source
+    return source.with_name(f"{source.name}.edits")
+
+
 @contextmanager
 def open_project(
     path: Path, out: Path | None = None, frames: Path | None = None
@@ -182,9 +192,7 @@ def open_project(
 
     No other process can open those edits meanwhile. `frames` is as for `open_source`.
     """
-    place = source_path(path)
-    place = place.resolve() if place.name in ("", "..") else place
-    out = out or place.with_name(f"{place.name}.edits")
+    out = out or edits_folder(source_path(path))
     source = open_source(path, frames)
     with locked(out / DATABASE, "--out"), closing(EditDatabase(out / DATABASE)) as db:
         yield Project(source, db, out)

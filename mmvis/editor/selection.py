@@ -1,6 +1,7 @@
 """Chooses the frames that an export takes, and tells what is missing in them."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +13,8 @@ from mmvis.base.groups import grouped
 from mmvis.editor.document import Snapshot
 from mmvis.editor.project import Project
 from mmvis.editor.rows import NO_ROWS, by_tracking, present
+from mmvis.pipelines.sources import location_of
+from mmvis.video.footage import Footage, FrameFolder
 
 Frames = NDArray[np.integer]
 
@@ -34,29 +37,47 @@ class Gap(NamedTuple):
     text: str
 
 
-class Selection:
-    """Holds each video's chosen frames and their masks, and all that the user should know first."""
+class ChosenFrames(NamedTuple):
+    """Holds the frames that one video gives, and a snapshot with only their rows."""
 
-    def __init__(self, project: Project, choices: Choices) -> None:
+    project: Project
+    video: int
+    found: Snapshot
+    frames: list[int]
+
+
+class Selection:
+    """Holds each video's chosen frames and their masks, and all that the user should know first.
+
+    The `others` add their checked and complete frames. A frame that several of the projects have
+    is taken from the first of them.
+    """
+
+    def __init__(self, project: Project, choices: Choices, others: Sequence[Project] = ()) -> None:
         self.project, self.choices = project, choices
-        self.videos = dict[int, tuple[Snapshot, list[int]]]()  # with only the rows to export
+        self.videos = list[ChosenFrames]()
         self.gaps, self.classes = list[Gap](), Counter[str]()  # The classes count masks.
-        self.boxed = self.incomplete = self._empty = 0  # frames
+        self.boxed = self.incomplete = self._empty = self._incomplete_elsewhere = 0  # frames
         self._faults = list[str]()
-        for id_ in project.videos:
-            if choices.unchecked or len(project.document(id_).checked()):
-                self._add(id_)
+        self._taken = set[object]() if others else None
+        for one, wishes in [(project, choices), *((other, Choices()) for other in others)]:
+            for id_ in one.videos:
+                if wishes.unchecked or len(one.document(id_).checked()):
+                    self._add(one, id_, wishes)
 
     def summary(self) -> str:
         """Says how many masks and frames there are."""
-        frames = sum(len(frames) for _, frames in self.videos.values())
-        return f"{counted(self.classes.total(), 'mask')} in {counted(frames, 'frame')}"
+        frames = sum(len(x.frames) for x in self.videos)
+        text = f"{counted(self.classes.total(), 'mask')} in {counted(frames, 'frame')}"
+        others = sum(len(x.frames) for x in self.videos if x.project is not self.project)
+        return f"{text} ({others} from other rounds)" if others else text
 
     def warnings(self) -> list[str]:
         """Lists what is left out, what is all background, and the classes that seem mistaken."""
         fate = "Taken as they are" if self.choices.incomplete else "Left out"
         counts = {
             f"{fate}, for an object without a mask": self.incomplete,
+            "Left out of other rounds, for an object without a mask": self._incomplete_elsewhere,
             "Left out, for a box without a mask": self.boxed,
             "Without any object, so all background": self._empty,
         }
@@ -88,13 +109,12 @@ class Selection:
             "No checked frame has a mask yet. Press Enter on those in which every object is right."
         )
 
-    def _add(self, id_: int) -> None:
-        video, document = self.project.video(id_), self.project.document(id_)
-        found = document.snapshot()
+    def _add(self, project: Project, id_: int, choices: Choices) -> None:
+        video, found = project.video(id_), project.document(id_).snapshot()
         shown = {number: rows[present(rows)] for number, rows in found.tracks.items()}
         every = np.concatenate([NO_ROWS, *shown.values()])
         masked, boxed = (every["frame"][(every["shape"] != 0) == x] for x in (True, False))
-        wanted = np.union1d(found.checked, masked) if self.choices.unchecked else found.checked
+        wanted = np.union1d(found.checked, masked) if choices.unchecked else found.checked
         if not len(wanted):
             return
         try:
@@ -104,31 +124,54 @@ class Selection:
             return
         frames = np.setdiff1d(wanted, boxed)
         self.boxed += len(wanted) - len(frames)
-        incomplete = self._find_gaps(id_, found, frames)
-        self.incomplete += len(incomplete)
-        frames = frames if self.choices.incomplete else np.setdiff1d(frames, incomplete)
+        incomplete = self._find_gaps(project, id_, found, frames)
+        if project is self.project:
+            self.incomplete += len(incomplete)
+        else:
+            self._incomplete_elsewhere += len(incomplete)
+        frames = frames if choices.incomplete else np.setdiff1d(frames, incomplete)
+        frames = self._not_taken(project, id_, frames)
         self._empty += len(np.setdiff1d(frames, masked))
         tracks = {number: rows[np.isin(rows["frame"], frames)] for number, rows in shown.items()}
         tracks = {number: rows for number, rows in tracks.items() if len(rows)}
         for number, rows in tracks.items():
             self.classes[found.objects[number].category] += len(rows)
         if len(frames):
-            self.videos[id_] = found._replace(tracks=tracks), frames.tolist()
+            chosen = ChosenFrames(project, id_, found._replace(tracks=tracks), frames.tolist())
+            self.videos.append(chosen)
 
-    def _find_gaps(self, id_: int, found: Snapshot, frames: Frames) -> Frames:
+    def _not_taken(self, project: Project, id_: int, frames: Frames) -> Frames:
+        """Returns those of the frames that no earlier project has given, and notes them."""
+        if self._taken is None:
+            return frames
+        footage, numbers = project.video(id_).footage, project.frames(id_).numbers
+        keys = [_identity(footage, numbers[frame]) for frame in frames]
+        are_new = np.array([key not in self._taken for key in keys], bool)
+        self._taken.update(keys)
+        return frames[are_new]
+
+    def _find_gaps(self, project: Project, id_: int, found: Snapshot, frames: Frames) -> Frames:
         """Notes the objects that any of these frames says nothing of, and returns those frames.
 
         A label file has said all of its own objects. A track is expected only between its ends.
         """
-        video, lacking = self.project.video(id_), [frames[:0]]
+        video, lacking = project.video(id_), [frames[:0]]
         for number, rows in found.tracks.items():
             missing = frames[~np.isin(frames, rows["frame"])]
             if by_tracking(rows).any():
                 missing = missing[(rows["frame"][0] < missing) & (missing < rows["frame"][-1])]
             if number > video.given_objects and len(missing):
-                where = f" of {video.title}" if len(self.project.videos) > 1 else ""
-                called = self.project.document(id_).called(number)
-                text = f"No mask for {called} in {counted(len(missing), 'frame')}{where}"
-                self.gaps.append(Gap(id_, number, int(missing[0]), text))
                 lacking.append(missing)
+                if project is self.project:
+                    where = f" of {video.title}" if len(project.videos) > 1 else ""
+                    called = project.document(id_).called(number)
+                    text = f"No mask for {called} in {counted(len(missing), 'frame')}{where}"
+                    self.gaps.append(Gap(id_, number, int(missing[0]), text))
         return np.unique(np.concatenate(lacking))
+
+
+def _identity(footage: Footage, number: int) -> object:
+    """Names a frame. A label file numbers a folder's frames in its own way, so these go by file."""
+    if isinstance(footage, FrameFolder):
+        return footage.files[footage.numbers.index(number)].resolve()
+    return location_of(footage), number

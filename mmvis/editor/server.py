@@ -1,4 +1,4 @@
-"""Routes the page's requests to the session. No request can name a file."""
+"""Routes the page's requests to the workspace and its sessions. No request can name a file."""
 
 import asyncio
 from collections.abc import Callable
@@ -23,24 +23,30 @@ from mmvis.editor.guard import PAGE, Guard
 from mmvis.editor.model_thread import error_message
 from mmvis.editor.selection import Choices
 from mmvis.editor.session import Change, EditorSession, View
+from mmvis.editor.workspace import Train, Visit, Workspace
 
 _FILES = Path(__file__).parent / "page"
 _KEPT_ANSWERS = 1000  # of each route
 
 
-def application(session: EditorSession, token: str) -> Guard:
-    """Returns the web application of a session, which answers only requests with the token."""
-    project, reports = session.project, list[Path]()  # The page knows a report by its position.
+def application(workspace: Workspace, token: str) -> Guard:
+    """Returns the web application of a workspace, which answers only requests with the token."""
+    reports = list[Path]()  # The page knows a report by its position.
 
-    def export(choices: Choices) -> object:
-        from mmvis.editor.exporting import export_labels  # The converters would slow the start.
+    def in_session(method: Callable[..., object]) -> Callable[..., object]:
+        return lambda round_, *posted, **numbers: method(
+            workspace.session(round_), *posted, **numbers
+        )
 
+    def in_any_round(answer: Callable[..., object]) -> Callable[..., object]:
+        return lambda _, *posted, **numbers: answer(*posted, **numbers)
+
+    def status(session: EditorSession, tab: int) -> object:
+        return session.status(tab) | {"rounds": workspace.status()}
+
+    def save(session: EditorSession, _: object) -> object:
         session.require_rest()
-        return export_labels(project, choices)._asdict()
-
-    def save(_: object) -> object:
-        session.require_rest()
-        saved = save_corrected(project)
+        saved = save_corrected(session.project)
         reports.extend(saved.reports.values())
         return saved._asdict() | {
             "reports": {x: reports.index(y) for x, y in saved.reports.items()}
@@ -55,35 +61,42 @@ def application(session: EditorSession, token: str) -> Guard:
     routes = [
         Route("/", lambda _: FileResponse(_FILES / "index.html")),
         Mount(PAGE, StaticFiles(directory=_FILES)),
-        _route("/api/summary", session.summary),
-        _route("/api/status/{tab:int}", session.status),
-        _route(video, session.video),
-        _route(f"{video}/overview", session.overview),
-        _route(f"{video}/varied", session.varied),
-        _route(f"{frame}/picture", session.picture),
-        _route(f"{frame}/masks", session.masks),
-        _route("/api/view", session.set_view, View),
-        _route("/api/change", session.change, Change),
-        _route("/api/stop", lambda _: session.stop(), dict),
-        _route("/api/review", session.review, Choices),
-        _route("/api/export", export, Choices),
-        _route("/api/save", save, dict),
-        _route("/api/reports/{number:int}", report),
+        _route("/api/summary", in_session(EditorSession.summary)),
+        _route("/api/status/{tab:int}", in_session(status)),
+        _route(video, in_session(EditorSession.video)),
+        _route(f"{video}/overview", in_session(EditorSession.overview)),
+        _route(f"{video}/suggested", in_session(EditorSession.suggested)),
+        _route(f"{frame}/picture", in_session(EditorSession.picture)),
+        _route(f"{frame}/masks", in_session(EditorSession.masks)),
+        _route("/api/view", in_session(EditorSession.set_view), View),
+        _route("/api/change", in_session(EditorSession.change), Change),
+        _route("/api/stop", in_session(lambda session, _: session.stop()), dict),
+        _route("/api/save", in_session(save), dict),
+        _route("/api/review", workspace.review, Choices),
+        _route("/api/export", lambda *given: workspace.export(*given)._asdict(), Choices),
+        _route("/api/train", workspace.train, Train),
+        _route("/api/reports/{number:int}", in_any_round(report)),
+        _route("/api/rounds/visit", in_any_round(workspace.visit), Visit),
+        _route("/api/rounds/stop", lambda *_: workspace.stop(), dict),
+        _route("/api/rounds/resume", lambda *_: workspace.resume(), dict),
+        _route("/api/rounds/{number:int}", in_any_round(workspace.details)),
+        _route("/api/rounds/{number:int}/preview", in_any_round(workspace.preview)),
     ]
     return Guard(Starlette(routes=routes), token)
 
 
 def _route(path: str, answer: Callable[..., object], posted: Any = None) -> Route:
-    """Makes a route to `answer`, which takes the path's numbers or else the posted JSON.
+    """Makes a route to `answer`, which takes the page's round, and the path's numbers or the JSON.
 
     Bytes that it returns are sent as a JPEG, and anything else as JSON. A request that the page
     repeats, because its answer was lost, gets the first one's answer and is not carried out again.
     """
     answers = dict[str, asyncio.Future[Response]]()  # by the key that the page gave its request
 
-    def respond(body: bytes, numbers: dict[str, int]) -> Response:
+    def respond(round_: str, body: bytes, numbers: dict[str, int]) -> Response:
         try:
-            result = answer(msgspec.json.decode(body, type=posted)) if posted else answer(**numbers)
+            content = [msgspec.json.decode(body, type=posted)] if posted else []
+            result = answer(msgspec.json.decode(round_, type=int), *content, **numbers)
         except msgspec.DecodeError as error:
             return _json({"error": f"That cannot be saved: {str(error).split(' - at ')[0]}."}, 400)
         except Question as question:
@@ -95,7 +108,8 @@ def _route(path: str, answer: Callable[..., object], posted: Any = None) -> Rout
 
     async def endpoint(request: Request) -> Response:
         try:
-            work = partial(respond, await request.body(), request.path_params)
+            round_ = request.headers.get("mmvis-round", "0")
+            work = partial(respond, round_, await request.body(), request.path_params)
         except ClientDisconnect:
             return Response(status_code=400)
         if not (key := request.headers.get("idempotency-key")):

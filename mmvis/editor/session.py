@@ -1,9 +1,8 @@
 """Answers all that the page can ask for or do, apart from how it is sent."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import Any
 
 import msgspec
 
@@ -19,10 +18,8 @@ from mmvis.editor.edits import AnyEdit, Edit, PageRequest
 from mmvis.editor.project import Project
 from mmvis.editor.propagation import Propagate, Propagation
 from mmvis.editor.rows import by_hand, present
-from mmvis.editor.selection import Choices, Selection
+from mmvis.editor.suggestions import doubtful_frames, varied_frames
 from mmvis.editor.timeline import forget_spans, spans_of
-from mmvis.editor.variety import varied_frames
-from mmvis.prompts.protocol import Promptable
 from mmvis.video.footage import DEFAULT_RATE
 
 Json = dict[str, object]
@@ -63,17 +60,12 @@ Change = (
 class EditorSession:
     """Serves one project to any number of pages, which may call it from any thread."""
 
-    def __init__(self, project: Project, load_model: Callable[[], Promptable[Any]]) -> None:
+    def __init__(self, project: Project, assistant: Assistant) -> None:
         self.project, self.db, self.history = project, project.db, project.history
-        self.assistant = Assistant(project, load_model)
+        self.assistant = assistant
         self._propagation: Propagation | None = None
         self._changes = 0  # how often an item has changed, by the model's work too
         self.db.watchers.append(self._note_change)
-
-    def close(self) -> None:
-        """Stops any propagation, and waits for the model's thread to end."""
-        self.stop()
-        self.assistant.thread.close()
 
     def summary(self) -> Json:
         """Tells the page what was opened: its kind, videos, classes, warnings and last view."""
@@ -85,6 +77,7 @@ class EditorSession:
             "out": as_text(project.out),
             "videos": [{"id": id_, "title": video.title} for id_, video in project.videos.items()],
             "classes": list(dict.fromkeys(one.category for one in objects)),
+            "trackedClasses": sorted(project.tracked_classes()),
             "warnings": [*project.source.warnings, *project.missing, *project.take_zones_file()],
             "view": self.db.note("view") or {},
         }
@@ -97,7 +90,7 @@ class EditorSession:
                 "changes": self._changes,
                 "undo": undo and undo.title,
                 "redo": redo and redo.title,
-                "model": self.assistant.status(),
+                "model": self.assistant.status(self.project),
                 "propagation": self._propagation and self._propagation.progress(),
             }
 
@@ -115,13 +108,17 @@ class EditorSession:
             "rate": float(facts.rate or DEFAULT_RATE),
             "aspect": float(facts.pixel_aspect or 1),
             "view": self.db.note(f"view {video}") or {},
-            "varied": self.db.note(f"varied {video}"),
+            "suggested": self.db.note(f"varied {video}"),
         }
 
-    def varied(self, video: int) -> list[int]:
-        """Suggests a few frames that differ from each other, and keeps them for the next time."""
+    def suggested(self, video: int) -> list[int]:
+        """Suggests a few frames that are worth labelling, and keeps them for the next time."""
         with closing(self.project.new_reader(video)) as frames:
-            self.db.set_note(f"varied {video}", chosen := varied_frames(frames))
+            if self.project.source.kind == "tracks":
+                chosen = doubtful_frames(self.project.document(video), len(frames))
+            else:
+                chosen = varied_frames(frames)
+        self.db.set_note(f"varied {video}", chosen)
         return chosen
 
     def overview(self, video: int) -> Json:
@@ -160,21 +157,10 @@ class EditorSession:
         """Saves where the user is, for the next start."""
         self._require_frame(view.video, view.frame)
         if view.prepare:
-            self.assistant.prepare(view.video, view.frame)
+            self.assistant.prepare(self.project, view.video, view.frame)
         with self.db.transaction():
             for name in ("view", f"view {view.video}"):
                 self.db.set_note(name, view)
-
-    def review(self, choices: Choices) -> Json:
-        """Tells the page what an export of labels would hold, and what is missing."""
-        selection = Selection(self.project, choices)
-        return {
-            "summary": selection.summary(),
-            "classes": list(selection.classes),
-            "gaps": [gap._asdict() for gap in selection.gaps],
-            "warnings": selection.warnings(),
-            "obstacle": selection.obstacle(),
-        }
 
     def require_rest(self) -> None:
         """Refuses while a propagation runs, since an export would lack the masks to come."""
@@ -216,7 +202,8 @@ class EditorSession:
         """Answers a click, and does so again if the frame has changed while the model worked."""
         while True:
             outlining = Outlining(self.project.document(click.video), click)
-            outlining.work_out(partial(self.assistant.segment, click.video, click.frame))
+            place = self.project, click.video, click.frame
+            outlining.work_out(partial(self.assistant.segment, *place))
             with self.db.lock:
                 if outlining.is_current():
                     with self._editing(click):

@@ -7,8 +7,8 @@ from pathlib import Path
 from mmvis.base.errors import MmvisError
 from mmvis.base.locks import remove
 from mmvis.base.outputs import claim
-from mmvis.base.paths import LABELS, LEARNT_LABELS
-from mmvis.labels.background.labelling import PREVIEW, label_from_background
+from mmvis.base.paths import LABELS, LEARNT_LABELS, PREVIEW
+from mmvis.labels.background.labelling import label_from_background
 from mmvis.video.excerpt import WHOLE, Excerpt
 from mmvis.video.footage import Footage
 

@@ -1,5 +1,6 @@
 """Finds the footage that a command was given, and passes over mmvis's own outputs among it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.groups import grouped
+from mmvis.base.names import as_text
 from mmvis.base.paths import LEARNT_LABELS
 from mmvis.formats.tracks_folder import tracks_folder
 from mmvis.pipelines.exports import FORMATS
@@ -55,6 +57,20 @@ def location_of(footage: Footage) -> Path:
     """Returns the real path under which the footage is found again."""
     is_still = isinstance(footage, FrameFolder) and footage.files[0].parent != footage.path
     return (footage.files[0] if is_still else footage.path).resolve()
+
+
+def titles_for(new: Sequence[Footage], taken: set[str]) -> list[str]:
+    """Titles each video by its name, or by its path if another has the same name."""
+    uses, titles = Counter([*taken, *(as_text(footage.name) for footage in new)]), []
+    for footage in new:
+        paths = footage.path.as_posix(), location_of(footage).as_posix()
+        choices = [as_text(x) for x in (footage.name, *paths)]
+        choices = choices if uses[choices[0]] == 1 else choices[1:]
+        while choices[-1] in taken:  # An earlier video lay there, and has since moved.
+            choices.append(f"{choices[-1]} (new)")
+        titles.append(next(title for title in choices if title not in taken))
+        taken.add(titles[-1])
+    return titles
 
 
 def _require_a_readable_one(sources: Sequence[Footage]) -> None:

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from mmvis.editor.launch import Server
 from mmvis.editor.project import open_project
-from mmvis.editor.session import EditorSession
+from mmvis.editor.workspace import Workspace
 from tests.prompts.stand_in import StandIn
 from tests.support import ROOT
 
@@ -22,7 +22,8 @@ _DRAWN = """async (waits) => {
     do {
         if (Date.now() > end) throw new Error("The page is still saving.");
         await new Promise(requestAnimationFrame);
-    } while (waits && document.querySelector("#saved").textContent === "Saving…");
+    } while (waits && (document.querySelector("#saved").textContent === "Saving…" ||
+        document.body.ariaBusy === "true"));
 }"""
 
 
@@ -35,15 +36,6 @@ class Gated(StandIn):
         super().__init__()
         self.gate = threading.Semaphore(0)
 
-    def draw(self, tool, start, end, **fields):
-        """Drags out a zone, a line, an arena or the scale, and fills in its form."""
-        self.button(tool)
-        self.drag(start, end)
-        for name, value in fields.items():
-            self.find(f"#dialog [name={name}]").fill(str(value))
-        self.find("#dialog .primary").click()
-        self.saved()
-
     def propagate(self, steps):
         for answers in super().propagate(steps):
             yield answers
@@ -51,9 +43,9 @@ class Gated(StandIn):
 
 
 class Served(Server):
-    def __init__(self, session):
-        super().__init__(session, 0)
-        self.project = session.project
+    def __init__(self, workspace):
+        super().__init__(workspace, 0)
+        self.workspace, self.project = workspace, workspace.opened
 
     def document(self, video=1):
         return self.project.document(video)
@@ -67,8 +59,8 @@ class Served(Server):
 
 @contextmanager
 def serving(source, model=StandIn, out=None):
-    with open_project(source, out) as project, closing(EditorSession(project, model)) as session:
-        server = Served(session)
+    with open_project(source, out) as project, closing(Workspace(project, model)) as workspace:
+        server = Served(workspace)
         (thread := threading.Thread(target=server.run)).start()
         try:
             yield server

@@ -131,9 +131,9 @@ def test_varied_frames_keep_the_same_objects(video, serve, visit):
     page.click(centre("green", 0))
     whole = page.at((0, 0))
     page.press("+")
-    page.button("Click on a few varied frames instead")
-    expect(page.find("#varied button")).to_have_count(8)
-    page.find("#varied button").last.click()
+    page.button("Suggest frames that teach most")
+    expect(page.find("#suggested button")).to_have_count(8)
+    page.find("#suggested button").last.click()
     page.shows(last := LENGTH - 1).says("#hint", "Click on object 1 in this frame")
     assert page.at((0, 0)) == whole
     page.click(centre("red", last))
@@ -257,6 +257,14 @@ def test_correcting_tracks_and_drawing_zones(video, tmp_path, serve, visit):
     assert rows_of(corrected / "measures/per_zone.csv")[0]["zone"] == "nest"
     (arena,) = read_json(corrected / "zones.json")["videos"].values()
     assert arena["zones"][1]["radius"] == pytest.approx(10, abs=0.3) and len(arena["lines"]) == 1
+
+
+def test_keys_wait_for_the_flags_of_a_video_that_is_opening(video, tmp_path, serve, visit):
+    page = visit(serve(scene.tracked(tmp_path / "tracks", video, mistaken)).link).shows(0)
+    with page.holding("videos/1/overview"):
+        page.page.reload()
+        page.shows(0).press("d", "d")
+    page.shows(15).says("#hint", "Object 1 jumps here")
 
 
 def test_the_warnings_of_tracking_show_on_opening(video, tmp_path, serve, visit):

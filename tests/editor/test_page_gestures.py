@@ -236,10 +236,10 @@ def test_the_keys_and_the_view_stay_with_the_user(video, serve, visit):
     page.press("+")
     assert page.at((110, 45)) == pytest.approx(middle, abs=1)
 
-    page.button("Click on a few varied frames instead")
-    expect(page.find("#varied button")).to_have_count(8)
+    page.button("Suggest frames that teach most")
+    expect(page.find("#suggested button")).to_have_count(8)
     with page.page.expect_response(lambda x: '{"video":2' in (x.request.post_data or "")):
         page.open("b.mp4")
     page.page.reload()
     page.shows(0).open("a.mp4").shows(7)
-    expect(page.find("#varied button")).to_have_count(8)
+    expect(page.find("#suggested button")).to_have_count(8)

@@ -116,9 +116,9 @@ def test_saving_and_exporting_wait_for_the_last_edit(tracks, serve, visit):
     page.says("#dialog", "Stop the propagation")
     page.says("#saved", "Saving the propagation")
     model.gate.release(9)
-    page.says("#dialog", "This writes 2 masks in 1 frame")
+    page.says("#dialog", "The labels are 2 masks in 1 frame")
     page.page.get_by_label("Also take unchecked").check()
-    page.says("#dialog", "This writes 12 masks in 6 frames")
+    page.says("#dialog", "The labels are 12 masks in 6 frames")
 
 
 def test_undo_takes_back_a_stroke_and_not_the_propagation_after_it(video, serve, visit):
@@ -193,7 +193,7 @@ def test_labels_follow_their_videos_under_any_name(tmp_path, visit):
     (tmp_path / "day.edits").rename(tmp_path / "night.edits")
     with serving(folder) as server:
         (page := visit(server.link).shows(0)).button("Export labels")
-        page.dismiss("This writes 2 masks in 2 frames", "Export")
+        page.dismiss("The labels are 2 masks in 2 frames", "Export")
         page.says("#dialog", "Wrote")
     names = [x["file_names"] for x in read_json(*tmp_path.rglob("labels.json"))["videos"]]
     assert sorted(name.split("/")[0] for (name,) in names) == ["y", "z"]
@@ -202,7 +202,7 @@ def test_labels_follow_their_videos_under_any_name(tmp_path, visit):
     with serving(folder) as server:
         (page := visit(server.link)).dismiss("holds edits of z.mp4", "Close")
         page.button("Export labels")
-        page.says("#dialog", "This writes 1 mask in 1 frame")
+        page.says("#dialog", "The labels are 1 mask in 1 frame")
         page.says("#dialog", "holds edits of z.mp4")
 
 
@@ -218,5 +218,5 @@ def test_a_renamed_source_keeps_its_edits_and_names_its_export(video, tmp_path, 
     server.project.out.rename(tmp_path / f"{name}.edits")
     with serving(source.rename(tmp_path / name)) as server:
         (page := visit(server.link).shows(0)).button("Export labels")
-        page.dismiss("This writes 1 mask", "Export")
+        page.dismiss("The labels are 1 mask", "Export")
         page.says("#dialog", "work_dirs/2024.05.01 mice_labels_1/latest.pth")

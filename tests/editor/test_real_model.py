@@ -10,12 +10,11 @@ import numpy as np
 import pytest
 
 from mmvis.base.errors import MmvisError
-from mmvis.editor.project import open_project
 from mmvis.prompts import load_model
 from mmvis.video.files import VideoFile
 from mmvis.video.seeking import Seeker, index_of
+from tests.editor import test_session
 from tests.editor.scene import centre, truth
-from tests.editor.test_session import Editor
 from tests.support import REFERENCE
 
 DOG, MICE = REFERENCE / "data/clips/dog_and_person.mp4", REFERENCE / "data/animals/mice2/video.mp4"
@@ -52,7 +51,7 @@ def editing(model, folder, video, *numbers):
     with closing(Seeker(footage := VideoFile(video), index_of(footage))) as frames:
         for at, number in enumerate(numbers):
             cv2.imwrite(str(folder / f"{at}.png"), frames[number])
-    with open_project(folder) as project, closing(Editor(project, lambda: model)) as editor:
+    with test_session.editing(folder, model=lambda: model) as editor:
         yield editor
 
 

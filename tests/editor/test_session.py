@@ -12,6 +12,7 @@ import pytest
 
 from mmvis.base.errors import MmvisError
 from mmvis.editor import document, history, timeline
+from mmvis.editor.assistant import Assistant
 from mmvis.editor.corrected import save_corrected
 from mmvis.editor.exporting import export_labels
 from mmvis.editor.project import open_project
@@ -48,9 +49,9 @@ class Editor(EditorSession):
 
 
 @contextmanager
-def editing(source, out=None, frames=None):
-    with open_project(source, out, frames) as project, closing(Editor(project, StandIn)) as editor:
-        yield editor
+def editing(source, out=None, frames=None, model=StandIn):
+    with open_project(source, out, frames) as project, closing(Assistant(model)) as assistant:
+        yield Editor(project, assistant)
 
 
 def frames_of(spans):
@@ -139,7 +140,7 @@ class Greedy(StandIn):
 
 
 def test_a_click_does_not_swallow_the_animal_beside_it(video):
-    with open_project(video) as project, closing(Editor(project, Greedy)) as editor:
+    with editing(video, model=Greedy) as editor:
         for number, colour in enumerate(("red", "green", "red"), 1):
             editor.click(colour, 0)
             assert (editor.mask(number, 0) == truth(colour, 0)).all()
@@ -148,7 +149,7 @@ def test_a_click_does_not_swallow_the_animal_beside_it(video):
 
 def test_a_click_spares_a_tracked_animal_but_may_cover_another_class(video, tmp_path):
     tracks = scene.tracked(tmp_path / "tracks", video)
-    with open_project(tracks) as project, closing(Editor(project, Greedy)) as editor:
+    with editing(tracks, model=Greedy) as editor:
         editor.do("clear", object=2)
         editor.click("green", 0, 2)
         assert (editor.mask(2, 0) == truth("green", 0)).all()

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from mmvis import MmvisError
+from mmvis.base.paths import PREVIEW
 from mmvis.labels.annotations import read_annotations
-from mmvis.labels.background.labelling import PREVIEW, label_from_background
+from mmvis.labels.background.labelling import label_from_background
 from mmvis.masks import rle
 from mmvis.video.excerpt import Excerpt, Moment
 from mmvis.video.files import VideoFile

@@ -252,9 +252,12 @@ export async function beginFrame(frame) {
 
 export async function suggestFrames() {
   const { video } = state;
-  toast("Looking for frames that differ…");
-  const varied = await get(`videos/${video.id}/varied`);
+  toast("Looking for the frames that would teach most…");
+  const suggested = await get(`videos/${video.id}/suggested`);
   if (video !== state.video) return;
-  update({ varied });
-  toast("In each of these frames, click on every object, and mark the frame as checked.");
+  update({ suggested });
+  const task = state.project.kind === "tracks"
+    ? "The model was least sure of these frames. In each, correct every mask"
+    : "These frames differ most. In each, click on every object";
+  toast(`${task}, and mark the frame as checked.`);
 }

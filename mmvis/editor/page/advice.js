@@ -51,7 +51,7 @@ function nextStep() {
     return "Press ↓ for the next object in the list, N for a new one, or Enter when all are right.";
   }
   return isChecked(state.shown.frame)
-    ? "This frame is checked: propagate its masks, go to another frame, or export."
+    ? "This frame is checked: propagate its masks, go to another frame, or train."
     : "Press N for a new object, or Enter when all are right, to make this frame a label.";
 }
 

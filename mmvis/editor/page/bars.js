@@ -32,7 +32,6 @@ watch(["project"], () => {
   const { kind, videos, out, source } = state.project;
   document.body.dataset.kind = kind;
   document.title = `${videos.length > 1 ? source : videos[0].title} · mmvis label`;
-  $("#export").classList.toggle("primary", kind !== "tracks");
   $("#saved").title = `Your edits are in ${out}`;
   $("#title").textContent = videos.length > 1 ? "" : videos[0].title;
   $("#videos").hidden = videos.length < 2;

@@ -8,6 +8,15 @@ import { goTo, togglePlaying } from "./frames.js";
 import { closeZone, removeShape, takeBackCorner, useEverywhere } from "./zones.js";
 import { isPropagating, state, update } from "./state.js";
 import { zoomTimeline } from "./timeline.js";
+import {
+  isTraining,
+  resumeRound,
+  showRound,
+  stopRound,
+  trainAgain,
+  trainAndTrack,
+  visitRound,
+} from "./training.js";
 
 const command = (about, key, run, more = {}) => ({ about, key, run, ...more });
 
@@ -62,6 +71,7 @@ const canPropagate = {
     state.shown.masks.some((x) => x.box),
 };
 const hasFlags = { can: () => state.overview.flags.length > 0 };
+const canTrain = { can: () => !isTraining() && !state.isStarting };
 const ofObjects = { can: isOnObjects };
 
 function escape() {
@@ -156,7 +166,7 @@ export const GROUPS = {
 };
 
 export const COMMANDS = Object.assign({
-  objects: tab("objects", "Correct the tracks"),
+  objects: tab("objects", "Outline and correct the objects"),
   zones: tab("zones", "Draw what is to be measured"),
   polygon: tool("polygon", "Draw a zone by its corners", null, "zones"),
   circle: tool("circle", "Draw a round zone", null, "zones"),
@@ -171,7 +181,15 @@ export const COMMANDS = Object.assign({
     () => act.classify(null, $("#category").value),
   ),
   unmark: command("Drop the range", null, () => update({ range: null })),
-  varied: command("Suggest frames that differ from each other", null, act.suggestFrames),
+  suggest: command("Find the frames that would teach a model most", null, act.suggestFrames),
+  train: command("Train a model, and track the videos with it", null, trainAndTrack, canTrain),
+  trainAgain: command("Train on the checked frames, and track again", null, trainAgain, canTrain),
+  stopRound: command("Save the round's work, and stop it", null, stopRound, {
+    can: () => state.rounds.state === "running",
+  }),
+  resumeRound: command("Go on from where the round has ended", null, resumeRound, canTrain),
+  lastRound: command("Open the new tracks", null, () => visitRound(state.rounds.last)),
+  showRound: command("Show the round's commands and its log", null, showRound),
   export: command("Write the checked frames for mmvis finetune", null, exportLabels),
   save: command("Write the corrected tracks and their measurements", null, saveTracks),
 }, ...Object.values(GROUPS));

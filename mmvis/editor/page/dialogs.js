@@ -18,9 +18,10 @@ export function ask(title, parts, { confirm, cancel = "Cancel", unasked = false 
   dialog.replaceChildren(form);
   if (!dialog.open) dialog.showModal();
   const button = unasked ? buttons.lastChild : buttons.firstChild;
-  (form.querySelector("input:not([type=checkbox])") ?? button)?.focus();
+  const first = form.querySelector("input:not([type=checkbox], [type=radio])");
+  (first ?? button)?.focus();
   dialog.scrollTop = 0;
-  form.querySelector("input")?.select();
+  first?.select();
   return new Promise((resolve) => {
     abandon = resolve;
     form.onsubmit = (event) => {
@@ -38,3 +39,16 @@ export const checkbox = (label, name = "", checked = false) =>
   make("label", {}, make("input", { type: "checkbox", name, checked }), label);
 export const field = (label, properties) =>
   make("label", {}, label, make("input", { required: true, autocomplete: "off", ...properties }));
+export const note = (text) => make("p", { className: "note" }, text);
+
+/** Makes the parts that show a command, with what it is for and a button that copies it. */
+export function copyable([purpose, line]) {
+  const button = make("button", { type: "button" }, "Copy");
+  button.onclick = () =>
+    navigator.clipboard.writeText(line).then(() => button.textContent = "Copied");
+  const words = line.split(" ").flatMap((word) => [" ", make("span", {}, word)]).slice(1);
+  return [
+    make("p", { className: "quiet" }, purpose),
+    make("div", { className: "command" }, make("code", {}, ...words), button),
+  ];
+}

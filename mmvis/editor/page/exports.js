@@ -2,17 +2,15 @@
 
 import { goToObject, stopPropagation } from "./actions.js";
 import { get, post } from "./api.js";
-import { ask, checkbox, dismiss, tell } from "./dialogs.js";
+import { ask, checkbox, copyable, dismiss, note, tell } from "./dialogs.js";
 import { $, make, pause } from "./dom.js";
 import { isPropagating, state } from "./state.js";
 import { inTurn } from "./sync.js";
 
 const MOST_GAPS = 8; // that are listed
 
-const note = (text) => make("p", { className: "note" }, text);
-
 /** Waits for all edits and any propagation to end. It tells whether the user has waited too. */
-async function waitForEdits() {
+export async function waitForEdits() {
   const isBusy = () => state.pending || isPropagating();
   if (!isBusy()) return true;
   const stop = make("button", { type: "button", onclick: stopPropagation }, "Stop the propagation");
@@ -26,8 +24,11 @@ async function waitForEdits() {
   return isWaiting;
 }
 
-export async function exportLabels() {
-  if (!await waitForEdits()) return;
+/**
+ * Makes the parts of a form that show which frames would become labels, and let the user take more.
+ * `onChange` is called whenever `isReady` may have changed.
+ */
+export async function labelChoices(onChange) {
   const unchecked = checkbox("Also take unchecked frames that have masks, mistakes and all");
   const incomplete = checkbox("The objects without a mask are out of sight: take those frames too");
   const choices = () => ({
@@ -35,24 +36,33 @@ export async function exportLabels() {
     incomplete: incomplete.firstChild.checked,
   });
   const findings = make("div");
+  let [review, awaited] = [null, 0];
   const refresh = async () => {
-    const review = await inTurn(() => post("review", choices()));
+    review = await inTurn(() => post("review", choices()));
     findings.replaceChildren(...findingsOf(review));
     incomplete.hidden = !review.gaps.length;
-    return review;
   };
-  const offer = ({ obstacle }) => $("#dialog .primary").disabled = Boolean(obstacle);
-  unchecked.onchange = incomplete.onchange = () => {
-    offer({ obstacle: true }); // What is exported is what has been shown.
-    refresh().then((review) => findings.isConnected && offer(review));
+  unchecked.onchange = incomplete.onchange = async () => {
+    awaited++; // What is taken is what has been shown.
+    onChange();
+    await refresh();
+    awaited--;
+    if (findings.isConnected) onChange();
   };
-  const review = await refresh();
+  await refresh();
   const rule = "Only checked frames become labels. In those, all that has no mask is learnt as " +
     "background, so each object must have one, or be marked Not here.";
   const parts = [findings, make("p", { className: "quiet" }, rule), incomplete, unchecked];
-  const answer = ask("Export labels", parts, { confirm: "Export" });
-  offer(review);
-  if (await answer) await write("export", choices(), "Exported");
+  return { parts, choices, review, isReady: () => !awaited && !review.obstacle };
+}
+
+export async function exportLabels() {
+  if (!await waitForEdits()) return;
+  const offer = () => $("#dialog .primary").disabled = !labels.isReady();
+  const labels = await labelChoices(offer);
+  const answer = ask("Export labels", labels.parts, { confirm: "Export" });
+  offer();
+  if (await answer) await write("export", labels.choices(), "Exported");
 }
 
 function findingsOf({ summary, classes, gaps, warnings, obstacle }) {
@@ -63,7 +73,7 @@ function findingsOf({ summary, classes, gaps, warnings, obstacle }) {
   });
   const more = gaps.length > MOST_GAPS ? [`So it is with ${gaps.length - MOST_GAPS} more.`] : [];
   const kinds = `${classes.length > 1 ? "classes" : "class"} ${classes.join(", ")}`;
-  const standing = make("p", {}, obstacle ?? `This writes ${summary}, of the ${kinds}.`);
+  const standing = make("p", {}, obstacle ?? `The labels are ${summary}, of the ${kinds}.`);
   return [standing, ...rows, ...[...more, ...warnings].filter((x) => x !== obstacle).map(note)];
 }
 
@@ -84,7 +94,7 @@ async function write(path, request, done) {
       make("p", {}, `Wrote ${summary} to `, make("code", {}, folder), `.${more}`),
       ...Object.entries(reports).map(reportLink),
       ...warnings.map(note),
-      make("p", {}, "Next, in a terminal, in the folder where you started mmvis label:"),
+      make("p", {}, "To go further in a terminal, in the folder where you started mmvis label:"),
       ...commands.flatMap(copyable),
     );
   } catch (error) {
@@ -101,15 +111,4 @@ function reportLink([unit, number], _, all) {
     Object.assign(link, { href, className: "" });
   }, (error) => link.replaceWith(error.message));
   return make("p", {}, link);
-}
-
-function copyable([purpose, line]) {
-  const button = make("button", { type: "button" }, "Copy");
-  button.onclick = () =>
-    navigator.clipboard.writeText(line).then(() => button.textContent = "Copied");
-  const words = line.split(" ").flatMap((word) => [" ", make("span", {}, word)]).slice(1);
-  return [
-    make("p", { className: "quiet" }, purpose),
-    make("div", { className: "command" }, make("code", {}, ...words), button),
-  ];
 }

@@ -10,7 +10,8 @@ const LABELLING = {
   "Propagate":
     "The model follows them through the frames. Correct one anywhere, and propagate it on from there.",
   "Check": "Go through the flagged frames. Mark frames in which every object is right as checked.",
-  "Export": "Checked frames become labels, and the page shows the command that trains on them.",
+  "Train":
+    "Train and track learns from the checked frames. With a fixed camera it needs none, only a count.",
 };
 const PROOFREADING = {
   "Review": "Go through the flagged frames, where a track ends, jumps or lies on another.",
@@ -24,8 +25,7 @@ export function showHelp() {
   const steps = Object.entries(state.project?.kind === "tracks" ? PROOFREADING : LABELLING).map(
     ([title, text], index) => make("li", {}, make("h2", {}, `${index + 1}. ${title}`), text),
   );
-  const isOffered = ([title]) => title !== "Zones" || state.project?.kind === "tracks";
-  const groups = Object.entries(GROUPS).filter(isOffered).map(([title, commands]) => {
+  const groups = Object.entries(GROUPS).map(([title, commands]) => {
     const rows = Object.values(commands).map(({ about, key }) =>
       make("div", { className: "row" }, about, make("kbd", {}, key))
     );

@@ -57,6 +57,8 @@ watch(
     "masksOn",
     "draft",
     "pending",
+    "rounds",
+    "isStarting",
   ],
   () => {
     for (const button of buttons) {
@@ -74,6 +76,9 @@ function keyOf(event) {
   return (event.ctrlKey || event.metaKey ? "Ctrl+" : "") + (shift ? "Shift+" : "") + name;
 }
 
+// A frame shows before its video's objects and flags have come. Keys wait for those meanwhile.
+const early = [];
+
 addEventListener("keydown", (event) => {
   const key = keyOf(event);
   const presses = event.target.matches("button") && (key === "Enter" || key === "Space");
@@ -85,8 +90,17 @@ addEventListener("keydown", (event) => {
   const bound = Object.values(commands).filter((command) => command.key === key);
   if (!bound.length || (event.altKey && /^[A-Z←→]/.test(key))) return;
   event.preventDefault();
-  const command = bound.find((x) => isPossible(x) && (!state.draft || x.whileDrawing?.()));
-  if (command && (!event.repeat || command.repeats)) run(command);
+  const press = () => {
+    const command = bound.find((x) => isPossible(x) && (!state.draft || x.whileDrawing?.()));
+    if (command && (!event.repeat || command.repeats)) run(command);
+  };
+  if (early.length || (state.shown && state.isOpening)) early.push({ video: state.video, press });
+  else press();
+});
+
+watch(["isOpening"], () => {
+  document.body.ariaBusy = String(state.isOpening);
+  for (const { video, press } of early.splice(0)) if (video === state.video) press();
 });
 
 // What was used with the mouse gives the keys back, before any dialog can remember it.

@@ -87,14 +87,14 @@ function showPropagation() {
   Object.assign($("#propagation progress"), { value: done, max: total });
 }
 
-function listVaried() {
-  $("#varied").hidden = !state.varied;
-  const buttons = (state.varied ?? []).map((frame) => {
+function listSuggested() {
+  $("#suggested").hidden = !state.suggested;
+  const buttons = (state.suggested ?? []).map((frame) => {
     const ariaPressed = String(frame === state.frame);
     const properties = { ariaPressed, title: "Go to this frame", onclick: () => beginFrame(frame) };
     return make("button", properties, ...isChecked(frame) ? [icon("check")] : [], numberOf(frame));
   });
-  $("#varied").replaceChildren(...buttons);
+  $("#suggested").replaceChildren(...buttons);
 }
 
 watch(["overview", "shown", "selected", "picking", "candidate"], listObjects);
@@ -105,7 +105,7 @@ watch(["selected", "candidate"], () => {
   });
 });
 watch(["status"], showPropagation);
-watch(["varied", "frame", "overview"], listVaried);
+watch(["suggested", "frame", "overview"], listSuggested);
 watch(["tab"], () => {
   for (const tab of ["objects", "zones"]) $(`#${tab}-tab`).hidden = state.tab !== tab;
 });

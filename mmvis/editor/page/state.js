@@ -8,6 +8,9 @@ export const state = {
   link: "up", // to the server; or "gone", or "denied"
   project: null, // what was opened
   status: null, // the server's: history, model and propagation
+  rounds: null, // of training: which are finished, and how the last one stands
+  isStarting: false, // whether this page has asked for a round, and waits for the answer
+  isOpening: true, // whether the video's objects and timeline are yet to come
   pending: 0, // changes that are not saved yet
   refused: false, // whether any of the last changes was
   typing: false, // whether a field holds text that has not been sent
@@ -19,7 +22,7 @@ export const state = {
   playing: false,
   following: false, // whether the page goes along with a propagation
   range: null, // [first, last]
-  varied: null, // frames that are worth labelling
+  suggested: null, // frames that are worth labelling
   selected: null, // an object's number
   isNew: false, // whether the next click is to make an object, even on another's mask
   category: "object", // of the next new one

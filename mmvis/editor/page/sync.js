@@ -1,8 +1,8 @@
 // Keeps the page and the server in step: opens videos, sends changes in turn, and asks for news.
 
-import { get, getStatus, post, tab } from "./api.js";
+import { findRound, get, getStatus, post, tab } from "./api.js";
 import { fit } from "./camera.js";
-import { ask, tell } from "./dialogs.js";
+import { ask, note, tell } from "./dialogs.js";
 import { make, pause, toast } from "./dom.js";
 import { goTo, reloadFrame } from "./frames.js";
 import { isPropagating, state, update, watch } from "./state.js";
@@ -14,11 +14,12 @@ let answered = 0; // changes
 let opening = null;
 
 export async function start() {
-  const status = await getStatus();
+  await findRound();
+  const { rounds, ...status } = await getStatus();
   const project = await get("summary");
   const { view, videos, classes, kind } = project;
   const category = view.category ?? classes[0] ?? state.category;
-  update({ project, status, category, tool: kind === "tracks" ? "select" : "click" });
+  update({ project, status, rounds, category, tool: kind === "tracks" ? "select" : "click" });
   poll();
   const notes = [...project.warnings];
   for (const { id } of videos.toSorted((a, b) => (b.id === view.video) - (a.id === view.video))) {
@@ -26,8 +27,7 @@ export async function start() {
     if (!state.fault) break;
     notes.push(state.fault);
   }
-  const paragraphs = notes.map((note) => make("p", { className: "note" }, note));
-  if (notes.length) tell("Before you start", ...paragraphs);
+  if (notes.length) tell("Before you start", ...notes.map(note));
 }
 
 /** Opens a video at a frame, or else where the user last was in it. */
@@ -35,19 +35,20 @@ export async function open(id, frame) {
   const token = opening = Symbol();
   saveView(false);
   update({ overview: arranged({ objects: [], arena: {}, spans: [] }), selected: null });
-  update({ video: null, shown: null, fault: null, range: null, varied: null, draft: null });
-  update({ picking: null, isNew: false, shape: null, sent: [] });
+  update({ video: null, shown: null, fault: null, range: null, suggested: null, draft: null });
+  update({ picking: null, isNew: false, shape: null, sent: [], isOpening: true });
   try {
     const video = await get(`videos/${id}`);
     if (opening !== token) return;
-    const { view, varied, length } = video;
-    update({ video, varied, selected: view.object ?? null, stretch: { start: 0, length } });
+    const { view, suggested, length } = video;
+    update({ video, suggested, selected: view.object ?? null, stretch: { start: 0, length } });
     fit();
     await goTo(frame ?? view.frame ?? 0);
     await reloadOverview();
   } catch (error) {
     if (opening === token) update({ fault: error.message });
   }
+  if (opening === token) update({ isOpening: false });
 }
 
 /** Runs a task once all earlier ones have ended. Every change, export and save goes this way. */
@@ -129,8 +130,10 @@ function arranged({ objects, arena, spans }) {
 async function poll() {
   while (true) {
     try {
-      const before = answered;
-      const status = await getStatus();
+      const [before, earlier] = [answered, state.rounds];
+      const { rounds, ...status } = await getStatus();
+      const isNews = JSON.stringify(rounds) !== JSON.stringify(earlier);
+      if (isNews && state.rounds === earlier) update({ rounds });
       if (!state.pending && before === answered) await takeIn(status);
     } catch { /* The next change meets the same fault, and tells of it. */ }
     await pause(isPropagating() ? 200 : 500);

@@ -12,7 +12,7 @@ from mmvis.base.errors import MmvisError, counted
 from mmvis.base.files import atomic_write, write_bytes
 from mmvis.base.logs import progress
 from mmvis.base.names import as_text, command, file_names_for
-from mmvis.base.paths import FRAMES, LABELS
+from mmvis.base.paths import FRAMES, LABELS, PREVIEW
 from mmvis.drawing.overlay import encode_image, save_image
 from mmvis.formats.clips import Clip, Source
 from mmvis.formats.youtube_vis.clips import write_youtube_vis
@@ -29,7 +29,6 @@ from mmvis.video.seeking import Seeker, index_of
 
 log = logging.getLogger(__name__)
 
-PREVIEW = "labels.preview.jpg"
 _VIDEOS, _LABELLED = 4, 160  # the most videos that are labelled, and the most frames of them all
 _SAMPLED, _LEAST_SAMPLED, _MOST_PIXELS = 100, 20, 4 * 10**8  # of one video
 _LEAST_FRAMES = 10  # of a video

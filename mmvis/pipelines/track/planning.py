@@ -1,7 +1,6 @@
 """Pairs the footage that a run was given with the videos that its folder has, by their content."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from mmvis.base.outputs import move_aside, protect_inputs
 from mmvis.formats.store import STORE, VideoStore, open_stores
 from mmvis.formats.tracks_folder import fingerprints, footage_in_place
 from mmvis.pipelines.exports import FORMATS, Exports, path_of
-from mmvis.pipelines.sources import location_of
+from mmvis.pipelines.sources import location_of, titles_for
 from mmvis.structures.video_info import VideoInfo
 from mmvis.video.footage import Footage
 from mmvis.video.joined import JoinedFiles
@@ -53,7 +52,7 @@ def plan(out: Path, sources: Mapping[str, Sequence[Footage]], exports: Exports) 
     }
     unnamed = [key for key in sources if key in renamed or key not in known]
     taken = {store.info.title for store in stores} - {known[key].info.title for key in renamed}
-    titles = _titles([footage[key] for key in unnamed], taken)
+    titles = titles_for([footage[key] for key in unnamed], taken)
     for key in renamed:  # Their names are freed first, since two videos may have swapped them.
         move_aside(out, _exports_of(known[key]))
         known[key].folder = move(known[key].folder, out / STORE / f"renamed_{key}")
@@ -136,20 +135,6 @@ def _retire(
         log.warning("This footage has changed, and is tracked again: %s", listing(changed))
     move_aside(out, outdated)
     return kept
-
-
-def _titles(new: Sequence[Footage], taken: set[str]) -> list[str]:
-    """Titles each video by its name, or by its path if another has the same name."""
-    uses, titles = Counter([*taken, *(as_text(footage.name) for footage in new)]), []
-    for footage in new:
-        paths = footage.path.as_posix(), location_of(footage).as_posix()
-        choices = [as_text(x) for x in (footage.name, *paths)]
-        choices = choices if uses[choices[0]] == 1 else choices[1:]
-        while choices[-1] in taken:  # An earlier video lay there, and has since moved.
-            choices.append(f"{choices[-1]} (new)")
-        titles.append(next(title for title in choices if title not in taken))
-        taken.add(titles[-1])
-    return titles
 
 
 def _rename(out: Path, store: VideoStore, title: str, name: str) -> None:
