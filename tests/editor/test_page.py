@@ -29,7 +29,7 @@ MARKUP = "<img src=x><b>"
 
 def test_from_nothing_to_labels(video, serve, visit, mmvis, monkeypatch):
     page = visit((server := serve(video)).link).shows(0)
-    page.says("#hint", "Click on an animal")
+    page.says("#hint", "outline each animal by a click")
     undo, redo = (page.find(f"[data-command={name}]") for name in ("undo", "redo"))
     expect(undo).to_be_disabled()
     page.press("Enter")

@@ -65,6 +65,10 @@ function ofTool() {
   if (selected === null) {
     const next = overview.objects.size ? "another" : "an";
     const isUnseen = overview.objects.size && !shown.masks.length;
+    if (!overview.objects.size && !state.rounds.last && ["select", "click"].includes(tool)) {
+      return "If the camera is fixed, press Train and track. Or else outline each animal " +
+        (tool === "click" ? "by a click." : "with the tool Click.");
+    }
     const again = isUnseen
       ? " To mark one that you have already, select it in the list first."
       : "";
@@ -171,6 +175,7 @@ watch(
     "tab",
     "fault",
     "status",
+    "rounds",
     "following",
     "range",
     "shape",

@@ -117,15 +117,16 @@ export async function showRound() {
   const parts = commands.flatMap((line, index) =>
     copyable([index ? "And then:" : "In a terminal, this does the same:", line])
   );
+  const lines = make("pre", {}, log.slice(-LOG_LINES).join("\n"));
+  parts.push(make("details", {}, make("summary", {}, "The end of its log"), lines));
   if (hasPreview) {
     const picture = await getPicture(`rounds/${number}/preview`);
     const canvas = make("canvas", { width: picture.width, height: picture.height });
     canvas.getContext("2d").drawImage(picture, 0, 0);
-    const about = "These labels were made from the background. If they are wrong, check the " +
-      "number of animals, or outline them by clicks.";
+    const about = "The model learns from outlines like these, which come from the background. " +
+      "It ignores the white ones, round animals that touch. If the others are wrong, check the number of animals, or outline a few frames by clicks.";
     parts.push(make("p", { className: "quiet" }, about), canvas);
   }
-  parts.push(make("pre", {}, log.slice(-LOG_LINES).join("\n")));
   tell(`Round ${number}`, ...error && number === last ? [note(error)] : [], ...parts);
 }
 
@@ -163,6 +164,7 @@ watch(["rounds", "isStarting", "project"], () => {
   bar.hidden = !isBusy;
   Object.assign(bar, { max: report?.total || 1, value: report?.total ? report.done : 0 });
   const isOffered = {
+    train: !isBusy,
     stopRound: isTraining(),
     resumeRound: !isBusy && now !== "finished",
     lastRound: !isBusy && now === "finished" && last !== round(),

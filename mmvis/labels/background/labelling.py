@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from mmvis.base.errors import MmvisError, counted
@@ -13,14 +14,13 @@ from mmvis.base.files import atomic_write, write_bytes
 from mmvis.base.logs import progress
 from mmvis.base.names import as_text, command, file_names_for
 from mmvis.base.paths import FRAMES, LABELS, PREVIEW
-from mmvis.drawing.overlay import encode_image, save_image
+from mmvis.drawing.overlay import Image, encode_image, outline_mask, save_image, track_colour
 from mmvis.formats.clips import Clip, Source
 from mmvis.formats.youtube_vis.clips import write_youtube_vis
-from mmvis.labels.annotations import read_annotations
+from mmvis.labels.annotations import Video, read_annotations
 from mmvis.labels.background.blobs import Census, take_census
 from mmvis.labels.background.subtraction import Samples
 from mmvis.labels.dataset import Dataset
-from mmvis.labels.scenes import contact_sheet, label_scenes
 from mmvis.video.depth import spread
 from mmvis.video.excerpt import WHOLE, Excerpt
 from mmvis.video.footage import Footage
@@ -33,6 +33,8 @@ _VIDEOS, _LABELLED = 4, 160  # the most videos that are labelled, and the most f
 _SAMPLED, _LEAST_SAMPLED, _MOST_PIXELS = 100, 20, 4 * 10**8  # of one video
 _LEAST_FRAMES = 10  # of a video
 _LEAST_FITTING = 0.15  # of the sampled frames
+_SHOWN, _SHOWN_WIDTH = 6, 960  # frames of the preview, and their width in pixels
+_IGNORED = 255, 255, 255  # the colour in it of animals that touch, which training ignores
 _FLASH = 2.5  # times the usual brightness
 _MOVING = 0.45  # of the picture's tiles. If more change, the camera is taken to move.
 
@@ -66,9 +68,18 @@ def label_from_background(
     with atomic_write(out / LABELS) as stream:
         write_youtube_vis(clips, stream)
     dataset = Dataset(labels := read_annotations(out / LABELS), out / FRAMES)
-    scenes = label_scenes(labels, map(dataset.footage, labels.videos))
-    if (sheet := contact_sheet(scenes)) is not None:
-        save_image(out / PREVIEW, sheet)
+    shown = [labels.videos[at] for at in spread(len(labels.videos), _SHOWN)]
+    save_image(out / PREVIEW, np.vstack([_outlined(x, dataset.footage(x)) for x in shown]))
+
+
+def _outlined(picture: Video, footage: Footage) -> Image:
+    """Draws a labelled picture for the preview. It has no tags, which would hide small animals."""
+    (width, height), image = footage.size, next(footage.frames()).load().copy()
+    scale = _SHOWN_WIDTH / width
+    for number, track in enumerate(picture.tracks):
+        colour = _IGNORED if track.crowd else track_colour(number)
+        outline_mask(image, picture.boundaries(track.masks[0]), colour, max(round(1.5 / scale), 1))
+    return cv2.resize(image, (_SHOWN_WIDTH, round(height * scale)), interpolation=cv2.INTER_AREA)
 
 
 def _saved(
