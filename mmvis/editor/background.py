@@ -21,6 +21,8 @@ from mmvis.editor.model_thread import error_message
 Words = Sequence[object]  # of a command, without the first, which is mmvis
 
 PROGRAM = [sys.executable, "-P", "-m", "mmvis"]
+# The browser and SAM share the cores, and threads that spin as they wait would slow them all.
+_SHARING = {"OMP_WAIT_POLICY": "PASSIVE"}
 _TAIL_BYTES = 2**14
 _INTERRUPTED = 130  # the exit status after Ctrl+C, which the terminal gives to all our processes
 
@@ -69,7 +71,7 @@ class BackgroundRun:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=log,
-            env=os.environ | {WATCHED: "1"},
+            env=_SHARING | os.environ | {WATCHED: "1"},
         ) as process:
             for line in process.stdout or ():
                 if self.is_stopping:
@@ -91,7 +93,7 @@ def last_lines(log: Path) -> list[str]:
 def _cause(status: int, log: Path) -> str:
     """Returns the message with which the log's last command has ended."""
     output = "\n".join(last_lines(log)).rpartition("$ mmvis ")[2]
-    _, found, message = output.rpartition("error: ")
+    _, found, message = output.rpartition("\nerror: ")
     if status < 0:
         return "The command was killed, as happens when the memory runs out."
     return message if found else f"The command ended with the status {status}. See {log}."

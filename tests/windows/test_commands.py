@@ -18,8 +18,12 @@ import pytest
 
 from mmvis import load_tracks
 from mmvis.data.shapes import generate
+from mmvis.editor import background
+from mmvis.editor.workspace import Train
 from mmvis.training.saver import Saver
-from tests.support import TINY, metrics, write_video
+from tests.editor.test_rounds import ended, working
+from tests.support import ROOT, TINY, metrics, write_video
+from tests.tanks import tank
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="make test-windows runs these")
 
@@ -169,6 +173,23 @@ def test_the_editor_serves_its_page_and_keeps_its_port_and_folder(tracks):
         assert "Cannot use port" in run(*label, FOOTAGE, "--port", port, status=1)
     with started(*label, tracks, "--port", 0) as process:  # The kill has left no lock.
         assert any("http://" in line for line in process.stdout)
+
+
+def test_the_editor_learns_from_footage_and_its_training_saves_at_a_stop(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setattr(background, "PROGRAM", [sys.executable, "-m", "tests.editor.brief", "60"])
+    tank(video := Path("aquarium é 魚.mp4"), frames=20)
+    with working(video) as workspace:
+        status = workspace.train(0, Train(3, category="poisson é"))
+        while not (status["report"] and status["report"].unit == "step" and status["report"].done):
+            assert (status := workspace.status())["state"] == "running", status
+            time.sleep(0.05)
+        workspace.stop()
+        assert ended(workspace)["state"] == "stopped"
+        assert any("and saved" in line for line in workspace.details(1)["log"])
+        workspace.resume()
+        assert ended(workspace)["finished"] == [1]
+        assert workspace.session(1).summary()["trackedClasses"] == ["poisson é"]
 
 
 def test_a_sweep_runs_in_processes_of_its_own(trained):

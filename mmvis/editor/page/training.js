@@ -124,7 +124,8 @@ export async function showRound() {
     const canvas = make("canvas", { width: picture.width, height: picture.height });
     canvas.getContext("2d").drawImage(picture, 0, 0);
     const about = "The model learns from outlines like these, which come from the background. " +
-      "It ignores the white ones, round animals that touch. If the others are wrong, check the number of animals, or outline a few frames by clicks.";
+      "It ignores the white ones, round animals that touch. If the others are wrong, check the " +
+      "number of animals, or outline a few frames by clicks.";
     parts.push(make("p", { className: "quiet" }, about), canvas);
   }
   tell(`Round ${number}`, ...error && number === last ? [note(error)] : [], ...parts);
