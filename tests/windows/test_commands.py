@@ -182,8 +182,9 @@ def test_the_editor_learns_from_footage_and_its_training_saves_at_a_stop(monkeyp
     with working(video) as workspace:
         status = workspace.train(0, Train(3, category="poisson é"))
         while not (status["report"] and status["report"].unit == "step" and status["report"].done):
-            assert (status := workspace.status())["state"] == "running", status
+            assert status["state"] == "running", status
             time.sleep(0.05)
+            status = workspace.status()
         workspace.stop()
         assert ended(workspace)["state"] == "stopped"
         assert any("and saved" in line for line in workspace.details(1)["log"])
