@@ -99,7 +99,6 @@ class Workspace:
             state = "failed" if run and run.error else "stopped"
         report, error = (run.report, run.error) if run else (None, None)
         return {
-            "opened": self.opened.source.kind,
             "finished": sorted(self._finished),
             "last": last,
             "state": state,

@@ -134,7 +134,7 @@ def test_from_footage_to_a_report_through_a_stop_and_a_kill(tmp_path, serve, vis
     page = visit(server.link).shows(0)  # A new tab opens the round that was visited last.
     page.says("#objects", "Wanda")
     with page.page.expect_navigation():
-        page.find("#rounds").select_option(label="Original footage")
+        page.find("#rounds").select_option(label="Original")
     page.shows(0).says("#none", "None yet")
 
 

@@ -86,7 +86,9 @@ function ofTool() {
     ? "and right-click to take away"
     : "right-click to take away, or Backspace to start over";
   return {
-    select: `Swap, join or split ${name} at the right, or redraw it with a tool at the left.`,
+    select: maskOf(selected)
+      ? `Swap, join or split ${name} at the right, or redraw it with a tool at the left.`
+      : `There is no mask here for ${name}. Press C and click on it, or mark it Not here.`,
     click: maskOf(selected)?.box
       ? `Click to add to ${name}, ${ways}. ${nextStep()}`
       : `Click on ${name} in this frame. For a new object, press N.`,

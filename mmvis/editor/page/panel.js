@@ -105,6 +105,9 @@ watch(["selected", "candidate"], () => {
   });
 });
 watch(["status"], showPropagation);
+watch(["suggested"], () => {
+  requestAnimationFrame(() => $("#suggested").scrollIntoView({ block: "nearest" }));
+});
 watch(["suggested", "frame", "overview"], listSuggested);
 watch(["tab"], () => {
   for (const tab of ["objects", "zones"]) $(`#${tab}-tab`).hidden = state.tab !== tab;

@@ -153,7 +153,7 @@ watch(["rounds", "isStarting", "project"], () => {
   const { finished, last, state: now, report } = state.rounds;
   const isBusy = isTraining() || state.isStarting;
   if ($("#rounds").length !== finished.length + 1) {
-    const title = (number) => number ? `Round ${number}` : `Original ${state.rounds.opened}`;
+    const title = (number) => number ? `Round ${number}` : "Original";
     const options = [0, ...finished].map((value) => make("option", { value }, title(value)));
     $("#rounds").replaceChildren(...options);
     $("#rounds").value = round();
