@@ -144,7 +144,7 @@ def test_footage_that_does_not_suit_is_named_in_the_page(tmp_path, serve, visit)
     page.button("Train and track")
     page.fill("[name=count]", 3)
     wait_long(page, "#standing", "nothing moves")
-    assert "Traceback" not in page.find("#standing").text_content()
+    page.says("#standing", "outline the animals in a few frames")
 
 
 def test_a_command_ends_with_the_editor_even_if_that_is_killed(tmp_path):

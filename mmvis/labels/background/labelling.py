@@ -14,6 +14,7 @@ from mmvis.base.files import atomic_write, write_bytes
 from mmvis.base.logs import progress
 from mmvis.base.names import as_text, command, file_names_for
 from mmvis.base.paths import FRAMES, LABELS, PREVIEW
+from mmvis.base.watching import is_watched
 from mmvis.drawing.overlay import Image, encode_image, outline_mask, save_image, track_colour
 from mmvis.formats.clips import Clip, Source
 from mmvis.formats.youtube_vis.clips import write_youtube_vis
@@ -61,8 +62,10 @@ def label_from_background(
         except Unsuitable as fault:
             faults.append(f"Cannot learn from {video.path}: {fault}")
     if not clips:
-        way = command("label", chosen[0].path)
-        raise MmvisError(f"{faults[0]} To label it by clicks instead, run: {way}")
+        way = f"To label it by clicks instead, run: {command('label', chosen[0].path)}"
+        if is_watched.is_set():  # The user is in the editor already.
+            way = "Or else outline the animals in a few frames, and train on those."
+        raise MmvisError(f"{faults[0]} {way}")
     for text in faults:
         log.warning("%s The other videos serve.", text)
     with atomic_write(out / LABELS) as stream:
