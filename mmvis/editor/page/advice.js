@@ -51,7 +51,7 @@ function nextStep() {
     return "Press ↓ for the next object in the list, N for a new one, or Enter when all are right.";
   }
   return isChecked(state.shown.frame)
-    ? "This frame is checked: propagate its masks, go to another frame, or export."
+    ? "This frame is checked: propagate its masks, go to another frame, or train."
     : "Press N for a new object, or Enter when all are right, to make this frame a label.";
 }
 
@@ -65,6 +65,10 @@ function ofTool() {
   if (selected === null) {
     const next = overview.objects.size ? "another" : "an";
     const isUnseen = overview.objects.size && !shown.masks.length;
+    if (!overview.objects.size && !state.rounds.last && ["select", "click"].includes(tool)) {
+      return "If the camera is fixed, press Train and track. Or else outline each animal " +
+        (tool === "click" ? "by a click." : "with the tool Click.");
+    }
     const again = isUnseen
       ? " To mark one that you have already, select it in the list first."
       : "";
@@ -82,7 +86,9 @@ function ofTool() {
     ? "and right-click to take away"
     : "right-click to take away, or Backspace to start over";
   return {
-    select: `Swap, join or split ${name} at the right, or redraw it with a tool at the left.`,
+    select: maskOf(selected)
+      ? `Swap, join or split ${name} at the right, or redraw it with a tool at the left.`
+      : `There is no mask here for ${name}. Press C and click on it, or mark it Not here.`,
     click: maskOf(selected)?.box
       ? `Click to add to ${name}, ${ways}. ${nextStep()}`
       : `Click on ${name} in this frame. For a new object, press N.`,
@@ -171,6 +177,7 @@ watch(
     "tab",
     "fault",
     "status",
+    "rounds",
     "following",
     "range",
     "shape",
