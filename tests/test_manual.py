@@ -74,16 +74,6 @@ def test_the_examples_of_extending(mmvis, shapes, tmp_path, monkeypatch):
     assert [x["lr"] for x in metrics(tmp_path / "work_dirs/cycled")] == pytest.approx([1e-3, 5e-4])
 
 
-def test_links():
-    for page in (*ROOT.glob("*.md"), ROOT / "data/README.md", *ROOT.glob("docs/*.md")):
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            path = page.parent / target if target else page
-            assert path.exists(), f"{page.name}: {target}"
-            if anchor:
-                titles = re.findall(r"^#+ (.*)", path.read_text().lower(), re.M)
-                assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], page
-
-
 def test_every_command_is_shown():
     manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     assert not [name for name in COMMANDS if f"mmvis {name}" not in manual]

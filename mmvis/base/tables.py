@@ -69,7 +69,8 @@ def to_text(labels: Columns, figures: Columns) -> str:
 def to_markdown(labels: Columns, figures: Columns) -> str:
     """Returns such a table in GitHub's Markdown."""
     head, *rows = _aligned(labels, figures, lambda x: re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", x))
-    rule = [":--"] * len(labels) + ["--:"] * len(figures)
+    dashes = ["-" * max(len(name) - 1, 2) for name in head]
+    rule = [f":{x}" if at < len(labels) else f"{x}:" for at, x in enumerate(dashes)]
     return "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *rows))
 
 

@@ -6,14 +6,18 @@ import pandas
 
 from mmvis.measures.measurer import Table
 
-_BOUTS = [
-    f"{x}_{y}" for x in ("immobile", "freezing", "contact") for y in ("time", "bouts", "latency")
-]
+# Each table's measures with their units, in which {} stands for the unit of length.
+_BOUTS = {
+    f"{state}_{name}": unit
+    for state in ("immobile", "freezing", "contact")
+    for name, unit in (("time", "s"), ("bouts", ""), ("latency", "s"))
+}
+_MOVEMENT = {"measured_time": "s", "distance": "{}", "mean_speed": "{}/s", "top_speed": "{}/s"}
 _MEASURES = {
-    "tracks": ["measured_time", "distance", "mean_speed", "top_speed", *_BOUTS, "nearest_distance"],
-    "zones": ["time", "share", "distance", "entries", "latency"],
-    "lines": ["crossings"],
-    "arenas": ["spread", "alignment"],
+    "tracks": _MOVEMENT | _BOUTS | {"nearest_distance": "{}"},
+    "zones": {"time": "s", "share": "", "distance": "{}", "entries": "", "latency": "s"},
+    "lines": {"crossings": ""},
+    "arenas": {"spread": "{}", "alignment": ""},
 }
 COLUMNS = ("measure", "place", "mean", "sd", "sem", "n", "unit")
 _WINDOWS = ("bin", "period")
@@ -30,12 +34,12 @@ def group_table(tables: Mapping[str, Table], by: list[str], unit: str) -> Table:
         place = table["line"] + ", " + table["direction"] if name == "lines" and len(table) else ""
         table = table.assign(place=table["zone"] if name == "zones" else place)
         groups = table.groupby([*keys, "place"], sort=False)
-        for measure in measures:
+        for measure, form in measures.items():
             summary = groups[measure].agg(mean="mean", sd="std", sem="sem", n="count")
             # Equal values differ by their rounding errors, which are no spread.
             summary.loc[summary["sd"] < 1e-9 * summary["mean"], ["sd", "sem"]] = 0
-            parts.append(summary[summary["n"] > 0].reset_index().assign(measure=measure))
+            summary = summary[summary["n"] > 0].reset_index()
+            parts.append(summary.assign(measure=measure, unit=form.format(unit)))
     if not (parts := [part for part in parts if len(part)]):
         return {}
-    table = pandas.concat(parts).assign(unit=unit)
-    return table[[*keys, *COLUMNS]].to_dict("list")
+    return pandas.concat(parts)[[*keys, *COLUMNS]].to_dict("list")
