@@ -13,6 +13,7 @@ import msgspec
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.locks import locked
 from mmvis.base.logs import progress
+from mmvis.base.paths import DATABASE
 from mmvis.editor.database import EditDatabase, ItemKey
 from mmvis.editor.document import ARENA, Document
 from mmvis.editor.history import History
@@ -26,8 +27,6 @@ from mmvis.video.frames import Frame, LazyFrame
 from mmvis.video.seeking import FrameIndex, Seeker, index_of
 
 log = logging.getLogger(__name__)
-
-DATABASE = "edits.db"
 
 
 class FrameReader:

@@ -6,14 +6,15 @@ the plan in round.json and the commands' output in round.log. Round 0 stands for
 
 import re
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
 from mmvis.base import limits
-from mmvis.base.errors import MmvisError, listing
-from mmvis.base.files import read_versioned, write_json
+from mmvis.base.errors import MmvisError
+from mmvis.base.files import read_versioned, sha256_of, write_json
 from mmvis.base.paths import LEARNT_LABELS
 from mmvis.editor.background import Words
 from mmvis.editor.edits import Name
@@ -21,8 +22,10 @@ from mmvis.editor.project import Project
 from mmvis.formats.record import Settings, read_record
 from mmvis.formats.store import open_stores
 from mmvis.measures import zones_file
-from mmvis.measures.zones_file import ZONES_FILE, Layout, ZonesFile
+from mmvis.measures.zones_file import ZONES_FILE, Layout, ZonesFile, read_zones
 from mmvis.pipelines.sources import find_sources, location_of, titles_for
+from mmvis.pipelines.track.arenas import has_arenas, require_arenas
+from mmvis.video.joined import JoinedFiles
 
 VERSION = 1
 MODEL, CHECKED_LABELS, LOG = "model", "checked_labels", "round.log"
@@ -38,10 +41,9 @@ class Plan(msgspec.Struct, kw_only=True):
 
     version: int = VERSION
     count: Count | None  # of the animals in a video, or in each arena
-    with_arenas: bool
     from_background: bool  # Its labels come from there, and not from checked frames.
     category: Name = ""  # of the labels from the background
-    parent: int = 0  # the round whose model it starts from, if that has one
+    parent: int  # the round whose zones it gets, and whose model a training on frames starts from
     with_pictures: bool = False  # It trains on the parent's labels from the background too.
 
 
@@ -54,6 +56,11 @@ class Rounds:
     def numbers(self) -> list[int]:
         """Lists the rounds that have been begun."""
         names = (re.fullmatch("round_([0-9]+)", x.parent.name) for x in self.out.glob(f"*/{_PLAN}"))
+        return sorted(int(name[1]) for name in names if name)
+
+    def edited(self) -> list[int]:
+        """Lists the rounds that have been opened, even if their tracks have since gone."""
+        names = (re.fullmatch(r"round_([0-9]+)\.edits", x.name) for x in self.out.iterdir())
         return sorted(int(name[1]) for name in names if name)
 
     def folder(self, number: int) -> Path:
@@ -72,21 +79,25 @@ class Rounds:
             return True  # They are damaged, as the attempt to open them will say.
         return states - {"failed"} == {"done"}
 
-    def create(self, folder: Path, plan: Plan, zones: ZonesFile) -> None:
-        """Writes the zones and the plan of a new round."""
+    def write_plan(self, folder: Path, plan: Plan) -> None:
+        """Writes the plan of a new round."""
         folder.mkdir(exist_ok=True)
-        if zones.videos:
-            write_json(folder / ZONES_FILE, zones)
         write_json(folder / _PLAN, plan)
+
+    def write_zones(self, number: int, zones: ZonesFile) -> None:
+        """Puts zones into a round's folder, in place of any earlier ones."""
+        if (path := self.folder(number) / ZONES_FILE).exists() or zones.videos:
+            write_json(path, zones)
 
     def commands(self, number: int) -> list[Words]:
         """Returns the commands that carry a round out, or go on with it."""
         folder, plan = self.folder(number), self.plan(number)
         flags: list[object] = [*self.sources(), *self._reading_flags()]
+        count = f"{plan.category}={plan.count}" if plan.category else str(plan.count)
         if plan.count:
-            flags += ["--count", f"{plan.category}={plan.count}" if plan.category else plan.count]
-        if plan.with_arenas:
-            flags += ["--arenas", folder / ZONES_FILE]
+            flags += [f"--count={count}"] if count.startswith("-") else ["--count", count]
+            if (zones := folder / ZONES_FILE).is_file() and has_arenas(read_zones(zones)):
+                flags += ["--arenas", zones]
         flags += ["--no-overlay", "--out", folder]
         if plan.from_background:
             return [["track", *flags, "--learn"]]
@@ -100,19 +111,28 @@ class Rounds:
     def sources(self) -> list[Path]:
         """Lists the footage to track, and refuses if there is none or some has gone."""
         source = self.opened.source
-        if source.kind == "footage" and not self.out.is_relative_to(source.path.absolute()):
+        if source.kind == "footage":
             return [source.path.absolute()]
         videos = [x.footage for x in source.videos if not x.picture]
         if not videos:
             raise MmvisError(f"{source.path} has only still pictures, and so nothing to track.")
-        return list(dict.fromkeys(map(location_of, videos)))
+        if source.kind == "labels" and len(set(map(location_of, videos))) < len(videos):
+            raise MmvisError(
+                f"Several videos of {source.path} share a folder, and would be tracked as one. "
+                "Export the labels, and open that export instead."
+            )
+        places = (x.files if isinstance(x, JoinedFiles) else [location_of(x)] for x in videos)
+        return list(dict.fromkeys(chain.from_iterable(places)))
 
     def checkpoint(self, number: int) -> Path | None:
         """Returns the model that made a round's tracks, if that is a checkpoint on this disk."""
-        settings = self._settings(number)
-        named = [Path(settings.model).absolute()] if settings else []
-        places = [self.folder(number) / MODEL / _CHECKPOINT, *named]
-        return next((x for x in places if x.suffix == ".pth" and x.is_file()), None)
+        if (own := self.folder(number) / MODEL / _CHECKPOINT).is_file():
+            return own
+        if settings := self._settings(number):
+            named = Path(settings.model).absolute()
+            if named.suffix == ".pth" and named.is_file() and sha256_of(named) == settings.sha256:
+                return named
+        return None
 
     def pictures(self, number: int) -> Path | None:
         """Returns the labels from the background that a round's model has learnt from, if any."""
@@ -127,19 +147,26 @@ class Rounds:
         counts = re.findall(r"(?:^|=)([0-9]+)(?= |$)", flags.get("--count") or "")
         return sum(map(int, counts)) or None, bool(flags.get("--arenas"))
 
-    def zones_of(self, project: Project) -> ZonesFile:
-        """Returns what is drawn in a project's videos, under the titles that `track` will give."""
-        drawn = {id_: project.document(id_).arena() for id_ in project.videos}
-        placed = {
-            location_of(project.video(id_).footage): layout
-            for id_, layout in drawn.items()
-            if layout != Layout()
-        }
-        found = find_sources(self.sources(), join=self._is_joined()) if placed else {}
+    def zones_from(self, parent: Project, with_count: bool) -> ZonesFile:
+        """Returns what is drawn in a round's videos, under the titles that `track` will give.
+
+        A video that the round lacks has its drawings from round 0. With a count, arenas that
+        `track` would refuse are refused now.
+        """
+        drawn = dict[Path, Layout]()
+        for project in (self.opened, parent):
+            for id_, video in project.videos.items():
+                if (layout := project.document(id_).arena()) != Layout() or drawn:
+                    with suppress(MmvisError):  # A video that has gone is not tracked.
+                        drawn[location_of(video.footage)] = layout
+        found = find_sources(self.sources(), join=self._is_joined()) if drawn else {}
         videos = [copies[0] for copies in found.values()]
-        titled = dict(zip(titles_for(videos, set()), map(location_of, videos), strict=True))
-        layouts = {title: placed[place] for title, place in titled.items() if place in placed}
-        return ZonesFile(version=zones_file.VERSION, videos=layouts)
+        titled = zip(titles_for(videos, set()), map(location_of, videos), strict=True)
+        layouts = {title: drawn[place] for title, place in titled if place in drawn}
+        zones = ZonesFile(version=zones_file.VERSION, videos=layouts)
+        if with_count and has_arenas(zones):
+            require_arenas(zones, videos, "What you have drawn")
+        return zones
 
     def _settings(self, number: int) -> Settings | None:
         """Returns the settings of a round's tracks. Older and corrected folders have none."""
@@ -160,16 +187,3 @@ class Rounds:
         flags["--fps"] = info and info.is_retimed and info.rate
         words = [word for flag, value in flags.items() if value for word in (flag, value)]
         return [*words, "--join"] if self._is_joined() else words
-
-
-def has_arenas(project: Project) -> bool:
-    """Tells whether the videos have arenas, and refuses if only some of them do."""
-    lacking = [
-        x.title for id_, x in project.videos.items() if not project.document(id_).arena().arenas
-    ]
-    if 0 < len(lacking) < len(project.videos):
-        raise MmvisError(
-            f"Some videos have arenas, but not {listing(lacking)}. Draw them in every video, so "
-            "that the count means the same in all."
-        )
-    return not lacking

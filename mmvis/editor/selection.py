@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +15,7 @@ from mmvis.editor.document import Snapshot
 from mmvis.editor.project import Project
 from mmvis.editor.rows import NO_ROWS, by_tracking, present
 from mmvis.pipelines.sources import location_of
-from mmvis.video.footage import Footage, FrameFolder
+from mmvis.video.footage import FrameFolder
 
 Frames = NDArray[np.integer]
 
@@ -49,8 +50,8 @@ class ChosenFrames(NamedTuple):
 class Selection:
     """Holds each video's chosen frames and their masks, and all that the user should know first.
 
-    The `others` add their checked and complete frames. A frame that several of the projects have
-    is taken from the first of them.
+    The `others` add their checked and complete frames. A frame that is checked in several comes
+    from the project, or else from the first of the others.
     """
 
     def __init__(self, project: Project, choices: Choices, others: Sequence[Project] = ()) -> None:
@@ -59,11 +60,14 @@ class Selection:
         self.gaps, self.classes = list[Gap](), Counter[str]()  # The classes count masks.
         self.boxed = self.incomplete = self._empty = self._incomplete_elsewhere = 0  # frames
         self._faults = list[str]()
-        self._taken = set[object]() if others else None
-        for one, wishes in [(project, choices), *((other, Choices()) for other in others)]:
-            for id_ in one.videos:
-                if wishes.unchecked or len(one.document(id_).checked()):
-                    self._add(one, id_, wishes)
+        self._taken = set[object]() if others else None  # the identities of the frames
+        own = set[object]()
+        for id_ in project.videos if others else ():
+            with suppress(MmvisError):  # Its footage has gone, as is said below.
+                own.update(_identities(project, id_, project.document(id_).checked()))
+        for other in others:
+            self._add_all(other, Choices(), own)
+        self._add_all(project, choices, set())
 
     def summary(self) -> str:
         """Says how many masks and frames there are."""
@@ -109,7 +113,12 @@ class Selection:
             "No checked frame has a mask yet. Press Enter on those in which every object is right."
         )
 
-    def _add(self, project: Project, id_: int, choices: Choices) -> None:
+    def _add_all(self, project: Project, choices: Choices, reserved: set[object]) -> None:
+        for id_ in project.videos:
+            if choices.unchecked or len(project.document(id_).checked()):
+                self._add(project, id_, choices, reserved)
+
+    def _add(self, project: Project, id_: int, choices: Choices, reserved: set[object]) -> None:
         video, found = project.video(id_), project.document(id_).snapshot()
         shown = {number: rows[present(rows)] for number, rows in found.tracks.items()}
         every = np.concatenate([NO_ROWS, *shown.values()])
@@ -130,7 +139,12 @@ class Selection:
         else:
             self._incomplete_elsewhere += len(incomplete)
         frames = frames if choices.incomplete else np.setdiff1d(frames, incomplete)
-        frames = self._not_taken(project, id_, frames)
+        if self._taken is not None:
+            keys = _identities(project, id_, frames)
+            frames = frames[
+                np.array([x not in self._taken and x not in reserved for x in keys], bool)
+            ]
+            self._taken.update(set(keys) - reserved)
         self._empty += len(np.setdiff1d(frames, masked))
         tracks = {number: rows[np.isin(rows["frame"], frames)] for number, rows in shown.items()}
         tracks = {number: rows for number, rows in tracks.items() if len(rows)}
@@ -139,16 +153,6 @@ class Selection:
         if len(frames):
             chosen = ChosenFrames(project, id_, found._replace(tracks=tracks), frames.tolist())
             self.videos.append(chosen)
-
-    def _not_taken(self, project: Project, id_: int, frames: Frames) -> Frames:
-        """Returns those of the frames that no earlier project has given, and notes them."""
-        if self._taken is None:
-            return frames
-        footage, numbers = project.video(id_).footage, project.frames(id_).numbers
-        keys = [_identity(footage, numbers[frame]) for frame in frames]
-        are_new = np.array([key not in self._taken for key in keys], bool)
-        self._taken.update(keys)
-        return frames[are_new]
 
     def _find_gaps(self, project: Project, id_: int, found: Snapshot, frames: Frames) -> Frames:
         """Notes the objects that any of these frames says nothing of, and returns those frames.
@@ -170,8 +174,13 @@ class Selection:
         return np.unique(np.concatenate(lacking))
 
 
-def _identity(footage: Footage, number: int) -> object:
-    """Names a frame. A label file numbers a folder's frames in its own way, so these go by file."""
+def _identities(project: Project, id_: int, frames: Frames) -> list[object]:
+    """Names frames alike in all projects. Those of a folder go by file, as numberings differ."""
+    if not len(frames):
+        return []
+    footage, numbers = project.video(id_).footage, project.frames(id_).numbers
     if isinstance(footage, FrameFolder):
-        return footage.files[footage.numbers.index(number)].resolve()
-    return location_of(footage), number
+        files = dict(zip(footage.numbers, footage.files, strict=True))
+        return [files[numbers[frame]].resolve() for frame in frames]
+    place = location_of(footage)
+    return [(place, numbers[frame]) for frame in frames]

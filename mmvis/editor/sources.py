@@ -59,7 +59,7 @@ class ProjectSource(NamedTuple):
     kind: Literal["footage", "labels", "tracks"]
     path: Path
     videos: list[ProjectVideo]
-    frames: Path | None = None  # the footage of tracks, if the user has given it
+    frames: Path | None = None  # where its footage is, unless tracks are left to find their own
     warnings: Sequence[str] = ()  # of the run that made the tracks
 
 
@@ -81,7 +81,7 @@ def open_source(path: Path, frames: Path | None = None) -> ProjectSource:
         raise MmvisError(f"To open {path}, convert it first: mmvis convert {path} OUT")
     found = find_sources([path]).items()
     videos = [ProjectVideo(_title(x[0], path), key, _constant(x[0])) for key, x in found]
-    return ProjectSource("footage", path, videos)
+    return ProjectSource("footage", path, videos, path)
 
 
 def _constant(footage: Footage) -> Callable[[], Footage]:
@@ -121,7 +121,7 @@ def _labels_source(dataset: Dataset) -> ProjectSource:
         )
         for title, x in titled.items()
     ]
-    return ProjectSource("labels", annotations.path, videos)
+    return ProjectSource("labels", annotations.path, videos, dataset.image_root)
 
 
 def _labels_key(video: Video, categories: Mapping[int, str]) -> str:

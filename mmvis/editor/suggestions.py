@@ -30,14 +30,18 @@ def varied_frames(frames: FrameReader) -> list[int]:
 def doubtful_frames(document: Document, length: int) -> list[int]:
     """Returns the positions of a few unchecked frames in which the model was least sure.
 
-    Each track adds one less its score, and so a whole one where it is missing between its ends.
-    No two are close in time, since they would teach the same.
+    A frame's doubt is the number of objects that it should have, less the sum of their scores. It
+    should have each track that runs through it, and the usual number if earlier and later frames
+    have that. No two of the frames are close in time, since they would teach the same.
     """
-    doubts = np.zeros(length)
+    expected, scores = np.zeros(length), np.zeros(length)
     for rows in document.tracks().values():
         if len(tracked := rows[by_tracking(rows)]):
-            doubts[tracked["frame"][0] : tracked["frame"][-1] + 1] += 1
-            doubts[tracked["frame"]] -= tracked["score"]
+            expected[tracked["frame"][0] : tracked["frame"][-1] + 1] += 1
+            scores[tracked["frame"]] += tracked["score"]
+    before, after = np.maximum.accumulate(expected), np.maximum.accumulate(expected[::-1])[::-1]
+    usual = np.minimum(before, after).clip(max=np.median(expected))
+    doubts = np.maximum(expected, usual) - scores
     doubts[document.checked()] = -1
     chosen, reach = list[int](), length // _CANDIDATES
     while len(chosen) < _CHOSEN and doubts.max(initial=-1) >= 0:

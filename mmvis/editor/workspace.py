@@ -15,10 +15,11 @@ from mmvis.editor.assistant import Assistant
 from mmvis.editor.background import BackgroundRun, last_lines
 from mmvis.editor.edits import Name, Natural
 from mmvis.editor.outputs import ExportReport, next_folder
-from mmvis.editor.project import Project, edits_folder, open_project
-from mmvis.editor.rounds import CHECKED_LABELS, LOG, MODEL, Count, Plan, Rounds, has_arenas
+from mmvis.editor.project import Project, open_project
+from mmvis.editor.rounds import CHECKED_LABELS, LOG, MODEL, Count, Plan, Rounds
 from mmvis.editor.selection import Choices, Selection
 from mmvis.editor.session import EditorSession, Json
+from mmvis.measures.zones_file import ZonesFile
 from mmvis.prompts.protocol import Promptable
 
 
@@ -43,7 +44,7 @@ class Workspace:
         self.opened, self.rounds, self._resources = opened, Rounds(opened), ExitStack()
         self._assistant = Assistant(load_model)
         self._sessions = {0: EditorSession(opened, self._assistant)}
-        self._opening, self._starting = threading.Lock(), threading.RLock()
+        self._opening, self._starting = threading.RLock(), threading.Lock()
         self._numbers = self.rounds.numbers()
         self._finished = set(filter(self.rounds.is_finished, self._numbers))
         self._run: BackgroundRun | None = None  # of the last round
@@ -66,11 +67,7 @@ class Workspace:
                 raise MmvisError(f"Round {number} has no finished tracks.")
             with self._opening:
                 if number not in self._sessions:
-                    source = self.opened.source  # It has the footage, even if that has moved.
-                    frames = source.path if source.kind == "footage" else source.frames
-                    opening = open_project(self.rounds.folder(number), frames=frames)
-                    project = self._resources.enter_context(opening)
-                    self._sessions[number] = EditorSession(project, self._assistant)
+                    self._sessions[number] = EditorSession(self._open(number), self._assistant)
         return self._sessions[number]
 
     def visit(self, request: Visit) -> int:
@@ -123,13 +120,14 @@ class Workspace:
     def review(self, number: int, choices: Choices) -> Json:
         """Tells the page what an export of labels would hold, and what is missing."""
         project = self.session(number).project
-        selection = Selection(project, choices, self._others(number))
+        others, faults = self._others(number)
+        selection = Selection(project, choices, others)
         count, had_arenas = self.rounds.counting(number)
         return {
             "summary": selection.summary(),
             "classes": list(selection.classes),
             "gaps": [gap._asdict() for gap in selection.gaps],
-            "warnings": selection.warnings(),
+            "warnings": [*selection.warnings(), *faults],
             "obstacle": selection.obstacle(),
             "count": count,
             "hadArenas": had_arenas,
@@ -142,7 +140,7 @@ class Workspace:
         from mmvis.editor.exporting import export_labels  # The converters would slow the start.
 
         self._require_rest()
-        return export_labels(self.session(number).project, choices, self._others(number))
+        return export_labels(self.session(number).project, choices, self._others(number)[0])
 
     def train(self, number: int, request: Train) -> Json:
         """Starts a new round from the one that a page has open, and tells the status."""
@@ -155,23 +153,17 @@ class Workspace:
             self._require_idle()
             self._require_rest()
             rounds.sources()  # This refuses if there is nothing to track.
-            with_arenas, zones = (
-                bool(request.count) and has_arenas(project),
-                rounds.zones_of(project),
-            )
-            plan = Plan(
-                count=request.count, with_arenas=with_arenas, from_background=not request.choices
-            )
+            zones = rounds.zones_from(project, bool(request.count))
+            plan = Plan(count=request.count, from_background=not request.choices, parent=number)
             with next_folder(self.opened, "round") as folder:
                 if request.choices:
-                    selection = Selection(project, request.choices, self._others(number))
+                    selection = Selection(project, request.choices, self._others(number)[0])
                     write_labels(selection, folder / CHECKED_LABELS)
-                    plan.parent = number
                     plan.with_pictures = project.tracked_classes() <= set(selection.classes)
                 else:
                     plan.category = request.category.strip()
-                rounds.create(folder, plan, zones)
-            return self._start(rounds.numbers())
+                rounds.write_plan(folder, plan)
+            return self._start(rounds.numbers(), zones)
 
     def resume(self) -> Json:
         """Goes on with the last round from where it has ended, and tells the status."""
@@ -179,7 +171,9 @@ class Workspace:
             self._require_idle()
             if self.status()["state"] == "finished":
                 raise MmvisError("There is no unfinished round to go on with.")
-            return self._start(self._numbers)
+            plan = self.rounds.plan(self._numbers[-1])
+            zones = self.rounds.zones_from(self.session(plan.parent).project, bool(plan.count))
+            return self._start(self._numbers, zones)
 
     def stop(self) -> Json:
         """Asks the running round to save its work and stop, and tells the status."""
@@ -187,7 +181,18 @@ class Workspace:
             self._run.stop()
         return self.status()
 
-    def _start(self, numbers: list[int]) -> Json:
+    def _open(self, number: int) -> Project:
+        """Opens a round's tracks. The first time, they get what was drawn while they were made."""
+        rounds = self.rounds
+        if number not in rounds.edited():
+            with suppress(MmvisError):  # Then they have the zones that they began with.
+                parent = self.session(rounds.plan(number).parent).project
+                rounds.write_zones(number, rounds.zones_from(parent, with_count=False))
+        opening = open_project(rounds.folder(number), frames=self.opened.source.frames)
+        return self._resources.enter_context(opening)
+
+    def _start(self, numbers: list[int], zones: ZonesFile) -> Json:
+        self.rounds.write_zones(numbers[-1], zones)
         commands, log = self.rounds.commands(numbers[-1]), self.rounds.folder(numbers[-1]) / LOG
         self._numbers, self._run = numbers, BackgroundRun(commands, log)
         return self.status()
@@ -200,7 +205,12 @@ class Workspace:
         for session in list(self._sessions.values()):
             session.require_rest()
 
-    def _others(self, number: int) -> list[Project]:
-        """Opens the other rounds that may have checked frames, and lists them from the latest."""
-        edited = [x for x in self._finished if edits_folder(self.rounds.folder(x)).is_dir()]
-        return [self.session(x).project for x in sorted({0, *edited} - {number}, reverse=True)]
+    def _others(self, number: int) -> tuple[list[Project], list[str]]:
+        """Opens the other rounds that may have checked frames, and names any that it cannot."""
+        others, faults = [], []
+        for other in sorted({0, *self.rounds.edited()} - {number}, reverse=True):
+            try:
+                others.append(self.session(other).project)
+            except MmvisError as error:
+                faults.append(f"Any checked frames of round {other} are left out. {as_text(error)}")
+        return others, faults

@@ -9,7 +9,7 @@ from pathlib import Path
 from mmvis.base.errors import MmvisError
 from mmvis.base.groups import grouped
 from mmvis.base.names import as_text
-from mmvis.base.paths import LEARNT_LABELS
+from mmvis.base.paths import DATABASE, LEARNT_LABELS
 from mmvis.formats.tracks_folder import tracks_folder
 from mmvis.pipelines.exports import FORMATS
 from mmvis.video.fingerprints import fingerprint
@@ -31,7 +31,7 @@ def find_sources(
 
     def is_output(folder: Path) -> bool:
         is_export = folder.name in _IN_TRACKS or folder.name.startswith("previous_")
-        if (folder / LEARNT_LABELS).is_dir():
+        if (folder / LEARNT_LABELS).is_dir() or (folder / DATABASE).is_file():
             return True
         return folder.suffix in _BESIDE_SOURCES or (is_export and is_tracks_folder(folder.parent))
 

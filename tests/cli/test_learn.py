@@ -3,6 +3,7 @@
 tests/test_tutorials.py checks that the tracks are right.
 """
 
+import json
 from pathlib import Path
 
 import pytest
@@ -97,6 +98,14 @@ def test_unsuitable_footage_is_refused_before_training(mmvis, settings, count, c
     status, _, log = mmvis("track", "tank.mp4", "--count", count, "--learn")
     assert status == 1 and cause in log and "mmvis label tank.mp4" in log
     assert not [path for path in Path().rglob("*") if path.is_file() and path.name != "tank.mp4"]
+
+
+def test_faulty_arenas_are_refused_before_training(mmvis):
+    tank("tank.mp4", frames=2)
+    arenas = [{"name": name, "centre": [50, 50], "radius": 30} for name in "ab"]
+    Path("zones.json").write_text(json.dumps({"version": 1, "arenas": arenas}))
+    status, _, log = mmvis("track", "tank.mp4", "--count", 1, "--learn", "--arenas", "zones.json")
+    assert status == 1 and "overlap" in log and not Path("tank_tracks/model").exists()
 
 
 @pytest.mark.parametrize(

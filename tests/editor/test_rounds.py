@@ -20,6 +20,7 @@ from mmvis.editor import background
 from mmvis.editor.project import open_project
 from mmvis.editor.selection import Choices
 from mmvis.editor.session import Change
+from mmvis.editor.sources import open_source
 from mmvis.editor.workspace import Train, Visit, Workspace
 from mmvis.measures.zones_file import read_zones
 from tests.editor import scene
@@ -114,6 +115,7 @@ def test_from_footage_to_a_report_through_a_stop_and_a_kill(tmp_path, serve, vis
     opened.value.get_by_text("Wanda").first.wait_for()
     corrected = first.with_name("round_1.edits") / "corrected_1"
     assert {row["zone"] for row in rows_of(corrected / "measures/per_zone.csv")} == {"nest"}
+    assert rows_of(corrected / "measures/per_line.csv")[0]["line"] == "middle"
     for _, rows in load_tracks(corrected)["a tank"].table.groupby("track"):
         places = rows[["centroid_x", "centroid_y"]].to_numpy()[:, None] - 0.5
         errors = np.linalg.norm(truth[rows["frame"]] - places, axis=2)
@@ -218,6 +220,7 @@ def test_a_round_learns_from_the_checked_frames_of_all_rounds(video, program):
         assert (
             workspace.review(1, Choices())["summary"] == "5 masks in 3 frames (1 from other rounds)"
         )
+        assert "(1 from other rounds)" in workspace.review(1, Choices(unchecked=True))["summary"]
         workspace.train(1, Train(2, Choices()))
         labels = read_json(workspace.rounds.folder(2) / "checked_labels/labels.json")
         names = {x["id"]: [Path(y).stem for y in x["file_names"]] for x in labels["videos"]}
@@ -231,6 +234,25 @@ def test_a_round_learns_from_the_checked_frames_of_all_rounds(video, program):
         ]
 
 
+def test_a_round_that_has_gone_is_named_and_holds_up_no_other(video):
+    (video.with_name("balls.mp4.edits") / "round_1.edits").mkdir(parents=True)
+    with working(video) as workspace:
+        assert "frames of round 1 are left out" in workspace.review(0, Choices())["warnings"][0]
+
+
+def test_edits_within_the_footage_are_not_taken_for_footage(video):
+    with open_project(video.parent, out := video.with_name("mine")) as project:
+        scene.film(out / "other.mp4", 3)
+        assert len(open_source(video.parent).videos) == len(project.videos) == 1
+
+
+def test_a_class_may_begin_with_a_dash(video, program):
+    program("-c", "")
+    with working(video) as workspace:
+        workspace.train(0, Train(3, category="-/-"))
+        assert " --count=-/-=3 " in commands(workspace, 1)[0]
+
+
 def test_arenas_go_with_their_videos_whatever_those_are_called(tmp_path, program):
     program("-c", "")
     for length, day in enumerate(("monday", "tuesday"), 4):
@@ -238,9 +260,13 @@ def test_arenas_go_with_their_videos_whatever_those_are_called(tmp_path, program
         scene.film(tmp_path / "days" / day / "plate.mp4", length)
     with working(tmp_path / "days") as workspace:
         do(workspace, 0, "add shape", group="arenas", fields=WELLS)
-        with pytest.raises(MmvisError, match=r"but not tuesday/plate\.mp4"):
+        with pytest.raises(MmvisError, match=r"no arenas for .*tuesday/plate\.mp4"):
             workspace.train(0, Train(1))
         do(workspace, 0, "add shape", video=2, group="arenas", fields=WELLS | {"radius": 20})
+        do(workspace, 0, "add shape", group="arenas", fields=WELLS | {"name": "twin"})
+        with pytest.raises(MmvisError, match="overlap"):
+            workspace.train(0, Train(1))
+        do(workspace, 0, "undo")
         workspace.train(0, Train(1))
         assert "--count 1 --arenas days.edits/round_1/zones.json" in commands(workspace, 1)[0]
         zones = read_zones(workspace.rounds.folder(1) / "zones.json")
@@ -266,3 +292,11 @@ def test_the_suggested_frames_are_those_where_tracks_are_missing(video, tmp_path
         do(workspace, 0, "check", 10, checked=True, last=18)
         suggested = workspace.session(0).suggested(1)
         assert len(suggested) == 8 and 20 in suggested and not set(suggested) & set(range(10, 19))
+
+
+def test_frames_in_which_all_tracks_have_ended_are_suggested(video, tmp_path):
+    def number(colour, frame):
+        return None if frame in (12, 13) else scene.right(colour, frame) + 3 * (frame > 13)
+
+    with working(scene.tracked(tmp_path / "tracks", video, number)) as workspace:
+        assert {12, 13} <= set(workspace.session(0).suggested(1))

@@ -8,6 +8,7 @@ from mmvis.config import SMALL_CONFIG, load_config
 from mmvis.labels.sizes import Bounds
 from mmvis.ops.device import use_gpu
 from mmvis.pipelines.learn import make_labels
+from mmvis.pipelines.track.arenas import require_arenas
 from mmvis.pipelines.track.job import TrackJob
 from mmvis.training.finetune_config import fit_config
 from mmvis.training.run import train
@@ -28,6 +29,8 @@ def with_learnt_model(job: TrackJob, deadline: float | None) -> TrackJob:
         use_gpu(job.device)
     with job.locking():
         if job.restart or not labels.is_dir():
+            if job.arenas:
+                require_arenas(job.arenas.zones, videos, job.arenas.path)
             arenas = job.arenas.most() if job.arenas else 1
             counts = [(name, count * arenas) for name, count in job.counts]
             are_new = make_labels(videos, counts, work_dir.path, job.excerpt)
