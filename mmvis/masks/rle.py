@@ -268,18 +268,17 @@ def _decompress(texts: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int
     bounds = np.array([0, *map(len, texts)]).cumsum()
     if not all(texts) or groups.max() > 63 or groups[bounds[1:] - 1].max() > 31:
         raise ValueError("the mask's counts are not a COCO run-length string")
-    final = groups < 32
-    values = ((groups[final].view(np.int8) ^ 16) - 16).astype(np.int64)  # 16 is the sign
-
-    if len(lower := np.flatnonzero(~final)):  # Few values have more groups than their final one.
-        bounds -= lower.searchsorted(bounds)
-        order = np.arange(len(lower))
-        owners = lower - order
-        first = owners.searchsorted(owners)  # of the same value's groups
-        if (places := order - first).max() >= len(_GROUP_LIMITS) - 1:
+    finals = (groups < 32).nonzero()[0]  # Each value ends in its highest group.
+    values = ((groups.take(finals).view(np.int8) ^ 16) - 16).astype(np.int64)  # 16 is the sign
+    bounds, lower, longest = finals.searchsorted(bounds), finals - 1, len(_GROUP_LIMITS)
+    unfinished = (groups.take(lower) > 31).nonzero()[0]
+    lower = lower[unfinished]
+    while len(unfinished):  # Ever fewer values have one more group.
+        if not (longest := longest - 1):
             raise ValueError("the mask's counts hold a run longer than any frame")
-        values[owners] <<= 5 * (places + 1)  # For a value named twice, the last write holds.
-        np.add.at(values, owners, (groups[lower] & 31) << 5 * places)
+        values[unfinished] = values[unfinished] << 5 | groups[lower] & 31
+        more = (groups[lower - 1] > 31).nonzero()[0]
+        unfinished, lower = unfinished[more], lower[more] - 1
 
     # Every other value adds up, starting afresh at each mask's first three.
     fresh = bounds[:-1, None] + (0, 1, 2)

@@ -153,8 +153,9 @@ class Volume:
         x = columns - columns // self.width * self.width + 0.5
         y = starts - columns * self.height + n / 2
         firsts = columns.searchsorted(np.flatnonzero(filled) * self.width)
-        moments = np.array([x, y, x * y, x * x - y * y - (n * n - 1) / 12])
-        mx, my, mxy, squares = np.add.reduceat(moments * n, firsts, 1) / self.areas[filled]
+        moments = x, y, x * y, x * x - y * y - (n * n - 1) / 12
+        sums = [np.add.reduceat(moment * n, firsts) for moment in moments]
+        mx, my, mxy, squares = np.divide(sums, self.areas[filled])
         excess = squares - mx * mx + my * my  # of x's variance
         angle = np.arctan2(2 * (mx * my - mxy).round(6) + 0.0, excess) / 2
         rows = np.zeros((len(filled), 3))

@@ -33,6 +33,7 @@ DTYPES = {
 }  # fmt: skip
 
 _FRAMES_AT_ONCE = 64  # whose masks are read together
+_LETTERS_AT_ONCE = 2**18  # of masks that are measured together, so that they stay in the cache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -186,9 +187,13 @@ class VideoTracks:
 
 def measure_masks(texts: Sequence[str], size: tuple[int, int]) -> Floats:
     """Returns [masks, 4], the columns of SHAPE. An empty mask has NaN for all but its area."""
-    volume = Volume.decode(texts, *size)
-    measured = np.where(volume.areas[:, None] > 0, volume.centroids_and_orientations(), np.nan)
-    return np.insert(measured, SHAPE.index("area"), volume.areas, 1)
+    measured = np.empty((len(texts), len(SHAPE)))
+    parts = np.cumsum([*map(len, texts)]) // _LETTERS_AT_ONCE
+    for start, stop in pairwise([*np.unique(parts, return_index=True)[1].tolist(), len(texts)]):
+        volume = Volume.decode(texts[start:stop], *size)
+        shapes = np.where(volume.areas[:, None] > 0, volume.centroids_and_orientations(), np.nan)
+        measured[start:stop] = np.insert(shapes, SHAPE.index("area"), volume.areas, 1)
+    return measured
 
 
 def mask_list(texts: Sequence[str]) -> MaskReader:

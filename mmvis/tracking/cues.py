@@ -3,6 +3,8 @@
 Shapes: T tracks, N detections, P pairs of a track and a detection, W an embedding's width.
 """
 
+import math
+
 import numpy as np
 
 from mmvis.tracking.boxes import Floats, Ints
@@ -51,7 +53,8 @@ class Appearance:
     """
 
     def __init__(self) -> None:
-        self.embeddings = np.zeros((0, 0), np.float32)  # [T, W], each of length 1
+        # Each track has a row of length 1 here. The rows stay in place while tracks come and go.
+        self.embeddings, self.rows, self.used = np.zeros((0, 0), np.float32), np.arange(0), 0
         # The mean cosine and the mean of its square, within a track and between two.
         self.moments, self.weight = [[0.85, 0.74], [0.3, 0.19]], _FIRST_WEIGHT
 
@@ -62,8 +65,9 @@ class Appearance:
         """
         (same, same_square), (other, other_square) = self.moments
         variance = (same_square - same**2 + other_square - other**2) / 2 + 5e-4
-        cosines, lead = np.vecdot(self.embeddings[tracks], embeddings), max(same - other, 0)
-        middle = (same + other) / 2 - _FADING * lead * ages / (ages + 2)
+        cosines = np.vecdot(self.embeddings.take(self.rows[tracks], 0), embeddings)
+        lead = max(same - other, 0)
+        middle = (same + other) / 2 - _FADING * lead * ages / (ages + 2.0)
         odds = (cosines - middle) * (_WEIGHT * lead / variance)
         return np.minimum(np.maximum(odds, _LEAST_ODDS), MOST_ODDS)
 
@@ -73,18 +77,32 @@ class Appearance:
         `shown` is each box's area over that of a square of its track's size. So the last slivers
         of an object that hides count for little, and its track still knows it when it comes out.
         """
-        known, self.weight = self.embeddings[tracks], min(self.weight + 1, _MEMORY)
+        rows, self.weight = self.rows[tracks], min(self.weight + 1, _MEMORY)
+        known = self.embeddings.take(rows, 0)
         same, other = np.vecdot(known, embeddings), np.vecdot(known[1:], embeddings[:-1])
         for moments, cosines in zip(self.moments, (same.tolist(), other.tolist()), strict=True):
             if cosines:
-                for power, total in enumerate((sum(cosines), sum(x * x for x in cosines))):
-                    moments[power] += (total / len(cosines) - moments[power]) / self.weight
-        known += _FRESH * np.square(np.minimum(shown, 1.5))[:, None] * embeddings
-        self.embeddings[tracks] = unit(known)
+                moments[0] += (sum(cosines) / len(cosines) - moments[0]) / self.weight
+                moments[1] += (math.hypot(*cosines) ** 2 / len(cosines) - moments[1]) / self.weight
+        weights = _FRESH * np.square(np.minimum(shown, 1.5), dtype=np.float32)
+        known += weights[:, None] * embeddings
+        self.embeddings[rows] = unit(known)
 
     def add(self, embeddings: Floats) -> None:
         """Opens a track with each of these unit embeddings."""
-        self.embeddings = np.concatenate([self.embeddings, embeddings], dtype=np.float32)
+        count, width = embeddings.shape
+        if self.used + count > len(self.embeddings):  # The rows of ended tracks are given up.
+            self.used = len(self.rows)
+            room = np.zeros((count + self.used // 2, width), np.float32)
+            self.embeddings = np.concatenate([self.embeddings[self.rows], room])
+            self.rows = np.arange(self.used)
+        start, self.used = self.used, self.used + count
+        self.embeddings[start : self.used] = embeddings
+        self.rows = np.concatenate([self.rows, np.arange(start, self.used)])
+
+    def keep(self, tracks: Ints) -> None:
+        """Forgets all other tracks."""
+        self.rows = self.rows[tracks]
 
 
 def unit(rows: Floats) -> Floats:

@@ -49,6 +49,13 @@ _DART, _DART_WAY, _DART_GROWTH, _DART_SCORE, _DART_UNSEEN, _DART_INSIDE = 2.5, 0
 _DART_GAP = math.expm1((_DART + _DART_INSIDE) / _DART_UNSEEN)
 _DART_LOG_SCORE = -(_DART + _DART_INSIDE) / _DART_SCORE
 
+_UNSEEN_BY_AGE = _UNSEEN * np.log1p(np.arange(_LONGEST + 1))
+# The rows of both matrices are for the centre and the sides. See `_fits`.
+_OVER_TAILS = (np.eye(2).repeat(2, 1) / [[_PLACE_TAILS], [_SIDE_TAILS]]).astype(np.float32)
+_EXPONENTS = np.array(
+    [[1, 1, 0, 0, _PLACE_TAILS + 2, 0], [0, 0, _SIDES, _SIDES, 0, _SIDES * (_SIDE_TAILS + 2)]], "f4"
+) / np.float32(-2)
+
 
 class _Tracks(NamedTuple):
     """Holds the whole numbers [T] that are known of the live tracks."""
@@ -92,7 +99,9 @@ class FootageTracker:
         max_jump: float = 1.5,
     ) -> None:
         self.open_thr, self.max_tracks, self.max_jump = open_thr, max_tracks, max_jump
-        self.max_age = math.inf if max_age is None or max_tracks else max_age
+        most = math.inf if max_age is None or max_tracks else max_age
+        of_glimpse = most if max_tracks else min(most, _GLIMPSE_AGE)
+        self.max_ages = np.array([of_glimpse] * _SETTLED + [most])  # by the detections so far
         self.clock, self.motion, self.appearance = Clock(), Motion(), Appearance()
         self.table, self.opened = np.zeros((len(_Tracks._fields), 0), np.int64), 0
         self.last_masks = list[Rle]()
@@ -113,17 +122,18 @@ class FootageTracker:
             tracks, rows = self._fill(frame, tracks, rows, new[room:])
             answer[rows], new = live.ids[tracks], new[:room]
         self._continue(frame, live, tracks, rows)
+        if len(rows) < len(live.ids):
+            self._expire(live)
         if len(new):
             answer[new] = self._open(frame, new)
-        if len(rows) < len(live.ids):
-            self._expire()
         self.last_masks = detections.masks
         return answer
 
     def _describe(self, found: FrameDetections) -> _Frame:
         shapes, known = shapes_of(found.boxes), self.appearance.embeddings
-        shown = np.minimum(shapes[2], shapes[3]) > 0
-        noise = self.motion.jitter * (1 + _FAINT_NOISE * np.square(1 - found.scores))
+        shown = np.minimum(shapes[2], shapes[3]) > 0.0
+        faintness = 1.0 + _FAINT_NOISE * np.square(1.0 - found.scores)
+        noise = np.multiply.outer(self.motion.jitter, faintness)
         embeddings = np.asarray(found.embeddings, np.float32)
         if not 0 < np.vdot(embeddings, embeddings) < math.inf:  # Without a match head they are 0.
             embeddings = np.zeros((len(shown), known.shape[1]), np.float32)
@@ -142,9 +152,7 @@ class FootageTracker:
         chosen, masks = best_cells(tracks, rows, gains), frame.found.masks
         if masks and self.last_masks and len(pairs := _in_doubt(tracks, rows, gains, chosen, live)):
             before, after = live.rows[tracks[pairs]].tolist(), rows[pairs].tolist()
-            for pair, old, new in zip(pairs.tolist(), before, after, strict=True):
-                overlap = coco.iou([self.last_masks[old]], [masks[new]], [0])[0, 0]
-                gains[pair] += _MASK * max(overlap, 0)  # It is -1 for frames of two sizes.
+            gains[pairs] += _MASK * _overlaps(self.last_masks, before, masks, after)
             chosen = best_cells(tracks, rows, gains)
         if len(chosen) < min(len(live.ids), len(frame.sure)):
             free_tracks = live.gaps <= _DART_GAP
@@ -159,46 +167,54 @@ class FootageTracker:
     def _near(self, frame: _Frame) -> tuple[Ints, Ints]:
         """Pairs each track with the detections within its reach, by a sweep along x."""
         motion, xs, ys = self.motion, frame.shapes[0], frame.shapes[1]
-        x, y = motion.shapes[0], motion.shapes[1]
-        reach = _LEAST_REACH + 4 * np.sqrt(motion.variances[0] + motion.variances[1])
+        shapes, variances = motion.shapes, motion.variances
+        reach = _LEAST_REACH + 4.0 * np.sqrt(variances[0] + variances[1])
         reach = np.maximum(np.minimum(reach, _MOST_REACH), self.max_jump) * motion.sizes
         order = xs.argsort()
         order = order[frame.shown[order]]
-        ends = xs[order].searchsorted(x + reach)
-        counts = ends - xs[order].searchsorted(x - reach)
+        x, xs = shapes[0], xs[order]
+        ends = xs.searchsorted(x + reach)
+        counts = ends - xs.searchsorted(x - reach)
         tracks = np.arange(len(x)).repeat(counts)
-        places = np.arange(len(tracks)) + (ends - counts.cumsum()).repeat(counts)
-        near = (np.abs(ys[order][places] - y.repeat(counts)) < reach.repeat(counts)).nonzero()[0]
-        return tracks[near], order[places[near]]
+        rows = order[np.arange(len(tracks)) + (ends - counts.cumsum())[tracks]]
+        near = np.abs(ys[rows] - shapes[1][tracks]) < reach[tracks]
+        return tracks[near], rows[near]
 
     def _gains(self, frame: _Frame, live: _Tracks, tracks: Ints, rows: Ints) -> Floats:
         """Returns the gains [P] of these pairs, by all cues but the masks."""
         motion, found = self.motion, frame.found
-        sizes, recent = motion.sizes[tracks], live.ages[tracks] == 0
-        errors = (frame.shapes.take(rows, 1) - motion.shapes.take(tracks, 1)) / sizes
-        variances = motion.variances.take(tracks, 1) + frame.noise.take(rows, 1)
+        unseen = _UNSEEN_BY_AGE.take(live.ages, mode="clip")
+        priors = _BASE - unseen - _YOUNG / live.hits
+        merits = _SCORE * frame.log_scores
+        if (agility := min(motion.agility[:2])) > _CALM:
+            merits += _AGILE * math.log(agility / _CALM) * frame.sure
+        # A crowd has thousands of pairs, for which single precision is twice as fast.
+        known = _columns(tracks, motion.shapes, motion.variances, priors[None], motion.sizes[None])
+        given = _columns(rows, frame.shapes, frame.noise, merits[None])
+        sizes, was_seen = known[9], live.ages == 0
+        errors, variances = (given[:4] - known[:4]) / sizes, given[4:8] + known[4:8]
         variances[2:] += _SIDE_NOISE
-        places, sides = _surprises(errors, variances)
-        likeness = _SIDES * _log_density(sides, variances[2:], _SIDE_TAILS)
-        seen = np.count_nonzero(live.ages == 0)
-        if seen > 2 and np.count_nonzero(recent & (places < _CLOSE_FIT)) < seen * 2 / 3:
-            pairs = (recent & (likeness > 0)).nonzero()[0]
-            pairs = pairs[(-likeness[pairs]).argsort(kind="stable")]
-            in_pixels = errors[:2, pairs] * sizes[pairs], variances[:2, pairs] * sizes[pairs] ** 2
+        surprises, fits = _fits(errors, variances)
+
+        seen, recent = np.count_nonzero(was_seen), was_seen[tracks]
+        close = _CLOSE_FIT / _PLACE_TAILS
+        if seen > 2 and np.count_nonzero(recent & (surprises[0] < close)) < seen * 2 / 3:
+            pairs = (recent & (fits[1] > 0)).nonzero()[0]
+            pairs = pairs[(-fits[1][pairs]).argsort(kind="stable")]
+            scale = sizes[pairs]
+            in_pixels = errors[:2].take(pairs, 1) * scale, variances[:2].take(pairs, 1) * scale**2
             if (shifts := camera_shifts(tracks[pairs], *in_pixels, len(live.ids))) is not None:
                 motion.jolt(shifts)
-                errors[:2] -= shifts[:, tracks] / sizes
-                places, _ = _surprises(errors, variances)
+                errors[:2] -= shifts.take(tracks, 1) / sizes
+                _, fits = _fits(errors, variances)
 
-        unseen = _UNSEEN * np.log1p(np.minimum(live.ages, _LONGEST))
-        agile = _AGILE * math.log(max(min(motion.agility[:2, 0].tolist()) / _CALM, 1))
-        gains = _log_density(places, variances[:2], _PLACE_TAILS) + likeness
-        gains += (_BASE - unseen - _YOUNG / live.hits)[tracks] + _SCORE * frame.log_scores[rows]
-        gains += np.where(frame.sure[rows], agile, -_FAINT_UNSEEN * ~recent)
-        gains[live.labels[tracks] != found.labels[rows]] -= _OTHER_LABEL
+        gains = fits[0] + fits[1] + known[8] + given[8]
+        gains -= np.float32(_OTHER_LABEL) * (live.labels[tracks] != found.labels[rows])
+        if np.count_nonzero(frame.sure) < len(frame.sure):
+            gains -= np.float32(_FAINT_UNSEEN) * ~(frame.sure[rows] | recent)
         if frame.embeddings.size:
             pairs = (gains > -MOST_ODDS).nonzero()[0]
-            near, embeddings = tracks[pairs], frame.embeddings[rows[pairs]]
+            near, embeddings = tracks[pairs], frame.embeddings.take(rows[pairs], 0)
             gains[pairs] += self.appearance.log_odds(near, embeddings, live.ages[near])
         if found.slots is not None:  # A query that stays near its object opens the gate by itself.
             same = live.queries[tracks] == found.slots[rows]
@@ -229,11 +245,10 @@ class FootageTracker:
         typical, found = (live.ages[tracks] == 0) & frame.sure[rows], frame.found
         shapes = frame.shapes.take(rows, 1)
         if frame.embeddings.size:
-            shown = 2 * shapes[2] * shapes[3] / np.square(self.motion.sizes[tracks])
-            self.appearance.correct(tracks, frame.embeddings[rows], shown)
+            shown = 2.0 * shapes[2] * shapes[3] / np.square(self.motion.sizes[tracks])
+            self.appearance.correct(tracks, frame.embeddings.take(rows, 0), shown)
         self.motion.correct(tracks, shapes, frame.noise.take(rows, 1), typical)
-        live.ages[:] += 1
-        live.gaps[:] += 1
+        self.table[1:3] += 1  # the ages and the gaps
         live.ages[tracks] = live.gaps[tracks] = 0
         live.hits[tracks] += 1
         live.labels[tracks], live.rows[tracks] = found.labels[rows], rows
@@ -241,40 +256,62 @@ class FootageTracker:
             live.queries[tracks] = found.slots[rows]
 
     def _open(self, frame: _Frame, rows: Ints) -> Ints:
-        ids, zeros, found = self.opened + np.arange(len(rows)), np.zeros_like(rows), frame.found
-        queries = zeros if found.slots is None else found.slots[rows]
-        new = _Tracks(ids, zeros, zeros, zeros + 1, found.labels[rows], queries, rows)
-        self.table, self.opened = np.concatenate([self.table, new], 1), self.opened + len(rows)
-        self.motion.add(frame.shapes[:, rows])
-        self.appearance.add(frame.embeddings[rows])
-        return ids
+        start, found = self.table.shape[1], frame.found
+        blank = np.zeros((len(self.table), len(rows)), np.int64)
+        self.table = np.concatenate([self.table, blank], 1)
+        new = _Tracks(*self.table[:, start:])
+        new.ids[:] = np.arange(self.opened, self.opened + len(rows))
+        new.hits[:], new.labels[:], new.rows[:] = 1, found.labels[rows], rows
+        if found.slots is not None:
+            new.queries[:] = found.slots[rows]
+        self.opened += len(rows)
+        self.motion.add(frame.shapes.take(rows, 1))
+        self.appearance.add(frame.embeddings.take(rows, 0))
+        return new.ids
 
-    def _expire(self) -> None:
-        live = _Tracks(*self.table)
-        is_glimpse = (live.hits < _SETTLED) & (live.ages > _GLIMPSE_AGE) & (not self.max_tracks)
-        kept = ((live.ages <= self.max_age) & ~is_glimpse).nonzero()[0]
-        if len(kept) < self.table.shape[1]:
+    def _expire(self, live: _Tracks) -> None:
+        kept = (live.ages <= self.max_ages.take(live.hits, mode="clip")).nonzero()[0]
+        if len(kept) < len(live.ids):
             self.table = self.table.take(kept, 1)
-            self.appearance.embeddings = self.appearance.embeddings[kept]
+            self.appearance.keep(kept)
             self.motion.keep(kept)
 
 
-def _surprises(errors: Floats, variances: Floats) -> tuple[Floats, Floats]:
-    """Returns the squared Mahalanobis distances [P] of the centres, and those of the sides."""
-    parts = errors * errors / variances
-    return parts[0] + parts[1], parts[2] + parts[3]
+def _columns(chosen: Ints, *tables: Floats) -> Floats:
+    """Returns the chosen columns of these tables, one below the other and in single precision."""
+    return np.concatenate(tables, dtype=np.float32).take(chosen, 1)
 
 
-def _log_density(surprises: Floats, variances: Floats, tails: float) -> Floats:
-    """Returns Student's log density [P] in two dimensions, less a constant."""
-    spread = np.log(variances[0] * variances[1]) / 2
-    return (-tails / 2 - 1) * np.log1p(surprises / tails) - spread
+def _fits(errors: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """Scores errors [4, P] by Student's t in two dimensions, for the centres and for the sides.
+
+    Returns:
+        The squared Mahalanobis distances [2, P] over the degrees of freedom, and the log densities
+        [2, P], less a constant and weighted as terms of a gain.
+    """
+    surprises = _OVER_TAILS.dot(errors * errors / variances)
+    return surprises, _EXPONENTS.dot(np.log(np.concatenate([variances, surprises + 1.0])))
+
+
+def _overlaps(old: list[Rle], before: list[int], new: list[Rle], after: list[int]) -> Floats:
+    """Returns the IoU of each pair of rows, `before` and `after`. Each mask is decoded once."""
+    rows, columns = [*{*before}], [*{*after}]
+    table = coco.iou([old[x] for x in rows], [new[x] for x in columns], [0] * len(columns))
+    overlaps = table[[*map(rows.index, before)], [*map(columns.index, after)]]
+    return np.maximum(overlaps, 0.0)  # It is -1 for frames of two sizes.
 
 
 def _in_doubt(tracks: Ints, rows: Ints, gains: Floats, chosen: Ints, live: _Tracks) -> Ints:
     """Returns the pairs between which masks may decide, among the last frame's tracks."""
-    if np.count_nonzero(gains > -_MASK) == len(chosen):
+    pairs = (gains > -_MASK).nonzero()[0]
+    if len(pairs) == len(chosen):
         return chosen[:0]
+    tracks, rows, gains, chosen = (
+        tracks[pairs],
+        rows[pairs],
+        gains[pairs],
+        pairs.searchsorted(chosen),
+    )
     best = np.zeros(len(live.ids))
     best[tracks[chosen]] = gains[chosen]
     close = (gains > best[tracks] - _MASK) & (live.ages[tracks] == 0)
@@ -283,4 +320,4 @@ def _in_doubt(tracks: Ints, rows: Ints, gains: Floats, chosen: Ints, live: _Trac
     if not np.count_nonzero(rivals):
         return chosen[:0]
     disputed = np.bincount(rows, rivals)[rows] > 0
-    return (close & (np.bincount(tracks, close & disputed)[tracks] > 0)).nonzero()[0]
+    return pairs[close & (np.bincount(tracks, close & disputed)[tracks] > 0)]

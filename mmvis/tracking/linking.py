@@ -24,7 +24,7 @@ from mmvis.tracking.online import DROPPED, OnlineTracker
 from mmvis.video.frames import Frame
 
 # Raise this when a built-in tracker's attributes change, so that no older state is restored.
-_STATE_VERSION = 3
+_STATE_VERSION = 4
 _PARTS = ("mmvis.tracking.motion", "mmvis.tracking.cues")  # of the tracker for footage
 
 

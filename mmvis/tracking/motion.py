@@ -31,11 +31,12 @@ _MOST_FADING = 10.0  # of a speed, a second
 _SHRINKING = 0.5  # of a size, a second. It is slow, as a smaller box is often a half-hidden one.
 _CAMERA_SPEED = 0.7  # the share of a camera's jolt that goes on in the next frame
 
+_TO_SHAPE = np.array([[0.5, 0, 0.5, 0], [0, 0.5, 0, 0.5], [-1, 0, 1, 0], [0, -1, 0, 1]])
+
 
 def shapes_of(boxes: Floats) -> Floats:
     """Returns the shapes [4, N] of boxes [N, 4]."""
-    corners = boxes.T.astype(np.float64)
-    return np.concatenate([(corners[:2] + corners[2:]) / 2, corners[2:] - corners[:2]])
+    return _TO_SHAPE.dot(boxes.T)
 
 
 class Clock:
@@ -64,8 +65,9 @@ class Motion:
     def __init__(self) -> None:
         # Each shape, its speed, their (co)variances, its last error and detection, all as [4, T].
         self.state, self.sizes = np.zeros((7, 4, 0)), np.zeros(0)
-        self.jitter, self.agility = np.full((4, 1), _JITTER), np.full((4, 1), _AGILITY)
-        self.speed = np.array([[_SPEED], [_SPEED], [_GROWTH], [_GROWTH]])
+        # Python is quicker than NumPy with four numbers.
+        self.jitter, self.agility = [_JITTER] * 4, [_AGILITY] * 4
+        self.speed = [_SPEED, _SPEED, _GROWTH, _GROWTH]
         self.weight, self.step = _FIRST_WEIGHT, 0.0
 
     @property
@@ -85,17 +87,11 @@ class Motion:
 
     def predict(self, step: float) -> None:
         """Moves every track on by so many seconds."""
-        x, v, xx, xv, vv = self.state[:5]
-        speed = np.maximum(self.speed, self.agility / (2 * _MOST_FADING))
-        fading = self.agility / (2 * speed)
-        kept = np.exp(-step * fading)
-        reach, drift = (1 - kept) / fading, speed * (1 - kept * kept)
-        x += reach * v
-        v *= kept
-        moved = xv + reach * vv
-        xx += reach * (xv + moved + drift * (step / 3))
-        xv[:] = kept * moved + drift * reach / 2
-        vv[:] = kept * kept * vv + drift
+        entries = list[float]()
+        for speed, agility in zip(self.speed, self.agility, strict=True):
+            entries += _transition(step, speed, agility)
+        maps, state = np.fromiter(entries, float).reshape(4, 5, 6), self.state[:5].swapaxes(0, 1)
+        np.add(maps[..., :5] @ state, maps[..., 5:], out=state)
         self.step = step
 
     def jolt(self, shifts: Floats) -> None:
@@ -109,11 +105,11 @@ class Motion:
         The video's noise is learnt from the pairs for which `typical` [P] is true.
         """
         state, sizes = self.state.take(tracks, 2), self.sizes[tracks]
-        x, v, xx, xv, vv, last, _ = state
+        x, v, xx, xv, vv, last, seen = state
         errors = shapes - x
         scaled = errors / (sizes * np.sqrt(xx + noise))
         surprise = scaled * scaled
-        state[2:5] *= np.maximum(surprise / _SUDDEN, 1)
+        state[2:5] *= np.maximum(surprise / _SUDDEN, 1.0)
         total = xx + noise
         gain, speed_gain = xx / total, xv / total
         x += gain * errors
@@ -121,8 +117,8 @@ class Motion:
         vv -= speed_gain * xv
         xv[:], xx[:] = speed_gain * noise, gain * noise
         speeds = np.square(v[:2] / sizes) + vv[:2]
-        self._learn(typical, surprise, np.tanh(3 * scaled * last), speeds)
-        state[5], state[6] = scaled, shapes
+        self._learn(typical, surprise, np.tanh(3.0 * scaled * last), speeds)
+        last[:], seen[:] = scaled, shapes
         self.state[:, :, tracks] = state
         shrunk = sizes * math.exp(-_SHRINKING * min(self.step, _MOST_STEP))
         self.sizes[tracks] = np.maximum(shrunk, np.hypot(shapes[2], shapes[3]))
@@ -130,7 +126,8 @@ class Motion:
     def add(self, shapes: Floats) -> None:
         """Opens a track at each of these shapes, with a speed that is not known yet."""
         state = np.zeros((7, *shapes.shape))
-        state[0], state[2], state[4], state[6] = shapes, self.jitter, self.speed, shapes
+        state[0] = state[6] = shapes
+        state[2].T[:], state[4].T[:] = self.jitter, self.speed
         self.state = np.concatenate([self.state, state], 2)
         self.sizes = np.concatenate([self.sizes, np.hypot(shapes[2], shapes[3])])
 
@@ -145,11 +142,31 @@ class Motion:
         """
         count = int(np.count_nonzero(typical))
         self.weight = min(self.weight, _MEMORY) + count
-        shares = typical[:, None] / self.weight
-        excess = (np.minimum(surprise, _MOST_SURPRISE) - _USUAL_SURPRISE) @ shares
-        lag = repeats @ shares
-        self.jitter *= np.exp(_LEARNING_RATE * (excess - lag))
-        self.agility *= np.exp(_LEARNING_RATE * (excess + lag))
-        np.maximum(self.jitter, _LEAST_JITTER, out=self.jitter)
-        np.minimum(np.maximum(self.agility, _LEAST_AGILITY), _MOST_AGILITY, out=self.agility)
-        self.speed[:2] += (np.maximum(speeds, _LEAST_SPEED) - self.speed[:2]) @ shares
+        terms = np.minimum(surprise, _MOST_SURPRISE), repeats, np.maximum(speeds, _LEAST_SPEED)
+        sums, rate = np.concatenate(terms).dot(typical).tolist(), _LEARNING_RATE / self.weight
+        for axis in range(4):
+            excess, lag = sums[axis] - count * _USUAL_SURPRISE, sums[4 + axis]
+            jitter = self.jitter[axis] * math.exp(rate * (excess - lag))
+            agility = self.agility[axis] * math.exp(rate * (excess + lag))
+            self.jitter[axis] = max(jitter, _LEAST_JITTER)
+            self.agility[axis] = min(max(agility, _LEAST_AGILITY), _MOST_AGILITY)
+        for axis in range(2):
+            self.speed[axis] += (sums[8 + axis] - count * self.speed[axis]) / self.weight
+
+
+def _transition(step: float, speed: float, agility: float) -> tuple[float, ...]:
+    """Returns the affine map [5, 6], row by row, that predicts one axis of a filter.
+
+    It takes the place x, the speed v, their covariances xx, xv and vv, and a 1.
+    """
+    speed = max(speed, agility / (2 * _MOST_FADING))
+    fading = agility / (2 * speed)
+    kept = math.exp(-step * fading)
+    reach, drift = (1 - kept) / fading, speed * (1 - kept * kept)
+    return (
+        1.0, reach, 0.0, 0.0,       0.0,           0.0,
+        0.0, kept,  0.0, 0.0,       0.0,           0.0,
+        0.0, 0.0,   1.0, 2 * reach, reach * reach, drift * reach * step / 3,
+        0.0, 0.0,   0.0, kept,      kept * reach,  drift * reach / 2,
+        0.0, 0.0,   0.0, 0.0,       kept * kept,   drift,
+    )  # fmt: skip

@@ -9,6 +9,7 @@ from mmvis.base import limits
 from mmvis.masks import rle
 from mmvis.masks.sweep import Sweep
 from mmvis.masks.volumes import FaultyMask, Volume
+from mmvis.structures import video_tracks
 
 
 def random_track(rng, frames, height, width):
@@ -133,3 +134,11 @@ def test_boxes_are_exact_in_the_last_frame_of_the_longest_video(height):
         starts = columns * height + row
         volume = Volume(np.column_stack([starts, starts + 1]).ravel(), bounds, height, width)
         assert volume.boxes().T.tolist() == [[columns[0], row, columns[-1] + 1, row + 1]]
+
+
+def test_masks_measure_the_same_in_parts_as_one_by_one(monkeypatch):
+    monkeypatch.setattr(video_tracks, "_LETTERS_AT_ONCE", 100)
+    bitmaps, _ = random_track(np.random.default_rng(3), 30, 20, 24)
+    texts = [rle.encode(rle.from_bitmap(x), 20, 24)["counts"] for x in bitmaps]
+    singly = [video_tracks.measure_masks([text], (20, 24))[0] for text in texts]
+    np.testing.assert_array_equal(video_tracks.measure_masks(texts, (20, 24)), singly)

@@ -6,14 +6,17 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco
 from scipy.optimize import linear_sum_assignment
+from scipy.stats import multivariate_t
 
 from mmvis import FrameDetections, MmvisError, new_tracker
 from mmvis.base.assignment import best_cells
 from mmvis.base.processes import SideProcesses
 from mmvis.config.tracker import QueryTrackerConfig, TrackerConfig
 from mmvis.masks import rle
-from mmvis.tracking.footage import FootageTracker
+from mmvis.tracking.cues import Appearance, unit
+from mmvis.tracking.footage import FootageTracker, _fits
 from mmvis.tracking.linking import Linker, build_tracker
+from mmvis.tracking.motion import Motion
 from tests.support import REFERENCE, needs_reference
 
 FOR_FOOTAGE = TrackerConfig(open_thr=0.3, max_age=150, for_footage=True)
@@ -167,6 +170,43 @@ def test_the_best_cells_are_those_of_the_whole_table(side):
     best = table.clip(0)[linear_sum_assignment(table.clip(0), maximize=True)].sum()
     assert len({*rows[chosen]}) == len({*columns[chosen]}) == len(chosen)
     assert table[rows, columns][chosen].sum() == pytest.approx(best, abs=0.01)
+
+
+def test_the_prediction_is_that_of_a_kalman_filter():
+    motion, step = Motion(), 0.1
+    motion.state = np.random.default_rng(0).random((7, 4, 3))
+    before = motion.state.copy()
+    motion.predict(step)
+    for axis, track in np.ndindex(4, 3):
+        x, v, xx, xv, vv = before[:5, axis, track]
+        speed = max(motion.speed[axis], motion.agility[axis] / 20)
+        kept = np.exp(-step * (fading := motion.agility[axis] / (2 * speed)))
+        move = np.array([[1, reach := (1 - kept) / fading], [0, kept]])
+        drift = speed * (1 - kept**2) * np.array([[reach * step / 3, reach / 2], [reach / 2, 1]])
+        covariance = move @ [[xx, xv], [xv, vv]] @ move.T + drift
+        expected = [*move @ (x, v), *covariance[np.triu_indices(2)], *before[5:, axis, track]]
+        assert motion.state[:, axis, track] == pytest.approx(expected)
+
+
+def test_pairs_are_scored_by_the_densities_of_students_t():
+    errors, variances = np.random.default_rng(0).uniform(0.01, 3, (2, 4, 5)).astype("f4")
+    _, fits = _fits(errors, variances)
+    for found, axes, tails, weight in zip(fits, ([0, 1], [2, 3]), (10, 3), (1, 0.7), strict=True):
+        pairs = zip(errors[axes].T, variances[axes].T, strict=True)
+        logs = [multivariate_t.logpdf(x, shape=np.diag(spread), df=tails) for x, spread in pairs]
+        assert found == pytest.approx(weight * (np.array(logs) + np.log(2 * np.pi)), abs=1e-5)
+
+
+def test_tracks_keep_their_appearance_while_others_come_and_go():
+    rng, appearance, expected = np.random.default_rng(0), Appearance(), np.zeros((0, 4), "f4")
+    appearance.embeddings = expected
+    for count in rng.integers(1, 6, 40):
+        new, kept = unit(rng.normal(size=(count, 4)).astype("f4")), rng.random(len(expected)) < 0.8
+        appearance.keep(kept.nonzero()[0])
+        appearance.add(new)
+        expected = np.concatenate([expected[kept], new])
+        assert np.array_equal(appearance.embeddings[appearance.rows], expected)
+    assert len(appearance.embeddings) < 40
 
 
 def test_a_saved_state_and_a_side_process_give_the_same_tracks(monkeypatch):
