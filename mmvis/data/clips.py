@@ -1,6 +1,7 @@
 """Draws clips: a few frames of a video in their order, each with its masks."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -27,6 +28,7 @@ class Clips(Sampler[TrainingClip]):
         super().__init__(datasets, config, seed)
         assert config.train.clips is not None
         self.settings, self.antialias = config.train.clips, antialias
+        self.copy = partial(Clips, self.datasets, config, seed, antialias)
 
     def draft(
         self, source: TrainingVideo, key: int, turned: bool, rng: Generator
@@ -44,10 +46,7 @@ class Clips(Sampler[TrainingClip]):
         objects = sorted(set().union(*seen))
         labels = [source.labels[track] for track in objects]
         masks = [
-            {
-                objects.index(track): video.boundaries(source.tracks[track].masks[frame])
-                for track in here
-            }
+            {objects.index(track): source.masks(frame)[track] for track in here}
             for frame, here in zip(frames, seen, strict=True)
         ]
         seed = int(rng.integers(2**29))

@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 from mmvis.config.schema import TrainSplitConfig
 from mmvis.data.batch import Pair
 from mmvis.data.crowds import CROWD
-from mmvis.data.samples import Sample, bitmap_in
+from mmvis.data.samples import Sample
 from mmvis.data.videos import TrainingVideo
 from mmvis.data.views import View
+from mmvis.masks import rle
 from mmvis.video.frames import Frame, FrameError, Size
 
 Bitmap = NDArray[np.bool_]
@@ -44,9 +45,9 @@ class _Patch(NamedTuple):
     def warped(self, degrees: float, zoom: float) -> "_Patch":
         """Returns the patch turned counter-clockwise and scaled, and trimmed to its object."""
         matrix = cv2.getRotationMatrix2D((0, 0), degrees, zoom)
-        points = cv2.findNonZero(self.mask).reshape(-1, 2) @ matrix[:, :2].T
-        matrix[:, 2] = _MARGIN - points.min(0)
-        size = (np.ptp(points, 0) + 2 * _MARGIN + 1.5).astype(int).tolist()
+        points = matrix[:, :2] @ cv2.findNonZero(self.mask).reshape(-1, 2).T
+        matrix[:, 2] = _MARGIN - (least := points.min(1))
+        size = (points.max(1) - least + 2 * _MARGIN + 1.5).astype(int).tolist()
         pixels = cv2.warpAffine(self.pixels, matrix, size, borderMode=cv2.BORDER_REPLICATE)
         mask = cv2.warpAffine(self.mask, matrix, size)
         return _Patch(np.asarray(pixels, np.uint8), np.asarray(mask, np.uint8))
@@ -126,7 +127,7 @@ class Contacts:
 
     def _cut_out(self, source: TrainingVideo, row: int, view: View, rng: Generator) -> _Patch:
         """Returns an object at the view's scale and in its tint, mirrored or not."""
-        track, frame = source.visible.tracks[row], int(source.visible.frames[row])
+        track, frame = int(source.visible.tracks[row]), int(source.visible.frames[row])
         path, size, *_ = source.frame(frame, view)
         x, y, w, h = source.visible.boxes[row].astype(int).tolist()
         zoom = view.size[0] / view.extent[0]
@@ -135,8 +136,10 @@ class Contacts:
         sides = min(x + w + margin, size[0]) - left, min(y + h + margin, size[1]) - top
         scaled = max(round(sides[0] * zoom), 1), max(round(sides[1] * zoom), 1)
         own = View((left, top, *sides), scaled, bool(rng.random() < 0.5), tint=view.tint)
-        boundaries = source.video.boundaries(source.tracks[track].masks[frame])
-        return _Patch(own.pixels(self.read(path, size)), bitmap_in(boundaries, size, own, 255))
+        boundaries = (source.masks(frame)[track] - left * size[1]).clip(0, sides[0] * size[1])
+        bitmap = rle.to_bitmap(boundaries, size[1], sides[0])[top : top + sides[1]]
+        mask = own.of_window()._replace(tint=None).pixels(bitmap * np.uint8(255))
+        return _Patch(own.pixels(self.read(path, size)), mask)
 
     def _paste(
         self, sample: Sample, host: int, patch: _Patch, view: View, rng: Generator
@@ -204,10 +207,13 @@ def _against(patch: _Patch, masks: Bitmap, host: int, rng: Generator) -> Place |
     areas = np.array([*map(np.count_nonzero, masks)])
     allowed = _MOST_OVERLAP * rng.random() ** 1.5 * np.minimum(areas, len(points))
     turn, step = rng.uniform(0, 2 * np.pi), max(len(points) ** 0.5 / 12, 1)
-    for distance in np.arange(40) * step:
-        place = int(start[0] + distance * np.cos(turn)), int(start[1] + distance * np.sin(turn))
+    # The host comes first, as it is the likeliest to be in the way.
+    limits = [(masks[host], allowed[host]), *zip(masks, allowed, strict=True)]
+    (x, y), across, down = start.tolist(), float(np.cos(turn)), float(np.sin(turn))
+    for distance in (np.arange(40) * step).tolist():
+        place = int(x + distance * across), int(y + distance * down)
         there, here = patch.slices(place, masks.shape[1:])
-        if ((masks[:, *there] & own[here]).sum((1, 2)) <= allowed).all():
+        if all(np.count_nonzero(mask[there] & own[here]) <= most for mask, most in limits):
             return place
     return None
 

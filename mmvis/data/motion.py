@@ -1,17 +1,15 @@
 """Makes a video of one picture, by moving, scaling and turning it."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
-import msgspec
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from mmvis.config.schema import PicturesConfig
-from mmvis.labels.annotations import Track, Video
-from mmvis.masks import rle
+from mmvis.data.views import Window
+from mmvis.masks.volumes import Volume
 from mmvis.video.frames import Frame, Size
 
 _GREY = (128, 128, 128)  # where the picture has left the frame
@@ -26,27 +24,40 @@ class Motion(NamedTuple):
 
     matrix: NDArray[np.float64]  # [2, 3], from a pixel's indices (x, y, 1) to its new ones
 
-    def pixels(self, frame: Frame) -> Frame:
-        """Returns the warped picture."""
-        moved = cv2.warpAffine(frame, self.matrix, frame.shape[1::-1], borderValue=_GREY)
-        return np.asarray(moved, np.uint8)
+    def pixels(self, frame: Frame, window: Window) -> Frame:
+        """Returns a window of the warped picture."""
+        matrix = self.matrix - [[0, 0, window[0]], [0, 0, window[1]]]
+        return np.asarray(cv2.warpAffine(frame, matrix, window[2:], borderValue=_GREY), np.uint8)
 
-    def mask(self, boundaries: rle.Boundaries, size: Size) -> rle.Boundaries:
-        """Returns the warped mask. For speed, only the columns that the object spans are drawn."""
-        height = size[1]
-        x, y, w, h = rle.bounding_box(boundaries, height)
-        corners = np.array([(a, b, 1) for a in (x - 1, x + w) for b in (y - 1, y + h)])
-        reached = corners @ self.matrix[0]
-        left, right = np.clip([np.floor(reached.min()), np.ceil(reached.max()) + 1], 0, size[0])
-        if left == right or not w:
-            return rle.EMPTY
-        bitmap = rle.to_bitmap((boundaries - x * height).clip(0, w * height), height, w)
-        matrix = np.column_stack([self.matrix[:, :2], self.matrix @ (x, 0, 1) - (left, 0)])
-        # Transposed, as runs go down the columns.
-        moved = cv2.warpAffine(
-            bitmap.T * np.uint8(255), matrix[::-1][:, [1, 0, 2]], (height, int(right - left))
-        )
-        return rle.from_bitmap(moved.T > 127) + int(left) * height
+    def masks(self, masks: Volume) -> Volume:
+        """Returns the warped masks. For speed, only the box that each can reach is drawn."""
+        patches, size = masks.patches(), (masks.width, masks.height)
+        corners, sides = np.reshape(
+            [x[:4] if x else (0,) * 4 for x in patches], (-1, 2, 2)
+        ).swapaxes(0, 1)
+        linear, shift = self.matrix[:, :2], self.matrix[:, 2]
+        centres, reach = (corners + (sides - 1) / 2) @ linear.T + shift, (sides + 1) @ abs(linear).T
+        starts, ends = np.clip([centres - reach / 2, centres + reach / 2 + 1], 0, size).astype(int)
+        # The boxes are transposed, as runs go down the columns.
+        matrices = np.empty((len(patches), 2, 3))
+        matrices[..., :2] = linear[::-1, ::-1]
+        matrices[..., 2] = (corners @ linear.T + shift - starts)[:, ::-1]
+        # They lie end to end, and a pixel of background follows each column to end its last run.
+        widths, steps = (ends - starts + (0, 1)).T
+        offsets = np.concatenate([[0], (widths * steps).cumsum()])
+        line = np.zeros(1 + offsets[-1], np.uint8)
+        boxes = zip(patches, matrices, offsets.tolist(), widths.tolist(), steps.tolist())  # noqa: B905
+        for patch, matrix, offset, width, step in boxes:
+            if patch and width and step > 1:
+                box = line[1 + offset :][: width * step].reshape(width, step)[:, :-1]
+                cv2.warpAffine(patch.columns(255), matrix, box.shape[::-1], box)
+        is_covered = line > 127
+        flips = (is_covered[1:] != is_covered[:-1]).nonzero()[0]
+        bounds = flips.searchsorted(offsets)
+        owners = np.arange(len(patches)).repeat(bounds[1:] - bounds[:-1])
+        columns, rows = np.divmod(flips - offsets[owners], steps[owners])
+        origins = (np.arange(len(patches)) * size[0] + starts[:, 0]) * size[1] + starts[:, 1]
+        return Volume(origins[owners] + columns * size[1] + rows, bounds, *size[::-1])
 
 
 def draw_motions(size: Size, settings: PicturesConfig, count: int, rng: Generator) -> list[Motion]:
@@ -59,22 +70,3 @@ def draw_motions(size: Size, settings: PicturesConfig, count: int, rng: Generato
         matrix[:, 2] += settings.shift * np.multiply(shift, size)
         motions.append(Motion(np.asarray(matrix, np.float64)))
     return motions
-
-
-def moved_track(track: Track, picture: Video, motions: list[Motion | None]) -> Track:
-    """Returns the track with a mask for each motion that leaves some of the object in the frame.
-
-    A motion of None leaves the object where it is.
-    """
-    size, still = (picture.width, picture.height), picture.boundaries(track.masks[0])
-    masks = (motion.mask(still, size) if motion else still for motion in motions)
-    shown = {frame: boundaries for frame, boundaries in enumerate(masks) if len(boundaries)}
-    texts = (
-        msgspec.json.encode(rle.encode(boundaries, *size[::-1])) for boundaries in shown.values()
-    )
-    return replace(
-        track,
-        masks=dict(zip(shown, map(msgspec.Raw, texts), strict=True)),
-        boxes=np.reshape([rle.bounding_box(x, size[1]) for x in shown.values()], (-1, 4)) * 1.0,
-        areas=np.array([rle.area(boundaries) for boundaries in shown.values()], np.float64),
-    )

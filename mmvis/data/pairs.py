@@ -31,6 +31,7 @@ class Pairs(Sampler[Pair]):
     ) -> None:
         super().__init__(datasets, config, seed)
         self.inclusive = inclusive
+        self.copy = partial(Pairs, self.datasets, config, seed, inclusive)
         self.contacts = (
             Contacts(self.sources, self.split, self.read) if self.split.contacts else None
         )
@@ -65,7 +66,7 @@ class Pairs(Sampler[Pair]):
             video=source.number,
             boxes=view.boxes(boxes, rule),
             labels=labels,
-            masks=[video.boundaries(source.tracks[track].masks[key]) for track in objects],
+            masks=[source.masks(key)[track] for track in objects],
             matches=[references.index(t) + 1 if t in references else 0 for t in objects],
             reference_boxes=reference_boxes,
             seed=int(rng.integers(2**29)),

@@ -73,6 +73,7 @@ class Sampler(ABC, Generic[S]):
     """
 
     unit: str  # what the log calls its samples
+    copy: Callable[[], "Sampler[S]"]  # builds the same sampler anew, and can be pickled
 
     def __init__(self, datasets: Sequence[Dataset], config: DataConfig, seed: int) -> None:
         self.split, self.batch_size, self.seed = config.train, config.imgs_per_gpu, seed
@@ -82,6 +83,7 @@ class Sampler(ABC, Generic[S]):
         self.sources = sources = [
             x for each in datasets for x in training_videos(each, self.classes, numbers, crowds)
         ]
+        self.datasets = [Dataset(x.annotations, x.image_root) for x in datasets]  # without locks
         self.keys = [(source, int(frame)) for source in sources for frame in source.usable]
         if self.split.with_empty:
             self.keys += [(source, int(frame)) for source in sources for frame in source.empty]
@@ -159,8 +161,10 @@ class Sampler(ABC, Generic[S]):
             with self.bad_frames.skipping(path):
                 if picture:
                     pixels = picture(path, frame_size)
+                    if motion:
+                        pixels, view = motion.pixels(pixels, view.window), view.of_window()
                     # An augmentation may write into its image, which must not be the kept one.
-                    images.append(view.pixels(motion.pixels(pixels) if motion else pixels).copy())
+                    images.append(view.pixels(pixels).copy())
                 else:
                     images.append(load_frame(path, frame_size, view, defer, self.scales))
         return draft.finish(*images) if len(images) == len(draft.frames) else None

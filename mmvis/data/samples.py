@@ -1,11 +1,10 @@
 """Hands a training pair or clip to a user's augmentations as plain arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-import cv2
 import numpy as np
 from numpy.random import Generator, default_rng
 from numpy.typing import NDArray
@@ -87,8 +86,7 @@ def augmented_clip(
     images = np.array(clip.frames)
     masks = np.zeros((len(images), len(clip.labels), *images.shape[1:3]), bool)
     for time, view in enumerate(clip.views):
-        for row, boundaries in clip.masks[time].items():
-            masks[time, row] = bitmap_in(boundaries, clip.frame_size, view)
+        _draw(masks[time], clip.masks[time].items(), clip.frame_size, view)
     given = ClipSample(images, np.array(clip.labels, np.int64), masks)
     fault = partial(_clip_fault, len(images))
     images, labels, masks = _apply(augmentations, given, clip.seed, fault)
@@ -120,21 +118,35 @@ def _apply(
     return sample
 
 
-def bitmap_in(boundaries: rle.Boundaries, frame_size: Size, view: View, value: int = 1) -> Frame:
-    """Returns the view of a mask. With a `value` above 1, its edge is soft."""
-    x, y, width, height = view.window
-    rows = frame_size[1]  # For speed, only the window's columns are drawn.
-    columns = rle.to_bitmap((boundaries - x * rows).clip(0, width * rows), rows, width)
-    bitmap = np.ascontiguousarray(columns[y : y + height]).view(np.uint8) * np.uint8(value)
-    plain = view._replace(window=(0, 0, width, height), tint=None, antialias=False)
-    return plain.pixels(bitmap, cv2.INTER_NEAREST if value == 1 else cv2.INTER_LINEAR)
+def _draw(
+    bitmaps: NDArray[np.bool_],
+    masks: Iterable[tuple[int, rle.Boundaries]],
+    frame_size: Size,
+    view: View,
+) -> None:
+    """Draws the view of each mask into its row of blank `bitmaps`, by the nearest pixels."""
+    across, down = (
+        np.minimum((np.arange(side) * (1 / (side / extent))).astype(int), extent - 1)
+        for side, extent in zip(view.size, view.extent, strict=True)
+    )
+    across = across[::-1] if view.mirrored else across
+    down = view.extent[1] - 1 - down if view.flipped else down
+    xs, ys = (down, across) if view.transposed else (across, down)
+    xs, ys, height = xs + view.window[0], ys + view.window[1], frame_size[1]
+    for row, boundaries in masks:
+        if len(boundaries):  # For speed, only the columns that the object spans are drawn.
+            left, right = int(boundaries[0]) // height, -(-int(boundaries[-1]) // height)
+            columns = rle.to_bitmap(boundaries - left * height, height, right - left).T
+            if len(spanned := ((xs >= left) & (xs < right)).nonzero()[0]):
+                span = slice(spanned[0], spanned[-1] + 1)
+                target = bitmaps[row] if view.transposed else bitmaps[row].T
+                target[span] = columns.take(xs[span] - left, 0).take(ys, 1)
 
 
 def _to_sample(pair: Pair) -> Sample:
     assert isinstance(pair.key, np.ndarray) and isinstance(pair.reference, np.ndarray)
     masks = np.zeros((len(pair.masks), *pair.view.size[::-1]), bool)
-    for row, boundaries in enumerate(pair.masks):
-        masks[row] = bitmap_in(boundaries, pair.frame_size, pair.view)
+    _draw(masks, enumerate(pair.masks), pair.frame_size, pair.view)
     labels, matches = np.array(pair.labels, np.int64), np.array(pair.matches, np.int64) - 1
     return Sample(
         pair.key, pair.boxes, labels, masks, matches, pair.reference, pair.reference_boxes

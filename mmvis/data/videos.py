@@ -1,7 +1,8 @@
 """Arranges the labels of each video for drawing training samples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -12,14 +13,16 @@ from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
 from mmvis.data.crowds import CROWD
-from mmvis.data.motion import Motion, moved_track
+from mmvis.data.motion import Motion
 from mmvis.data.views import View
 from mmvis.labels.annotations import Track, Video
 from mmvis.labels.dataset import Dataset
 from mmvis.masks import rle
+from mmvis.masks.volumes import Volume
 from mmvis.video.frames import Size
 
 _ELSEWHERE = 0.2  # the share of the crops that lie anywhere, and so teach the background
+_KEPT_FRAMES = 256  # whose decoded masks are kept
 
 
 class FrameToLoad(NamedTuple):
@@ -58,7 +61,7 @@ class TrainingVideo:
     number: int
     video: Video
     image_root: Path
-    tracks: list[Track]
+    masks: Callable[[int], dict[int, rle.Boundaries]]  # of a frame, by the tracks that show in it
     labels: list[int]
     visible: _VisibleBoxes
     usable: NDArray[np.int64]
@@ -67,11 +70,20 @@ class TrainingVideo:
 
     def moved(self, motions: list[Motion | None]) -> Self:
         """Returns a picture as a video, with a frame for each motion."""
-        tracks = [moved_track(track, self.video, motions) for track in self.tracks]
+        still, size = self.masks(0), (self.video.width, self.video.height)
+        given = Volume.join([*still.values()], *size[::-1])
+        volumes = [motion.masks(given) if motion else given for motion in motions]
+        boxes = np.stack([volume.boxes_within(0, 0, *size) for volume in volumes], 1)
+        shown = boxes[..., 2] > 0
+        rows, frames = shown.nonzero()
+
+        def masks(frame: int) -> dict[int, rle.Boundaries]:
+            return dict(compress(zip(still, volumes[frame].split(), strict=True), shown[:, frame]))
+
         return replace(
             self,
-            tracks=tracks,
-            visible=_VisibleBoxes.of(tracks),
+            masks=cache(masks),
+            visible=_VisibleBoxes(np.fromiter(still, np.int64)[rows], frames, boxes[shown] * 1.0),
             usable=np.arange(len(motions)),
             empty=self.empty[:0],
             motions=motions,
@@ -113,13 +125,15 @@ class TrainingVideo:
         video, (x, y, width, height) = self.video, view.window
         if (width, height) == (video.width, video.height):
             return tracks, boxes
-        cut = (boxes[:, :2] < (x, y)) | (boxes[:, :2] + boxes[:, 2:] > (x + width, y + height))
-        beyond = (boxes[:, :2] >= (x + width, y + height)) | (boxes[:, :2] + boxes[:, 2:] <= (x, y))
-        boxes[is_outside := beyond.any(1)] = 0
-        for row in np.flatnonzero(cut.any(1) & ~is_outside):
-            mask = video.boundaries(self.tracks[tracks[row]].masks[frame])
-            part = rle.within(mask, video.height, *view.window)
-            boxes[row] = rle.bounding_box(part, video.height)
+        starts, ends = boxes[:, :2] - (x, y), boxes[:, :2] + boxes[:, 2:] - (x, y)
+        is_outside = ((starts >= (width, height)) | (ends <= 0)).any(1)
+        is_cut = ((starts < 0) | (ends > (width, height))).any(1) & ~is_outside
+        boxes[is_outside] = 0
+        if cut := list(compress(tracks, is_cut.tolist())):
+            masks = Volume.join(
+                [*map(self.masks(frame).__getitem__, cut)], video.height, video.width
+            )
+            boxes[is_cut] = masks.boxes_within(*view.window)
         left = boxes[:, 2] > 0
         return list(compress(tracks, left)), boxes[left]
 
@@ -139,18 +153,26 @@ def training_videos(
     """
     annotations = dataset.annotations
     label_of = {id_: classes.index(name) for id_, name in annotations.categories.items()}
-    videos = []
-    for video in annotations.videos:
+    videos, tracks_of = list[TrainingVideo](), list[list[Track]]()
+
+    @lru_cache(_KEPT_FRAMES)
+    def masks(position: int, frame: int) -> dict[int, rle.Boundaries]:
+        """Decodes a frame's masks together, which takes little longer than one of them alone."""
+        video, visible = videos[position].video, videos[position].visible
+        shown = visible.tracks[visible.frames == frame].tolist()
+        stored = [tracks_of[position][track].masks[frame] for track in shown]
+        decoded = Volume.parse(stored, video.height, video.width).split() if stored else []
+        return dict(zip(shown, decoded, strict=True))
+
+    for position, video in enumerate(annotations.videos):
         tracks = [x for x in video.tracks if (crowds or not x.crowd) and len(x.visible_frames)]
         labels = [CROWD if track.crowd else label_of[track.category_id] for track in tracks]
         seen = _VisibleBoxes.of(tracks)
         usable = np.unique(seen.frames[np.array(labels)[seen.tracks] != CROWD])
         empty = np.flatnonzero(~video.shows(video.tracks))
-        videos.append(
-            TrainingVideo(
-                next(numbers), video, dataset.image_root, tracks, labels, seen, usable, empty
-            )
-        )
+        own = partial(masks, position), labels, seen, usable, empty
+        videos.append(TrainingVideo(next(numbers), video, dataset.image_root, *own))
+        tracks_of.append(tracks)
     if any(len(video.usable) for video in videos):
         return videos
     annotations.require_objects()

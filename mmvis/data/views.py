@@ -29,6 +29,10 @@ class View(NamedTuple):
         _, _, width, height = self.window
         return (height, width) if self.transposed else (width, height)
 
+    def of_window(self) -> "View":
+        """Returns the same view for pixels that are cut to its window already."""
+        return self._replace(window=(0, 0, *self.window[2:]))
+
     def walk(self, x_step: int, y_step: int) -> tuple[int, int, int]:
         """Returns the start, the step across and the step down that read the window in order.
 
@@ -40,7 +44,7 @@ class View(NamedTuple):
             return start + (self.extent[1] - 1) * down, across, -down
         return start, across, down
 
-    def pixels(self, frame: Frame, interpolation: int = cv2.INTER_LINEAR) -> Frame:
+    def pixels(self, frame: Frame) -> Frame:
         """Returns the view of a frame's pixels."""
         x, y, width, height = self.window
         image: cv2.typing.MatLike = frame[y : y + height, x : x + width]
@@ -49,7 +53,7 @@ class View(NamedTuple):
         if self.antialias and self.extent[0] > self.size[0]:
             image = np.array(Image.fromarray(image).resize(self.size, Image.Resampling.BILINEAR))
         elif self.extent != self.size:
-            image = cv2.resize(image, self.size, interpolation=interpolation)
+            image = cv2.resize(image, self.size)
         image = cv2.flip(image, 1) if self.mirrored else image
         return np.asarray(image if self.tint is None else cv2.transform(image, self.tint), np.uint8)
 

@@ -180,7 +180,12 @@ def from_polygons(polygons: list[list[float]], height: int, width: int) -> Bound
 
 def from_bitmap(bitmap: NDArray[np.bool_]) -> Boundaries:
     """Returns the boundaries of a boolean image [height, width]."""
-    return np.flatnonzero(np.diff(bitmap.ravel("F"), prepend=False, append=False))
+    if not len(filled := bitmap.any(0).nonzero()[0]):
+        return EMPTY
+    left, right, height = int(filled[0]), int(filled[-1]) + 1, len(bitmap)
+    line = np.zeros((right - left) * height + 2, np.bool_)  # It begins and ends in background.
+    line[1:-1].reshape(-1, height)[:] = bitmap[:, left:right].T
+    return (line[1:] != line[:-1]).nonzero()[0] + left * height
 
 
 def from_ids(ids: NDArray[np.integer]) -> dict[int, Boundaries]:
@@ -232,19 +237,6 @@ def bounding_box(boundaries: Boundaries, height: int) -> tuple[int, int, int, in
     right, bottom = np.divmod(ends[filled] - 1, height)
     y1, y2 = (0, height - 1) if (right > left).any() else (int(top.min()), int(bottom.max()))
     return int(left[0]), y1, int(right[-1] - left[0]) + 1, y2 - y1 + 1
-
-
-def within(boundaries: Boundaries, height: int, x: int, y: int, w: int, h: int) -> Boundaries:
-    """Returns the part of a mask that lies inside a box."""
-    tops = np.arange(x, x + w) * height + y
-    # Each column keeps its inner boundaries, and gains one at the box's top and one at its bottom
-    # if the mask covers them.
-    first, last = boundaries.searchsorted(tops, "right"), boundaries.searchsorted(tops + h, "left")
-    rows = boundaries % height
-    inner = boundaries[
-        (boundaries > tops[0]) & (boundaries < tops[-1] + h) & (rows > y) & (rows < y + h)
-    ]
-    return np.sort(np.concatenate([tops[first % 2 == 1], inner, tops[last % 2 == 1] + h]))
 
 
 def _compress(runs: NDArray[np.int64]) -> str:

@@ -34,9 +34,9 @@ class Patch(NamedTuple):
     values: NDArray[np.uint8]  # 0 and 1 in turn
     lengths: NDArray[np.int64]
 
-    def columns(self) -> NDArray[np.uint8]:
-        """Returns the box's pixels as 0 and 1, transposed: [width, height]."""
-        return self.values.repeat(self.lengths).reshape(self.width, self.height)
+    def columns(self, value: int = 1) -> NDArray[np.uint8]:
+        """Returns the box's pixels as 0 and `value`, transposed: [width, height]."""
+        return (self.values * value).repeat(self.lengths).reshape(self.width, self.height)
 
 
 class Volume:
@@ -81,6 +81,12 @@ class Volume:
     def decode(cls, texts: Sequence[str], height: int, width: int) -> Self:
         """Builds a volume from one or more of COCO's strings."""
         return cls(*rle.from_texts(texts, height, width), height, width)
+
+    def split(self) -> list[rle.Boundaries]:
+        """Returns the boundaries of the single masks, as `join` takes them."""
+        starts = np.arange(len(self.areas)) * (self.height * self.width)
+        boundaries = self.boundaries - starts.repeat(self.bounds[1:] - self.bounds[:-1])
+        return [boundaries[start:end] for start, end in pairwise(self.bounds.tolist())]
 
     def patches(self) -> list[Patch | None]:
         """Returns each frame's mask as a patch, or None where the mask is empty."""
@@ -131,6 +137,21 @@ class Volume:
         left, right = starts[first] // height, -(-ends[last] // height)
         top[bottom > height] = 0  # A run goes on in the next column.
         return np.array([left, top, right, np.minimum(bottom, height)])
+
+    def boxes_within(self, x: int, y: int, width: int, height: int) -> NDArray[np.int64]:
+        """Returns the (x, y, w, h) box [T, 4] of each mask's part in a window, or else zeros."""
+        starts, ends, columns = self.column_runs()
+        owners, origins = columns // self.width, columns * self.height
+        xs = columns - owners * self.width
+        tops, bottoms = np.maximum(starts - origins, y), np.minimum(ends - origins, y + height)
+        runs = ((tops < bottoms) & (xs >= x) & (xs < x + width)).nonzero()[0]
+        bounds = owners[runs].searchsorted(np.arange(len(self.areas) + 1))
+        shown, boxes = bounds[1:] > bounds[:-1], np.zeros((len(self.areas), 4), np.int64)
+        firsts, lasts = bounds[:-1][shown], bounds[1:][shown] - 1
+        left, top = xs[runs[firsts]], np.minimum.reduceat(tops[runs], firsts)
+        right, bottom = xs[runs[lasts]] + 1, np.maximum.reduceat(bottoms[runs], firsts)
+        boxes.T[:, shown] = left, top, right - left, bottom - top
+        return boxes
 
     def column_runs(self) -> tuple[rle.Boundaries, rle.Boundaries, NDArray[np.int64]]:
         """Returns the starts, the ends and the columns of runs that each lie within one column."""

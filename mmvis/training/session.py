@@ -21,6 +21,7 @@ from mmvis.checkpoint.weights import read_weights
 from mmvis.config import Config
 from mmvis.data.batch import AnyBatch
 from mmvis.data.canvas import deferring
+from mmvis.data.side_loading import processes_for, side_loading
 from mmvis.data.staging import staged
 from mmvis.distributed.signals import OUT_OF_TIME, StopRequest
 from mmvis.distributed.world import World, join
@@ -57,13 +58,17 @@ class Session:
 
         def load(job: tuple[int, int]) -> AnyBatch:
             return deferring(
-                lambda defer: sampler.collate(sampler.load(*job, defer), compute.gpu), compute
+                lambda defer: sampler.collate(load_samples(*job, defer), compute.gpu), compute
             )
 
         share = slice(world.rank, None, world.size)
         jobs = ((at.epoch, index) for at in plan.steps(start) for index in plan.batches(at)[share])
         threads = loader_threads(workers, world.cores, compute.on_gpu)
-        with closing(prefetch(load, jobs, threads)) as batches:
+        processes = processes_for(sampler, world.cores) if compute.on_gpu else 0
+        with (
+            side_loading(sampler, processes) as load_samples,
+            closing(prefetch(load, jobs, threads)) as batches,
+        ):
             yield from in_lists(batches, plan.step_batches // world.size)
 
     def stop_if_requested(self, progress: Progress) -> None:

@@ -1,5 +1,9 @@
 """Crops and pasted contacts keep pixels, masks, boxes and matches in agreement."""
 
+import os
+import shutil
+from itertools import product
+
 import cv2
 import numpy as np
 import pytest
@@ -7,7 +11,9 @@ import torch
 
 from mmvis import load_config
 from mmvis.config import SMALL_CONFIG
-from mmvis.data.samples import bitmap_in
+from mmvis.data.samples import _draw, _to_sample
+from mmvis.data.side_loading import processes_for, side_loading
+from mmvis.data.views import View
 from mmvis.masks import rle
 from tests.support import pairs_of, write_json
 
@@ -37,16 +43,29 @@ def labels(tmp_path_factory):
     return write_json(root / "labels.json", content)
 
 
-def sampler(labels, **settings):
+def sampler(labels, batch=8, **settings):
     plain = {"ann_file": str(labels), "img_prefix": "", "img_scale": SIZE, "colour_jitter": 0}
-    return pairs_of(load_config(SMALL_CONFIG, {"data.train": plain | settings}), inclusive=False)
+    options = {"data.train": plain | settings, "data.imgs_per_gpu": batch}
+    return pairs_of(load_config(SMALL_CONFIG, options), inclusive=False)
 
 
 def drawn(labels, **settings):
     pairs = sampler(labels, **settings)
     for pair in (pair for epoch in range(12) for pair in pairs.load(epoch, 0)):
-        masks = [bitmap_in(mask, pair.frame_size, pair.view) > 0 for mask in pair.masks]
-        yield pair, np.reshape(masks, (-1, *pair.key.shape[:2])).astype(bool)
+        yield pair, _to_sample(pair).masks
+
+
+@pytest.mark.parametrize("size", [(17, 11), (23, 19), (50, 37)])
+def test_masks_are_drawn_as_opencv_resizes_them(size):
+    bitmaps = np.random.default_rng(0).random((4, 30, 40)) < 0.5
+    bitmaps[1, :, :12] = bitmaps[1, :, 20:] = bitmaps[2, :, 3:] = bitmaps[3] = False
+    for turns in product([False, True], repeat=3):
+        view, found = View((5, 7, 23, 19), size, *turns), np.zeros((4, *size[::-1]), bool)
+        _draw(found, enumerate(map(rle.from_bitmap, bitmaps)), (40, 30), view)
+        unscaled = view._replace(size=view.extent, mirrored=False)
+        for mask, bitmap in zip(found, bitmaps.view(np.uint8), strict=True):
+            resized = cv2.resize(unscaled.pixels(bitmap), size, interpolation=cv2.INTER_NEAREST)
+            assert np.array_equal(mask, resized[:, ::-1] if view.mirrored else resized)
 
 
 def test_most_crops_show_the_same_object_in_both_frames_and_some_the_background(labels):
@@ -90,3 +109,24 @@ def test_a_batch_does_not_depend_on_those_before_it(labels):
     one, other = sampler(labels, overhead=True), sampler(labels, overhead=True)
     other.load(0, 0)
     torch.testing.assert_close(one.collate(one.load(3, 0)), other.collate(other.load(3, 0)))
+
+
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="needs Linux")
+def test_a_side_process_loads_the_same_batches_and_leaves_bad_frames_to_its_parent(
+    labels, tmp_path, monkeypatch
+):
+    root = shutil.copytree(labels.parent, tmp_path / "copy")
+    (root / "frames/tank/3.png").write_bytes(b"no picture")
+    one, other = (sampler(root / labels.name, batch=1, overhead=True) for _ in range(2))
+    here, load_here = [], other.load
+    monkeypatch.setattr(other, "load", lambda *job: here.append(job) or load_here(*job))
+    with side_loading(other, 1) as load:
+        for job in product(range(3), range(len(one)), [False]):
+            found, expected = other.collate(load(*job)), one.collate(one.load(*job))
+            torch.testing.assert_close(found, expected, rtol=0, atol=0)
+    assert 1 < len(here) < 3 * len(one) and other.bad_frames.paths == one.bad_frames.paths
+
+
+def test_only_slow_loading_gets_processes(labels):
+    assert [processes_for(sampler(labels), cores) for cores in (1, 3, 16)] == [0, 2, 4]
+    assert processes_for(sampler(labels, contacts=0), 16) == 0

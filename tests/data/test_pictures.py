@@ -12,6 +12,7 @@ from mmvis.config.geometry import ORIGINAL
 from mmvis.config.schema import PicturesConfig
 from mmvis.data.motion import Motion, draw_motions
 from mmvis.masks import rle
+from mmvis.masks.volumes import Volume
 from mmvis.training.setup import new_sampler, open_data
 from tests.support import TINY, TINY_QUERIES, read_json, write_json
 
@@ -54,26 +55,38 @@ def painted(image, label):
     return (excess > 135) & (image.min(2) == 0), image[..., label] > 120
 
 
+def warped(motion, bitmaps):
+    size = bitmaps.shape[1:]
+    moved = motion.masks(Volume.join([*map(rle.from_bitmap, bitmaps)], *size))
+    return [rle.to_bitmap(mask, *size) for mask in moved.split()]
+
+
 @pytest.mark.parametrize("seed", range(5))
-def test_a_mask_moves_as_its_pixels_do(seed):
+def test_masks_move_as_their_pixels_do(seed):
     rng = np.random.default_rng(seed)
-    bitmap = np.zeros((HEIGHT, WIDTH), bool)
-    (y, x), part = rng.integers(40, size=2), rng.random((6, 14)).repeat(4, 0).repeat(4, 1) < 0.6
-    bitmap[y : y + 24, x : x + 56] = part
-    settings, pad = PicturesConfig(shift=0.5, zoom=1, degrees=180), np.zeros((*bitmap.shape, 3))
+    bitmaps = np.zeros((4, HEIGHT, WIDTH), bool)
+    bitmaps[3] = True  # and the second stays empty
+    for bitmap in bitmaps[::2]:
+        (y, x), part = rng.integers(40, size=2), rng.random((6, 14)) < 0.6
+        bitmap[y : y + 24, x : x + 56] = part.repeat(4, 0).repeat(4, 1)
+    settings, pad = PicturesConfig(shift=0.5, zoom=1, degrees=180), np.zeros((HEIGHT, WIDTH, 3))
     for motion in draw_motions((WIDTH, HEIGHT), settings, 8, rng):
-        moved = rle.to_bitmap(motion.mask(rle.from_bitmap(bitmap), (WIDTH, HEIGHT)), HEIGHT, WIDTH)
-        white, black = (motion.pixels(np.uint8(pad + x)) for x in (255 * bitmap[..., None], 0))
-        levels = white[..., 0].astype(int) - black[..., 0]
-        assert (moved == (levels > 127))[abs(levels - 127.5) > 8].all()  # but for ties
+        for bitmap, moved in zip(bitmaps, warped(motion, bitmaps), strict=True):
+            white, black = (
+                motion.pixels(np.uint8(pad + x), (0, 0, WIDTH, HEIGHT))
+                for x in (255 * bitmap[..., None], 0)
+            )
+            levels = white[..., 0].astype(int) - black[..., 0]
+            assert (moved == (levels > 127))[abs(levels - 127.5) > 8].all()  # but for ties
+        assert warped(motion, bitmaps[:0]) == []
 
 
 def test_a_quarter_turn_is_exact():
     bitmap = np.random.default_rng(0).random((9, 9)) < 0.5
     motion = Motion(np.array([[0.0, 1, 0], [-1, 0, 8]]))
-    assert (
-        rle.to_bitmap(motion.mask(rle.from_bitmap(bitmap), (9, 9)), 9, 9) == np.rot90(bitmap)
-    ).all()
+    assert (warped(motion, bitmap[None])[0] == np.rot90(bitmap)).all()
+    window = motion.pixels(bitmap.astype(np.uint8), (2, 1, 4, 6))
+    assert (window == np.rot90(bitmap)[1:7, 2:6]).all()
 
 
 def test_clips_show_their_masks(tmp_path):

@@ -31,15 +31,13 @@ def test_against_pycocotools():
         assert list(rle.bounding_box(boundaries, len(bitmap))) == coco.toBbox(theirs).tolist()
 
 
-def test_the_part_within_a_box_and_the_masks_of_an_id_map():
+def test_the_masks_of_an_id_map():
     rng = np.random.default_rng(1)
     for bitmap in bitmaps():
         y, x = rng.integers(bitmap.shape)
         h, w = rng.integers(1, np.subtract(bitmap.shape, (y, x)), endpoint=True)
         ids = bitmap.astype(int)
         ids[y : y + h, x : x + w] *= 2
-        part = rle.within(rle.from_bitmap(bitmap), len(bitmap), x, y, w, h)
-        assert np.array_equal(rle.to_bitmap(part, *bitmap.shape), ids == 2)
         masks = {n: boundaries.tolist() for n, boundaries in rle.from_ids(ids).items()}
         assert masks == {n: rle.from_bitmap(ids == n).tolist() for n in (1, 2) if n in ids}
 

@@ -136,6 +136,19 @@ def test_boxes_are_exact_in_the_last_frame_of_the_longest_video(height):
         assert volume.boxes().T.tolist() == [[columns[0], row, columns[-1] + 1, row + 1]]
 
 
+def test_single_masks_and_their_boxes_in_a_window_against_opencv():
+    rng = np.random.default_rng(4)
+    for _ in range(40):
+        bitmaps, masks = random_track(rng, 5, *(size := rng.integers(2, 30, 2).tolist()))
+        volume, (y, x) = parse(masks, *size), rng.integers(size)
+        height, width = rng.integers(1, np.subtract(size, (y, x)), endpoint=True)
+        window = np.zeros(size, np.uint8)
+        window[y : y + height, x : x + width] = 1
+        boxes = [list(cv2.boundingRect(window * bitmap)) for bitmap in bitmaps]
+        assert volume.boxes_within(x, y, width, height).tolist() == boxes
+        assert np.array_equal([rle.to_bitmap(x, *size) for x in volume.split()], bitmaps)
+
+
 def test_masks_measure_the_same_in_parts_as_one_by_one(monkeypatch):
     monkeypatch.setattr(video_tracks, "_LETTERS_AT_ONCE", 100)
     bitmaps, _ = random_track(np.random.default_rng(3), 30, 20, 24)
