@@ -7,13 +7,14 @@ from mmvis.ops.launch import aligned, launch
 from mmvis.ops.onnx import operator, writing_onnx
 
 
-def nms(boxes: Tensor, candidates: Tensor, threshold: float) -> Tensor:
+def nms(boxes: Tensor, candidates: Tensor, threshold: float, enough: int | None = None) -> Tensor:
     """Returns which boxes survive suppression, in each of many independent groups.
 
     Args:
         boxes: [..., N, 4], each group in order of falling score.
         candidates: [..., N], bool. The other boxes neither survive nor suppress.
         threshold: a box falls if its IoU with an earlier survivor is above this.
+        enough: after so many survivors of a group, later ones may be left out to save time.
 
     Returns:
         [..., N], bool.
@@ -33,7 +34,10 @@ def nms(boxes: Tensor, candidates: Tensor, threshold: float) -> Tensor:
 
     for group in flags.any(1).nonzero()[:, 0].tolist():
         order = flags[group].nonzero()[:, 0]
-        survivors = torchvision.ops.nms(groups[group, order], -order.float(), threshold)
+        for some in (order[: enough and 2 * enough], order):  # The cost is quadratic.
+            survivors = torchvision.ops.nms(groups[group, some], -some.float(), threshold)
+            if len(some) == len(order) or (enough and len(survivors) >= enough):
+                break
         flags[group] = False
         flags[group, order[survivors]] = True
     return keep

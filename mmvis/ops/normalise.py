@@ -21,7 +21,8 @@ def normalise(images: Tensor, sizes: Tensor, mean: Tensor, std: Tensor, to_rgb: 
         # On whole rows these steps are ten times as fast as on the three colours of each pixel.
         rows = torch.arange(height) < sizes[:, 1:]
         columns = (torch.arange(width) < sizes[:, :1])[:, None, :, None].repeat(1, 1, 1, 3)
-        pixels = (images.flip(3) if to_rgb else images).flatten(2).to(mean.dtype, copy=True)
+        pixels = images.to(mean.dtype, copy=True)
+        pixels = (torch.stack(pixels.unbind(3)[::-1], 3) if to_rgb else pixels).flatten(2)
         pixels.sub_(mean.repeat(width)).div_(std.repeat(width))
         pixels.mul_(rows[..., None].to(mean.dtype)).mul_(columns.flatten(2).to(mean.dtype))
         pixels = pixels.unflatten(2, (width, 3))

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from mmvis.masks import rle
 from mmvis.ops.graphs import NOT_RECORDING
 from mmvis.ops.launch import aligned, blocks, launch
 from mmvis.ops.transfer import HostCopy
+
+Floats = NDArray[np.float32]
 
 _LETTERS = 2  # characters that the output buffer allows for each run
 _BUSY, _MOST_PARTS = 2**18, 16  # Columns are cut into parts, to make about that many threads.
@@ -36,9 +40,10 @@ class Paster:
         boxes, windows = torch.stack([boxes, boxes if windows is None else windows]).float()
         if masks.is_cuda and len(masks):
             return self._on_gpu(masks, boxes, windows, height, width)
+        arrays = [x.detach().cpu().numpy() for x in (masks, boxes, windows)]
         return lambda: [
-            rle.encode(_on_cpu(*placed, height, width, self.threshold), height, width)
-            for placed in zip(masks, boxes, windows, strict=True)
+            rle.encode(_on_cpu(mask, box, window, height, width, self.threshold), height, width)
+            for mask, box, window in zip(*arrays, strict=True)
         ]
 
     def _on_gpu(
@@ -74,20 +79,22 @@ class Paster:
 
 
 def _on_cpu(
-    mask: Tensor, box: Tensor, window: Tensor, height: int, width: int, threshold: float
+    mask: Floats, box: Floats, window: Floats, height: int, width: int, threshold: float
 ) -> rle.Boundaries:
-    rows, down = _stretch(box[1::2], window[1::2], height, mask.shape[0])
-    columns, across = _stretch(box[0::2], window[0::2], width, mask.shape[1])
-    if not len(rows) or not len(columns):
-        return rle.EMPTY
-    strip = torch.zeros(height, len(columns), dtype=torch.bool)
-    strip[rows] = down @ mask @ across.T > threshold
-    return rle.from_bitmap(strip.numpy()) + int(columns[0]) * height
+    top, down = _stretch(box[1::2], window[1::2], height, mask.shape[0])
+    left, across = _stretch(box[0::2], window[0::2], width, mask.shape[1])
+    strip = np.zeros((len(across), height), np.bool_)
+    soft = torch.from_numpy(down) @ torch.from_numpy(mask) @ torch.from_numpy(across).T
+    strip[:, top : top + len(down)] = (soft.numpy() > threshold).T
+    return rle.from_bitmap(strip.T) + left * height
 
 
-def _stretch(span: Tensor, window: Tensor, pixels: int, size: int) -> tuple[Tensor, Tensor]:
-    """Returns the window's pixels along one axis, and their weights [pixels, size] on the mask."""
-    (start, end), centres = span.tolist(), torch.arange(pixels) + 0.5
-    inside = ((centres >= window[0]) & (centres < window[1])).nonzero()[:, 0]
-    source = ((centres[inside] - start) * size / (end - start) - 0.5).clamp(0, size - 1)
-    return inside, (1 - (source[:, None] - torch.arange(size)).abs()).clamp(min=0)
+def _stretch(span: Floats, window: Floats, pixels: int, size: int) -> tuple[int, Floats]:
+    """Returns a window's first pixel on one axis, and the weights [pixels, size] of all in it."""
+    (start, end), centres = span.tolist(), np.arange(0.5, pixels, dtype=np.float32)
+    inside = ((centres >= window[0]) & (centres < window[1])).nonzero()[0]
+    if not len(inside):
+        return 0, np.empty((0, size), np.float32)
+    source = ((centres[inside] - start) * size / (end - start) - 0.5).clip(0, size - 1)
+    distances = abs(source[:, None] - np.arange(size, dtype=np.float32))
+    return int(inside[0]), np.maximum(1 - distances, 0)

@@ -168,8 +168,7 @@ def test_several_files_share_classes_by_name(own_shapes):
     pairs = pairs_of(tiny_config(options={"data.train": {"ann_file": files, "img_prefix": roots}}))
     assert pairs.classes == ["disc", "square", "triangle", "star"]
     clip = pairs.keys[-1][0]
-    tracks = clip.video.tracks
-    assert clip.labels == [{1: 1, 2: 0, 3: 3}[track.category_id] for track in tracks]
+    assert clip.labels == [{1: 1, 2: 0, 3: 3}[track.category_id] for track in clip.tracks]
 
 
 def test_an_undecodable_frame_is_named_and_replaced(own_shapes, caplog):

@@ -38,6 +38,13 @@ def test_against_a_plain_loop_in_float64(device):
     assert keep.nonzero()[:, 0].tolist() == survivors
 
 
+@pytest.mark.parametrize("threshold", [0.01, 0.7])
+def test_stopping_at_enough_keeps_the_first_survivors(device, threshold):
+    boxes, candidates = random_boxes(4, 200).to(device), (torch.rand(4, 200) < 0.8).to(device)
+    some, every = (nms(boxes, candidates, threshold, enough) for enough in (10, None))
+    assert torch.equal(some & (some.cumsum(1) <= 10), every & (every.cumsum(1) <= 10))
+
+
 def test_an_iou_at_the_threshold_survives(device):
     boxes = torch.tensor([[0, 0, 4, 4], [0, 0, 4, 2], [0, 0, 4, 3]], device=device)
     assert nms(boxes, boxes[:, 0] == 0, 0.5).tolist() == [True, True, False]
