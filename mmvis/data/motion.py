@@ -32,12 +32,13 @@ class Motion(NamedTuple):
     def masks(self, masks: Volume) -> Volume:
         """Returns the warped masks. For speed, only the box that each can reach is drawn."""
         patches, size = masks.patches(), (masks.width, masks.height)
-        corners, sides = np.reshape(
-            [x[:4] if x else (0,) * 4 for x in patches], (-1, 2, 2)
-        ).swapaxes(0, 1)
+        boxes = np.reshape([patch[:4] if patch else (0, 0, 0, 0) for patch in patches], (-1, 4))
+        corners, sides = boxes[:, :2], boxes[:, 2:]
         linear, shift = self.matrix[:, :2], self.matrix[:, 2]
-        centres, reach = (corners + (sides - 1) / 2) @ linear.T + shift, (sides + 1) @ abs(linear).T
-        starts, ends = np.clip([centres - reach / 2, centres + reach / 2 + 1], 0, size).astype(int)
+        centres = (corners + (sides - 1) / 2) @ linear.T + shift
+        reach = (sides + 1) / 2 @ abs(linear).T
+        starts, ends = np.clip([centres - reach, centres + reach + 1], 0, size).astype(int)
+
         # The boxes are transposed, as runs go down the columns.
         matrices = np.empty((len(patches), 2, 3))
         matrices[..., :2] = linear[::-1, ::-1]
@@ -46,11 +47,12 @@ class Motion(NamedTuple):
         widths, steps = (ends - starts + (0, 1)).T
         offsets = np.concatenate([[0], (widths * steps).cumsum()])
         line = np.zeros(1 + offsets[-1], np.uint8)
-        boxes = zip(patches, matrices, offsets.tolist(), widths.tolist(), steps.tolist())  # noqa: B905
-        for patch, matrix, offset, width, step in boxes:
+        places = np.column_stack([offsets[:-1], widths, steps]).tolist()
+        for patch, matrix, (offset, width, step) in zip(patches, matrices, places, strict=True):
             if patch and width and step > 1:
                 box = line[1 + offset :][: width * step].reshape(width, step)[:, :-1]
                 cv2.warpAffine(patch.columns(255), matrix, box.shape[::-1], box)
+
         is_covered = line > 127
         flips = (is_covered[1:] != is_covered[:-1]).nonzero()[0]
         bounds = flips.searchsorted(offsets)

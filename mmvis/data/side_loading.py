@@ -41,11 +41,11 @@ def side_loading(sampler: Sampler[Any], processes: int) -> Iterator[Load]:
     pickled, calls = cache(partial(pickle.dumps, sampler.copy)), count()
 
     def load(epoch: int, index: int, defer: bool) -> list[Any]:
-        samples = None
+        job, samples = (epoch, index, defer), None
         if side and next(calls):  # The first batch does not wait for the processes to start.
-            ask = partial(side.call, _load, os.getpid(), (epoch, index, defer))
-            if (samples := ask(None)) is None:
-                samples = ask(pickled())
+            samples = side.call(_load, os.getpid(), job, None)
+            if samples is None:
+                samples = side.call(_load, os.getpid(), job, pickled())
         return samples or sampler.load(epoch, index, defer)
 
     with closing(side := SideProcesses(processes, [type(sampler).__module__])):

@@ -61,6 +61,7 @@ class TrainingVideo:
     number: int
     video: Video
     image_root: Path
+    tracks: list[Track]  # as annotated, before any motion
     masks: Callable[[int], dict[int, rle.Boundaries]]  # of a frame, by the tracks that show in it
     labels: list[int]
     visible: _VisibleBoxes
@@ -76,6 +77,7 @@ class TrainingVideo:
         boxes = np.stack([volume.boxes_within(0, 0, *size) for volume in volumes], 1)
         shown = boxes[..., 2] > 0
         rows, frames = shown.nonzero()
+        tracks = np.fromiter(still, np.int64)[rows]
 
         def masks(frame: int) -> dict[int, rle.Boundaries]:
             return dict(compress(zip(still, volumes[frame].split(), strict=True), shown[:, frame]))
@@ -83,7 +85,7 @@ class TrainingVideo:
         return replace(
             self,
             masks=cache(masks),
-            visible=_VisibleBoxes(np.fromiter(still, np.int64)[rows], frames, boxes[shown] * 1.0),
+            visible=_VisibleBoxes(tracks, frames, boxes[shown].astype(float)),
             usable=np.arange(len(motions)),
             empty=self.empty[:0],
             motions=motions,
@@ -129,11 +131,10 @@ class TrainingVideo:
         is_outside = ((starts >= (width, height)) | (ends <= 0)).any(1)
         is_cut = ((starts < 0) | (ends > (width, height))).any(1) & ~is_outside
         boxes[is_outside] = 0
-        if cut := list(compress(tracks, is_cut.tolist())):
-            masks = Volume.join(
-                [*map(self.masks(frame).__getitem__, cut)], video.height, video.width
-            )
-            boxes[is_cut] = masks.boxes_within(*view.window)
+        if cut := [tracks[row] for row in np.flatnonzero(is_cut)]:
+            masks = self.masks(frame)
+            volume = Volume.join([masks[track] for track in cut], video.height, video.width)
+            boxes[is_cut] = volume.boxes_within(*view.window)
         left = boxes[:, 2] > 0
         return list(compress(tracks, left)), boxes[left]
 
@@ -153,14 +154,14 @@ def training_videos(
     """
     annotations = dataset.annotations
     label_of = {id_: classes.index(name) for id_, name in annotations.categories.items()}
-    videos, tracks_of = list[TrainingVideo](), list[list[Track]]()
+    videos = list[TrainingVideo]()
 
     @lru_cache(_KEPT_FRAMES)
     def masks(position: int, frame: int) -> dict[int, rle.Boundaries]:
         """Decodes a frame's masks together, which takes little longer than one of them alone."""
-        video, visible = videos[position].video, videos[position].visible
-        shown = visible.tracks[visible.frames == frame].tolist()
-        stored = [tracks_of[position][track].masks[frame] for track in shown]
+        source, video = videos[position], videos[position].video
+        shown = source.visible.tracks[source.visible.frames == frame].tolist()
+        stored = [source.tracks[track].masks[frame] for track in shown]
         decoded = Volume.parse(stored, video.height, video.width).split() if stored else []
         return dict(zip(shown, decoded, strict=True))
 
@@ -170,9 +171,8 @@ def training_videos(
         seen = _VisibleBoxes.of(tracks)
         usable = np.unique(seen.frames[np.array(labels)[seen.tracks] != CROWD])
         empty = np.flatnonzero(~video.shows(video.tracks))
-        own = partial(masks, position), labels, seen, usable, empty
+        own = tracks, partial(masks, position), labels, seen, usable, empty
         videos.append(TrainingVideo(next(numbers), video, dataset.image_root, *own))
-        tracks_of.append(tracks)
     if any(len(video.usable) for video in videos):
         return videos
     annotations.require_objects()

@@ -180,7 +180,7 @@ def from_polygons(polygons: list[list[float]], height: int, width: int) -> Bound
 
 def from_bitmap(bitmap: NDArray[np.bool_]) -> Boundaries:
     """Returns the boundaries of a boolean image [height, width]."""
-    if not len(filled := bitmap.any(0).nonzero()[0]):
+    if not len(filled := np.flatnonzero(bitmap.any(0))):
         return EMPTY
     left, right, height = int(filled[0]), int(filled[-1]) + 1, len(bitmap)
     line = np.zeros((right - left) * height + 2, np.bool_)  # It begins and ends in background.

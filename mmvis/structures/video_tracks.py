@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.groups import Floats, Ints, rows_by
+from mmvis.base.groups import Floats, Ints, batches, rows_by
 from mmvis.masks import rle
 from mmvis.masks.volumes import Volume
 from mmvis.structures.detections import FrameDetections
@@ -188,11 +188,10 @@ class VideoTracks:
 def measure_masks(texts: Sequence[str], size: tuple[int, int]) -> Floats:
     """Returns [masks, 4], the columns of SHAPE. An empty mask has NaN for all but its area."""
     measured = np.empty((len(texts), len(SHAPE)))
-    parts = np.cumsum([*map(len, texts)]) // _LETTERS_AT_ONCE
-    for start, stop in pairwise([*np.unique(parts, return_index=True)[1].tolist(), len(texts)]):
-        volume = Volume.decode(texts[start:stop], *size)
+    for part in batches(np.array([*map(len, texts)]), _LETTERS_AT_ONCE):
+        volume = Volume.decode(texts[part], *size)
         shapes = np.where(volume.areas[:, None] > 0, volume.centroids_and_orientations(), np.nan)
-        measured[start:stop] = np.insert(shapes, SHAPE.index("area"), volume.areas, 1)
+        measured[part] = np.insert(shapes, SHAPE.index("area"), volume.areas, 1)
     return measured
 
 

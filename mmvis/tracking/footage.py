@@ -50,11 +50,11 @@ _DART_GAP = math.expm1((_DART + _DART_INSIDE) / _DART_UNSEEN)
 _DART_LOG_SCORE = -(_DART + _DART_INSIDE) / _DART_SCORE
 
 _UNSEEN_BY_AGE = _UNSEEN * np.log1p(np.arange(_LONGEST + 1))
-# The rows of both matrices are for the centre and the sides. See `_fits`.
+# Both matrices have a row for the centre and one for the sides. The first sums the squared errors,
+# and the second the logarithms of the four variances and of the two surprises plus 1.
 _OVER_TAILS = (np.eye(2).repeat(2, 1) / [[_PLACE_TAILS], [_SIDE_TAILS]]).astype(np.float32)
-_EXPONENTS = np.array(
-    [[1, 1, 0, 0, _PLACE_TAILS + 2, 0], [0, 0, _SIDES, _SIDES, 0, _SIDES * (_SIDE_TAILS + 2)]], "f4"
-) / np.float32(-2)
+_POWERS = np.array([[1, 1, 0, 0, _PLACE_TAILS + 2, 0], [0, 0, 1, 1, 0, _SIDE_TAILS + 2]])
+_LOG_WEIGHTS = (-0.5 * _POWERS * [[1], [_SIDES]]).astype(np.float32)
 
 
 class _Tracks(NamedTuple):
@@ -188,10 +188,10 @@ class FootageTracker:
         merits = _SCORE * frame.log_scores
         if (agility := min(motion.agility[:2])) > _CALM:
             merits += _AGILE * math.log(agility / _CALM) * frame.sure
-        # A crowd has thousands of pairs, for which single precision is twice as fast.
+        # A crowd has thousands of pairs, for which single precision is much faster.
         known = _columns(tracks, motion.shapes, motion.variances, priors[None], motion.sizes[None])
         given = _columns(rows, frame.shapes, frame.noise, merits[None])
-        sizes, was_seen = known[9], live.ages == 0
+        (prior, sizes), merit, was_seen = known[8:], given[8], live.ages == 0
         errors, variances = (given[:4] - known[:4]) / sizes, given[4:8] + known[4:8]
         variances[2:] += _SIDE_NOISE
         surprises, fits = _fits(errors, variances)
@@ -208,7 +208,7 @@ class FootageTracker:
                 errors[:2] -= shifts.take(tracks, 1) / sizes
                 _, fits = _fits(errors, variances)
 
-        gains = fits[0] + fits[1] + known[8] + given[8]
+        gains = fits[0] + fits[1] + prior + merit
         gains -= np.float32(_OTHER_LABEL) * (live.labels[tracks] != found.labels[rows])
         if np.count_nonzero(frame.sure) < len(frame.sure):
             gains -= np.float32(_FAINT_UNSEEN) * ~(frame.sure[rows] | recent)
@@ -290,7 +290,7 @@ def _fits(errors: Floats, variances: Floats) -> tuple[Floats, Floats]:
         [2, P], less a constant and weighted as terms of a gain.
     """
     surprises = _OVER_TAILS.dot(errors * errors / variances)
-    return surprises, _EXPONENTS.dot(np.log(np.concatenate([variances, surprises + 1.0])))
+    return surprises, _LOG_WEIGHTS.dot(np.log(np.concatenate([variances, surprises + 1.0])))
 
 
 def _overlaps(old: list[Rle], before: list[int], new: list[Rle], after: list[int]) -> Floats:
@@ -306,12 +306,8 @@ def _in_doubt(tracks: Ints, rows: Ints, gains: Floats, chosen: Ints, live: _Trac
     pairs = (gains > -_MASK).nonzero()[0]
     if len(pairs) == len(chosen):
         return chosen[:0]
-    tracks, rows, gains, chosen = (
-        tracks[pairs],
-        rows[pairs],
-        gains[pairs],
-        pairs.searchsorted(chosen),
-    )
+    tracks, rows, gains = tracks[pairs], rows[pairs], gains[pairs]
+    chosen = pairs.searchsorted(chosen)
     best = np.zeros(len(live.ids))
     best[tracks[chosen]] = gains[chosen]
     close = (gains > best[tracks] - _MASK) & (live.ages[tracks] == 0)
