@@ -125,11 +125,12 @@ class RPN(nn.Module):
         finest, total = output.counts[0], sum(output.counts)
         # An exported network's outputs have one shape, whatever the canvas.
         count = config.nms_pre if torch.compiler.is_exporting() else min(config.nms_pre, finest)
+        most = max(finest, count)
         levels = output.logits.split(output.counts, 1)
-        ranked = [F.pad(logits, (0, count), value=-torch.inf).topk(count) for logits in levels]
-        scores = torch.stack([level.values for level in ranked], 1)  # [B, levels, N]
+        padded = [F.pad(logits, (0, most - logits.shape[1]), value=-torch.inf) for logits in levels]
+        scores, rows = torch.stack(padded, 1).topk(count)  # [B, levels, N]
         starts = accumulate(output.counts[:-1], initial=0)
-        overall = [level.indices + start for level, start in zip(ranked, starts, strict=True)]
+        overall = [level + start for level, start in zip(rows.unbind(1), starts, strict=True)]
         rows = torch.cat(overall, 1).clamp(max=total - 1)  # The padding overshoots.
 
         boxes = self.coder.decode(take(output.deltas, rows), output.anchors[rows], sizes[:, None])
