@@ -180,7 +180,12 @@ def from_polygons(polygons: list[list[float]], height: int, width: int) -> Bound
 
 def from_bitmap(bitmap: NDArray[np.bool_]) -> Boundaries:
     """Returns the boundaries of a boolean image [height, width]."""
-    return np.flatnonzero(np.diff(bitmap.ravel("F"), prepend=False, append=False))
+    if not len(filled := np.flatnonzero(bitmap.any(0))):
+        return EMPTY
+    left, right, height = int(filled[0]), int(filled[-1]) + 1, len(bitmap)
+    line = np.zeros((right - left) * height + 2, np.bool_)  # It begins and ends in background.
+    line[1:-1].reshape(-1, height)[:] = bitmap[:, left:right].T
+    return (line[1:] != line[:-1]).nonzero()[0] + left * height
 
 
 def from_ids(ids: NDArray[np.integer]) -> dict[int, Boundaries]:
@@ -234,19 +239,6 @@ def bounding_box(boundaries: Boundaries, height: int) -> tuple[int, int, int, in
     return int(left[0]), y1, int(right[-1] - left[0]) + 1, y2 - y1 + 1
 
 
-def within(boundaries: Boundaries, height: int, x: int, y: int, w: int, h: int) -> Boundaries:
-    """Returns the part of a mask that lies inside a box."""
-    tops = np.arange(x, x + w) * height + y
-    # Each column keeps its inner boundaries, and gains one at the box's top and one at its bottom
-    # if the mask covers them.
-    first, last = boundaries.searchsorted(tops, "right"), boundaries.searchsorted(tops + h, "left")
-    rows = boundaries % height
-    inner = boundaries[
-        (boundaries > tops[0]) & (boundaries < tops[-1] + h) & (rows > y) & (rows < y + h)
-    ]
-    return np.sort(np.concatenate([tops[first % 2 == 1], inner, tops[last % 2 == 1] + h]))
-
-
 def _compress(runs: NDArray[np.int64]) -> str:
     """Returns COCO's string for run lengths.
 
@@ -268,18 +260,17 @@ def _decompress(texts: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int
     bounds = np.array([0, *map(len, texts)]).cumsum()
     if not all(texts) or groups.max() > 63 or groups[bounds[1:] - 1].max() > 31:
         raise ValueError("the mask's counts are not a COCO run-length string")
-    final = groups < 32
-    values = ((groups[final].view(np.int8) ^ 16) - 16).astype(np.int64)  # 16 is the sign
-
-    if len(lower := np.flatnonzero(~final)):  # Few values have more groups than their final one.
-        bounds -= lower.searchsorted(bounds)
-        order = np.arange(len(lower))
-        owners = lower - order
-        first = owners.searchsorted(owners)  # of the same value's groups
-        if (places := order - first).max() >= len(_GROUP_LIMITS) - 1:
+    finals = (groups < 32).nonzero()[0]  # Each value ends in its highest group.
+    values = ((groups.take(finals).view(np.int8) ^ 16) - 16).astype(np.int64)  # 16 is the sign
+    bounds, lower, longest = finals.searchsorted(bounds), finals - 1, len(_GROUP_LIMITS)
+    unfinished = (groups.take(lower) > 31).nonzero()[0]
+    lower = lower[unfinished]
+    while len(unfinished):  # Ever fewer values have one more group.
+        if not (longest := longest - 1):
             raise ValueError("the mask's counts hold a run longer than any frame")
-        values[owners] <<= 5 * (places + 1)  # For a value named twice, the last write holds.
-        np.add.at(values, owners, (groups[lower] & 31) << 5 * places)
+        values[unfinished] = values[unfinished] << 5 | groups[lower] & 31
+        more = (groups[lower - 1] > 31).nonzero()[0]
+        unfinished, lower = unfinished[more], lower[more] - 1
 
     # Every other value adds up, starting afresh at each mask's first three.
     fresh = bounds[:-1, None] + (0, 1, 2)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmvis.base.errors import MmvisError
-from mmvis.base.groups import Floats, Ints, rows_by
+from mmvis.base.groups import Floats, Ints, batches, rows_by
 from mmvis.masks import rle
 from mmvis.masks.volumes import Volume
 from mmvis.structures.detections import FrameDetections
@@ -33,6 +33,7 @@ DTYPES = {
 }  # fmt: skip
 
 _FRAMES_AT_ONCE = 64  # whose masks are read together
+_LETTERS_AT_ONCE = 2**18  # of masks that are measured together, so that they stay in the cache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -188,9 +189,12 @@ class VideoTracks:
 
 def measure_masks(texts: Sequence[str], size: tuple[int, int]) -> Floats:
     """Returns [masks, 4], the columns of SHAPE. An empty mask has NaN for all but its area."""
-    volume = Volume.decode(texts, *size)
-    measured = np.where(volume.areas[:, None] > 0, volume.centroids_and_orientations(), np.nan)
-    return np.insert(measured, SHAPE.index("area"), volume.areas, 1)
+    measured = np.empty((len(texts), len(SHAPE)))
+    for part in batches(np.array([*map(len, texts)]), _LETTERS_AT_ONCE):
+        volume = Volume.decode(texts[part], *size)
+        shapes = np.where(volume.areas[:, None] > 0, volume.centroids_and_orientations(), np.nan)
+        measured[part] = np.insert(shapes, SHAPE.index("area"), volume.areas, 1)
+    return measured
 
 
 def mask_list(texts: Sequence[str]) -> MaskReader:

@@ -136,7 +136,7 @@ class RPN(nn.Module):
         boxes = self.coder.decode(take(output.deltas, rows), output.anchors[rows], sizes[:, None])
         by_level = boxes.view(*scores.shape, 4)
         large = sides(by_level).amin(-1) >= max(config.min_bbox_size, _LEAST_SIDE)
-        keep = nms(by_level, large & (scores > -torch.inf), config.nms_thr)
+        keep = nms(by_level, large & (scores > -torch.inf), config.nms_thr, config.nms_post)
         keep &= keep.cumsum(2) <= config.nms_post
 
         scores = scores.where(keep, -torch.inf).flatten(1)
