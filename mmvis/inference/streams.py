@@ -82,9 +82,11 @@ class Stream:
         """Tracks the next frame.
 
         Args:
-            image: a PIL image, or a uint8 array that is grey or BGR, as OpenCV gives it.
+            image: a PIL image, or a uint8 array that is grey or BGR, as OpenCV gives it. The result
+                holds that same array, so pass a copy if your camera writes into it again.
             time: the frame's time in seconds, by which the tracker knows how far objects may have
-                moved. Without it, frames count as evenly spaced. It is handed on to the result.
+                moved. Without it, or if it does not rise, frames count as evenly spaced. It is
+                handed on to the result.
 
         Returns:
             The frame with its objects.

@@ -80,6 +80,9 @@ class TrackedFrame:
     _labels: Sequence[int]  # of each object's track
     _pixel_aspect: float = 1
 
+    def __repr__(self) -> str:
+        return f"TrackedFrame(index={self.index}, time={self.time}, objects={self.objects})"
+
     @cached_property
     def objects(self) -> list[TrackedObject]:
         """Returns the frame's objects one by one."""

@@ -55,13 +55,9 @@ def open_dataset(ann_file: str, img_prefix: str, reader: Plugin | None = None) -
         if size := single_frame_size(first):
             require_size(first, size, (video.width, video.height))
     frames = sum(len(video.file_names) for video in videos)
-    log.info(
-        "%s: %s, %s in %s",
-        annotations.path,
-        counted(len(videos), "video"),
-        counted(frames, "frame"),
-        root,
-    )
+    counts = f"{counted(len(videos), 'video')}, {counted(frames, 'frame')}"
+    counts = counted(frames, "picture") if annotations.pictures else counts
+    log.info("%s: %s in %s", annotations.path, counts, root)
     return Dataset(annotations, root)
 
 

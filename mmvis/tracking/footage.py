@@ -107,7 +107,7 @@ class FootageTracker:
         self.last_masks = list[Rle]()
 
     def update(self, detections: FrameDetections) -> Ints:
-        """Gives each detection a track, or DROPPED if it neither continues one nor opens one."""
+        """Gives each detection a track from 0, or -1 if it neither continues one nor opens one."""
         frame, live = self._describe(detections), _Tracks(*self.table)
         seconds, dropped = self.clock.step(detections.time)
         self.motion.predict(seconds)

@@ -28,6 +28,7 @@ _LEARNING_RATE = 3.0
 _USUAL_SURPRISE, _MOST_SURPRISE = 0.9, 4.0  # A surprise is an error squared, over its variance.
 _SUDDEN = 9.0  # After a greater surprise, a filter trusts its past less.
 _MOST_FADING = 10.0  # of a speed, a second
+_LEAST_FRICTION = 0.2
 _SHRINKING = 0.5  # of a size, a second. It is slow, as a smaller box is often a half-hidden one.
 _CAMERA_SPEED = 0.7  # the share of a camera's jolt that goes on in the next frame
 
@@ -68,6 +69,7 @@ class Motion:
         # Python is quicker than NumPy with four numbers.
         self.jitter, self.agility = [_JITTER] * 4, [_AGILITY] * 4
         self.speed = [_SPEED, _SPEED, _GROWTH, _GROWTH]
+        self.friction = [1.0] * 4  # how fast a speed fades, as a share of what its noise implies
         self.weight, self.step = _FIRST_WEIGHT, 0.0
 
     @property
@@ -88,8 +90,8 @@ class Motion:
     def predict(self, step: float) -> None:
         """Moves every track on by so many seconds."""
         entries = list[float]()
-        for speed, agility in zip(self.speed, self.agility, strict=True):
-            entries += _transition(step, speed, agility)
+        for speed, agility, friction in zip(self.speed, self.agility, self.friction, strict=True):
+            entries += _transition(step, speed, agility, friction)
         maps, state = np.fromiter(entries, float).reshape(4, 5, 6), self.state[:5].swapaxes(0, 1)
         np.add(maps[..., :5] @ state, maps[..., 5:], out=state)
         self.step = step
@@ -112,12 +114,13 @@ class Motion:
         state[2:5] *= np.maximum(surprise / _SUDDEN, 1.0)
         total = xx + noise
         gain, speed_gain = xx / total, xv / total
+        onward = np.tanh(3.0 * scaled[:2] * v[:2] / sizes)
         x += gain * errors
         v += speed_gain * errors
         vv -= speed_gain * xv
         xv[:], xx[:] = speed_gain * noise, gain * noise
         speeds = np.square(v[:2] / sizes) + vv[:2]
-        self._learn(typical, surprise, np.tanh(3.0 * scaled * last), speeds)
+        self._learn(typical, surprise, np.tanh(3.0 * scaled * last), speeds, onward)
         last[:], seen[:] = scaled, shapes
         self.state[:, :, tracks] = state
         shrunk = sizes * math.exp(-_SHRINKING * min(self.step, _MOST_STEP))
@@ -135,14 +138,23 @@ class Motion:
         """Forgets all other tracks."""
         self.state, self.sizes = self.state.take(tracks, 2), self.sizes[tracks]
 
-    def _learn(self, typical: Bools, surprise: Floats, repeats: Floats, speeds: Floats) -> None:
+    def _learn(
+        self, typical: Bools, surprise: Floats, repeats: Floats, speeds: Floats, onward: Floats
+    ) -> None:
         """Raises the noise if errors are larger than it explains, and else lowers it.
 
         Errors that repeat their sign are put down to agility, and those that flip it to jitter.
+        Errors that point `onward`, along the speed, lower the friction. Without that, a steady
+        pace would pass for agility, under which speeds fade, and objects that cross would swap.
         """
         count = int(np.count_nonzero(typical))
         self.weight = min(self.weight, _MEMORY) + count
-        terms = np.minimum(surprise, _MOST_SURPRISE), repeats, np.maximum(speeds, _LEAST_SPEED)
+        terms = (
+            np.minimum(surprise, _MOST_SURPRISE),
+            repeats,
+            np.maximum(speeds, _LEAST_SPEED),
+            onward,
+        )
         sums, rate = np.concatenate(terms).dot(typical).tolist(), _LEARNING_RATE / self.weight
         for axis in range(4):
             excess, lag = sums[axis] - count * _USUAL_SURPRISE, sums[4 + axis]
@@ -152,14 +164,16 @@ class Motion:
             self.agility[axis] = min(max(agility, _LEAST_AGILITY), _MOST_AGILITY)
         for axis in range(2):
             self.speed[axis] += (sums[8 + axis] - count * self.speed[axis]) / self.weight
+            friction = self.friction[axis] * math.exp(-2 * rate * sums[10 + axis])
+            self.friction[axis] = min(max(friction, _LEAST_FRICTION), 1.0)
 
 
-def _transition(step: float, speed: float, agility: float) -> tuple[float, ...]:
+def _transition(step: float, speed: float, agility: float, friction: float) -> tuple[float, ...]:
     """Returns the affine map [5, 6], row by row, that predicts one axis of a filter.
 
     It takes the place x, the speed v, their covariances xx, xv and vv, and a 1.
     """
-    speed = max(speed, agility / (2 * _MOST_FADING))
+    speed = max(speed, agility / (2 * _MOST_FADING)) / friction
     fading = agility / (2 * speed)
     kept = math.exp(-step * fading)
     reach, drift = (1 - kept) / fading, speed * (1 - kept * kept)

@@ -159,7 +159,7 @@ def test_what_fits_no_identity_is_kept_and_reported(track, caplog):
     assert int(video["left_out"]) == 40 - len(load_tracks("o")["v"].table) == 20
     caplog.clear()
     measure("o")
-    assert "20 of the 40 detections in v have no identity" in caplog.text
+    assert "20 of the 40 confident detections in v have no identity" in caplog.text
 
 
 def test_joins_have_the_footage_s_frames_and_times(track, monkeypatch):

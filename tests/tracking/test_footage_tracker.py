@@ -12,6 +12,7 @@ from mmvis import FrameDetections, MmvisError, new_tracker
 from mmvis.base.assignment import best_cells
 from mmvis.base.processes import SideProcesses
 from mmvis.config.tracker import QueryTrackerConfig, TrackerConfig
+from mmvis.data import tanks
 from mmvis.masks import rle
 from mmvis.tracking.cues import Appearance, unit
 from mmvis.tracking.footage import FootageTracker, _fits
@@ -44,6 +45,19 @@ def mask_of(bitmap):
 def test_twins_keep_their_tracks_through_a_crossing():
     passing = [frame((8 * n, 0), (156 - 8 * n, 2)) for n in range(20)]
     assert tracks_of(passing) == [[0, 1]] * 20
+
+
+@pytest.mark.parametrize("tank", tanks.TANKS)
+def test_fish_that_have_long_swum_at_a_steady_pace_keep_their_tracks_as_they_cross(tank):
+    paths = tanks.paths_in(tank).T
+    ways = np.gradient(paths, axis=0)
+    reach = np.stack([abs(ways.real), abs(ways.imag)], -1) / abs(ways)[..., None] * 10 + 5
+    centres = np.stack([paths.real, paths.imag], -1)
+    frames = [
+        FrameDetections.from_boxes(boxes, time=number / tanks.RATE)
+        for number, boxes in enumerate(np.concatenate([centres - reach, centres + reach], -1))
+    ]
+    assert tracks_of(frames) == [[0, 1, 2]] * len(frames)
 
 
 @pytest.mark.parametrize(("x", "track"), [(150, 0), (0, 1), (400, 1)])

@@ -82,7 +82,8 @@ def _outlined(picture: Video, footage: Footage) -> Image:
     for number, track in enumerate(picture.tracks):
         colour = _IGNORED if track.crowd else track_colour(number)
         outline_mask(image, picture.boundaries(track.masks[0]), colour, max(round(1.5 / scale), 1))
-    return cv2.resize(image, (_SHOWN_WIDTH, round(height * scale)), interpolation=cv2.INTER_AREA)
+    size = _SHOWN_WIDTH, round(height * scale)
+    return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
 
 
 def _saved(

@@ -44,6 +44,7 @@ log.setLevel(logging.INFO)  # Each rank reports its own videos.
 MEASURERS = 4  # threads
 _MOST_WARNINGS = 20
 _OF_SECOND_PASS = re.compile(r"--count|--identities")  # Each of its warnings names one.
+_SURE_SCORE = 0.5  # Fainter detections that fit no identity are only counted, in videos.csv.
 _LEAST_ACCURACY = 0.9  # A lower estimate is warned of.
 
 
@@ -237,7 +238,7 @@ class _VideoJob:
         done = worker.excerpt.count(last.number + 1, self.footage.rate) if last else 0
         room = frames_that_fit(self.footage.size) // worker.model.predictor.batch_size
         with (
-            progress_bar(self.info.title, total, "frame", done or 0) as bar,
+            progress_bar(f"Tracking {self.info.title}", total, "frame", done or 0) as bar,
             ThreadPoolExecutor(1, "mmvis-store") as thread,
             closing(prefetch(self._measure, batches, MEASURERS, room)) as measured,
         ):
@@ -299,10 +300,11 @@ class _VideoJob:
                 "the rows to be right. Check the joins at the top of joins.csv, in mmvis label.",
                 *(info.title, 100 * info.accuracy),
             )
-        if info.left_out:
+        are_sure = detections.columns["score"] >= _SURE_SCORE
+        if left_out := int((are_sure & (identities == 0)).sum()):
             log.warning(
-                "%d of the %d detections in %s have no identity, and are left out of the tables. "
-                "If they are real, raise --count%s.",
-                *(info.left_out, len(identities), info.title),
+                "%d of the %d confident detections in %s have no identity, and are left out of the "
+                "tables. If they are real objects, raise --count%s.",
+                *(left_out, are_sure.sum(), info.title),
                 "" if arenas is None else ", or check that they lie in the --arenas",
             )
