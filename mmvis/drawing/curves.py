@@ -1,5 +1,6 @@
 """Plots the records of metrics.jsonl."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -88,7 +89,8 @@ def _figure(panels: Mapping[str, Curves], order: Sequence[str] = ()) -> "Figure"
             _scale_losses(axes, np.concatenate([x[:, 1:].ravel() for x in curves.values()]))
         axes.set(title=title, xlabel="step")
         axes.grid(alpha=0.3)
-        axes.legend(axes.lines, [str(line.get_label()) for line in axes.lines], fontsize="small")
+        labels = [textwrap.fill(str(line.get_label()), 55) for line in axes.lines]
+        axes.legend(axes.lines, labels, fontsize="small").set_in_layout(False)
     make_legible(figure)
     return figure
 

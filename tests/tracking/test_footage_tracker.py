@@ -50,12 +50,12 @@ def test_twins_keep_their_tracks_through_a_crossing():
 @pytest.mark.parametrize("tank", tanks.TANKS)
 def test_fish_that_have_long_swum_at_a_steady_pace_keep_their_tracks_as_they_cross(tank):
     paths = tanks.paths_in(tank).T
-    ways = np.gradient(paths, axis=0)
-    reach = np.stack([abs(ways.real), abs(ways.imag)], -1) / abs(ways)[..., None] * 10 + 5
-    centres = np.stack([paths.real, paths.imag], -1)
+    headings = np.exp(1j * np.angle(np.gradient(paths, axis=0)))
+    bodies = paths[..., None] + tanks._OUTLINE * headings[..., None]
+    corners = np.stack([bodies.real, bodies.imag], -1)
     frames = [
-        FrameDetections.from_boxes(boxes, time=number / tanks.RATE)
-        for number, boxes in enumerate(np.concatenate([centres - reach, centres + reach], -1))
+        FrameDetections.from_boxes(boxes, [0.95] * 3, time=number / tanks.RATE)
+        for number, boxes in enumerate(np.concatenate([corners.min(2), corners.max(2)], -1))
     ]
     assert tracks_of(frames) == [[0, 1, 2]] * len(frames)
 
