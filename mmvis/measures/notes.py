@@ -44,7 +44,10 @@ def doubts_of(scene: Scene) -> list[str]:
 
     if info.joins:
         joins = (f"track {join.track} at frame {join.frame}" for join in info.joins)
-        doubts.append(f"Identities may be swapped, the likeliest first: {listing(joins)}.")
+        doubts.append(
+            f"Identities may be swapped, the likeliest first: {listing(joins)}. Look at those "
+            "frames in the overlay, or in the editor (mmvis label), which can correct a swap."
+        )
     start, end = scene.windows[0].edges
     frames = int(((scene.clock.clock >= start) & (scene.clock.clock < end)).sum())
     found = np.bincount(paths.owners, scene.is_measured & (paths.sources >= 0)) / max(frames, 1)
@@ -110,9 +113,10 @@ def paragraph(method: Method, videos: Sequence[dict[str, Any]], unit: str, has_z
         )
     if change := spread("freezing_change", 100):
         sentences.append(
-            f"It was freezing while, for as long, no more than {change}% of its mask changed in "
-            f"{COMPARED_SECONDS:g} s as well. Two animals were in contact while the gap between "
-            f"their masks was at most {method.contact_gap:g} body lengths or {social.LEAST_GAP:g} "
-            f"pixel, and partings of up to {social.PARTING_SECONDS:g} s did not end a contact."
+            f"An immobile animal was freezing while no more than {change}% of its mask changed in "
+            f"{COMPARED_SECONDS:g} s, for at least {method.min_bout:g} s. Two animals were in "
+            f"contact while the gap between their masks was at most {method.contact_gap:g} body "
+            f"lengths or {social.LEAST_GAP:g} pixel, and partings of up to "
+            f"{social.PARTING_SECONDS:g} s did not end a contact."
         )
     return " ".join(sentences)

@@ -18,7 +18,7 @@ from mmvis.measures.summary import summary
 _MOST_ROWS, _MOST_DOUBTS = 400, 200
 _MOST_EMBEDDED = 40 * 2**20  # bytes of plots; the page then shows the files in plots/
 _HIDDEN = (
-    "first_", "last_", "duration", "frames_found", "share_found", "gaps", "bridged_", "unit",
+    "first_", "last_", "duration", "frames_found", "share_found", "gaps", "bridged_",
     "entries_in_gaps", "crossings_in_gaps", "immobile_latency", "freezing_latency", "immobile_b",
     "freezing_b", "contact_latency",
 )  # fmt: skip
@@ -60,7 +60,10 @@ def report(measures: Measures, plots: Plots, doubts: Sequence[str], methods: str
 
     sections = {"Totals": _list(summary(measures).splitlines())}
     if measures.groups:
-        captions = ["Each dot is an animal. The bars are the mean and the standard deviation."]
+        captions = [
+            "Each dot is an animal. The bars are the mean and the standard deviation. Animals that "
+            "share a tank are not independent, so average each tank's before a statistical test."
+        ]
         captions += ["Each group's speed over time."] * len(plots.of_groups)
         sections["Groups"] = "".join(map(figure, plots.of_groups, captions))
         sections["Groups"] += _table(measures, "groups", is_open=False)
@@ -105,8 +108,9 @@ def _table(measures: Measures, name: str, is_open: bool) -> str:
     columns = getattr(measures, name)
     if not (count := len(next(iter(columns.values()), []))):
         return ""
+    hidden = _HIDDEN if name == "groups" else (*_HIDDEN, "unit")  # Each group measure has its own.
     shown = {
-        k.replace("_", " "): x[:_MOST_ROWS] for k, x in columns.items() if not k.startswith(_HIDDEN)
+        k.replace("_", " "): x[:_MOST_ROWS] for k, x in columns.items() if not k.startswith(hidden)
     }
     table = pandas.DataFrame(shown).dropna(axis=1, how="all")
     html = table.to_html(index=False, border=0, na_rep="", float_format=_number)
