@@ -29,6 +29,7 @@ _USUAL_SURPRISE, _MOST_SURPRISE = 0.9, 4.0  # A surprise is an error squared, ov
 _SUDDEN = 9.0  # After a greater surprise, a filter trusts its past less.
 _MOST_FADING = 10.0  # of a speed, a second
 _LEAST_FRICTION = 0.2
+_USUAL_ONWARD = 0.2  # Animals that dart and glide stay under this, and so keep their friction.
 _SHRINKING = 0.5  # of a size, a second. It is slow, as a smaller box is often a half-hidden one.
 _CAMERA_SPEED = 0.7  # the share of a camera's jolt that goes on in the next frame
 
@@ -164,7 +165,8 @@ class Motion:
             self.agility[axis] = min(max(agility, _LEAST_AGILITY), _MOST_AGILITY)
         for axis in range(2):
             self.speed[axis] += (sums[8 + axis] - count * self.speed[axis]) / self.weight
-            friction = self.friction[axis] * math.exp(-2 * rate * sums[10 + axis])
+            excess = sums[10 + axis] - count * _USUAL_ONWARD
+            friction = self.friction[axis] * math.exp(-2 * rate * excess)
             self.friction[axis] = min(max(friction, _LEAST_FRICTION), 1.0)
 
 
