@@ -24,6 +24,7 @@ from mmvis.formats.record import Record, write_record
 from mmvis.formats.store import STORE, VideoStore
 from mmvis.formats.tracks_folder import TracksFolder, open_tracks
 from mmvis.measures import measure
+from mmvis.measures.job import REPORT
 from mmvis.measures.scene import unit_of
 from mmvis.measures.zones_file import VERSION, ZONES_FILE, Layout, ZonesFile
 from mmvis.pipelines.tables import PER_TRACK, write_tables
@@ -95,8 +96,6 @@ def _measure(
 
     Warnings are added to `notes`. A fault here must not cost the tracks, and so it is one too.
     """
-    from mmvis.measures.job import REPORT  # It imports pandas, which would slow the start.
-
     tracks, reports = open_tracks(folder), {}
     by_unit = grouped(tracks, lambda title: unit_of(layouts.get(title, Layout())))
     for name, (unit, titles) in zip(file_names_for(by_unit), by_unit.items(), strict=True):

@@ -17,7 +17,6 @@ from starlette.staticfiles import StaticFiles
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import read_text
 from mmvis.base.names import as_text
-from mmvis.editor.corrected import save_corrected
 from mmvis.editor.edits import Question
 from mmvis.editor.guard import PAGE, Guard
 from mmvis.editor.model_thread import error_message
@@ -45,6 +44,8 @@ def application(workspace: Workspace, token: str) -> Guard:
         return session.status(tab) | {"rounds": workspace.status()}
 
     def save(session: EditorSession, _: object) -> object:
+        from mmvis.editor.corrected import save_corrected  # The measures would slow the start.
+
         session.require_rest()
         saved = save_corrected(session.project)
         reports.extend(saved.reports.values())

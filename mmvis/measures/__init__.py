@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mmvis.measures.measurer import Measures
 from mmvis.measures.method import Method
 from mmvis.structures.video_tracks import VideoTracks
+
+if TYPE_CHECKING:
+    from mmvis.measures.measurer import Measures
 
 
 def measure(
@@ -31,7 +33,7 @@ def measure(
     out: str | Path | None = None,
     plots: bool | str = True,
     boris: bool = False,
-) -> Measures:
+) -> "Measures":
     """Measures the behaviour of tracked animals, as `mmvis measure` does.
 
     Freezing and contacts need masks, so a plain table gives neither. If a table has the column

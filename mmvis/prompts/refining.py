@@ -94,4 +94,8 @@ def _rim(mask: Bitmap) -> int:
 
 def _grown(mask: Bitmap, pixels: int) -> Bitmap:
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * pixels + 1,) * 2)
-    return cv2.dilate(mask.view(np.uint8), disc).view(bool)
+    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+    near = np.s_[max(y - pixels, 0) : y + height + pixels, max(x - pixels, 0) : x + width + pixels]
+    grown = np.zeros(mask.shape, bool)
+    grown[near] = cv2.dilate(mask[near].view(np.uint8), disc)
+    return grown

@@ -15,8 +15,7 @@ let opening = null;
 
 export async function start() {
   await findRound();
-  const { rounds, ...status } = await getStatus();
-  const project = await get("summary");
+  const [{ rounds, ...status }, project] = await Promise.all([getStatus(), get("summary")]);
   const { view, videos, classes, kind } = project;
   const category = view.category ?? classes[0] ?? state.category;
   update({ project, status, rounds, category, tool: kind === "tracks" ? "select" : "click" });
