@@ -32,6 +32,7 @@ class History:
         self.db, self.videos = db, videos  # Edits of other videos wait for those to return.
         self._tabs = dict[int, int]()  # by edit
         self._recording: int | None = None
+        self._edited = set[int]()  # the videos that the recording has changed
         db.watchers.append(self._record)
 
     def begin(self, title: str, video: int, frame: int, tab: int) -> int:
@@ -47,9 +48,12 @@ class History:
     def recording(self, edit: int) -> Iterator[None]:
         """Runs the block as a transaction, whose changes become part of that edit."""
         with self.db.transaction():
-            self._recording = edit
+            self._recording, self._edited = edit, set()
             try:
                 yield
+                for video in self._edited:
+                    if not self.db.note(name := f"edited {video}"):
+                        self.db.set_note(name, True)
             finally:
                 self._recording = None
 
@@ -100,8 +104,7 @@ class History:
         if not self.db.one(f"{extending} RETURNING 1", after, edit, *key, before):
             adding = "INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?)"
             self.db.run(adding, edit, *key, before, after)
-            if not self.db.note(name := f"edited {key.video}"):
-                self.db.set_note(name, True)
+            self._edited.add(key.video)
 
     def _forget(self, edits: Iterable[int]) -> None:
         for edit in edits:

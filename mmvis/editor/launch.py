@@ -58,6 +58,7 @@ class Server:
 def serve(workspace: Workspace, port: int | None, browser: bool) -> None:
     """Prints the link, opens it if `browser` allows, and serves the page until Ctrl+C."""
     server = Server(workspace, port)
+    threading.Thread(target=workspace.opened.find_first_footage, daemon=True).start()
     tunnel = f"ssh -N -L {server.port}:{_ADDRESS}:{server.port}"
     print(
         f"Open this link in a browser, and keep it to yourself:\n\n    {server.link}\n\n"

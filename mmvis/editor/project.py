@@ -101,6 +101,12 @@ class Project:
         """Returns the classes of the model that made the source, if that is a folder of tracks."""
         return {name for x in self.videos.values() if x.info for name in x.info.classes}
 
+    def find_first_footage(self) -> None:
+        """Looks for the footage that a page will open first, so that it need not wait for that."""
+        last = (self.db.note("view") or {}).get("video")
+        with suppress(MmvisError):  # The page will meet the same fault, and tell of it.
+            _ = self.videos.get(last or 0, self.source.videos[0]).footage.size
+
     def new_reader(self, id_: int) -> FrameReader:
         """Returns a reader with its own decoder, for work that must not hold up the page."""
         return FrameReader(self.video(id_), partial(self._index, id_))

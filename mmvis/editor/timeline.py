@@ -93,6 +93,7 @@ def _compute_spans(document: Document, length: int, inner: range) -> list[Span]:
 
 
 def _spans(numbers: list[int], kind: str, marks: Flags, first: int) -> list[Span]:
-    owners, flips = np.nonzero(np.diff(marks, prepend=False, append=False))
+    changes = np.diff(marks, prepend=False, append=False)
+    owners, flips = np.divmod(np.flatnonzero(changes), changes.shape[1])  # quicker than nonzero
     runs = zip(owners[::2].tolist(), (flips + first).reshape(-1, 2).tolist(), strict=True)
     return [Span(numbers[owner], kind, *run) for owner, run in runs]
