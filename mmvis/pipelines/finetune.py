@@ -70,7 +70,7 @@ def train_and_score(config: Config, restart: bool) -> tuple[Path, Scores | None]
     """Trains under a fitted config, and returns the last checkpoint and, on rank 0, its scores."""
     training, place = config.data.train.ann_file, find_placement()
     held_out = config.data.val.ann_file != training
-    if not held_out and Path(training).parent.name != LEARNT_LABELS:  # Those are no truth.
+    if not held_out and Path(str(training)).parent.name != LEARNT_LABELS:  # They are no truth.
         log.warning("No videos are held out, so nothing is scored. Run: mmvis split %s", training)
     # Validation picks the best of several epochs, and its last tracks serve as the test's.
     validate, tracked = held_out and config.total_epochs > 1, list[LinkedVideo]()
