@@ -13,7 +13,7 @@ CONFIGS = _ROOT / "configs"
 LABELS, FRAMES = "labels.json", "frames"  # in a folder from `mmvis convert`
 FRAMES_LINK = "frames.link"  # from `mmvis split`: where the frames are, if not in FRAMES
 LEARNT_LABELS = "background_labels"  # in the work directory of a run on raw footage
-PREVIEW = "labels.preview.jpg"  # among those labels
+PREVIEW = "outlines.jpg"  # of a few of those labels, in their folder
 DATABASE = "edits.db"  # in a folder of edits
 # In a folder from `mmvis track`:
 RECORD, TABLE, VIDEO_TABLE, JOINS = "tracking.json", "tracks.csv", "videos.csv", "joins.csv"
