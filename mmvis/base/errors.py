@@ -6,6 +6,8 @@ from importlib.util import find_spec
 
 from mmvis import __version__
 
+INTERRUPTED, OUTPUT_CLOSED = 130, 141  # exit statuses, as a shell reports SIGINT and SIGPIPE
+
 
 class MmvisError(Exception):
     """Reports a fault that the user can correct, with its place, its cause and the remedy.

@@ -17,6 +17,7 @@ PREVIEW = "outlines.jpg"  # of a few of those labels, in their folder
 DATABASE = "edits.db"  # in a folder of edits
 # In a folder from `mmvis track`:
 RECORD, TABLE, VIDEO_TABLE, JOINS = "tracking.json", "tracks.csv", "videos.csv", "joins.csv"
+MODEL = "model"  # the work directory of a model that was trained for these tracks
 RESULTS, VIDEO_LIST = "results.json", "videos.json"
 
 

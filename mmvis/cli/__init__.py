@@ -16,7 +16,7 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 
 from mmvis import __version__
-from mmvis.base.errors import MmvisError, Unfinished
+from mmvis.base.errors import INTERRUPTED, OUTPUT_CLOSED, MmvisError, Unfinished
 from mmvis.base.logs import log_to_console
 from mmvis.base.names import as_text
 from mmvis.base.watching import report_if_watched
@@ -30,7 +30,6 @@ GROUPS = {
     "Look after weights and machines": "fetch inspect export doctor compile",
 }
 COMMANDS = tuple(dict.fromkeys(" ".join(GROUPS.values()).split()))
-INTERRUPTED, OUTPUT_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 # torch, CUDA and OpenCV say so in errors of their own.
 _OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|insufficient memory", re.I)

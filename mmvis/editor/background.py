@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from mmvis.base.errors import Unfinished
+from mmvis.base.errors import INTERRUPTED, Unfinished
 from mmvis.base.names import command
 from mmvis.base.watching import WATCHED, Report
 from mmvis.editor.model_thread import error_message
@@ -24,7 +24,6 @@ PROGRAM = [sys.executable, "-P", "-m", "mmvis"]
 # The browser and SAM share the cores, and threads that spin as they wait would slow them all.
 _SHARING = {"OMP_WAIT_POLICY": "PASSIVE"}
 _TAIL_BYTES = 2**14
-_INTERRUPTED = 130  # the exit status after Ctrl+C, which the terminal gives to all our processes
 
 
 class BackgroundRun:
@@ -56,7 +55,8 @@ class BackgroundRun:
                 for words in commands:
                     file.write(f"$ {command(*words)}\n".encode())
                     status = self._follow(words, file)
-                    if self.is_stopping or status in (Unfinished.status, _INTERRUPTED):
+                    # A terminal gives Ctrl+C to the command too.
+                    if self.is_stopping or status in (Unfinished.status, INTERRUPTED):
                         return
                     if status:
                         self.error = _cause(status, log)

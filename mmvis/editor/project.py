@@ -183,12 +183,6 @@ def _distinct(keys: Iterable[str]) -> list[str]:
     return numbered
 
 
-def edits_folder(source: Path) -> Path:
-    """Returns the usual folder for a source's edits, which is beside it."""
-    source = source.resolve() if source.name in ("", "..") else source
-    return source.with_name(f"{source.name}.edits")
-
-
 @contextmanager
 def open_project(
     path: Path, out: Path | None = None, frames: Path | None = None
@@ -197,7 +191,9 @@ def open_project(
 
     No other process can open those edits meanwhile. `frames` is as for `open_source`.
     """
-    out = out or edits_folder(source_path(path))
+    place = source_path(path)
+    place = place.resolve() if place.name in ("", "..") else place
+    out = out or place.with_name(f"{place.name}.edits")
     source = open_source(path, frames)
     with locked(out / DATABASE, "--out"), closing(EditDatabase(out / DATABASE)) as db:
         yield Project(source, db, out)

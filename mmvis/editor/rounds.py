@@ -15,7 +15,7 @@ import msgspec
 from mmvis.base import limits
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import read_versioned, sha256_of, write_json
-from mmvis.base.paths import LEARNT_LABELS
+from mmvis.base.paths import LEARNT_LABELS, MODEL
 from mmvis.editor.background import Words
 from mmvis.editor.edits import Name
 from mmvis.editor.project import Project
@@ -28,7 +28,7 @@ from mmvis.pipelines.track.arenas import has_arenas, require_arenas
 from mmvis.video.joined import JoinedFiles
 
 VERSION = 1
-MODEL, CHECKED_LABELS, LOG = "model", "checked_labels", "round.log"
+CHECKED_LABELS, LOG = "checked_labels", "round.log"
 
 _PLAN, _CHECKPOINT = "round.json", "latest.pth"
 _PICTURE_SHARE = 0.5  # A few corrected frames must not drown among those from the background.
@@ -154,9 +154,10 @@ class Rounds:
         `track` would refuse are refused now.
         """
         drawn = dict[Path, Layout]()
-        for project in (self.opened, parent):
+        for project in dict.fromkeys((self.opened, parent)):
+            overrides = bool(drawn)  # What the parent has rubbed out must not come back.
             for id_, video in project.videos.items():
-                if (layout := project.document(id_).arena()) != Layout() or drawn:
+                if (layout := project.document(id_).arena()) != Layout() or overrides:
                     with suppress(MmvisError):  # A video that has gone is not tracked.
                         drawn[location_of(video.footage)] = layout
         found = find_sources(self.sources(), join=self._is_joined()) if drawn else {}

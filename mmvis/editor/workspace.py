@@ -10,13 +10,13 @@ import msgspec
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import read_errors
 from mmvis.base.names import as_text, command
-from mmvis.base.paths import LEARNT_LABELS, PREVIEW
+from mmvis.base.paths import LEARNT_LABELS, MODEL, PREVIEW
 from mmvis.editor.assistant import Assistant
 from mmvis.editor.background import BackgroundRun, last_lines
 from mmvis.editor.edits import Name, Natural
 from mmvis.editor.outputs import ExportReport, next_folder
 from mmvis.editor.project import Project, open_project
-from mmvis.editor.rounds import CHECKED_LABELS, LOG, MODEL, Count, Plan, Rounds
+from mmvis.editor.rounds import CHECKED_LABELS, LOG, Count, Plan, Rounds
 from mmvis.editor.selection import Choices, Selection
 from mmvis.editor.session import EditorSession, Json
 from mmvis.measures.zones_file import ZonesFile
@@ -45,8 +45,9 @@ class Workspace:
         self._assistant = Assistant(load_model)
         self._sessions = {0: EditorSession(opened, self._assistant)}
         self._opening, self._starting = threading.RLock(), threading.Lock()
-        self._numbers = self.rounds.numbers()
-        self._finished = set(filter(self.rounds.is_finished, self._numbers))
+        numbers = self.rounds.numbers()
+        self._last = max(numbers, default=0)
+        self._finished = set(filter(self.rounds.is_finished, numbers))
         self._run: BackgroundRun | None = None  # of the last round
         self._ended: BackgroundRun | None = None  # the last one whose outcome has been looked at
 
@@ -83,7 +84,7 @@ class Workspace:
 
     def status(self) -> Json:
         """Tells the page which rounds are finished, and how the last one stands."""
-        run, last = self._run, max(self._numbers, default=0)
+        run, last = self._run, self._last
         is_running = run is not None and run.is_running
         if not is_running and run is not self._ended:
             self._finished |= {last} if self.rounds.is_finished(last) else set()
@@ -163,7 +164,7 @@ class Workspace:
                 else:
                     plan.category = request.category.strip()
                 rounds.write_plan(folder, plan)
-            return self._start(rounds.numbers(), zones)
+            return self._start(rounds.numbers()[-1], zones)
 
     def resume(self) -> Json:
         """Goes on with the last round from where it has ended, and tells the status."""
@@ -171,9 +172,9 @@ class Workspace:
             self._require_idle()
             if self.status()["state"] == "finished":
                 raise MmvisError("There is no unfinished round to go on with.")
-            plan = self.rounds.plan(self._numbers[-1])
+            plan = self.rounds.plan(self._last)
             zones = self.rounds.zones_from(self.session(plan.parent).project, bool(plan.count))
-            return self._start(self._numbers, zones)
+            return self._start(self._last, zones)
 
     def stop(self) -> Json:
         """Asks the running round to save its work and stop, and tells the status."""
@@ -191,10 +192,10 @@ class Workspace:
         opening = open_project(rounds.folder(number), frames=self.opened.source.frames)
         return self._resources.enter_context(opening)
 
-    def _start(self, numbers: list[int], zones: ZonesFile) -> Json:
-        self.rounds.write_zones(numbers[-1], zones)
-        commands, log = self.rounds.commands(numbers[-1]), self.rounds.folder(numbers[-1]) / LOG
-        self._numbers, self._run = numbers, BackgroundRun(commands, log)
+    def _start(self, number: int, zones: ZonesFile) -> Json:
+        self.rounds.write_zones(number, zones)
+        commands, log = self.rounds.commands(number), self.rounds.folder(number) / LOG
+        self._last, self._run = number, BackgroundRun(commands, log)
         return self.status()
 
     def _require_idle(self) -> None:

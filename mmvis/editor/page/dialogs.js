@@ -40,6 +40,11 @@ export const checkbox = (label, name = "", checked = false) =>
 export const field = (label, properties) =>
   make("label", {}, label, make("input", { required: true, autocomplete: "off", ...properties }));
 export const note = (text) => make("p", { className: "note" }, text);
+export const quiet = (text) => make("p", { className: "quiet" }, text);
+
+/** Covers the page with a notice that has no buttons, until another dialog takes its place. */
+export const showBusy = (title, text) =>
+  ask(title, [make("p", { className: "busy" }, text)], { cancel: null });
 
 /** Makes the parts that show a command, with what it is for and a button that copies it. */
 export function copyable([purpose, line]) {
@@ -48,7 +53,7 @@ export function copyable([purpose, line]) {
     navigator.clipboard.writeText(line).then(() => button.textContent = "Copied");
   const words = line.split(" ").flatMap((word) => [" ", make("span", {}, word)]).slice(1);
   return [
-    make("p", { className: "quiet" }, purpose),
+    quiet(purpose),
     make("div", { className: "command" }, make("code", {}, ...words), button),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { goToObject, stopPropagation } from "./actions.js";
 import { get, post } from "./api.js";
-import { ask, checkbox, copyable, dismiss, note, tell } from "./dialogs.js";
+import { ask, checkbox, copyable, dismiss, note, quiet, showBusy, tell } from "./dialogs.js";
 import { $, make, pause } from "./dom.js";
 import { isPropagating, state } from "./state.js";
 import { inTurn } from "./sync.js";
@@ -52,7 +52,7 @@ export async function labelChoices(onChange) {
   await refresh();
   const rule = "Only checked frames become labels. In those, all that has no mask is learnt as " +
     "background, so each object must have one, or be marked Not here.";
-  const parts = [findings, make("p", { className: "quiet" }, rule), incomplete, unchecked];
+  const parts = [findings, quiet(rule), incomplete, unchecked];
   return { parts, choices, review, isReady: () => !awaited && !review.obstacle };
 }
 
@@ -80,9 +80,7 @@ function findingsOf({ summary, classes, gaps, warnings, obstacle }) {
 export const saveTracks = async () => await waitForEdits() && write("save", {}, "Saved");
 
 async function write(path, request, done) {
-  ask("Writing", [make("p", { className: "busy" }, "A long video may take minutes.")], {
-    cancel: null,
-  });
+  showBusy("Writing", "A long video may take minutes.");
   try {
     const written = await inTurn(() => post(path, request));
     const { summary, folder, warnings, commands, reports } = written;

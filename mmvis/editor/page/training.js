@@ -1,7 +1,7 @@
 // Starts rounds of training and tracking, shows how the last one stands, and goes between them.
 
 import { enterRound, get, getPicture, post, round } from "./api.js";
-import { ask, copyable, field, note, tell } from "./dialogs.js";
+import { ask, copyable, field, note, quiet, showBusy, tell } from "./dialogs.js";
 import { $, make, toast } from "./dom.js";
 import { labelChoices, waitForEdits } from "./exports.js";
 import { state, update, watch } from "./state.js";
@@ -34,7 +34,6 @@ export async function trainAndTrack() {
     maxLength: 200,
     value: classes[0] ?? state.project.classes[0] ?? "animal",
   });
-  const quiet = (text) => make("p", { className: "quiet" }, text);
   const ofFrames = make(
     "div",
     {},
@@ -98,9 +97,7 @@ async function start(path, request) {
 export async function visitRound(number) {
   $("#rounds").value = round();
   if (!await waitForEdits()) return;
-  ask("Opening", [make("p", { className: "busy" }, "A long video may take a minute.")], {
-    cancel: null,
-  });
+  showBusy("Opening", "A long video may take a minute.");
   try {
     await inTurn(() => enterRound(number));
     location.reload();
@@ -126,7 +123,7 @@ export async function showRound() {
     const about = "The model learns from outlines like these, which come from the background. " +
       "It ignores the white ones, round animals that touch. If the others are wrong, check the " +
       "number of animals, or outline a few frames by clicks.";
-    parts.push(make("p", { className: "quiet" }, about), canvas);
+    parts.push(quiet(about), canvas);
   }
   tell(`Round ${number}`, ...error && number === last ? [note(error)] : [], ...parts);
 }

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import cast
 
-from mmvis.base.paths import LEARNT_LABELS
+from mmvis.base.paths import LEARNT_LABELS, MODEL
 from mmvis.config import SMALL_CONFIG, load_config
 from mmvis.labels.sizes import Bounds
 from mmvis.ops.device import use_gpu
@@ -23,7 +23,7 @@ def with_learnt_model(job: TrackJob, deadline: float | None) -> TrackJob:
     """
     load_config(SMALL_CONFIG, job.model.options)  # Faulty options are refused before the training.
     videos, _ = [copies[0] for copies in job.find_sources().values()], job.known
-    work_dir, are_new = WorkDir(job.out / "model"), False
+    work_dir, are_new = WorkDir(job.out / MODEL), False
     labels = work_dir.path / LEARNT_LABELS
     if job.device not in (None, "cpu"):
         use_gpu(job.device)
