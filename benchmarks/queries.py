@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,20 +14,17 @@ from torch import Tensor
 
 from benchmarks import workload
 from benchmarks.kernels import milliseconds
-from benchmarks.timing import new_model, time_inference, time_one_frame, with_memory
+from benchmarks.timing import time_inference, time_loaded_step, time_one_frame, with_memory
 from mmvis import load_config
 from mmvis.checkpoint.published import DEFAULT_MODEL
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.weights import read_weights
 from mmvis.config import Config, with_options
 from mmvis.config.footage import footage_options
-from mmvis.config.geometry import VIDEOMT
 from mmvis.distributed.world import World
 from mmvis.labels.dataset import open_dataset
 from mmvis.ops.assign import assign
 from mmvis.ops.device import Compute
-from mmvis.training.setup import new_sampler
-from mmvis.training.step import StepSettings, TrainStep
 
 CONFIG, HEIGHT, WIDTH = "videomt_small_youtubevis2019", 448, 800
 
@@ -54,14 +50,6 @@ def matching_on_the_host() -> Iterator[None]:
 
     with patch("mmvis.model.query.criterion.assign", on_host):
         yield
-
-
-def time_step(config: Config, compute: Compute, graphs: bool) -> float:
-    """Milliseconds, on batches that are already loaded."""
-    sampler = new_sampler([open_dataset(*config.data.train.sources[0])], config.data, 0, VIDEOMT)
-    batches = cycle([sampler.collate(sampler.load(0, index), compute.gpu) for index in range(4)])
-    step = TrainStep(new_model(config), StepSettings.of(config), compute, World(), graphs=graphs)
-    return milliseconds(lambda: step([next(batches)], 1e-6), 30)
 
 
 def configure(video: Path, weights: str, root: Path) -> Config:
@@ -112,15 +100,17 @@ def main() -> None:
         row("One frame (ms)", time_one_frame(config, dataset, compute), time_peer(1))
         live = with_options(to_builtins(config), footage_options(config, set()), CONFIG)
         row("  with the settings of track (ms)", time_one_frame(live, dataset, compute))
-        graphed, memory = with_memory(partial(time_step, config, compute, graphs=True))
+        graphed, memory = with_memory(partial(time_loaded_step, config, compute))
         with matching_on_the_host():
-            eager = time_step(config, compute, graphs=False)
+            eager = time_loaded_step(config, compute, graphs=False)
         row("Training step, one clip of five frames (ms)", graphed)
         row("  eagerly, with matching on the host (ms)", eager)
         row("  ratio", eager / graphed)
         row("  GPU memory (GiB)", memory)
         few = for_few_labels(config)
-        milliseconds_a_step, memory = with_memory(partial(time_step, few, compute, graphs=True))
+        milliseconds_a_step, memory = with_memory(
+            partial(time_loaded_step, few, compute, graphs=True)
+        )
         row("Training step for few labels, 16 frames (ms)", milliseconds_a_step)
         row("  GPU memory (GiB)", memory)
 

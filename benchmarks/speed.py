@@ -10,10 +10,10 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
@@ -27,23 +27,29 @@ from benchmarks.commands import python
 from benchmarks.peer import Peer
 from benchmarks.starting import time_bare_start, time_start
 from benchmarks.table import Figures, Row
-from mmvis import load_config, load_model
+from mmvis import load_config, load_model, train
 from mmvis.checkpoint import native
 from mmvis.checkpoint.containers import write_container
 from mmvis.cli.options import count
-from mmvis.config import DEFAULT_CONFIG, PLUS_CONFIG, Config
+from mmvis.config import DEFAULT_CONFIG, PLUS_CONFIG, SMALL_CONFIG, Config
 from mmvis.config.loader import parse_option
 from mmvis.data.batch import collate
 from mmvis.data.pairs import Pairs
 from mmvis.distributed.world import World
 from mmvis.labels.checking import read_checked_annotations
 from mmvis.labels.dataset import Dataset, open_dataset
+from mmvis.model.network import Network
 from mmvis.ops import compiler
 from mmvis.ops.device import Compute
 from mmvis.training.step import StepSettings, TrainStep
 
-ROWS = ("step", "fp16", "test", "frame", "track", "crowd", "hevc", "overlay", "start", "cpu")
-FURTHER_ROWS = ("step5", "plus", "plus-test")
+ROWS = (
+    "step", "pictures", "clips", "query-pictures", "query-clips", "test", "frame", "track",
+    "queries", "crowd", "hevc", "overlay", "start", "memory",
+)  # fmt: skip
+FURTHER_ROWS = ("fp16", "step5", "plus", "plus-test", "cpu")
+FEW_LABELS = "videomt_small_few_labels"
+REPEATS = 20  # of a validation, and of loading a model
 TRAINING_VIDEOS = 140  # which make an epoch of 560 steps
 CORES = 5  # as few as a cluster may give with one GPU
 FEW, CROWD, LEAST_SCORE = 3, 50, 0.05  # objects in a frame, which the seeded weights find
@@ -100,8 +106,12 @@ class Bench:
                 partial(self.step_floor, {}),
                 profiles=True,
             ),
+            "pictures": self.crowded_row("The small R-CNN", SMALL_CONFIG, as_pictures=True),
+            "clips": self.crowded_row("The small R-CNN", SMALL_CONFIG, as_pictures=False),
+            "query-pictures": self.crowded_row("VidEoMT", FEW_LABELS, as_pictures=True),
+            "query-clips": self.crowded_row("VidEoMT", FEW_LABELS, as_pictures=False),
             "fp16": Row(
-                "The same in fp16 without Triton (ms)",
+                "The default step in fp16 (ms)",
                 partial(self.step, fp16),
                 floor=partial(self.step_floor, fp16),
                 profiles=True,
@@ -117,6 +127,11 @@ class Bench:
                 pinned(CORES)(lambda: self.track(self.footage)),
                 pinned(CORES)(self.peer_track) if find_spec("ultralytics") else None,
                 self.network_alone,
+            ),
+            "queries": Row(
+                "The same with VidEoMT (frames/s)",
+                pinned(CORES)(lambda: self.track(self.footage, model=self.seeded_queries)),
+                floor=lambda: self.network_alone(model=self.seeded_queries),
             ),
             "crowd": Row(
                 f"The same with {CROWD} objects a frame (frames/s)",
@@ -137,6 +152,7 @@ class Bench:
                 self.start,
                 floor=partial(time_bare_start, self.compute.device.type),
             ),
+            "memory": Row(f"GPU memory gained over {REPEATS} validations (MiB)", self.memory),
             "cpu": Row(
                 "Tracking on two CPU cores (frames/s)", pinned(2)(self.on_cpu), self.peer_on_cpu
             ),
@@ -150,6 +166,42 @@ class Bench:
 
     def step(self, changes: Mapping[str, object]) -> Figures:
         return _with_memory(partial(timing.time_training, self.config(changes), *self.scale.steps))
+
+    def crowded_row(self, model: str, name: str, as_pictures: bool) -> Row:
+        """Times a step on many objects that are turned and moved. Its floor has nothing to load."""
+        kind, (warm_up, timed) = "pictures" if as_pictures else "clips", self.scale.steps
+
+        @cache
+        def config() -> Config:
+            frames = self.frames["wide"][: 2 * self.scale.video_length]
+            labels = workload.write_crowded(frames, self.root / f"{kind}.json", as_pictures)
+            data = labels | {"overhead": True, "repeat": 10 * (warm_up + timed)}
+            fresh = {"model.pretrained": None, "work_dir": self.root / "run", "seed": 0}
+            return load_config(name, {"data.train": data, **fresh, **self.options})
+
+        return Row(
+            f"{model} on {kind} with {workload.CROWD} objects, a step (ms)",
+            lambda: timing.time_training(config(), 2 * warm_up, timed),
+            floor=lambda: {"ms": timing.time_loaded_step(config(), self.compute)},
+        )
+
+    def memory(self) -> Figures:
+        few = workload.write_annotations([self.frames["wide"]], 1, self.root / "few.json", 8)
+        options = {"data.train": few, "data.val": few, "total_epochs": REPEATS}
+        config = self.config(options | {"evaluation.interval": 1})
+
+        def validate(note: Callable[[], None]) -> None:
+            train(config, validate=True, restart=True, callback=lambda x: "AP" in x and note())
+
+        def load(note: Callable[[], None]) -> None:
+            for _ in range(REPEATS):
+                list(load_model(self.seeded).track(self.frames["wide"][0].parent))
+                note()
+
+        return {
+            "MiB": timing.memory_gained(validate),
+            f"MiB over {REPEATS} models that are loaded and used": timing.memory_gained(load),
+        }
 
     def plus_step(self) -> Figures:
         """Its rarer canvases take longer to meet."""
@@ -184,11 +236,13 @@ class Bench:
     def frame(self) -> Figures:
         return {"ms": timing.time_one_frame(self.config({}), self.test_set, self.compute)}
 
-    def track(self, footage: Path, objects: int = FEW, overlay: bool = False) -> Figures:
+    def track(
+        self, footage: Path, objects: int = FEW, overlay: bool = False, model: str | None = None
+    ) -> Figures:
         flags = [] if overlay else ["--no-overlay"]
-        if not self.checkpoint:  # Seeded weights are sure of nothing.
+        if model or not self.checkpoint:  # Seeded weights are sure of nothing.
             flags += ["--min-score", str(LEAST_SCORE), "--max-objects", str(objects)]
-        run = tracking.measure(self.checkpoint or self.seeded, footage, flags)
+        run = tracking.measure(model or self.checkpoint or self.seeded, footage, flags)
         if not run.objects:
             raise SystemExit("Nothing was tracked, which is less work. Give another --checkpoint.")
         return {
@@ -203,9 +257,10 @@ class Bench:
         rates = json.loads(python("-m", "benchmarks.yolo", *arguments).output.splitlines()[-1])
         return {"frames/s": max(x for way, x in rates.items() if way.endswith("track"))} | rates
 
-    def network_alone(self, objects: int = FEW) -> Figures:
-        limits: Any = {} if self.checkpoint else {"min_score": LEAST_SCORE, "max_objects": objects}
-        predictor = load_model(self.checkpoint or self.seeded, **limits).predictor
+    def network_alone(self, objects: int = FEW, model: str | None = None) -> Figures:
+        is_seeded = model or not self.checkpoint
+        limits: Any = {"min_score": LEAST_SCORE, "max_objects": objects} if is_seeded else {}
+        predictor = load_model(model or self.checkpoint or self.seeded, **limits).predictor
         return {
             "frames/s": tracking.network_alone(
                 predictor, self.video, self.scale.tracked_frames // 5
@@ -258,11 +313,17 @@ class Bench:
     @cached_property
     def seeded(self) -> str:
         """A checkpoint with those weights and a fresh match head."""
-        config, path = self.config({}), self.root / "seeded.pth"
-        model, settings = timing.new_model(config), msgspec.to_builtins(config)
-        meta = native.Meta(list(model.classes), model.geometry, settings, native.Progress(), [], 0)
-        write_container(path, native.pack(meta, model.state_dict()))
-        return str(path)
+        config = self.config({})
+        return _saved(timing.new_model(config), config, self.root / "seeded.pth")
+
+    @cached_property
+    def seeded_queries(self) -> str:
+        """A checkpoint of the default model's size, with fresh weights."""
+        config = load_config("videomt_small_youtubevis2019", {"model.pretrained": None})
+        torch.manual_seed(0)
+        model: Any = timing.new_model(config)
+        workload.smooth_masks(model)
+        return _saved(model, config, self.root / "queries.pth")
 
     @cached_property
     def frames(self) -> dict[str, list[Path]]:
@@ -317,6 +378,13 @@ class Bench:
         start = time.perf_counter()
         read_checked_annotations(Path(config.data.train.sources[0][0]))
         return config, time.perf_counter() - start
+
+
+def _saved(model: Network, config: Config, path: Path) -> str:
+    settings = msgspec.to_builtins(config)
+    meta = native.Meta(list(model.classes), model.geometry, settings, native.Progress(), [], 0)
+    write_container(path, native.pack(meta, model.state_dict()))
+    return str(path)
 
 
 def _with_memory(measure: table.Measure) -> Figures:

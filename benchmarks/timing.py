@@ -14,26 +14,32 @@ from typing import TypeVar
 import cv2
 import torch
 
+from benchmarks.kernels import milliseconds
 from mmvis import train
 from mmvis.base.files import atomic_write
 from mmvis.checkpoint.classes import KNOWN
 from mmvis.checkpoint.start import start_model, starting_weights
 from mmvis.config import Config
+from mmvis.data.videos import class_names
 from mmvis.distributed.ranks import usable_cores
 from mmvis.distributed.world import World
 from mmvis.inference.datasets import track_dataset
 from mmvis.inference.predictor import FrameBatch, Predictor
 from mmvis.inference.side_work import side_processes
 from mmvis.inference.streams import Model
-from mmvis.labels.dataset import Dataset
+from mmvis.labels.dataset import Dataset, open_dataset
 from mmvis.model.network import Network
 from mmvis.ops.device import Compute
 from mmvis.structures.detections import FrameDetections
 from mmvis.tracking.results import to_results
 from mmvis.training.log import Record
+from mmvis.training.setup import new_sampler
+from mmvis.training.step import StepSettings, TrainStep
 from mmvis.video.frames import read_frame
 
 T = TypeVar("T")
+
+_LOADED = 16  # batches
 
 
 class _Enough(Exception):
@@ -67,6 +73,24 @@ def time_training(config: Config, warm_up: int, steps: int) -> dict[str, float]:
         train(config, restart=True, callback=note)
     step = fmean(times[warm_up:])
     return {"ms": 1000 * step, "s of pauses to record graphs": sum(times) - step * len(times)}
+
+
+def time_loaded_step(config: Config, compute: Compute, graphs: bool = True) -> float:
+    """Returns the milliseconds of a step on batches that are loaded already."""
+    dataset = open_dataset(*config.data.train.sources[0])
+    model = start_model(config, class_names([dataset]), starting_weights(config))
+    sampler = new_sampler([dataset], config.data, 0, model.geometry)
+    places = [divmod(number, len(sampler)) for number in range(_LOADED)]
+    batches = [sampler.collate(sampler.load(*place), compute.gpu) for place in places]
+    step = TrainStep(model, StepSettings.of(config), compute, World(), graphs=graphs)
+    return milliseconds(lambda: [step([batch], 1e-6) for batch in batches], 2) / _LOADED
+
+
+def memory_gained(work: Callable[[Callable[[], None]], object]) -> float:
+    """Returns the MiB that torch reserves at the last call of `work`'s argument, less the third."""
+    reserved: list[int] = []
+    work(lambda: reserved.append(torch.cuda.memory_reserved()))
+    return (reserved[-1] - reserved[2]) / 2**20
 
 
 def time_inference(config: Config, dataset: Dataset, compute: Compute) -> dict[str, float]:

@@ -16,6 +16,7 @@ from mmvis.data.views import View
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import NOT_RECORDING
 from mmvis.ops.resize import Target, resize_into, to_bgr
+from mmvis.ops.streams import named_stream
 from mmvis.video.frames import Frame, FrameError, Size
 from mmvis.video.planes import Coding, pack
 
@@ -169,9 +170,8 @@ def _on_loader_stream(gpu: torch.device) -> Iterator[None]:
         yield
 
 
-@cache
 def _stream(gpu: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(gpu, priority=-1)
+    return named_stream(gpu, "loader", is_urgent=True)
 
 
 @cache

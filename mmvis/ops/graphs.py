@@ -4,19 +4,23 @@ import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from inspect import ismethod
 from typing import NamedTuple
+from weakref import WeakMethod
 
 import torch
 from torch import Tensor, nn
 
 from mmvis.base.garbage import uncollected
 from mmvis.ops.recordable import NotRecordable, watching
+from mmvis.ops.streams import named_stream
 
 log = logging.getLogger(__name__)
 
 # Other threads hold this while they work on the GPU, which could spoil a recording.
 NOT_RECORDING = threading.Lock()
 NOT_OPENING = threading.Lock()  # The same for video decoders, which take long to open and close.
+_FIRST_CALL = threading.Lock()  # All graphs are recorded on one stream.
 
 
 class _Recording(NamedTuple):
@@ -46,13 +50,20 @@ class Graphed:
         enabled: bool = True,
         foreign: Mapping[str, nn.Module] | None = None,
     ) -> None:
-        self.function = function
+        # A method's object holds this one. A cycle would keep its GPU memory until a collection.
+        self._function = WeakMethod(function) if ismethod(function) else lambda: function
         self.device, self.foreign = device, foreign
         self.enabled = enabled and device.type == "cuda"
         self.recordings: dict[tuple[torch.Size, ...], _Recording] = {}
         if self.enabled:
             self.pool = torch.cuda.graph_pool_handle()
-            self.stream = torch.cuda.Stream(device)
+            self.stream = named_stream(device, "graphs")
+
+    def function(self, *inputs: Tensor) -> Sequence[Tensor]:
+        """Calls the function eagerly."""
+        function = self._function()
+        assert function is not None
+        return function(*inputs)
 
     def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
         """Runs the function on the device, by replaying a recording where that is possible."""
@@ -63,7 +74,8 @@ class Graphed:
             return self.function(*(tensor.to(self.device, non_blocking=True) for tensor in inputs))
         recording = self.recordings.get(tuple(tensor.shape for tensor in inputs))
         if recording is None:
-            with torch.cuda.device(self.device):  # or another thread would open a context on GPU 0
+            # Without the device, another thread would open a context on GPU 0.
+            with _FIRST_CALL, torch.cuda.device(self.device):
                 return self._run_and_record([x.to(self.device, copy=True) for x in inputs])
         if inputs:  # torch refuses empty lists.
             torch._foreach_copy_(recording.inputs, list(inputs), non_blocking=True)

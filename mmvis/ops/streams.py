@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from itertools import cycle
 from typing import ParamSpec, TypeVar
 
@@ -22,12 +23,21 @@ _BRANCHES = 4
 _MOST_DEFERRED = 4  # layers, each of which keeps two maps in memory until its turn
 
 
+@cache
+def named_stream(device: torch.device, name: str, is_urgent: bool = False) -> Stream:
+    """Returns the process's one stream for a purpose.
+
+    cuBLAS keeps a workspace for every stream that it has met, so new streams would add up.
+    """
+    return Stream(device, priority=-1 if is_urgent else 0)
+
+
 class SideStreams:
     """Holds one stream for all work on weights and their gradients, and a few for `fork`."""
 
     def __init__(self, device: torch.device) -> None:
-        self.weights = Stream(device)
-        self.branches = [Stream(device, priority=-1) for _ in range(_BRANCHES)]
+        self.weights = named_stream(device, "weights")
+        self.branches = [named_stream(device, f"branch {x}", True) for x in range(_BRANCHES)]
         # Holding on to work keeps what it reads from being freed, or summed into by autograd.
         self.unfinished, self.retained = deque[tuple[Stream, Event, object]](), list[object]()
 

@@ -7,6 +7,7 @@ The graph only marks each bucket as ready, and the collectives wait for those ma
 import torch
 
 from mmvis.distributed.world import World
+from mmvis.ops.streams import named_stream
 from mmvis.training.flat import FlatParameters
 
 
@@ -17,7 +18,7 @@ class AllReduce:
         self.flat, self.world = flat, world
         self.overlaps = flat.sums.is_cuda and world.tensor_group is not None
         if self.overlaps:
-            self.stream = torch.cuda.Stream(flat.sums.device)
+            self.stream = named_stream(flat.sums.device, "all-reduce")
             self.ready = [torch.cuda.Event(external=True) for _ in flat.buckets]
 
     def mark_ready(self, bucket: int) -> None:
