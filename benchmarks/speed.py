@@ -25,6 +25,7 @@ import torch
 from benchmarks import cpu, kernels, table, timing, tracking, workload
 from benchmarks.commands import python
 from benchmarks.peer import Peer
+from benchmarks.school import School
 from benchmarks.starting import time_bare_start, time_start
 from benchmarks.table import Figures, Row
 from mmvis import load_config, load_model, train
@@ -45,10 +46,11 @@ from mmvis.training.step import StepSettings, TrainStep
 
 ROWS = (
     "step", "pictures", "clips", "query-pictures", "query-clips", "test", "frame", "track",
-    "queries", "crowd", "hevc", "overlay", "start", "memory",
+    "queries", "crowd", "school", "hevc", "overlay", "start", "memory",
 )  # fmt: skip
 FURTHER_ROWS = ("fp16", "step5", "plus", "plus-test", "cpu")
 FEW_LABELS = "videomt_small_few_labels"
+SMALL_SCHOOL = 20  # objects in a frame, for training
 REPEATS = 20  # of a validation, and of loading a model
 TRAINING_VIDEOS = 140  # which make an epoch of 560 steps
 CORES = 5  # as few as a cluster may give with one GPU
@@ -134,9 +136,13 @@ class Bench:
                 floor=lambda: self.network_alone(model=self.seeded_queries),
             ),
             "crowd": Row(
-                f"The same with {CROWD} objects a frame (frames/s)",
+                f"The same with {CROWD} random detections a frame (frames/s)",
                 pinned(CORES)(lambda: self.track(self.footage, objects=CROWD)),
                 floor=partial(self.network_alone, CROWD),
+            ),
+            "school": Row(
+                f"The same with {CROWD} painted objects that it has learnt (frames/s)",
+                self.school,
             ),
             "hevc": Row(
                 "The same from 1080p HEVC (frames/s)",
@@ -173,14 +179,12 @@ class Bench:
 
         @cache
         def config() -> Config:
-            frames = self.frames["wide"][: 2 * self.scale.video_length]
-            labels = workload.write_crowded(frames, self.root / f"{kind}.json", as_pictures)
-            data = labels | {"overhead": True, "repeat": 10 * (warm_up + timed)}
+            data = self.small_school.split(as_pictures) | {"overhead": True, "repeat": timed}
             fresh = {"model.pretrained": None, "work_dir": self.root / "run", "seed": 0}
             return load_config(name, {"data.train": data, **fresh, **self.options})
 
         return Row(
-            f"{model} on {kind} with {workload.CROWD} objects, a step (ms)",
+            f"{model} on {kind} with {SMALL_SCHOOL} objects, a step (ms)",
             lambda: timing.time_training(config(), 2 * warm_up, timed),
             floor=lambda: {"ms": timing.time_loaded_step(config(), self.compute)},
         )
@@ -242,14 +246,12 @@ class Bench:
         flags = [] if overlay else ["--no-overlay"]
         if model or not self.checkpoint:  # Seeded weights are sure of nothing.
             flags += ["--min-score", str(LEAST_SCORE), "--max-objects", str(objects)]
-        run = tracking.measure(model or self.checkpoint or self.seeded, footage, flags)
-        if not run.objects:
-            raise SystemExit("Nothing was tracked, which is less work. Give another --checkpoint.")
-        return {
-            "frames/s": run.speed,
-            "s from the command to the first tracked frame": run.wait,
-            "objects a frame": run.objects,
-        }
+        return _tracked(model or self.checkpoint or self.seeded, footage, flags)
+
+    def school(self) -> Figures:
+        checkpoint, footage = self.learnt_school
+        with timing.held_to(CORES):
+            return _tracked(checkpoint, footage, ["--no-overlay"])
 
     def peer_track(self) -> Figures:
         """The table has the fastest of its ways that tracks."""
@@ -330,6 +332,29 @@ class Bench:
         return workload.write_frames(self.video, self.root)
 
     @cached_property
+    def small_school(self) -> School:
+        frames = self.frames["wide"][: 2 * self.scale.video_length]
+        return School(frames, SMALL_SCHOOL, self.root / "small_school")
+
+    @cached_property
+    def learnt_school(self) -> tuple[str, Path]:
+        """Trains the seeded weights on a school, and returns them with its video's folder."""
+        frames = self.frames["wide"][: 5 * self.scale.video_length]
+        school, steps = School(frames, CROWD, self.root / "school"), 4 * self.scale.steps[1]
+        fixed = {"img_scale": (640, 360), "least_crop": 1, "repeat": steps}
+        changes = {
+            "data.train": school.split(as_pictures=False) | fixed,
+            **{f"model.{head}.num_classes": None for head in ("bbox_head", "mask_head")},
+            "lr_config.warmup_iters": steps // 6,
+            "max_steps": steps,
+            "work_dir": school.folder / "run",
+        }
+        checkpoint = train(self.config(changes, PLUS_CONFIG))
+        (folder := school.folder / "footage").mkdir()
+        tracking.repeat(school.video, self.scale.tracked_frames, folder / "0.mp4")
+        return str(checkpoint), folder
+
+    @cached_property
     def splits(self) -> dict[str, dict[str, Path]]:
         wide, upright, cut = self.frames.values()
         write, scale = workload.write_annotations, self.scale
@@ -361,8 +386,9 @@ class Bench:
     @cached_property
     def hevc_footage(self) -> Path:
         (folder := self.root / "hevc").mkdir(exist_ok=True)
-        clip = tracking.as_hevc(self.video, self.scale.tracked_frames, self.root / "hevc.mp4")
-        return tracking.repeat(clip, self.scale.tracked_frames, folder / "0.mp4").parent
+        frames = self.scale.tracked_frames
+        clip = tracking.recoded(self.video, frames, self.root / "hevc.mp4", "hevc", (1920, 1080))
+        return tracking.repeat(clip, frames, folder / "0.mp4").parent
 
     @cached_property
     def cached_start(self) -> tuple[Config, float]:
@@ -378,6 +404,17 @@ class Bench:
         start = time.perf_counter()
         read_checked_annotations(Path(config.data.train.sources[0][0]))
         return config, time.perf_counter() - start
+
+
+def _tracked(checkpoint: str, footage: Path, flags: list[str]) -> Figures:
+    run = tracking.measure(checkpoint, footage, flags)
+    if not run.objects:
+        raise SystemExit("Nothing was tracked, which is less work. Give another --checkpoint.")
+    return {
+        "frames/s": run.speed,
+        "s from the command to the first tracked frame": run.wait,
+        "objects a frame": run.objects,
+    }
 
 
 def _saved(model: Network, config: Config, path: Path) -> str:

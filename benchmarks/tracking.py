@@ -48,12 +48,12 @@ def repeat(video: Path, frames: int, out: Path) -> Path:
     return out
 
 
-def as_hevc(video: Path, frames: int, out: Path) -> Path:
-    """Encodes at most so many of the video's frames again, as 1080p HEVC."""
+def recoded(video: Path, frames: int, out: Path, codec: str, size: tuple[int, int]) -> Path:
+    """Encodes at most so many of the video's frames again, in that codec and size."""
     with av.open(str(video)) as source, av.open(str(out), "w") as target:
         options = {"preset": "ultrafast", "x265-params": "log-level=none"}
-        stream = target.add_stream("hevc", source.streams.video[0].average_rate, options)
-        stream.codec_context.width, stream.codec_context.height = 1920, 1080
+        stream = target.add_stream(codec, source.streams.video[0].average_rate, options)
+        stream.codec_context.width, stream.codec_context.height = size
         for frame in [*islice(source.decode(video=0), frames), None]:
             target.mux(stream.encode(frame))
     return out

@@ -24,7 +24,6 @@ from mmvis.video.frames import peek_size
 VIDEO_LENGTH = 32
 YOUTUBE_VIS = (2238, 23)  # videos, and the frames of each that make 100,000 masks
 OBJECTS = 2  # a frame; YouTube-VIS 2019 has 1.7 a video
-CROWD = 20  # objects in a frame of the crowded labels
 
 
 def write_frames(video: Path, root: Path) -> dict[str, list[Path]]:
@@ -95,38 +94,6 @@ def write_annotations(
     content = {"videos": videos, "annotations": tracks, "categories": categories}
     path.write_bytes(msgspec.json.encode(content))
     return {"ann_file": path, "img_prefix": sources[0][0].parent.parent}
-
-
-def write_crowded(frames: list[Path], path: Path, as_pictures: bool) -> dict[str, Path]:
-    """Labels each frame with small ellipses at any angle, as one video or as COCO's pictures."""
-    rng, (width, height) = np.random.default_rng(0), peek_size(frames[0]) or (0, 0)
-
-    def label() -> dict[str, Any]:
-        bitmap = np.zeros((height, width), np.uint8)
-        centre = rng.uniform(0.05, 0.95, 2) * (width, height)
-        sides = rng.uniform((0.06, 0.025), (0.12, 0.05)) * width
-        cv2.ellipse(bitmap, (tuple(centre), tuple(sides), rng.uniform(0, 180)), (1,), cv2.FILLED)
-        runs = rle.from_bitmap(bitmap > 0)
-        mask, box = rle.encode(runs, height, width), rle.bounding_box(runs, height)
-        return {"segmentation": mask, "bbox": box, "area": rle.area(runs), "category_id": 1}
-
-    labels = [[label() for _ in range(CROWD)] for _ in frames]
-    size, names = {"width": width, "height": height}, [frame.name for frame in frames]
-    content: dict[str, Any] = {"categories": [{"id": 1, "name": "animal"}]}
-    if as_pictures:
-        content["images"] = [size | {"id": i, "file_name": x} for i, x in enumerate(names)]
-        records = [x | {"image_id": i} for i, own in enumerate(labels) for x in own]
-    else:
-        content["videos"] = [size | {"id": 1, "file_names": names}]
-        plurals = {"segmentation": "segmentations", "bbox": "bboxes", "area": "areas"}
-        records = [
-            {"video_id": 1, "category_id": 1}
-            | {plural: [x[key] for x in track] for key, plural in plurals.items()}
-            for track in zip(*labels, strict=True)
-        ]
-    content["annotations"] = [x | {"id": id_} for id_, x in enumerate(records, 1)]
-    path.write_bytes(msgspec.json.encode(content))
-    return {"ann_file": path, "img_prefix": frames[0].parent}
 
 
 @torch.no_grad()

@@ -77,20 +77,27 @@ extern "C" __global__ void paste(const float* masks, const float4* boxes, const 
   if (!ends) tallies[tally] = flips;
 }
 
-// A thread spells one run. A mask's last run, which ends at `pixels`, is followed by a space.
-// mmvis/masks/rle.py explains the string. ends, places: [room]. Without `text`, this fills `places` with
-// counts of letters; with it, `places` holds their running sum.
-extern "C" __global__ void spell(const int* ends, const long long* runs, int room, int pixels,
-                                 long long* places, unsigned char* text, int text_room) {
+// A thread spells one run, as mmvis/masks/rle.py explains. A mask's last run ends at `pixels`.
+// ends, places: [room]. tallies: [count, each], as `paste` was last given them. Without `text`, this
+// fills `places` with counts of letters. With it, `places` holds their running sum, and `totals`
+// [1 + count] receives the number of runs, and then where each mask's string ends.
+extern "C" __global__ void spell(const int* ends, const long long* tallies, int count, int each,
+                                 int room, int pixels, long long* places, long long* totals,
+                                 unsigned char* text, int text_room) {
   const int index = blockIdx.x * blockDim.x + threadIdx.x;
   if (index >= room) return;
+  const long long runs = tallies[(long long)count * each - 1];
+  if (text && index == 0) totals[0] = runs;
+  if (text && index < count) {
+    totals[1 + index] = places[min(tallies[(index + 1LL) * each - 1], (long long)room) - 1];
+  }
   const long long first = text && index > 0 ? places[index - 1] : 0;
   int letters = 0;
   auto put = [&](int letter) {
     if (text && first + letters < text_room) text[first + letters] = letter;
     ++letters;
   };
-  if (index < *runs) {
+  if (index < runs) {
     int earlier = 0;  // runs of the same mask before this one, up to 3
     while (earlier < min(3, index) && ends[index - earlier - 1] != pixels) ++earlier;
     int value = ends[index] - (earlier ? ends[index - 1] : 0);
@@ -101,7 +108,6 @@ extern "C" __global__ void spell(const int* ends, const long long* runs, int roo
       more = value != (group & 16 ? -1 : 0);
       put(48 + group + 32 * more);
     }
-    if (ends[index] == pixels) put(' ');
   }
   if (!text) places[index] = letters;
 }

@@ -43,6 +43,11 @@ class Pair:
     reference_boxes: NDArray[np.float64]
     seed: int
 
+    @property
+    def frames(self) -> Sequence[Frame | Jpeg]:
+        """Returns both frames, as a clip has its own."""
+        return self.key, self.reference
+
 
 class Batch(NamedTuple):
     """Holds B training pairs as padded tensors, which the R-CNN's `losses` takes.
@@ -130,7 +135,7 @@ AnyBatch = Batch | ClipBatch
 
 def collate(pairs: Sequence[Pair], size_divisor: int, gpu: torch.device | None = None) -> Batch:
     """Packs pairs into a batch. For a `gpu`, each tensor is pinned or already there."""
-    tensor = partial(_tensor, pin=gpu is not None)
+    tensor = partial(to_tensor, pin=gpu is not None)
     sizes = np.array([pair.key.shape[1::-1] for pair in pairs])
     frames = [pair.key for pair in pairs] + [pair.reference for pair in pairs]
 
@@ -178,7 +183,7 @@ def collate_clips(
     clips: Sequence[TrainingClip], size_divisor: int, gpu: torch.device | None
 ) -> ClipBatch:
     """Packs clips into a batch. For a `gpu`, each tensor is pinned or already there."""
-    tensor = partial(_tensor, pin=gpu is not None)
+    tensor = partial(to_tensor, pin=gpu is not None)
     views = [clip.views[0] for clip in clips]
     sizes = np.array([view.size for view in views])
     frames = [frame for clip in clips for frame in clip.frames]
@@ -239,7 +244,8 @@ class _MaskLine:
         return boundaries
 
 
-def _tensor(values: object, pin: bool) -> Tensor:
+def to_tensor(values: object, pin: bool) -> Tensor:
+    """Copies values into a new tensor, which may be pinned."""
     array = np.asarray(values)
     result = torch.empty(array.shape, dtype=torch.from_numpy(array).dtype, pin_memory=pin)
     result.numpy()[...] = array  # torch's own copy would start a thread pool in each loader

@@ -2,8 +2,8 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -16,7 +16,7 @@ from mmvis.data.views import View
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import NOT_RECORDING
 from mmvis.ops.resize import Target, resize_into, to_bgr
-from mmvis.ops.streams import named_stream
+from mmvis.ops.streams import named_stream, on_stream
 from mmvis.video.frames import Frame, FrameError, Size
 from mmvis.video.planes import Coding, pack
 
@@ -106,7 +106,7 @@ def _decode_on_gpu(jpegs: list[Jpeg], shape: tuple[int, ...], gpu: torch.device)
     from torchvision.io import ImageReadMode, decode_jpeg
 
     encoded = [torch.from_numpy(jpeg.content) for jpeg in jpegs]
-    with NOT_RECORDING, _on_loader_stream(gpu):
+    with NOT_RECORDING, on_stream(_stream(gpu)):
         images = torch.empty(shape, dtype=torch.uint8, device=gpu)
         decoded = decode_jpeg(encoded, ImageReadMode.RGB, gpu)
         resize_into(images, decoded, list(map(_planar, jpegs, decoded)))
@@ -116,7 +116,7 @@ def _decode_on_gpu(jpegs: list[Jpeg], shape: tuple[int, ...], gpu: torch.device)
 
 
 def _resize_on_gpu(frames: list[Unresized], shape: tuple[int, ...], gpu: torch.device) -> Tensor:
-    """Uploads and resizes frames on the network's stream, so that the host need not wait."""
+    """Uploads and resizes frames on the default stream, for which the network waits."""
     pinned = [torch.empty(x.frame.shape, dtype=torch.uint8, pin_memory=True) for x in frames]
     for copy, source in zip(pinned, frames, strict=True):
         if len(frames) == 1:  # A live stream waits for this frame, and torch copies with all cores.
@@ -135,7 +135,7 @@ def _convert_on_gpu(frames: list[Unconverted], shape: tuple[int, ...], gpu: torc
     (luma, _, _), coding = frames[0].planes
     pinned = torch.empty(len(frames) * luma.size * 3 // 2, dtype=torch.uint8, pin_memory=True)
     pack([frame.planes for frame in frames], pinned.numpy())
-    with NOT_RECORDING, _on_loader_stream(gpu):
+    with NOT_RECORDING, on_stream(_stream(gpu)):
         images = torch.empty(shape, dtype=torch.uint8, device=gpu)
         convert_into(images, pinned.to(gpu, non_blocking=True), coding, [x.view for x in frames])
         resized = _stream(gpu).record_event()
@@ -159,18 +159,8 @@ def _target(view: View, walk: tuple[int, int, int, int]) -> Target:
     return Target(walk, view.extent, view.size, view.mirrored, view.antialias, tint)
 
 
-@contextmanager
-def _on_loader_stream(gpu: torch.device) -> Iterator[None]:
-    """Runs the block on the stream that the loader threads share.
-
-    Leaving a stream selects the thread's earlier GPU, and so opens a CUDA context there. For a new
-    thread that is GPU 0, whichever the rank has. Leaving `torch.cuda.device` opens none.
-    """
-    with torch.cuda.device(gpu), torch.cuda.stream(_stream(gpu)):
-        yield
-
-
 def _stream(gpu: torch.device) -> torch.cuda.Stream:
+    """Returns the stream that the loader threads share."""
     return named_stream(gpu, "loader", is_urgent=True)
 
 

@@ -20,7 +20,7 @@ _SHARE = 1 / 8  # of the GPU's memory, that one video's frames may take
 class GpuDecoders:
     """Serves as the `Accelerator` of one video.
 
-    FFmpeg works on the GPU's default stream. So does this, and thus neither waits for the other.
+    FFmpeg works on the GPU's default stream. So does this, which needs no waiting on the host.
     """
 
     def __init__(self, gpu: torch.device, view: View) -> None:

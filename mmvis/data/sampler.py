@@ -102,7 +102,9 @@ class Sampler(ABC, Generic[S]):
         self.drafting = threading.Lock()
         # Crops and pasted objects take small parts of few frames, again and again.
         self.keeps_frames = bool(self.split.crop_side or self.split.contacts)
-        room = _KEPT_BYTES // max(3 * x.video.width * x.video.height for x in sources)
+        largest = max(3 * x.video.width * x.video.height for x in sources)
+        room = min(_KEPT_BYTES // largest, sum(len(x.video.file_names) for x in sources))
+        self.kept_bytes = room * largest if self.keeps_frames else 0  # at most
         self.read = lru_cache(room)(partial(read_frame, scales=self.scales))
 
     def __len__(self) -> int:

@@ -4,8 +4,9 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from itertools import takewhile
+from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 import msgspec
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from mmvis.base.errors import MmvisError, VideoFault
-from mmvis.base.prefetch import loader_threads, prefetch, read_ahead
+from mmvis.base.prefetch import loader_threads, prefetch, read_ahead, submit
 from mmvis.data.decoders import GpuDecoders
 from mmvis.data.loading import Unconverted
 from mmvis.distributed.ranks import usable_cores
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 # A resume point is due after either. Small parts are written while the network runs on.
 SAVE_SECONDS, _SAVE_BYTES = 15, 2**23
 _ROW_BYTES = 128  # beside the mask
-_LINKED_AT_ONCE = 64  # frames
+_LINKED_AT_ONCE = 128  # frames
 _MOST_THREADS = 4  # Each holds a batch of frames at their full size.
 
 
@@ -83,7 +84,10 @@ def track_footage(
     loaded = deque[tuple[list[Bookmark], list[Frame]]]()  # of the batches in the network
 
     def batches() -> Iterator[FrameBatch]:
-        for bookmarks, images, batch in ready:
+        with ThreadPoolExecutor(1) as thread:  # The network warms up while the decoders start.
+            first = submit(thread, list, islice(ready, 1))
+            predictor.warm_up(footage.size, Memory(None, start.room))
+        for bookmarks, images, batch in chain(first.result(), ready):
             if bookmarks:
                 loaded.append((bookmarks, images))
                 yield batch

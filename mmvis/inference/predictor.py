@@ -4,6 +4,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from itertools import accumulate, compress, pairwise
 from typing import Any, NamedTuple
@@ -24,13 +25,16 @@ from mmvis.model.plugin import check_detections
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import NOT_RECORDING, Graphed
 from mmvis.ops.paste import Paster
+from mmvis.ops.streams import named_stream, on_stream
 from mmvis.ops.transfer import HostCopy
 from mmvis.structures.detections import ARRAYS, FrameDetections
-from mmvis.video.frames import Frame, Size
+from mmvis.video.frames import Frame, Size, blank
 
 log = logging.getLogger(__name__)
 
 _LEAST_CROWD_SCORE = 0.3
+_QUEUED_ON_GPU = 3  # batches beyond the one that is waited for, to bridge the host's pauses
+_ON_GPU = threading.Lock()  # All predictors queue their work on one stream.
 
 
 class FrameBatch(NamedTuple):
@@ -85,7 +89,8 @@ class Predictor:
         self.least_room: int = model.selection.max_per_img
         self.networks = dict[int, Graphed]()  # by the room for objects
         self.paster = Paster(model.mask_threshold)
-        self.lock = threading.Lock()
+        self.lock = _ON_GPU if compute.on_gpu else threading.Lock()
+        self.warm = set[tuple[Size, int]]()  # the canvases and rooms that `warm_up` has met
 
     def view(self, frame_size: Size) -> View:
         """Returns how a frame of this size is resized for the network."""
@@ -114,6 +119,13 @@ class Predictor:
         begins = _constant(tuple(row in starts for row in range(rows)), torch.bool, pin)
         return FrameBatch(frame_size, len(resized), (canvas, sizes, scales), begins)
 
+    def warm_up(self, frame_size: Size, memory: Memory) -> None:
+        """Records a GPU's graph for frames of this size, which need not wait for the first."""
+        key = self._fit(frame_size)[2], self._room(memory)
+        if self.compute.on_gpu and key not in self.warm:
+            self.warm.add(key)
+            self._start(self.prepare([blank(self.view(frame_size).size)], frame_size), memory)
+
     def detect(self, batches: Iterable[FrameBatch]) -> Iterator[FrameDetections]:
         """Yields the objects of each frame, for batches that begin with a video's first frame."""
         for frames, _ in self.detect_batches(batches, Memory()):
@@ -124,7 +136,7 @@ class Predictor:
     ) -> Iterator[tuple[list[FrameDetections], Memory]]:
         """Yields each batch's objects, with the memory from which the next batch goes on.
 
-        The GPU runs the next batch while the caller handles these.
+        The GPU runs the next batches while the caller handles these.
         """
         running = deque[_Running]()
 
@@ -139,9 +151,9 @@ class Predictor:
 
         for batch in batches:
             running.append(self._start(batch, running[-1].after if running else memory))
-            if len(running) > 1:
+            if len(running) > (_QUEUED_ON_GPU if self.compute.on_gpu else 1):
                 yield finish_oldest()
-        if running:
+        while running:
             yield finish_oldest()
 
     def save_memory(self, memory: Memory) -> bytes:
@@ -215,9 +227,18 @@ class Predictor:
 
     def _start(self, batch: FrameBatch, memory: Memory) -> _Running:
         """Queues all of a batch's work on the device."""
-        with self.lock:  # The network's outputs last only until any video's next batch.
+        # The network's outputs last only until any video's next batch.
+        with self.lock, self._beside_decoders():
             found, after = self._run(batch, memory)
             return _Running(batch, memory, after, self._fetch(found, batch))
+
+    def _beside_decoders(self) -> AbstractContextManager[None]:
+        """Leaves the default stream to FFmpeg, whose every frame would wait for the network."""
+        if not (gpu := self.compute.gpu):
+            return nullcontext()
+        stream = named_stream(gpu, "network")
+        stream.wait_stream(torch.cuda.current_stream(gpu))
+        return on_stream(stream)
 
     def _fetch(self, found: Any, batch: FrameBatch) -> Callable[[], list[FrameDetections]]:
         """Queues the masks' pasting and the copies to the host, and returns what waits for them."""

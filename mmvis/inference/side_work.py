@@ -1,5 +1,7 @@
 """Starts the processes that link, measure and draw beside a GPU."""
 
+import math
+
 import torch
 
 from mmvis.base.processes import SideProcesses
@@ -13,5 +15,5 @@ def side_processes(device: torch.device, cores: int, writers: int = 0) -> SidePr
 
     A CPU gets none, since only a GPU makes frames so fast that the work on them would hold it up.
     """
-    count = min(1 + writers, cores // _CORES_EACH) if device.type == "cuda" else 0
-    return SideProcesses(count, _MODULES)
+    count = min(1 + writers, cores - 1, math.ceil(cores / _CORES_EACH))
+    return SideProcesses(count if device.type == "cuda" else 0, _MODULES)

@@ -1,6 +1,7 @@
 """Pastes a network's small soft masks into whole frames, as run-length masks."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -59,21 +60,23 @@ class Paster:
         grid = (len(masks), blocks((width + 1) * parts))
         launch("paste", "paste", device, grid, *problem, counts, None, room)
         launch("paste", "paste", device, grid, *problem, counts.cumsum_(0), ends, room)
-        runs, grid = (ends, counts[-1], room, height * width), (blocks(room), 1)
-        launch("paste", "spell", device, grid, *runs, lengths, None, 0)
-        launch("paste", "spell", device, grid, *runs, lengths.cumsum_(0), text, len(text))
-        coming = HostCopy(torch.stack([counts[-1], lengths[-1]]), text)
+        runs = (ends, counts, len(masks), (width + 1) * parts, room, height * width)
+        grid, totals = (blocks(room), 1), counts.new_empty(1 + len(masks))
+        launch("paste", "spell", device, grid, *runs, lengths, None, None, 0)
+        launch("paste", "spell", device, grid, *runs, lengths.cumsum_(0), totals, text, len(text))
+        coming = HostCopy(totals, text)
 
         def finish() -> list[rle.Rle]:
             totals, spelt = coming.wait()
-            run_count, letters = totals.tolist()
-            if (needed := max(run_count, letters / _LETTERS)) > room:
+            run_count, *stops = totals.tolist()
+            if (needed := max(run_count, stops[-1] / _LETTERS)) > room:
                 self.runs_a_column = max(self.runs_a_column, int(1.5 * needed / columns) + 1)
                 with NOT_RECORDING:  # Another video's thread may be recording a graph.
                     again = self._on_gpu(masks, boxes, windows, height, width)
                 return again()
-            texts = str(spelt.numpy()[:letters].data, "ascii").split(" ")[:-1]
-            return [{"size": (height, width), "counts": text} for text in texts]
+            size, letters = (height, width), spelt.numpy().data
+            spans = pairwise([0, *stops])
+            return [{"size": size, "counts": str(letters[a:z], "ascii")} for a, z in spans]
 
         return finish
 

@@ -32,6 +32,17 @@ def named_stream(device: torch.device, name: str, is_urgent: bool = False) -> St
     return Stream(device, priority=-1 if is_urgent else 0)
 
 
+@contextmanager
+def on_stream(stream: Stream) -> Iterator[None]:
+    """Runs the block on a stream, in any thread.
+
+    Leaving a stream selects the thread's earlier GPU, and so opens a CUDA context there. For a new
+    thread that is GPU 0, whichever the rank has. Leaving `torch.cuda.device` opens none.
+    """
+    with torch.cuda.device(stream.device), torch.cuda.stream(stream):
+        yield
+
+
 class SideStreams:
     """Holds one stream for all work on weights and their gradients, and a few for `fork`."""
 

@@ -217,9 +217,15 @@ class _Frames(list[FrameDetections]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         names = self[0].arrays() if self else ()
-        arrays = {name: np.concatenate([getattr(x, name) for x in self]) for name in names}
+        arrays = {name: _joined([getattr(x, name) for x in self]) for name in names}
         masks = [mask for x in self for mask in x.masks] if self.with_masks else []
         return _split, (arrays, masks, [len(frame.scores) for frame in self])
+
+
+def _joined(arrays: list[Any]) -> Any:
+    """Concatenates arrays of one type. NumPy would queue for the interpreter lock after each."""
+    values = np.frombuffer(bytearray().join([x.tobytes() for x in arrays]), arrays[0].dtype)
+    return values.reshape(sum(map(len, arrays)), *arrays[0].shape[1:])
 
 
 def _split(arrays: dict[str, Any], masks: list[Any], lengths: list[int]) -> list[FrameDetections]:

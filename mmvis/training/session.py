@@ -57,16 +57,14 @@ class Session:
         compute, workers = self.step.compute, self.setup.config.data.workers_per_gpu
 
         def load(job: tuple[int, int]) -> AnyBatch:
-            return deferring(
-                lambda defer: sampler.collate(load_samples(*job, defer), compute.gpu), compute
-            )
+            return deferring(partial(load_batch, *job), compute)
 
         share = slice(world.rank, None, world.size)
         jobs = ((at.epoch, index) for at in plan.steps(start) for index in plan.batches(at)[share])
         threads = loader_threads(workers, world.cores, compute.on_gpu)
         processes = processes_for(sampler, world.cores) if compute.on_gpu else 0
         with (
-            side_loading(sampler, processes) as load_samples,
+            side_loading(sampler, processes, compute.gpu) as load_batch,
             closing(prefetch(load, jobs, threads)) as batches,
         ):
             yield from in_lists(batches, plan.step_batches // world.size)

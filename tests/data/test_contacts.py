@@ -120,13 +120,15 @@ def test_a_side_process_loads_the_same_batches_and_leaves_bad_frames_to_its_pare
     one, other = (sampler(root / labels.name, batch=1, overhead=True) for _ in range(2))
     here, load_here = [], other.load
     monkeypatch.setattr(other, "load", lambda *job: here.append(job) or load_here(*job))
-    with side_loading(other, 1) as load:
+    with side_loading(other, 1, None) as load:
         for job in product(range(3), range(len(one)), [False]):
-            found, expected = other.collate(load(*job)), one.collate(one.load(*job))
+            found, expected = load(*job), one.collate(one.load(*job))
             torch.testing.assert_close(found, expected, rtol=0, atol=0)
     assert 1 < len(here) < 3 * len(one) and other.bad_frames.paths == one.bad_frames.paths
 
 
 def test_only_slow_loading_gets_processes(labels):
-    assert [processes_for(sampler(labels), cores) for cores in (1, 3, 16)] == [0, 2, 4]
+    assert [processes_for(sampler(labels), cores) for cores in (1, 3, 16)] == [0, 2, 12]
+    (large := sampler(labels)).kept_bytes = 2**29
+    assert processes_for(large, 16) == 4
     assert processes_for(sampler(labels, contacts=0), 16) == 0

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="needs L
 
 @pytest.mark.parametrize(
     ("device", "cores", "writers", "count"),
-    [(torch.device("cpu"), 16, 2, 0), (GPU, 1, 0, 0), (GPU, 5, 5, 2), (GPU, 16, 2, 3)],
+    [(torch.device("cpu"), 16, 2, 0), (GPU, 1, 0, 0), (GPU, 5, 5, 3), (GPU, 16, 2, 3)],
 )
 def test_only_a_gpu_with_cores_to_spare_gets_processes(device, cores, writers, count):
     with closing(side_processes(device, cores, writers)) as processes:

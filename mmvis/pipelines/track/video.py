@@ -237,10 +237,12 @@ class _VideoJob:
         last = self.point.last
         done = worker.excerpt.count(last.number + 1, self.footage.rate) if last else 0
         room = frames_that_fit(self.footage.size) // worker.model.predictor.batch_size
+        # One side process is left to the tracker, whose work cannot be shared out.
+        threads = min(max(len(worker.processes) - 1, 1), MEASURERS)
         with (
             progress_bar(f"Tracking {self.info.title}", total, "frame", done or 0) as bar,
             ThreadPoolExecutor(1, "mmvis-store") as thread,
-            closing(prefetch(self._measure, batches, MEASURERS, room)) as measured,
+            closing(prefetch(self._measure, batches, threads, room)) as measured,
         ):
             for batch, tracks in measured:
                 unsaved.append(tracks)
