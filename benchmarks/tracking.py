@@ -51,7 +51,8 @@ def repeat(video: Path, frames: int, out: Path) -> Path:
 def recoded(video: Path, frames: int, out: Path, codec: str, size: tuple[int, int]) -> Path:
     """Encodes at most so many of the video's frames again, in that codec and size."""
     with av.open(str(video)) as source, av.open(str(out), "w") as target:
-        options = {"preset": "ultrafast", "x265-params": "log-level=none"}
+        options = {"preset": "ultrafast"}
+        options |= {"x265-params": "log-level=none"} if codec == "hevc" else {}
         stream = target.add_stream(codec, source.streams.video[0].average_rate, options)
         stream.codec_context.width, stream.codec_context.height = size
         for frame in [*islice(source.decode(video=0), frames), None]:

@@ -42,9 +42,8 @@ def print_table(jobs: Sequence[Job], factors: Sequence[float]) -> bool:
             for position, factor in enumerate(factors, 1):
                 with TemporaryDirectory() as folder:
                     work, floor = job.prepare(max(round(job.usual * factor), 1), Path(folder))
-                    cells += (
-                        [seconds(work), floor()] if position == len(factors) else [seconds(work)]
-                    )
+                    cells.append(seconds(work))
+                    cells += [floor()] if position == len(factors) else []
         except (Exception, SystemExit):
             print(f"{job.title} failed:\n{traceback.format_exc()}", file=sys.stderr)
             have_run = False
