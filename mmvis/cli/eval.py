@@ -40,7 +40,8 @@ def configure(parser: ArgumentParser) -> None:
         parser,
         "min_score",
         type=fraction,
-        help="leave tracks under this score out of identities and mistakes (default: 0)",
+        help="leave tracks whose mean score is lower out of identities and mistakes (default: 0.3, "
+        "or 0 in a folder of tracks)",
     )
     add_flag(
         parser,
@@ -74,7 +75,7 @@ def run(args: Namespace) -> None:
             args.results,
             identity=identity,
             mistakes=mistakes,
-            min_score=args.min_score or 0,
+            min_score=args.min_score,
         )
         if outputs:
             with outputs.writing(path.name) as draft:

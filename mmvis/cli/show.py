@@ -79,6 +79,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     """Draws the videos, and prints where they are."""
+    from mmvis.evaluation import SURE_SCORE
     from mmvis.formats.tracks_folder import tracks_folder
     from mmvis.pipelines.show import from_file, from_tracks, from_tracks_and_truth, show
     from mmvis.video.excerpt import Excerpt
@@ -87,7 +88,7 @@ def run(args: Namespace) -> None:
     folder = None if args.annotations else tracks_folder(args.file)
     file = args.file if folder else labels_path(args.file)
     out = folder / "show" if folder and file.suffix != ".json" else file.with_suffix(".show")
-    least = (0 if folder else 0.3) if args.min_score is None else args.min_score
+    least = (0 if folder else SURE_SCORE) if args.min_score is None else args.min_score
     settings = args.frames, least, args.fps or Fraction(6)
     if folder and args.truth:
         videos = from_tracks_and_truth(folder, args.truth, *settings)

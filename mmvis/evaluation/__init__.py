@@ -20,7 +20,7 @@ from mmvis.labels.annotations import Annotations, read_annotations
 
 log = logging.getLogger(__name__)
 
-# A run's own identity scores leave out fainter tracks, which results list only for AP's sake.
+# Results list fainter tracks only for AP's sake, so those are neither drawn nor counted.
 SURE_SCORE = 0.3
 NO_LABELS = (
     "{} has no labels, so there is nothing to score. Give a file that has them, or hold some "
@@ -41,7 +41,7 @@ def evaluate(
     *,
     identity: bool = False,
     mistakes: bool = False,
-    min_score: float = 0,
+    min_score: float | None = None,
 ) -> Scores:
     """Scores results against an annotation file, by YouTube-VIS's AP or for pictures COCO's.
 
@@ -51,7 +51,8 @@ def evaluate(
             `mmvis track`. That is scored on those of its frames that have labels.
         identity: whether to add HOTA, IDF1 and identity switches.
         mistakes: whether to list the misses, false tracks, confused classes and switches.
-        min_score: the score under which tracks are left out of those two. AP always takes all.
+        min_score: the mean score under which tracks are left out of those two. By default it is
+            0.3, or 0 for a folder. AP always takes all.
 
     Returns:
         The scores, which print as the report of `mmvis eval`.
@@ -67,6 +68,8 @@ def evaluate(
         log.warning(
             "Only %d of the %s results.", covered, counted(videos, "video has", "videos have")
         )
+    if min_score is None:
+        min_score = SURE_SCORE if found.ids is None else 0
     if found.boxes:
         from mmvis.evaluation.tracked import as_boxes
 
@@ -98,9 +101,10 @@ def score(results: Results, identity: bool = False, min_score: float = 0) -> Sco
     annotations.require_objects()
     pictures = annotations.pictures
     match = judge_picture if pictures else judge
+    chosen = results.tracks_from(min_score) if identity else None
 
     def digest(overlaps: Overlaps) -> _Digest:
-        counts = tally(overlaps, min_score) if identity else Tally()
+        counts = Tally() if chosen is None else tally(overlaps, chosen)
         return _Digest(overlaps.video, overlaps.category, match(overlaps), counts)
 
     digests = map_overlaps(digest, results, least_iou=0 if identity or pictures else THRESHOLDS[0])

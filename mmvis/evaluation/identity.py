@@ -72,10 +72,10 @@ class _Frame(NamedTuple):
         return self.pairs[(partners[self.cells[0]] == self.cells[1]) & (gains > 0)]
 
 
-def tally(overlaps: Overlaps, least_score: float = 0) -> Tally:
-    """Counts the identity matches of one video and category, among tracks of `least_score` up."""
+def tally(overlaps: Overlaps, chosen: Flags) -> Tally:
+    """Counts the identity matches of one video and category, among the `chosen` records."""
     truths, predictions = overlaps.truths, overlaps.predictions
-    shown, found = countable(overlaps, least_score)
+    shown, found = countable(overlaps, chosen)
     pairs, true_tracks, predicted_tracks = _pairs(overlaps, shown, found)
     lengths = (
         np.bincount(truths.tracks[shown])[true_tracks]
@@ -94,11 +94,12 @@ def tally(overlaps: Overlaps, least_score: float = 0) -> Tally:
 
 
 def countable(
-    overlaps: Overlaps, least_score: float, true: Flags | None = None, wanted: Flags | None = None
+    overlaps: Overlaps, chosen: Flags, true: Flags | None = None, wanted: Flags | None = None
 ) -> tuple[Flags, Flags]:
     """Tells which true and which predicted masks count, among `true` and `wanted` if given.
 
-    Crowds are left out, with the masks that lie mostly in one and match no object.
+    `chosen` marks the records of the results that count. Crowds are left out, with the masks that
+    lie mostly in one and match no object.
     """
     truths, predictions = overlaps.truths, overlaps.predictions
     t, p, shared = overlaps.shared
@@ -108,7 +109,7 @@ def countable(
     matched, in_crowd = np.zeros((2, len(predictions.tracks)), bool)
     matched[p[shown[t] & (_ious(overlaps) >= LEAST_IOU)]] = True
     in_crowd[p[crowds[t] & (2 * shared > predictions.areas[p])]] = True
-    found = (overlaps.scores >= least_score)[predictions.tracks] & (matched | ~in_crowd)
+    found = chosen[overlaps.records[predictions.tracks]] & (matched | ~in_crowd)
     return shown, found if wanted is None else found & wanted
 
 

@@ -10,7 +10,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from mmvis.base.groups import Ints
+from mmvis.base.groups import Flags, Ints
 from mmvis.evaluation.identity import countable, matches, switches
 from mmvis.evaluation.overlaps import Overlaps, map_overlaps
 from mmvis.evaluation.results import Results
@@ -59,14 +59,11 @@ def find_mistakes(results: Results, min_score: float = 0) -> list[Mistake]:
         for record in results.records
     ]
     merged = replace(labels, videos=videos, categories={_ANY: ""})
-    groups = {
-        video.id: (video, [row for row in rows if records[row].category_id])
-        for video, rows in results.by_video()
-    }
-    ids = results.track_ids()
+    by_id = {video.id: video for video in labels.videos}
+    ids, chosen = results.track_ids(), results.tracks_from(min_score)
 
     def digest(overlaps: Overlaps) -> list[Mistake]:
-        found = _of_video(overlaps, results, *groups[overlaps.video], ids, min_score)
+        found = _of_video(overlaps, results, by_id[overlaps.video], ids, chosen)
         return sorted(found, key=lambda mistake: mistake.frame)
 
     digests = map_overlaps(digest, replace(results, records=records, annotations=merged), 0)
@@ -74,14 +71,10 @@ def find_mistakes(results: Results, min_score: float = 0) -> list[Mistake]:
 
 
 def _of_video(
-    overlaps: Overlaps,
-    results: Results,
-    video: Video,
-    records: list[int],
-    ids: list[int],
-    min_score: float,
+    overlaps: Overlaps, results: Results, video: Video, ids: list[int], chosen: Flags
 ) -> Iterator[Mistake]:
-    """Yields one video's mistakes. `records` are the positions of its tracks in the results."""
+    """Yields one video's mistakes, among the `chosen` records. `ids` are all records' tracks."""
+    records = overlaps.records.tolist()
     truths, found, names = overlaps.truths, overlaps.predictions, results.annotations.categories
     true_classes = np.array([track.category_id for track in video.tracks], int)[truths.tracks]
     classes = np.array([results.records[row].category_id for row in records], int)[found.tracks]
@@ -107,7 +100,7 @@ def _of_video(
     missed, false = np.zeros(len(true_classes), bool), np.zeros(len(classes), bool)
     is_real = np.zeros(len(records), bool)
     for category in np.union1d(true_classes, classes):
-        among = countable(overlaps, min_score, true_classes == category, classes == category)
+        among = countable(overlaps, chosen, true_classes == category, classes == category)
         t, p = matches(overlaps, *among)
         missed, false = missed | among[0], false | among[1]
         missed[t], false[p], is_real[found.tracks[p]] = False, False, True

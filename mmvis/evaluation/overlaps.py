@@ -59,6 +59,7 @@ class Overlaps:
     category: int
     crowds: list[bool]  # [G]
     stated_sizes: Floats  # [G], the mean of the areas that the file gives, or NaN
+    records: Ints  # [P], their positions in the results
     scores: Floats  # [P]
     truths: MaskTable
     predictions: MaskTable
@@ -157,6 +158,7 @@ def _compare(
         category,
         [track.crowd for track in truths],
         np.array([track.areas.sum() / max(np.count_nonzero(track.areas), 1) for track in truths]),
+        np.array(rows, np.int64),
         np.array([record.score for record in records]),
         true_table.finish(),
         table.finish(),

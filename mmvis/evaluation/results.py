@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +15,7 @@ import numpy as np
 
 from mmvis.base.errors import MmvisError, counted, listing
 from mmvis.base.files import read_utf8
+from mmvis.base.groups import Flags, grouped
 from mmvis.formats.names import video_key
 from mmvis.formats.results import Result, parse_results, write_results
 from mmvis.formats.youtube_vis.records import VideoId
@@ -40,9 +42,41 @@ class Results:
     frames: Mapping[VideoId, list[int]] | None = None  # each labelled frame's number in the footage
 
     def track_ids(self) -> list[int]:
-        """Returns each record's track. Records without their own count from 1 in each video."""
+        """Returns each record's track, or 0 for a runner-up. Tracks count from 1 in each video."""
         counters = defaultdict[object, Iterator[int]](lambda: count(1))
-        return self.ids or [next(counters[video_key(x.video_id)]) for x in self.records]
+        return self.ids or [
+            0 if index in self._runners_up else next(counters[video_key(x.video_id)])
+            for index, x in enumerate(self.records)
+        ]
+
+    def track_score(self, index: int) -> float:
+        """Returns the score of a record's track, without any weighting for the sake of AP."""
+        record = self.records[index]
+        return record.score if record.track_score is None else record.track_score
+
+    def tracks_from(self, min_score: float) -> Flags:
+        """Marks one record for each track of at least this score, to draw or to count it."""
+        chosen = np.array(
+            [self.track_score(x) >= min_score for x in range(len(self.records))], bool
+        )
+        chosen[list(self._runners_up)] = False
+        return chosen
+
+    @cached_property
+    def _runners_up(self) -> set[int]:
+        """Finds the records that list a track again, under a less likely class, as AP rewards."""
+
+        def track_of(index: int) -> object:
+            masks = self.records[index].masks
+            return tuple(masks), hash(b"".join(masks.values()))
+
+        return {
+            index
+            for _, rows in ([] if self.ids else self.by_video())
+            for best, *others in grouped(rows, track_of).values()
+            for index in others
+            if self.records[index].category_id != self.records[best].category_id
+        }
 
     def frame_numbers(self, video: Video) -> Sequence[int]:
         """Returns the numbers by which a video's labelled frames are shown to the user."""

@@ -22,6 +22,7 @@ class Result(NamedTuple):
     category_id: int
     score: float
     masks: Masks
+    track_score: float | None = None  # its detections' mean score, if `score` is another
 
 
 class ListedVideo(msgspec.Struct, omit_defaults=True):
@@ -47,6 +48,7 @@ class _Record(msgspec.Struct, dict=True):
     category_id: int
     score: float
     segmentations: list[msgspec.Raw]
+    track_score: float | None = None
 
     def __post_init__(self) -> None:
         """Drops the frames without the object now, before the next record adds its own."""
@@ -57,7 +59,10 @@ class _Record(msgspec.Struct, dict=True):
 def parse_results(content: bytes, origin: object) -> list[tuple[Result, int]]:
     """Parses a results file into its tracks, each with the number of frames that it lists."""
     records = parse_json(content, list[_Record], origin)
-    return [(Result(x.video_id, x.category_id, x.score, x.masks), x.length) for x in records]
+    return [
+        (Result(x.video_id, x.category_id, x.score, x.masks, x.track_score), x.length)
+        for x in records
+    ]
 
 
 def write_results(file: BinaryIO, results: Iterable[tuple[Result, int]]) -> None:
@@ -69,8 +74,9 @@ def write_results(file: BinaryIO, results: Iterable[tuple[Result, int]]) -> None
             column[frame] = mask
         if index:
             file.write(b",")
-        fields = zip(_Record.__struct_fields__, (*result[:3], column), strict=True)
-        file.write(msgspec.json.encode(dict(fields)))
+        values = *result[:3], column, result.track_score
+        fields = zip(_Record.__struct_fields__, values, strict=True)
+        file.write(msgspec.json.encode({name: x for name, x in fields if x is not None}))
     file.write(b"]")
 
 

@@ -50,15 +50,18 @@ def write_pictures(
 
 
 def result_scenes(results: Results, footage: Iterable[Footage], min_score: float) -> list[Scene]:
-    """Returns a scene to draw for each video, with its results of at least `min_score`."""
+    """Returns a scene to draw for each video, with its tracks of at least `min_score`."""
     rows = {video.id: sorted(found) for video, found in results.by_video()}
     ids, names = results.track_ids(), results.annotations.categories
+    chosen = results.tracks_from(min_score)
 
     def figures(video: Video) -> Iterator[Figure]:
         for row in rows[video.id]:
-            if (record := results.records[row]).score >= min_score:
-                name = names.get(record.category_id, record.category_id)
-                text = f"{name} {ids[row]} ({record.score:.2f})"
+            if chosen[row]:
+                category = results.records[row].category_id
+                text = (
+                    f"{names.get(category, category)} {ids[row]} ({results.track_score(row):.2f})"
+                )
                 yield Figure(ids[row], text, results.masks(row, video))
 
     pairs = zip(results.annotations.videos, footage, strict=True)

@@ -15,8 +15,7 @@ from mmvis.labels.annotations import Annotations, Video
 from mmvis.structures.detections import FrameDetections
 from mmvis.structures.track_classes import label_and_score, ranked_labels
 
-# The tracker's settings that list each track once and with its mean score, which is how identities
-# are counted and drawn.
+# The tracker's settings that list each track once, and with its mean score.
 PLAIN_RESULTS: dict[str, object] = {
     "classes_per_track": None,
     "length_power": 0.0,
@@ -58,11 +57,14 @@ def _results_of(linked: LinkedVideo, categories: list[int], config: AnyTracker) 
     for rows in sorted(rows_by(tracks).values(), key=lambda rows: rows[0]):
         if not (shown := rows[is_shown[rows]].tolist()):
             continue
+        label, mean = label_and_score(labels[rows], scores[rows])
         if config.classes_per_track and class_scores.size:
             by_logits = config.class_mean == "logits"
             ranked = ranked_labels(class_scores[rows], config.classes_per_track, by_logits)
         else:
-            ranked = [label_and_score(labels[rows], scores[rows])]
+            ranked = [(label, mean)]
         column = {numbers[row]: msgspec.Raw(msgspec.json.encode(masks[row])) for row in shown}
         weight = (len(rows) / len(frames)) ** config.length_power
-        yield from (Result(video.id, categories[k], weight * score, column) for k, score in ranked)
+        for label, score in ranked:
+            track_score = None if weight * score == mean else mean
+            yield Result(video.id, categories[label], weight * score, column, track_score)
