@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 import torch
+from msgspec.structs import replace
 
 from mmvis.base.errors import MmvisError, counted
 from mmvis.checkpoint.building import (
@@ -16,21 +17,23 @@ from mmvis.checkpoint.class_rows import class_names_of
 from mmvis.checkpoint.stored_config import incompatible_settings
 from mmvis.checkpoint.weights import Weights
 from mmvis.config import Config
+from mmvis.config.rcnn import ModelConfig
 from mmvis.model.network import Network
 
 log = logging.getLogger(__name__)
 
 
 def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> Network:
-    """Returns the model that the weights hold, with their classes. Every tensor must fit.
+    """Returns the model that the weights hold, with their classes and in their geometry.
 
-    `expected` are the data's classes, which name the rows of a file that has no names of its own.
+    Every tensor must fit. `expected` are the data's classes, which name the rows of a file that has
+    no names of its own.
     """
     if weights.is_backbone:
         raise MmvisError(f"{weights.path} is only a backbone. Give a trained checkpoint.")
     require_same_family(weights, config)
     if changed := incompatible_settings(weights, config):
-        raise MmvisError(f"{changed}\nUse the config of its run.")
+        raise MmvisError(f"{changed}\nUse the config and the --cfg-options of its run.")
     names = class_names_of(weights, config.checkpoint_classes, expected)
     if names is None and weights.class_count:
         other = f", and the annotations have {len(expected)}" if expected else ""
@@ -39,15 +42,9 @@ def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> 
             "Name their set, as with --cfg-options checkpoint_classes=ytvis2021, or give it to "
             "mmvis test with the categories that it was trained on."
         )
+    if isinstance(config.model, ModelConfig):  # Its geometry is the one to train a new run in.
+        config = replace(config, model=replace(config.model, geometry=None))
     model = uninitialised_model(config, names or expected, weights)
-    if weights.geometry and weights.geometry.name != model.geometry.name:
-        log.warning(
-            "%s has the %s geometry, and will lose accuracy under the config's %s. "
-            "Add --cfg-options model.geometry=None.",
-            weights.path,
-            weights.geometry.name,
-            model.geometry.name,
-        )
     tensors = weights.tensors
     if not weights.expects_match_head and not weights.has_match_head:
         log.warning(

@@ -14,6 +14,9 @@ _BOUND_TO_WEIGHTS = (
     "model.rpn_head.anchor_",
     "model.rpn_head.target_",
     "model.bbox_head.target_",
+    "model.bbox_roi_extractor.",
+    "model.mask_roi_extractor.",
+    "model.query_blocks",
     "data.train.img_norm_cfg.",
 )
 

@@ -190,8 +190,8 @@ class ModelConfig(Section):
         extra_heads: further heads of your own, by name.
         pretrained: the backbone's weights, which are used if `load_from` is None. The word timm
             stands for a timm backbone's own weights.
-        geometry: the pixel conventions of boxes and masks. With None, they are those of the
-            starting weights.
+        geometry: the pixel conventions of boxes and masks that a new run trains in. With None, they
+            are those of the starting weights. Weights that are tested or tracked with keep theirs.
         num_classes: the number of classes with the background. The classes come from the annotation
             file, so a number that disagrees only gets a warning.
         type: the word that chooses this model.

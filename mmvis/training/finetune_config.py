@@ -15,7 +15,7 @@ from mmvis.base.paths import LABELS
 from mmvis.checkpoint.sources import fetch
 from mmvis.checkpoint.stored_config import config_for, refuse_stored_code
 from mmvis.checkpoint.weights import read_weights
-from mmvis.config import Config, load_config, stated_family, with_options
+from mmvis.config import PLUS_CONFIG, Config, load_config, stated_family, with_options
 from mmvis.config.geometry import ORIGINAL
 from mmvis.config.schema import ScheduleConfig
 from mmvis.config.sections import leaves
@@ -93,7 +93,6 @@ def fit_config(
             "test": scored,
         },
         **recipe.always,
-        **({} if base else recipe.unless_named),
         "max_steps": None,
         "work_dir": work_dir,
         "resume_from": None,
@@ -126,6 +125,8 @@ def fit_config(
         config = changed(sizes(config, main_labels, size))
     elif automatic and not any(key.endswith("img_scale") for key, _ in leaves(dict(options))):
         config = as_before(sizes(config, main_labels, None))
+    if automatic and recipe.config == PLUS_CONFIG:
+        config = as_before({"model.geometry": None})  # A short run should not have to relearn it.
     if automatic:
         config = as_before(
             recipe.make_room(config, labels, weights)

@@ -32,8 +32,7 @@ def broken_tracks(
         f"The detections are better than their tracks. They break into {_lengths(tracked)}, with "
         f"an AP of {ap:.3f}. The plus recipe's tracker links them into {_lengths(relinked)}, with "
         f"an AP of {other_ap:.3f}. So the match head has not converged, as can happen on a small "
-        f"set. Train with {PLUS_CONFIG}, or test these weights with that config and "
-        "--cfg-options model.geometry=None."
+        f"set. Train with {PLUS_CONFIG}, or test these weights with that config."
     )
 
 

@@ -33,7 +33,6 @@ class Recipe(NamedTuple):
     config: str
     least_steps: int
     always: Options  # over any config of the family
-    unless_named: Options  # over a config that the user did not name
     make_room: Callable[[Any, Annotations, Weights | None], Options]  # for the labelled objects
 
 
@@ -85,7 +84,6 @@ RECIPES = {
             "model.num_classes": None,
             "test_cfg.tracker": PLAIN_RESULTS,
         },
-        unless_named={"model.geometry": None},  # A short run should not have to relearn it.
         make_room=_room_in_rcnn,
     ),
     QUERY: Recipe(
@@ -93,7 +91,6 @@ RECIPES = {
         "videomt_small_few_labels",
         least_steps=1200,
         always={"test_cfg.tracker.max_results": None},
-        unless_named={},
         make_room=_room_in_queries,
     ),
 }
@@ -103,12 +100,11 @@ SMALL = RECIPES[RCNN]._replace(
     title="the small MaskTrack R-CNN",
     config=SMALL_CONFIG,
     least_steps=3000,
-    unless_named={},
     make_room=_room_in_small,
 )
 
 # mmvis knows nothing of a user's network, whose config or weights the command has named.
-FOR_PLUGINS = Recipe("your own", "", 1200, {}, {}, _room_for_detections)
+FOR_PLUGINS = Recipe("your own", "", 1200, {}, _room_for_detections)
 
 
 def recipe_for(family: str, stored: Values | None) -> Recipe:

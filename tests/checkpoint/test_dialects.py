@@ -116,12 +116,11 @@ def test_other_misfits_are_refused(tmp_path):
         start(caffe, "abc")
 
 
-def test_the_config_can_set_the_geometry(tmp_path, caplog):
+def test_the_config_sets_the_geometry_of_a_new_run_alone(tmp_path):
     path = save(tmp_path / "a.pth", state_dict("mmdetection", 3))
     assert start(path, "abc", {"model.geometry": "original"}).geometry == PRESETS["original"]
-    for name, warns in (("mmdetection", False), ("original", True)):
-        restore_model(config_for(None, {"model.geometry": name}), read_weights(path), "abc")
-        assert ("will lose accuracy" in caplog.text) == warns
+    config = config_for(None, {"model.geometry": "original"})
+    assert restore_model(config, read_weights(path), "abc").geometry == PRESETS["mmdetection"]
 
 
 @pytest.mark.parametrize(
