@@ -15,5 +15,5 @@ data = dict(
 )
 max_steps = 160_000
 
-# Its videos are crowded.
+# Its videos are crowded. The limit for a frame serves `mmvis export`.
 test_cfg = dict(detection=dict(max_per_img=40), tracker=dict(max_results=20))

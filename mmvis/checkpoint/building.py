@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from mmvis.base.errors import MmvisError, listing
 from mmvis.checkpoint.dialects import Tensors
 from mmvis.checkpoint.weights import Weights
-from mmvis.config import FAMILY_CONFIGS, Config
+from mmvis.config import FAMILY_CONFIGS, Config, with_all_queries
 from mmvis.config.rcnn import ResNetConfig
 from mmvis.config.sections import OpenSection, Plugin, plugins_in
 from mmvis.model.families import build_network
@@ -23,7 +23,8 @@ def fresh_model(config: Config, classes: Sequence[str], weights: Weights | None)
     """Builds a network that is initialised from the config's seed, in the weights' geometry."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed or 0)
-        return build_network(config, classes, weights.geometry if weights else None)
+        geometry = weights.geometry if weights else None
+        return build_network(with_all_queries(config), classes, geometry)
 
 
 def uninitialised_model(config: Config, classes: Sequence[str], weights: Weights | None) -> Network:

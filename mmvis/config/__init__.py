@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from mmvis.base.errors import MmvisError
 from mmvis.base.paths import CONFIGS
 from mmvis.config.check import check, checked_family
 from mmvis.config.loader import find_config, override, read_values, update
 from mmvis.config.original import MOVED
-from mmvis.config.schema import QUERY, RCNN, Config
+from mmvis.config.schema import QUERY, RCNN, Config, QueryConfig
 from mmvis.config.sections import Values, leaves
+from mmvis.config.tracker import QueryTrackerConfig
 
 DEFAULT_CONFIG = "masktrack_r50_fpn_1x_youtubevos"
 PLUS_CONFIG = "masktrack_r50_fpn_plus_youtubevos"
@@ -60,6 +63,20 @@ def stated_keys(source: str | Path) -> set[str]:
     """Returns the dotted keys that a config sets, rather than inherits from the default config."""
     values = read_values(find_config(source), without=(CONFIGS / f"{DEFAULT_CONFIG}.py").resolve())
     return {MOVED.get(key, key) for key, _ in leaves(values)}
+
+
+def with_all_queries(config: Config) -> Config:
+    """Returns the config with room for every query, if it lists a video's best ones as results.
+
+    A query that was left out of some frames would lose its masks there, and have another score.
+    """
+    test, tracker = config.test_cfg, config.test_cfg.tracker
+    if not (isinstance(config, QueryConfig) and isinstance(tracker, QueryTrackerConfig)):
+        return config
+    if not (tracker.whole_video and tracker.max_results):
+        return config
+    detection = replace(test.detection, max_per_img=config.model.queries)
+    return replace(config, test_cfg=replace(test, detection=detection))
 
 
 def with_options(values: Values, options: Mapping[str, object], origin: object) -> Config:

@@ -70,7 +70,8 @@ class SelectionConfig(Section):
 
     Attributes:
         score_thr: the least score of a detection.
-        max_per_img: the most detections in a frame.
+        max_per_img: the most detections in a frame. A tracker with `whole_video` and `max_results`
+            gets all queries instead, as in the paper.
         max_covered: the largest share of a detection's mask that better detections may cover, as in
             the R-CNN's `test_cfg.rcnn`.
     """

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from mmvis.base.errors import MmvisError, require_version
 from mmvis.base.files import atomic_write
-from mmvis.config import Config, with_options
+from mmvis.config import Config, with_all_queries, with_options
 from mmvis.formats.record import checksum
 from mmvis.labels.annotations import Annotations
 from mmvis.masks import rle
@@ -21,7 +21,7 @@ _VERSION = 1
 
 def origin_of(config: Config, checkpoint: Path, annotations: Annotations) -> str:
     """Describes all that the detections depend on, as text."""
-    split = config.data.test
+    config, split = with_all_queries(config), config.data.test
     inputs = annotations.checksum, split.scales, split.size_divisor, config.data.train.img_norm_cfg
     return msgspec.json.encode([_VERSION, checksum(checkpoint), _network(config), inputs]).decode()
 

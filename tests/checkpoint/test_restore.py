@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from mmvis import load_config
+from mmvis import load_config, load_model
 from mmvis.base.errors import MmvisError
 from mmvis.checkpoint import native
 from mmvis.checkpoint.building import fresh_model
@@ -40,3 +40,11 @@ def test_a_setting_that_no_tensor_shows_must_be_repeated(tmp_path, name, key, va
 def test_fine_tuning_by_the_plus_recipe_has_only_a_geometry_that_is_asked_for(shapes, geometry):
     options = {"model.geometry": geometry} if geometry else {}
     assert fit_config(shapes, PLUS_CONFIG, options, None).model.geometry == geometry
+
+
+def test_the_published_protocol_scores_every_query_and_footage_does_not(tmp_path):
+    small = {"model": {"backbone": {"width": 64, "depth": 3, "grid": 4}}}
+    config = load_config("videomt_small_youtubevis2019", small)
+    weights = saved(tmp_path / "a.pth", config)
+    assert restore_model(config, weights, "a").selection.max_per_img == 200
+    assert load_model(weights.path, device="cpu").predictor.least_room == 20
