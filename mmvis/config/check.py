@@ -76,7 +76,7 @@ def _faults(config: Config) -> Iterator[str]:
     optimizer = config.optimizer
     if optimizer.type == "AdamW" and optimizer.momentum:
         yield "optimizer.momentum does not apply to AdamW. Set it to 0."
-    if optimizer.nesterov and not optimizer.momentum:
+    if optimizer.nesterov and optimizer.momentum == 0:
         yield "optimizer.nesterov needs SGD with a momentum above 0."
     if isinstance(config.lr_config, ScheduleConfig):
         yield from _schedule_faults(config.lr_config)

@@ -231,8 +231,9 @@ class OptimizerConfig(OpenSection, kw_only=True):
     Attributes:
         type: a name in `torch.optim`, such as SGD or AdamW, or a class of your own.
         lr: the base learning rate.
-        weight_decay: the weight decay, whatever the class's own default is.
-        momentum: the momentum, whatever the class's own default is.
+        weight_decay: the weight decay. With None, it is the class's own default, as are the next
+            two.
+        momentum: the momentum.
         nesterov: whether SGD uses Nesterov's momentum.
         backbone_lr_mult: the backbone's learning rate, as a multiple of the base rate.
         layer_decay: the rate of each of VidEoMT's blocks, as a multiple of the next block's.
@@ -240,11 +241,18 @@ class OptimizerConfig(OpenSection, kw_only=True):
 
     type: str
     lr: Positive
-    weight_decay: NonNegative = 0.0
-    momentum: BelowOne = 0.0
-    nesterov: bool = False
+    weight_decay: NonNegative | None = None
+    momentum: BelowOne | None = None
+    nesterov: bool | None = None
     backbone_lr_mult: Positive = 1.0
     layer_decay: Annotated[float, Meta(gt=0, le=1)] = 1.0
+
+    def __post_init__(self) -> None:
+        """Spells out torch's defaults, so that a run records them and equal runs compare equal."""
+        if ":" not in str(self.type):
+            if self.weight_decay is None:
+                self.weight_decay = 0.01 if self.type == "AdamW" else 0.0
+            self.momentum, self.nesterov = self.momentum or 0.0, bool(self.nesterov)
 
 
 class ClipConfig(Section):

@@ -125,9 +125,8 @@ def try_optimizer(config: OptimizerConfig) -> None:
 def _create(config: OptimizerConfig, groups: list[Any], **settings: object) -> Any:
     kind = _find(config.type)
     accepted = inspect.signature(kind).parameters
-    # Each of these is off unless the config sets it, whatever the class's own default.
     common = {name: getattr(config, name) for name in ("weight_decay", "momentum", "nesterov")}
-    options = {name: value for name, value in common.items() if value or name in accepted}
+    options = {k: x for k, x in common.items() if x or (x is not None and k in accepted)}
     given = {"params": groups, "lr": config.lr}
     return kind(**checked_arguments(kind, options | config.options, "optimizer", given), **settings)
 
