@@ -103,6 +103,20 @@ def _try_parts(config: Config) -> None:
     build_tracker(config.test_cfg.tracker)
 
 
+def _step_batches(start: Start, resumed: Weights | None, ranks: int) -> int:
+    """Returns how many batches a step has. A run keeps its own on any number of GPUs."""
+    if not (start.same_run and resumed and resumed.meta):
+        return batches_per_step(start.config, ranks)
+    pairs, each = resumed.meta.step_pairs, start.config.data.imgs_per_gpu
+    if pairs % (each * ranks):
+        raise MmvisError(
+            f"The run's steps have {counted(pairs, 'pair')}, which {counted(ranks, 'GPU')} cannot "
+            f"share in batches of {each}. Use as many GPUs as before, or continue with other steps "
+            f"by --resume_from {resumed.path} and another --work_dir."
+        )
+    return pairs // each
+
+
 def set_up(
     start: Start,
     resumed: Weights | None,
@@ -143,9 +157,8 @@ def set_up(
     _try_losses(model, sampler, config)
     if isinstance(config.model, Plugin):
         _try_detecting(model, config.data)
-    plan = Plan(
-        config.total_epochs, len(sampler), batches_per_step(config, ranks), config.max_steps
-    )
+    step_batches = _step_batches(start, resumed, ranks)
+    plan = Plan(config.total_epochs, len(sampler), step_batches, config.max_steps)
     step_pairs = plan.step_batches * sampler.batch_size
 
     at = resumed.progress if resumed and resumed.progress else Progress()
@@ -155,8 +168,7 @@ def set_up(
         log.info("Continuing from %s, after step %d", resumed.path, at.iter)
     if resumed and resumed.meta and resumed.meta.step_pairs != step_pairs:
         log.warning(
-            "A step had %s and now has %d, at the same rate. The epoch goes on where it "
-            "was. Set data.pairs_per_step to keep a step the same on any number of GPUs.",
+            "A step had %s and now has %d, at the same rate. The epoch goes on where it was.",
             counted(resumed.meta.step_pairs, "pair"),
             step_pairs,
         )

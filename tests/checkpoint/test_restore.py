@@ -15,9 +15,11 @@ from mmvis.training.finetune_config import fit_config
 from tests.support import TINY, TINY_QUERIES
 
 
-def saved(path, config):
-    model = fresh_model(config, "a", None)
-    meta = native.Meta(["a"], model.geometry, msgspec.to_builtins(config), native.Progress(), [], 1)
+def saved(path, config, classes=("a",)):
+    model = fresh_model(config, classes, None)
+    meta = native.Meta(
+        classes, model.geometry, msgspec.to_builtins(config), native.Progress(), [], 1
+    )
     write_container(path, native.pack(meta, model.state_dict()))
     return read_weights(path)
 
