@@ -21,14 +21,18 @@ _BYTES = 8
 
 def fingerprints(files: Iterable[Annotations], earlier: bytes = b"") -> bytes:
     """Returns the fingerprints of all the files' frames and the `earlier` ones, each once."""
-    found = (digest for file in files for video in file.videos for digest in _of_video(video))
+    found = (
+        digest for file in files for video in file.videos for digest in frame_fingerprints(video)
+    )
     return b"".join(sorted({*_split(earlier), *found}))
 
 
 def warn_if_trained_on(annotations: Annotations, trained_on: bytes) -> None:
     """Warns if any of a file's frames has one of the fingerprints `trained_on`."""
     known = set(_split(trained_on))
-    counts = [(video, len(known.intersection(_of_video(video)))) for video in annotations.videos]
+    counts = [
+        (video, len(known.intersection(frame_fingerprints(video)))) for video in annotations.videos
+    ]
     if names := [video.name for video, count in counts if count]:
         log.warning(
             "The model was trained on %s of %s (%s), so its scores there are too high. "
@@ -45,13 +49,14 @@ def video_fingerprints(annotations: Annotations) -> list[str]:
     def of(video: Video) -> str:
         classes = annotations.categories
         objects = [(classes[x.category_id], x.crowd, round(x.areas.sum())) for x in video.tracks]
-        content = len(video.file_names), sorted(_of_video(video)), sorted(objects)
+        content = len(video.file_names), sorted(frame_fingerprints(video)), sorted(objects)
         return hashlib.blake2b(ascii(content).encode(), digest_size=_BYTES).hexdigest()
 
     return sorted(map(of, annotations.videos))
 
 
-def _of_video(video: Video) -> Iterator[bytes]:
+def frame_fingerprints(video: Video) -> Iterator[bytes]:
+    """Yields the fingerprint of each of a video's frames that has an object."""
     boxes = defaultdict[int, list[list[int]]](list)
     for track in video.tracks:
         rounded = np.rint(track.visible_boxes).astype(int).tolist()

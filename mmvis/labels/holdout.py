@@ -151,8 +151,8 @@ def _report(
         log.info("Frames stay where the split in %s put them.", followed.folder)
         if followed.gone:
             log.warning(
-                "That split trained on videos that these labels lack: %s. If they were "
-                "renamed, they may now be held out. To prevent that, restore their names.",
+                "That split trained on videos that these labels lack: %s. If they were both "
+                "renamed and relabelled, they may now be held out. Restore their names then.",
                 listing(followed.gone),
             )
     for other in others:

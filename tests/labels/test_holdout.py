@@ -167,11 +167,11 @@ def test_another_seed_is_another_split_and_says_what_it_moves(mmvis, tmp_path):
     assert f"The split in {tmp_path / 'a'} trains on" in log and "--keep" in log
 
 
-def test_a_renamed_video_is_told_of_and_an_edited_part_is_kept(mmvis, tmp_path):
+def test_a_lost_video_is_told_of_and_an_edited_part_is_kept(mmvis, tmp_path):
     folder, videos = tmp_path / "a", clips(5)
     assert mmvis("split", write_labels(folder, videos))[0] == 0
     name = min(frames_of(folder)[0]).split("/")[0]
-    videos["renamed"] = videos.pop(name)
+    del videos[name]
     assert f"lack: {name}." in mmvis("split", write_labels(folder, videos))[2]
     edit_json(folder / "train.json", lambda content: content["annotations"].pop())
     assert "Moved the earlier train.json to" in mmvis("split", folder)[2]
@@ -241,3 +241,15 @@ def test_the_sources_split_is_kept_unless_a_fresh_one_is_asked_for(mmvis, tmp_pa
     _, *fresh = split_pictures(mmvis, tmp_path, "--fresh")
     assert fresh[1] == {f"tank_{t}" for t in range(32, 40)}
     assert [*split_pictures(mmvis, tmp_path)[1:]] == fresh
+
+
+def test_renamed_videos_that_were_trained_on_stay_in_training(mmvis, tmp_path):
+    videos = {f"clip{n}": range(2 * n + 2, 2 * n + 4) for n in range(10)}
+    old = tmp_path / "old"
+    assert mmvis("split", write_labels(old, videos))[0] == 0
+    renamed = {f"day_{9 - n}": numbers for n, numbers in reversed([*enumerate(videos.values())])}
+    labels = write_labels(new := tmp_path / "new", renamed)
+    status, _, log = mmvis("split", labels, "--keep", old)
+    assert status == 0 and "lack" not in log
+    before, after = ({name[-8:] for name in frames_of(x)[0]} for x in (old, new))
+    assert before == after
