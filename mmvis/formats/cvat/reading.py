@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from mmvis.base.errors import MmvisError, listing
 from mmvis.base.logs import progress
-from mmvis.formats.clips import UNSTATED, Clip, Options, Source, blaming, whole_number
+from mmvis.formats.clips import UNSTATED, Clip, LeftOut, Options, Source, blaming, whole_number
 from mmvis.formats.cvat.document import parse
 from mmvis.formats.cvat.images import exported_frames, task_images
 from mmvis.formats.cvat.shapes import is_outside, shape_of, shapes_of
@@ -34,12 +34,14 @@ def read_cvat(source: Source, options: Options) -> list[Clip]:
     for task in tasks:
         clips.append(clip := _empty_clip(source, task, tasks))
         clip.files = exported.get(task.id, {})
-        _leave_out_deleted(clip, task, tracks[task.id])
+        unfinished = _leave_out_deleted(clip, task, tracks[task.id])
         if task.size is None:
             footage = search.find(clip, alone=len(tasks) == 1)
             clip.files, clip.size = task_images(clip, task, footage), footage.size
         for track in progress(tracks[task.id], f"Reading {clip.name}", "track"):
             _add_track(clip, task, track, options.identity)
+        if unfinished:  # An object without its shape would teach background.
+            clip.drop(unfinished, LeftOut.INCOMPLETE)
     return clips
 
 
@@ -55,8 +57,8 @@ def _empty_clip(source: Source, task: CvatTask, tasks: list[CvatTask]) -> Clip:
     return clip
 
 
-def _leave_out_deleted(clip: Clip, task: CvatTask, tracks: list[Element]) -> None:
-    """Leaves out the frames that were deleted in CVAT.
+def _leave_out_deleted(clip: Clip, task: CvatTask, tracks: list[Element]) -> set[int]:
+    """Leaves out the frames that were deleted in CVAT, and returns those that lack a shape.
 
     CVAT does not list deleted frames. Tracks skip them, and they have no exported image.
     """
@@ -66,13 +68,13 @@ def _leave_out_deleted(clip: Clip, task: CvatTask, tracks: list[Element]) -> Non
             timelines.append(task.timeline(track))
     shown = {frame for timeline in timelines for frame, outside in timeline if not outside}
     skipped = skipped_frames(task.frames, timelines)
-    if unfinished := sorted(skipped & shown):
+    if unfinished := skipped & shown:
         log.warning(
-            "%s: a track of %s has no shape in frames %s, though it is not outside there. Its "
-            "object will teach background in them. CVAT fills such gaps when it exports.",
+            "%s: a track of %s has no shape in frames %s, though it is not outside there. "
+            "Leaving those out. CVAT fills such gaps when it exports.",
             clip.source,
             clip.name,
-            listing(unfinished),
+            listing(sorted(unfinished)),
         )
     if clip.files:
         skipped |= {frame for frame in task.frames if frame not in clip.files}
@@ -84,6 +86,7 @@ def _leave_out_deleted(clip: Clip, task: CvatTask, tracks: list[Element]) -> Non
             listing(sorted(deleted)),
             clip.name,
         )
+    return unfinished
 
 
 def _add_track(clip: Clip, task: CvatTask, track: Element, rule: str | None) -> None:

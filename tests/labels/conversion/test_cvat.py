@@ -116,13 +116,13 @@ def test_deleted_frames_are_named_and_an_absent_object_is_background(source, run
     assert "frames 2, 3, 9 of cage 1, which were deleted" in caplog.text
 
 
-def test_a_track_of_key_frames_alone_is_pointed_out(source, run, caplog):
+def test_a_frame_that_lacks_a_visible_tracks_shape_is_left_out(source, run, caplog):
     task = Task(1, "", 0, 1, 4, set(), [{0: False}, {0: False}], [])
     server.export_task(task, source)
     server.write_videos([task], source)
     file = source / "annotations.xml"
     file.write_text(re.sub('<mask frame="2"[^>]*>', "", file.read_text(), count=1))
-    assert run(source, reader=read_back)[1] == {1: [0, 1, 2, 3]}
+    assert run(source, reader=read_back)[1] == {1: [0, 1, 3]}
     assert "has no shape in frames 2, though" in caplog.text
 
 
