@@ -22,7 +22,7 @@ from mmvis.editor.project import Project
 from mmvis.editor.rows import NO_ROWS, as_bytes, by_tracking, present
 from mmvis.formats.record import Record, write_record
 from mmvis.formats.store import STORE, VideoStore
-from mmvis.formats.tracks_folder import TracksFolder, open_tracks
+from mmvis.formats.tracks_folder import TracksFolder, excerpt_of, open_tracks
 from mmvis.measures import measure
 from mmvis.measures.job import REPORT
 from mmvis.measures.scene import unit_of
@@ -46,7 +46,7 @@ def save_corrected(project: Project) -> ExportReport:
         quiet(),
         kept_warnings() as warnings,
     ):
-        write_record(draft, Record())
+        write_record(draft, Record(excerpt=excerpt_of(project.source.path)))
         for id_, name in zip(project.videos, names, strict=True):
             snapshot = project.document(id_).snapshot()
             tracks, objects = _as_tracks(project, id_, snapshot), snapshot.objects

@@ -21,6 +21,7 @@ from mmvis.editor.edits import Name
 from mmvis.editor.project import Project
 from mmvis.formats.record import Settings, read_record
 from mmvis.formats.store import open_stores
+from mmvis.formats.tracks_folder import excerpt_of
 from mmvis.measures import zones_file
 from mmvis.measures.zones_file import ZONES_FILE, Layout, ZonesFile, read_zones
 from mmvis.pipelines.sources import find_sources, location_of, titles_for
@@ -180,10 +181,8 @@ class Rounds:
 
     def _reading_flags(self) -> list[object]:
         """Returns the flags that give the same frames and times as the opened tracks have."""
-        info, settings = self.opened.source.videos[0].info, self._settings(0)
-        flags: dict[str, object] = {
-            x: settings and settings.flags.get(x) for x in ("--start", "--end")
-        }
+        info = self.opened.source.videos[0].info
+        flags: dict[str, object] = {**excerpt_of(self.folder(0))} if info else {}
         flags["--stride"] = info and info.stride != 1 and info.stride
         flags["--fps"] = info and info.is_retimed and info.rate
         words = [word for flag, value in flags.items() if value for word in (flag, value)]

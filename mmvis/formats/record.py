@@ -31,6 +31,7 @@ class Record(msgspec.Struct, kw_only=True):
     mmvis_version: str = __version__  # that began the folder
     tables: dict[str, int] = {}  # the CRC-32 of each table as it was exported, by its name
     settings: Settings | None = None  # None for tracks that the editor has saved
+    excerpt: dict[str, str] = {}  # for such tracks, the --start and --end that they were made with
 
     def is_edited(self, table: Path) -> bool:
         """Tells whether a table in the folder is not the one that was exported under its name."""

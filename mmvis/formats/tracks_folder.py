@@ -12,7 +12,7 @@ from mmvis.base.logs import quiet
 from mmvis.base.names import path_of
 from mmvis.base.paths import RECORD, RESULTS, TABLE, VIDEO_LIST
 from mmvis.base.tables import name_in
-from mmvis.formats.migrations import is_old_folder, old_fingerprint, read_old_folder
+from mmvis.formats.migrations import is_old_folder, old_fingerprint, old_settings, read_old_folder
 from mmvis.formats.record import read_record
 from mmvis.formats.store import VideoStore, open_stores
 from mmvis.formats.table import read_table
@@ -147,6 +147,16 @@ def open_tracks(folder: Path, moved: Path | None = None) -> TracksFolder:
     for line in tracks.unfinished():
         log.warning("%s", line)
     return tracks
+
+
+def excerpt_of(folder: Path) -> dict[str, str]:
+    """Returns any --start and --end with which a folder's tracks were made, by flag."""
+    if is_old_folder(folder):
+        settings = old_settings(folder)
+    elif not (settings := (record := read_record(folder)).settings):
+        return record.excerpt
+    flags = settings.flags if settings else {}
+    return {flag: value for flag in ("--start", "--end") if (value := flags.get(flag))}
 
 
 def folder_of(path: Path, stores: Sequence[VideoStore], moved: Path | None = None) -> TracksFolder:

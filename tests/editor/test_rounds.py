@@ -12,16 +12,19 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy.ndimage import center_of_mass
 
 from mmvis import load_tracks
 from mmvis.base.errors import MmvisError
 from mmvis.editor import background
+from mmvis.editor.corrected import save_corrected
 from mmvis.editor.project import open_project
 from mmvis.editor.selection import Choices
 from mmvis.editor.session import Change
 from mmvis.editor.sources import open_source
 from mmvis.editor.workspace import Train, Visit, Workspace
+from mmvis.formats.record import Settings, read_record, write_record
 from mmvis.measures.zones_file import read_zones
 from tests.editor import scene
 from tests.editor.scene import centre
@@ -300,3 +303,16 @@ def test_frames_in_which_all_tracks_have_ended_are_suggested(video, tmp_path):
 
     with working(scene.tracked(tmp_path / "tracks", video, number)) as workspace:
         assert {12, 13} <= set(workspace.session(0).suggested(1))
+
+
+def test_corrected_tracks_are_tracked_again_from_their_start_to_their_end(video, tmp_path, program):
+    program("-c", "")
+    folder = scene.tracked(tmp_path / "tracks", video, frames=range(4, 20))
+    flags = {"--start": "4f", "--end": "0.8"}
+    write_record(folder, replace(read_record(folder), settings=Settings("", "", [], flags, {})))
+    for _ in range(2):
+        with open_project(folder) as project:
+            folder = Path(save_corrected(project).folder)
+    with working(folder) as workspace:
+        workspace.train(0, Train(3))
+        assert "balls.mp4 --start 4f --end 0.8 --count 3" in commands(workspace, 1)[0]
