@@ -99,7 +99,7 @@ def test_the_experiment_and_the_program(follow, monkeypatch, capsys):
     for treatment, tanks in ("control", TANKS[:2]), ("drug", TANKS[2:]):
         truth = np.concatenate([paths_in(tank) for tank in tanks])
         speed, share = (groups.loc[treatment].loc[x] for x in ("mean_speed", "share"))
-        assert speed["n"] == 6 and speed["mean"] == pytest.approx(speeds(truth).mean(), rel=0.1)
+        assert speed["n"] == 2 and speed["mean"] == pytest.approx(speeds(truth).mean(), rel=0.1)
         assert speed["unit"] == "cm/s" and pandas.isna(share["unit"])
         assert share["mean"] == pytest.approx(in_centre(truth).mean(), abs=0.03)
     assert "drug" in Path("tracks/measures/report.html").read_text("utf-8")

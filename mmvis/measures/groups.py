@@ -1,6 +1,10 @@
-"""Sums the measures up for each group of the sheet, as a mean, a spread and a number."""
+"""Sums the measures up for each group of the sheet, as a mean, a spread and a number.
 
-from collections.abc import Mapping
+Animals that share an arena, or a video without arenas, are not independent. They are averaged
+first, and so count as one replicate.
+"""
+
+from collections.abc import Mapping, Sequence
 
 import pandas
 
@@ -23,6 +27,14 @@ COLUMNS = ("measure", "place", "mean", "sd", "sem", "n", "unit")
 _WINDOWS = ("bin", "period")
 
 
+def replicates(
+    table: pandas.DataFrame, keys: Sequence[str], measures: Sequence[str]
+) -> pandas.DataFrame:
+    """Averages the measures over the rows that have the same video, arena and `keys`."""
+    enclosure = [name for name in ("video", "arena") if name in table]
+    return table.groupby([*enclosure, *keys], sort=False, as_index=False)[[*measures]].mean()
+
+
 def group_table(tables: Mapping[str, Table], by: list[str], unit: str) -> Table:
     """Returns per_group.csv, with the groups in the order in which they first appear."""
     parts, keys = [], [*by, *(name for name in _WINDOWS if name in tables["tracks"])]
@@ -33,7 +45,8 @@ def group_table(tables: Mapping[str, Table], by: list[str], unit: str) -> Table:
         table = table[(table[by] != "").any(axis=1)]
         place = table["line"] + ", " + table["direction"] if name == "lines" and len(table) else ""
         table = table.assign(place=table["zone"] if name == "zones" else place)
-        groups = table.groupby([*keys, "place"], sort=False)
+        means = replicates(table, [*keys, "place"], [*measures])
+        groups = means.groupby([*keys, "place"], sort=False)
         for measure, form in measures.items():
             summary = groups[measure].agg(mean="mean", sd="std", sem="sem", n="count")
             # Equal values differ by their rounding errors, which are no spread.

@@ -152,6 +152,10 @@ class _Writer:
                 write_boris(paths[_BORIS] / f"{self.names[title]}.xlsx", bouts)
         has_zones = bool(measures.zones or measures.lines)
         text = paragraph(measurer.method, [*self.used.values()], measurer.unit, has_zones)
+        if measures.groups:
+            text += (
+                " A group's animals that shared an arena or video were averaged into one replicate."
+            )
         method = {"version": _VERSION, "mmvis_version": __version__, "methods": text}
         method |= measurer.method.as_json() | {"group_by": by, "unit": measurer.unit}
         write_json(paths[_METHOD], method | {"zones": measurer.zones, "videos": self.used})

@@ -11,6 +11,7 @@ import pandas
 from mmvis.base.files import atomic_write
 from mmvis.drawing.fonts import make_legible
 from mmvis.measures.behaviour import Behaviour
+from mmvis.measures.groups import replicates
 from mmvis.measures.maps import Tiles, colour_of, overview
 from mmvis.measures.measurer import Measures
 from mmvis.measures.timeline import Cells, Columns, Windows, ratio
@@ -58,7 +59,7 @@ class Plots:
         }
 
     def add_groups(self, measures: Measures, by: list[str]) -> None:
-        """Plots each animal's measures by group, and the groups' speeds by bin or period."""
+        """Plots each replicate's measures by group, and the groups' speeds by bin or period."""
         if not measures.groups:
             return
         draw = partial(_groups, measures=measures, by=by, unit=self.unit)
@@ -156,15 +157,14 @@ def _by_group(table: Any, by: list[str]) -> pandas.DataFrame:
 
 
 def _groups(figure: "Figure", measures: Measures, by: list[str], unit: str) -> None:
-    """Plots a dot for each animal, with its group's mean and standard deviation."""
-    tracks = _by_group(measures.tracks, by)
+    """Plots a dot for each replicate, with its group's mean and standard deviation."""
     titles = {"distance": f"Distance ({unit})", "mean_speed": f"Mean speed ({unit}/s)"}
     titles |= {f"{x}_time": f"{x.capitalize()} (s)" for x in ("immobile", "freezing", "contact")}
+    tracks = _by_group(replicates(pandas.DataFrame(measures.tracks), by, [*titles]), by)
     panels = {title: tracks[name] for name, title in titles.items()}
     if measures.zones:
-        for zone, rows in [*_by_group(measures.zones, by).groupby("zone", sort=False)][
-            :_MOST_ZONES
-        ]:
+        zones = replicates(pandas.DataFrame(measures.zones), [*by, "zone"], ["share"])
+        for zone, rows in [*_by_group(zones, by).groupby("zone", sort=False)][:_MOST_ZONES]:
             panels[f"In {zone} (% of the time)"] = 100 * rows["share"]
     panels = {k: x.dropna() for k, x in panels.items() if k == titles["distance"] or x.any()}
     groups, columns = [*dict.fromkeys(tracks.index)][:_MOST_GROUPS], min(len(panels), 3)

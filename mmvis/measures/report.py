@@ -61,8 +61,8 @@ def report(measures: Measures, plots: Plots, doubts: Sequence[str], methods: str
     sections = {"Totals": _list(summary(measures).splitlines())}
     if measures.groups:
         captions = [
-            "Each dot is an animal. The bars are the mean and the standard deviation. Animals that "
-            "share a tank are not independent, so average each tank's before a statistical test."
+            "Each dot is the mean of the animals in one arena, or in one video without arenas, as "
+            "those are not independent. The bars are the dots' mean and standard deviation."
         ]
         captions += ["Each group's speed over time."] * len(plots.of_groups)
         sections["Groups"] = "".join(map(figure, plots.of_groups, captions))

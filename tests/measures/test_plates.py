@@ -212,3 +212,15 @@ def test_movement_reads_the_exports_and_agrees_on_the_raw_path(mmvis, folder, tm
             assert pair.least_distance == approx(np.nanmin(theirs), abs=1e-3)
             own = rows.query("track == @pair.track and nearest_track == @pair.other_track")
             assert own.nearest_distance.values == approx(theirs[own.frame], abs=1e-3)
+
+
+def test_animals_that_share_a_tank_are_one_replicate():
+    tanks = {"a": ["A1", "A2", "A3"], "b": ["B1"], "c": ["C1", "C2"]}
+    rows = pd.concat(plate(wells).assign(video=video) for video, wells in tanks.items())
+    sheet = {"video": [*tanks], "treatment": ["drug", "drug", "control"]}
+    groups = pd.DataFrame(measure(rows, sheet=sheet).groups).set_index(["measure", "treatment"])
+    drug, control = (groups.loc["distance"].loc[x] for x in ("drug", "control"))
+    means = [statistics.mean(REACHES[well] for well in tanks[video]) for video in "ab"]
+    expected = statistics.mean(means), statistics.stdev(means), 2
+    assert tuple(drug[["mean", "sd", "n"]]) == approx(expected)
+    assert control["n"] == 1 and np.isnan(control["sem"])
