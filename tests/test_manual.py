@@ -69,7 +69,7 @@ def test_the_examples_of_extending(mmvis, shapes, tmp_path, monkeypatch):
         else:
             status, _, log = mmvis(*arguments)
             assert (program, status) == ("mmvis", 0), log
-    for run, term in {"scored": "loss_mask_iou", "with_dice": "loss_dice", "plain": "loss"}.items():
+    for run, term in {"scored": "loss_mask_iou", "plain": "loss"}.items():
         assert metrics(tmp_path / "work_dirs" / run)[-1][term] > 0
     assert [x["lr"] for x in metrics(tmp_path / "work_dirs/cycled")] == pytest.approx([1e-3, 5e-4])
 

@@ -45,7 +45,7 @@ Changing a run:
 - A run goes on if you raise total_epochs or --steps, or change the settings for logging, saving or
   testing, or the place of the data. With more steps, it takes the learning rates of the longer
   schedule.
-- It goes on with another number of GPUs. Set data.pairs_per_step to keep the size of a step.
+- It goes on with another number of GPUs, if those can share a step of the same size.
 - It goes on with a warning if the file of a part of your own has changed.
 - Any other change of the settings or the training labels is refused, and the difference is shown.
   Then add --restart, or continue under the new settings with --resume-from OLD/latest.pth
