@@ -5,6 +5,8 @@ Those modules import the heavy parts inside `run`, so that `--help` and `eval` s
 """
 
 import argparse
+import atexit
+import gc
 import glob
 import io
 import os
@@ -42,6 +44,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
+    # Threads that spin as they wait would be several times slower on cores that are shared.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    atexit.register(gc.freeze)  # Python would spend half a second on collections as it exits.
     report_if_watched()
     try:
         try:

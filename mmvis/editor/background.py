@@ -21,8 +21,6 @@ from mmvis.editor.model_thread import error_message
 Words = Sequence[object]  # of a command, without the first, which is mmvis
 
 PROGRAM = [sys.executable, "-P", "-m", "mmvis"]
-# The browser and SAM share the cores, and threads that spin as they wait would slow them all.
-_SHARING = {"OMP_WAIT_POLICY": "PASSIVE"}
 _TAIL_BYTES = 2**14
 
 
@@ -71,7 +69,7 @@ class BackgroundRun:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=log,
-            env=_SHARING | os.environ | {WATCHED: "1"},
+            env=os.environ | {WATCHED: "1"},
         ) as process:
             for line in process.stdout or ():
                 if self.is_stopping:

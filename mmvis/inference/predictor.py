@@ -1,11 +1,14 @@
 """Runs the network on batches of frames, which may come from several videos."""
 
 import logging
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache
+from copy import copy
+from functools import lru_cache, partial
 from itertools import accumulate, compress, pairwise
 from typing import Any, NamedTuple
 
@@ -14,6 +17,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from mmvis.base import limits
+from mmvis.base.prefetch import submit
 from mmvis.config.schema import DataConfig, SplitConfig
 from mmvis.data.batch import round_up
 from mmvis.data.canvas import stack_frames
@@ -22,6 +26,7 @@ from mmvis.data.views import View, fit, whole
 from mmvis.model.layers import fused
 from mmvis.model.network import WHOLE, Detections, Network, Past
 from mmvis.model.plugin import check_detections
+from mmvis.ops.cpu_workers import cpu_workers, workers_for
 from mmvis.ops.device import Compute
 from mmvis.ops.graphs import NOT_RECORDING, Graphed
 from mmvis.ops.paste import Paster
@@ -51,6 +56,9 @@ class Memory(NamedTuple):
 
     queries: Tensor | None = None  # as the network left them after the last frame
     room: int = 0  # for objects in a frame, once the frames have needed more than the config's
+
+
+_Detected = tuple[list[FrameDetections], Memory]
 
 
 class _Running(NamedTuple):
@@ -131,30 +139,21 @@ class Predictor:
         for frames, _ in self.detect_batches(batches, Memory()):
             yield from frames
 
-    def detect_batches(
-        self, batches: Iterable[FrameBatch], memory: Memory
-    ) -> Iterator[tuple[list[FrameDetections], Memory]]:
+    def detect_batches(self, batches: Iterable[FrameBatch], memory: Memory) -> Iterator[_Detected]:
         """Yields each batch's objects, with the memory from which the next batch goes on.
 
-        The GPU runs the next batches while the caller handles these.
+        The next batches run while the caller handles these.
         """
-        running = deque[_Running]()
+        if (workers := self._cpu_workers()) == 1:
+            ahead = _QUEUED_ON_GPU if self.compute.on_gpu else 1
+            yield from self._in_order(self._start, batches, memory, ahead)
+            return
+        with cpu_workers(workers) as pool:
+            yield from self._in_order(partial(self._hand_to, pool), batches, memory, workers)
 
-        def finish_oldest() -> tuple[list[FrameDetections], Memory]:
-            while self._needs_room(frames := running[0].finish(), before := running[0].before):
-                before = before._replace(room=min(2 * self._room(before), limits.OBJECTS))
-                log.info("Making room for %d objects in a frame", before.room)
-                for position, (batch, *_) in enumerate(list(running)):
-                    running[position] = self._start(batch, before)
-                    before = running[position].after
-            return frames, running.popleft().after
-
-        for batch in batches:
-            running.append(self._start(batch, running[-1].after if running else memory))
-            if len(running) > (_QUEUED_ON_GPU if self.compute.on_gpu else 1):
-                yield finish_oldest()
-        while running:
-            yield finish_oldest()
+    def detect_now(self, batch: FrameBatch, memory: Memory) -> _Detected:
+        """Returns what `detect_batches` would yield for one batch, as soon as all cores can."""
+        return next(self._in_order(self._start, [batch], memory, 0))
 
     def save_memory(self, memory: Memory) -> bytes:
         """Returns the queries as bytes, for `load_memory`."""
@@ -168,6 +167,39 @@ class Predictor:
         if not (queries and (shape := self.model.memory_shape)):
             return Memory(None, room)
         return Memory(torch.frombuffer(bytearray(queries), dtype=torch.float32).view(shape), room)
+
+    def _cpu_workers(self) -> int:
+        """Returns how many frames run at once. A user's part need not be safe for threads."""
+        model = self.model
+        if self.compute.on_gpu or model.memory_shape or model.foreign_parts or model.resizes_frames:
+            return 1
+        return workers_for(math.prod(self.split.scales[0]))
+
+    def _in_order(
+        self,
+        start: Callable[[FrameBatch, Memory], _Running],
+        batches: Iterable[FrameBatch],
+        memory: Memory,
+        ahead: int,
+    ) -> Iterator[_Detected]:
+        """Starts so many batches `ahead`, and all of them again if one needs more room."""
+        running = deque[_Running]()
+
+        def finish_oldest() -> _Detected:
+            while self._needs_room(frames := running[0].finish(), before := running[0].before):
+                before = before._replace(room=min(2 * self._room(before), limits.OBJECTS))
+                log.info("Making room for %d objects in a frame", before.room)
+                for position, (batch, *_) in enumerate(list(running)):
+                    running[position] = start(batch, before)
+                    before = running[position].after
+            return frames, running.popleft().after
+
+        for batch in batches:
+            running.append(start(batch, running[-1].after if running else memory))
+            if len(running) > ahead:
+                yield finish_oldest()
+        while running:
+            yield finish_oldest()
 
     def _room(self, memory: Memory) -> int:
         return memory.room or self.least_room
@@ -197,25 +229,15 @@ class Predictor:
             return Unresized(image, view)
         return view.pixels(image)
 
-    def _forward(
-        self, images: Tensor, sizes: Tensor, scales: Tensor, *past: Tensor
-    ) -> Sequence[Any]:
-        with self.compute.backends(), self.compute.autocast():
-            found = self.model.detect(images, sizes, scales, Past(*past) if past else None)
-        if WHOLE in self.model.foreign_parts:
-            check_detections(self.model, found, len(images))
-        numbers = ("boxes", "scores", "class_scores", "embeddings")  # NumPy has no bf16.
-        found = found._replace(**{name: getattr(found, name).float() for name in numbers})
-        return found._replace(mask_windows=found.windows())
-
     def _run(self, batch: FrameBatch, memory: Memory) -> tuple[Any, Memory]:
         """Returns the Detections of the rows that hold a frame, and the memory after them."""
         past, room = [], self._room(memory)
         if shape := self.model.memory_shape:
             past = [torch.zeros(shape) if memory.queries is None else memory.queries, batch.starts]
         if room not in self.networks:
+            forward = partial(_forward, self.model, self.compute)
             foreign = self.model.foreign_modules()
-            self.networks[room] = Graphed(self._forward, self.compute.device, foreign=foreign)
+            self.networks[room] = Graphed(forward, self.compute.device, foreign=foreign)
         if room != self.model.selection.max_per_img:
             self.model.make_room(room)
         outputs = self.networks[room](*batch.inputs, *past)
@@ -231,6 +253,16 @@ class Predictor:
         with self.lock, self._beside_decoders():
             found, after = self._run(batch, memory)
             return _Running(batch, memory, after, self._fetch(found, batch))
+
+    def _hand_to(self, pool: ThreadPoolExecutor, batch: FrameBatch, memory: Memory) -> _Running:
+        """Has one of the CPU's workers do all of a batch's work."""
+        model = copy(self.model)  # It shares the layers, and has a room of its own.
+        model.make_room(self._room(memory))
+
+        def run(batch: FrameBatch) -> list[FrameDetections]:
+            return self._fetch(_forward(model, self.compute, *batch.inputs), batch)()
+
+        return _Running(batch, memory, memory, submit(pool, run, batch).result)
 
     def _beside_decoders(self) -> AbstractContextManager[None]:
         """Leaves the default stream to FFmpeg, whose every frame would wait for the network."""
@@ -264,3 +296,15 @@ class Predictor:
             return frames
 
         return finish
+
+
+def _forward(
+    model: Network, compute: Compute, images: Tensor, sizes: Tensor, scales: Tensor, *past: Tensor
+) -> Sequence[Any]:
+    with compute.backends(), compute.autocast():
+        found = model.detect(images, sizes, scales, Past(*past) if past else None)
+    if WHOLE in model.foreign_parts:
+        check_detections(model, found, len(images))
+    numbers = ("boxes", "scores", "class_scores", "embeddings")  # NumPy has no bf16.
+    found = found._replace(**{name: getattr(found, name).float() for name in numbers})
+    return found._replace(mask_windows=found.windows())

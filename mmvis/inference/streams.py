@@ -93,7 +93,7 @@ class Stream:
         """
         image = as_frame(image)
         batch = self._predictor.prepare([image], (image.shape[1], image.shape[0]), rows=1)
-        ((detections, self._memory),) = self._predictor.detect_batches([batch], self._memory)
+        detections, self._memory = self._predictor.detect_now(batch, self._memory)
         self._pushed += 1
         (linked,) = self._linker.link(detections, [time], [image])
         return self._present(self._pushed - 1, time, image, linked)

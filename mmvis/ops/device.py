@@ -84,8 +84,9 @@ class Compute:
         )
         with ExitStack() as stack:
             for backend, flag, value in wanted:
-                stack.callback(setattr, backend, flag, getattr(backend, flag))
-                setattr(backend, flag, value)
+                if (before := getattr(backend, flag)) != value:  # Another thread may have set it.
+                    stack.callback(setattr, backend, flag, before)
+                    setattr(backend, flag, value)
             yield
 
     @contextmanager
