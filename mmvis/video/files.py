@@ -117,8 +117,7 @@ class VideoFile:
         if (aspect := self.pixel_aspect) != 1:
             self._warn(
                 f"has pixels that are not square ({aspect.numerator}:{aspect.denominator}). Masks, "
-                f"areas and angles are in those pixels: multiply x by {float(aspect):.4g} for "
-                "true shapes."
+                "areas and angles are in those pixels, and mmvis measure allows for that."
             )
         if not self._header.known_colours:
             self._warn("codes its colours in a way that FFmpeg cannot convert, so they may be off.")
