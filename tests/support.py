@@ -30,6 +30,10 @@ TINY = "masktrack_tiny_shapes"
 TINY_QUERIES = "videomt_tiny_shapes"
 ONE_CORE = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
 TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
+_SLOW_IMPORTS = (
+    "mmvis.training.run", "mmvis.pipelines.track.job",
+    "av", "matplotlib.figure", "pandas", "scipy.optimize", "torchvision",
+)  # fmt: skip
 
 needs_reference = pytest.mark.skipif(
     not GOLDEN.is_dir(), reason=f"no reference data in {REFERENCE}; set MMVIS_REFERENCE"
@@ -108,9 +112,7 @@ def fork_mmvis(*arguments, constants=None, prepare=None):
     `constants` are set in it first, by their dotted names, and `prepare` is called.
     """
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        ["mmvis.training.run", "mmvis.pipelines.track.job", "pandas", "torchvision", __name__]
-    )
+    context.set_forkserver_preload([*_SLOW_IMPORTS, __name__])
     process = context.Process(
         target=_exit_with_mmvis, args=[constants or {}, prepare, *map(str, arguments)], daemon=True
     )
