@@ -19,9 +19,9 @@ def write(path, text, encoding="utf-8"):
     return path
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in CONFIGS.glob("*.py")))
-def test_shipped_configs_load_by_name_and_have_their_own_work_dir(name):
-    assert load_config(name).work_dir == f"work_dirs/{name}"
+def test_shipped_configs_load_by_name_and_have_their_own_work_dir():
+    work_dirs = {path.stem: load_config(path.stem).work_dir for path in CONFIGS.glob("*.py")}
+    assert work_dirs and work_dirs == {name: f"work_dirs/{name}" for name in work_dirs}
     gc.collect()  # Some unions of constrained types crash msgspec's collector hook.
 
 
