@@ -6,7 +6,10 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
+import uuid
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -18,6 +21,7 @@ from mmvis import load_config
 from mmvis.cli import main
 from mmvis.data.batch import collate
 from mmvis.data.pairs import Pairs
+from mmvis.distributed.ranks import LAUNCH_ID
 from mmvis.labels.dataset import open_dataset
 from mmvis.ops.device import Compute
 
@@ -129,6 +133,38 @@ def _exit_with_mmvis(constants, prepare, *arguments):
     if prepare:
         prepare()
     sys.exit(main(arguments))
+
+
+def run_forked(*arguments, ranks=1):
+    """Runs the command in so many forked ranks, which must succeed. Returns what they printed.
+
+    It is for tests of what the ranks compute. Those of how they start need `start_mmvis`.
+    """
+    shared = os.environ | ONE_CORE
+    launch = {LAUNCH_ID: uuid.uuid4().hex, "WORLD_SIZE": str(ranks), "LOCAL_WORLD_SIZE": str(ranks)}
+    places = [launch | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(ranks)]
+    with tempfile.TemporaryDirectory() as folder:
+        (output := Path(folder, "output.txt")).touch()
+        processes = [
+            fork_mmvis(*arguments, prepare=partial(settle_in, shared | place, output))
+            for place in (places if ranks > 1 else [{}])
+        ]
+        for process in processes:
+            process.join(300)
+            process.kill()
+        printed = output.read_text()
+    assert [process.exitcode for process in processes] == [0] * ranks, printed
+    assert "Traceback" not in printed, printed
+    return printed
+
+
+def settle_in(environment, output):
+    """Gives a forked process its environment, and a file for all that it prints."""
+    os.environ.clear()
+    os.environ.update(environment)
+    file = os.open(output, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(file, 1)
+    os.dup2(file, 2)
 
 
 def write_video(path, frames, times=None, rotation=0):

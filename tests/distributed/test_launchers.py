@@ -17,6 +17,7 @@ from tests.support import (
     copy_first_epoch,
     metrics,
     read_json,
+    run_forked,
     start_mmvis,
     write_json,
 )
@@ -53,10 +54,9 @@ def alone(shapes, tmp_path_factory):
     """One process that accumulates two batches a step."""
     work_dir = tmp_path_factory.mktemp("alone")
     both = options(shapes, f"work_dir={work_dir}", "data.pairs_per_step=8")
-    assert "8 pairs (4 a batch x 1 rank x 2 accumulated)" in finish(
-        start_mmvis("train", TINY, "--validate", *both)
-    )
-    finish(start_mmvis("test", TINY, work_dir / "latest.pth", *both))
+    output = run_forked("train", TINY, "--validate", *both)
+    assert "8 pairs (4 a batch x 1 rank x 2 accumulated)" in output
+    run_forked("test", TINY, work_dir / "latest.pth", *both)
     return work_dir
 
 

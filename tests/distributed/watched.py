@@ -13,7 +13,7 @@ import torch.distributed as dist
 
 from mmvis.training import validation
 from mmvis.training.step import TrainStep
-from tests.support import TINY, fork_mmvis
+from tests.support import TINY, fork_mmvis, settle_in
 
 PATIENCE = 45  # seconds
 
@@ -50,11 +50,7 @@ class Rank:
 
     def watch(self):
         """Runs in the rank's process, before the command."""
-        os.environ.clear()
-        os.environ.update(self.environment)
-        output = os.open(self.stem.with_suffix(".txt"), os.O_WRONLY | os.O_CREAT)
-        os.dup2(output, 1)
-        os.dup2(output, 2)
+        settle_in(self.environment, self.stem.with_suffix(".txt"))
         faulthandler.enable(2)
         take_step, to_results, steps = TrainStep.__call__, validation.to_results, []
 

@@ -29,6 +29,7 @@ from tests.support import (
     on_each_device,
     pairs_of,
     read_json,
+    run_forked,
     start_mmvis,
     tiny_config,
     write_json,
@@ -146,7 +147,7 @@ def test_a_tracker_that_breaks_the_rules_is_named(run, shapes):
 
 
 def test_dropout_batch_norm_and_unused_parameters_resume_bit_for_bit_on_two_ranks(shapes, tmp_path):
-    def finish(name):
+    def command(name):
         options = BACKBONE | UNUSUAL | {"total_epochs": 2, "data.imgs_per_gpu": 6}
         config = {
             "_base_": TINY,
@@ -155,15 +156,15 @@ def test_dropout_batch_norm_and_unused_parameters_resume_bit_for_bit_on_two_rank
             "work_dir": str(tmp_path / name),
         }
         flags = ["--cfg-options", *(f"{key}={value}" for key, value in options.items())]
-        file = write_json(tmp_path / "config.json", config)
-        process = start_mmvis("train", file, "--gpus", 2, *flags, cwd=ROOT)
-        output = process.communicate()[0]
-        assert process.returncode == 0, output
-        return torch.load(tmp_path / name / "latest.pth", weights_only=True)
+        return "train", write_json(tmp_path / "config.json", config), *flags
 
-    whole = finish("a")
+    run_forked(*command("a"), ranks=2)
     copy_first_epoch(tmp_path / "a", tmp_path / "b")
-    half, resumed = torch.load(tmp_path / "b/epoch_1.pth", weights_only=True), finish("b")
+    half = torch.load(tmp_path / "b/epoch_1.pth", weights_only=True)
+    process = start_mmvis(*command("b"), "--gpus", 2, cwd=ROOT)
+    output = process.communicate()[0]
+    assert process.returncode == 0, output
+    whole, resumed = (torch.load(tmp_path / x / "latest.pth", weights_only=True) for x in "ab")
     torch.testing.assert_close(resumed["state_dict"], whole["state_dict"], atol=0, rtol=0)
     log = "".join(x.read_text() for x in tmp_path.glob("b/*.log"))
     assert f"Continuing from {tmp_path / 'b/epoch_1.pth'}" in log

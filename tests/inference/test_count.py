@@ -18,7 +18,7 @@ from mmvis.structures.detections import FrameDetections
 from mmvis.tracking import reid
 from tests.inference.support import CLASSES, rows_of
 from tests.inference.test_batch import EVERYTHING, content
-from tests.support import fork_mmvis, read_json, start_mmvis, write_json, write_video
+from tests.support import read_json, run_forked, write_json, write_video
 
 SHAPE, HIDDEN = (64, 128), range(10, 20)
 
@@ -232,10 +232,9 @@ def test_the_count_makes_room_for_its_objects(mmvis, checkpoint, clips):
 
 def test_two_ranks_give_the_identities_of_one(checkpoint, clips):
     command = ("track", checkpoint, "clips", "--count", 2, "--max-objects", 4, *EVERYTHING, "--out")
-    ranks = start_mmvis(*command, "two", "--gpus", 2)
-    fork_mmvis(*command, "one").join()
-    log = ranks.communicate()[0]
-    assert ranks.returncode == 0 and log.count("doubtful join") == 3, log
+    log = run_forked(*command, "two", ranks=2)
+    run_forked(*command, "one")
+    assert log.count("doubtful join") == 3, log
     assert content("two") == content("one") and len(rows_of(Path("two"), "per_track.csv")) == 6
 
 

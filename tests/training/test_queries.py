@@ -22,7 +22,7 @@ from tests.support import (
     edit_json,
     metrics,
     read_json,
-    start_mmvis,
+    run_forked,
     write_json,
 )
 
@@ -80,8 +80,7 @@ def test_resuming_and_two_ranks_give_the_same_weights(shapes, tmp_path, monkeypa
     torch.testing.assert_close(weights_of(train(parts)), expected, rtol=0, atol=0)
 
     file = write_json(tmp_path / "ranks.json", msgspec.to_builtins(ranks))
-    process = start_mmvis("train", file, "--gpus", 2)
-    assert process.communicate()[0] and process.returncode == 0
+    assert run_forked("train", file, ranks=2)
     losses = ([record["loss"] for record in metrics(tmp_path / x)] for x in "ca")
     assert next(losses) == pytest.approx(next(losses), rel=1e-4)
 
