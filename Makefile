@@ -9,12 +9,16 @@ OLDEST := .venv/oldest
 TRACKEVAL := --no-deps trackeval==1.3.0
 TINY := configs/masktrack_tiny_shapes.py
 
-.PHONY: install quickstart docs test test-oldest test-schedulers test-windows old-gpus bench
+.PHONY: install quickstart docs test before-test types pytest
+.PHONY: test-oldest test-schedulers test-windows old-gpus bench
 
 install: $(READY)
 
+# The pip that comes with Python 3.11 takes half a minute longer than a recent one.
 $(READY): pyproject.toml
+	mkdir -p .venv
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --upgrade pip
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	$(BIN)/python -m pip install --quiet $(TRACKEVAL)
 	touch $@
@@ -29,15 +33,24 @@ quickstart: $(READY) data/shapes/valid.json
 # Builds the manual's site, which opens at build/site/index.html. A broken link or anchor fails it.
 docs: $(READY)
 	rm -rf build/site
-	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs . build/site
+	nice $(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs . build/site
 	cp build/site/README.html build/site/index.html
 
-test: $(READY) docs $(if $(filter Linux,$(shell uname)),old-gpus)
+# mypy and Sphinx run beside pytest at a lower priority, and so use the time in which its tests wait.
+test: before-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	echo linux win32 darwin | xargs -n 1 -P 3 sh -c '$(BIN)/mypy --platform $$0 --cache-dir .mypy_cache/$$0'
 	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno lint
 	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno fmt --check
+	$(MAKE) --jobs 2 pytest types docs
+
+# Neither of these needs the other, so make --jobs can overlap them.
+before-test: $(READY) $(if $(filter Linux,$(shell uname)),old-gpus)
+
+types: $(READY)
+	echo linux win32 darwin | nice xargs -n 1 -P 3 sh -c '$(BIN)/mypy --platform $$0 --cache-dir .mypy_cache/$$0'
+
+pytest: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
 # Runs the tests on exactly the lower bounds of pyproject.toml. TESTS may choose some of them.
@@ -55,7 +68,7 @@ $(OLDEST)/.installed: pyproject.toml
 old-gpus: .venv/cuda12/.installed
 	MMVIS_CACHE=build/cuda12 TORCH_CUDA_ARCH_LIST="6.0;7.0" PYTHON=.venv/cuda12/bin/python ./compile.sh
 
-.venv/cuda12/.installed: Makefile | $(READY)
+.venv/cuda12/.installed: Makefile
 	$(PYTHON) -m venv .venv/cuda12
 	.venv/cuda12/bin/pip install --quiet filelock lazy_loader msgspec tqdm "cuda-bindings==12.*" "nvidia-cuda-nvrtc-cu12==12.6.*"
 	touch $@

@@ -100,7 +100,8 @@ def test_the_public_names_exist():
 
 
 def test_a_wheel_trains_and_tests_elsewhere_without_cuda_packages(shapes, tmp_path):
-    ignored = shutil.ignore_patterns(".*", "work_dirs", "shapes", "tests", "build", "*.egg-info")
+    in_use = ".*", "__pycache__", "build"  # Other processes may be writing there.
+    ignored = shutil.ignore_patterns(*in_use, "work_dirs", "shapes", "tests", "*.egg-info")
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(
         ROOT,
