@@ -195,7 +195,12 @@ class Bench:
         config = self.config(options | {"evaluation.interval": 1})
 
         def validate(note: Callable[[], None]) -> None:
-            train(config, validate=True, restart=True, callback=lambda x: "AP" in x and note())
+            train(
+                config,
+                validate=True,
+                restart=True,
+                callback=lambda x: note() if "AP" in x else None,
+            )
 
         def load(note: Callable[[], None]) -> None:
             for _ in range(REPEATS):
@@ -323,7 +328,7 @@ class Bench:
         """A checkpoint of the default model's size, with fresh weights."""
         config = load_config("videomt_small_youtubevis2019", {"model.pretrained": None})
         torch.manual_seed(0)
-        model: Any = timing.new_model(config)
+        model = timing.new_model(config)
         workload.smooth_masks(model)
         return _saved(model, config, self.root / "queries.pth")
 

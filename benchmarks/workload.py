@@ -18,7 +18,6 @@ from mmvis.base.prefetch import prefetch
 from mmvis.checkpoint.classes import KNOWN
 from mmvis.distributed.ranks import usable_cores
 from mmvis.masks import rle
-from mmvis.model.query.videomt import VidEoMT
 from mmvis.video.frames import peek_size
 
 VIDEO_LENGTH = 32
@@ -97,7 +96,7 @@ def write_annotations(
 
 
 @torch.no_grad()
-def smooth_masks(model: VidEoMT) -> None:
+def smooth_masks(model: Any) -> None:
     """Makes a fresh VidEoMT's masks follow the frame's patches. They would be noise otherwise."""
     model.backbone.positions.zero_()
     for stage in model.heads.upscale:

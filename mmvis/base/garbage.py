@@ -3,13 +3,18 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Event
+
+_has_frozen = Event()
 
 
 @contextmanager
-def uncollected() -> Iterator[None]:
+def uncollected(for_good: bool = False) -> Iterator[None]:
     """Pauses the garbage collector for a block that makes many lasting objects, as imports do.
 
     The collector would scan them again and again, which is a tenth of a command's start-up time.
+    With `for_good`, which is for a command's imports, no later collection scans them either. Each
+    would stop all threads for a quarter of a second.
     """
     if not gc.isenabled():
         yield
@@ -18,6 +23,10 @@ def uncollected() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.freeze()  # Together, these two move them to the oldest generation without a scan.
-        gc.unfreeze()
+        if not _has_frozen.is_set():
+            gc.freeze()
+            if for_good:
+                _has_frozen.set()
+            else:
+                gc.unfreeze()  # They are in the oldest generation now, without a scan.
         gc.enable()

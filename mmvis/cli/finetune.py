@@ -117,7 +117,7 @@ def run(args: Namespace) -> None:
         return run_sweep(args, plan_sweep(args, _fit_config, "data.val."))
     read_options(args)  # so that a faulty one is refused once, and not by every rank
     start_ranks(args)
-    with uncollected():
+    with uncollected(for_good=True):
         from mmvis.pipelines.finetune import save_config, train_and_score
 
     config = _fit_config(args)

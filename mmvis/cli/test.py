@@ -65,7 +65,7 @@ def run(args: Namespace) -> None:
     """Tracks the test videos on every rank, and prints the scores if there are any."""
     config = read_config(args)
     start_ranks(args)
-    with uncollected():
+    with uncollected(for_good=True):
         from mmvis.pipelines.test import run_test
         from mmvis.training.workdir import WorkDir
 

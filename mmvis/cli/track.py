@@ -211,7 +211,7 @@ def run(args: Namespace) -> None:
     start_ranks(args)
     start_gpu("cpu" if is_onnx(Path(args.checkpoint)) else args.device)
     keep_freed_memory()
-    with uncollected():
+    with uncollected(for_good=True):
         from mmvis.pipelines.track.job import run_tracking
 
     job = read_job(args)

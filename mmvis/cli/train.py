@@ -115,7 +115,7 @@ def run(args: Namespace) -> None:
     deadline = read_deadline(args)
     start_ranks(args)
     start_gpu()
-    with uncollected():
+    with uncollected(for_good=True):
         from mmvis.training.run import train
 
     train(

@@ -28,6 +28,13 @@ class Jpeg:
     content: NDArray[np.uint8]
     view: View
 
+    @classmethod
+    def if_plain(
+        cls, path: Path, content: NDArray[np.uint8], frame_size: Size, view: View
+    ) -> "Jpeg | None":
+        """Returns the file's content as such a frame, unless only the CPU can judge it."""
+        return cls(path, content, view) if plain_jpeg_size(content) == frame_size else None
+
     @property
     def shape(self) -> tuple[int, int, int]:
         """Returns the shape that the frame will have once it is decoded and resized."""
@@ -71,6 +78,6 @@ def load_frame(
     `scales` is as for `read_frame`.
     """
     content = read_file(path)
-    if defer and plain_jpeg_size(content) == frame_size:
-        return Jpeg(path, content, view)
+    if defer and (jpeg := Jpeg.if_plain(path, content, frame_size, view)):
+        return jpeg
     return view.pixels(decode_frame(path, content, frame_size, scales))

@@ -51,7 +51,8 @@ def side_loading(sampler: Sampler[Any], processes: int, gpu: torch.device | None
             if loaded is None:
                 loaded = side.call(_load, os.getpid(), job, pickled())
         if isinstance(loaded, tuple):
-            return type(loaded)._make(to_tensor(array, gpu is not None) for array in loaded)
+            kind: Any = type(loaded)
+            return kind._make(to_tensor(array, gpu is not None) for array in loaded)
         return sampler.collate(loaded or sampler.load(epoch, index, defer), gpu)
 
     with closing(side := SideProcesses(processes, [type(sampler).__module__])):
@@ -75,6 +76,6 @@ def _load(parent: int, job: tuple[int, int, bool], pickled: bytes | None) -> Any
         samples = _samplers[0].load(*job)
         if any(isinstance(frame, Jpeg) for sample in samples for frame in sample.frames):
             return samples
-        batch = _samplers[0].collate(samples)
+        batch: Any = _samplers[0].collate(samples)
         return batch._make(tensor.numpy() for tensor in batch)
     return []

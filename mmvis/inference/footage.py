@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
@@ -15,8 +16,9 @@ from torch import Tensor
 
 from mmvis.base.errors import MmvisError, VideoFault
 from mmvis.base.prefetch import loader_threads, prefetch, read_ahead, submit
+from mmvis.data.canvas import deferring
 from mmvis.data.decoders import GpuDecoders
-from mmvis.data.loading import Unconverted
+from mmvis.data.loading import Jpeg, Unconverted
 from mmvis.distributed.ranks import usable_cores
 from mmvis.inference.predictor import FrameBatch, Memory, Predictor
 from mmvis.structures.detections import FrameDetections
@@ -24,7 +26,15 @@ from mmvis.tracking.linking import Linker
 from mmvis.tracking.motion import USUAL_RATE
 from mmvis.video.excerpt import WHOLE, Excerpt
 from mmvis.video.footage import Footage, LazyFrame, frames_after
-from mmvis.video.frames import BadFrames, Bookmark, Frame, FrameError, blank, frames_that_fit
+from mmvis.video.frames import (
+    BadFrames,
+    Bookmark,
+    Frame,
+    FrameError,
+    blank,
+    frames_that_fit,
+    read_file,
+)
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +43,8 @@ SAVE_SECONDS, _SAVE_BYTES = 15, 2**23
 _ROW_BYTES = 128  # beside the mask
 _LINKED_AT_ONCE = 128  # frames
 _MOST_THREADS = 4  # Each holds a batch of frames at their full size.
+
+_Input = Frame | Jpeg | Unconverted | Tensor
 
 
 class ResumePoint(msgspec.Struct):
@@ -166,39 +178,48 @@ def _load(
     bad_frames = BadFrames(predictor.data.max_bad_frames)
     bad_frames.paths.update(footage.path / f"frame {number}" for number in skipped)
 
-    def pixels(frame: LazyFrame) -> tuple[Frame, Frame | Unconverted | Tensor]:
+    def pixels(frame: LazyFrame, defer: bool) -> tuple[Frame, _Input]:
         """Returns a frame's pixels for the caller, and for the network."""
         if frame.prepared is not None:
             return black, frame.prepared
+        undone: _Input | None = None  # the frame, if the GPU is to convert or to decode it
         if compute.on_gpu and not compute.exact and (planes := frame.planes()):
-            return frame.load() if with_pixels else black, Unconverted(planes, frame.load, view)
+            undone = Unconverted(planes, frame.load, view)
+        elif defer and frame.file and frame.file.suffix.lower() in (".jpg", ".jpeg"):
+            undone = Jpeg.if_plain(frame.file, read_file(frame.file), footage.size, view)
+        if undone:
+            return frame.load() if with_pixels else black, undone
         image = frame.load()
         return image if with_pixels else black, image
 
-    def load(some: list[LazyFrame]) -> tuple[list[Bookmark], list[Frame], FrameBatch]:
-        bookmarks, images = list[Bookmark](), list[Frame]()
+    def load(some: list[LazyFrame], defer: bool) -> tuple[list[Bookmark], list[Frame], FrameBatch]:
+        bookmarks, images, unusable = list[Bookmark](), list[Frame](), list[int]()
 
-        def inputs() -> Iterator[Frame | Unconverted | Tensor]:
+        def inputs() -> Iterator[_Input]:
             """Yields them one by one, so that each is resized while it is in the CPU's cache."""
             with reading():
                 for frame in some:
                     try:
-                        image, for_network = pixels(frame)
+                        image, for_network = pixels(frame, defer)
                     except FrameError as error:
                         bad_frames.skip(footage.path / f"frame {frame.number}", error)
-                        skipped.append(frame.number)
+                        unusable.append(frame.number)
                     else:
                         bookmarks.append(frame.bookmark)
                         images.append(image)
                         yield for_network
 
-        return bookmarks, images, predictor.prepare(inputs(), footage.size)
+        batch = predictor.prepare(inputs(), footage.size)
+        skipped.extend(unusable)
+        return bookmarks, images, batch
 
     threads = min(loader_threads(1, len(usable_cores()), compute.on_gpu), _MOST_THREADS)
     room = frames_that_fit(footage.size)  # Large frames go in short batches, and few of those.
     with (
         closing(frames),
         closing(read_ahead(frames, min(predictor.batch_size, room), room - 1)) as decoded,
-        closing(prefetch(load, decoded, threads, room)) as batches,
+        closing(
+            prefetch(lambda some: deferring(partial(load, some), compute), decoded, threads, room)
+        ) as batches,
     ):
         yield from batches

@@ -224,7 +224,8 @@ class _Frames(list[FrameDetections]):
 
 def _joined(arrays: list[Any]) -> Any:
     """Concatenates arrays of one type. NumPy would queue for the interpreter lock after each."""
-    values = np.frombuffer(bytearray().join([x.tobytes() for x in arrays]), arrays[0].dtype)
+    buffers: list[Any] = [np.ascontiguousarray(array) for array in arrays]
+    values = np.frombuffer(bytearray().join(buffers), arrays[0].dtype)
     return values.reshape(sum(map(len, arrays)), *arrays[0].shape[1:])
 
 

@@ -88,7 +88,7 @@ class FrameFolder:
         for number, file in zip(self.numbers, self.files, strict=True):
             time = float(number / self.rate) if self.rate else None
             load = partial(read_frame, file, self.size, self.scales)
-            yield LazyFrame(number, time, load, bookmark=Bookmark(number, time))
+            yield LazyFrame(number, time, load, bookmark=Bookmark(number, time), file=file)
 
 
 def _numbers_with_gaps(files: Sequence[Path]) -> list[int] | None:

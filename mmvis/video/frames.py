@@ -58,6 +58,7 @@ class LazyFrame(NamedTuple):
     planes: Callable[[], Planes | None] = lambda: None  # the same pixels, not yet converted
     bookmark: Bookmark = BEGINNING
     prepared: Any = None  # the pixels as an `Accelerator` has made them. `load` then gives none.
+    file: Path | None = None  # if the frame has one of its own
 
 
 class DepthScales:

@@ -1,9 +1,7 @@
 """Writes H.264 video that stays playable wherever the writing stops."""
 
 import io
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -16,21 +14,17 @@ import numpy as np
 
 from mmvis.base.errors import MmvisError
 from mmvis.base.files import move, partial_path, write_error, write_errors
-from mmvis.base.prefetch import submit
-from mmvis.distributed.ranks import usable_cores
 from mmvis.drawing.overlay import Image
 from mmvis.video.frames import Size, frames_that_fit
 
 _TICK = Fraction(1, 90_000)  # seconds
-_GROUP = 30  # frames from one key frame to the next
-_CORES_EACH, _MOST_ENCODERS = 4, 4
 # With a fixed quantiser, and no search for cuts or fades, x264 does not analyse frames on the one
 # thread that feeds it. Without B-frames, the times in the file are those that were given.
 ENCODING = {
     "preset": "superfast",
     "qp": "25",
     "bf": "0",
-    "g": str(_GROUP),
+    "g": "30",
     "x264-params": "scenecut=0:weightp=0",
 }
 _EDGE = cv2.BORDER_REPLICATE
@@ -78,17 +72,10 @@ class Movie:
 
     def __post_init__(self) -> None:
         self._stream: Any = None
-        self._ticks, self._added = -1, 0
-        fit = frames_that_fit(self.size)
-        count = max(min(len(usable_cores()) // _CORES_EACH, _MOST_ENCODERS, 4 * fit // _GROUP), 1)
-        self._threads = [ThreadPoolExecutor(1, "mmvis-encoder") for _ in range(count)]
-        self._pending, self._room = deque[Future[list[Any]]](), (count - 1) * _GROUP
+        self._ticks = -1
 
     def add(self, planes: Image, number: int, time: float | None) -> None:
-        """Encodes a frame from `to_movie_frame`, which must not change afterwards.
-
-        A frame without a time goes by its number.
-        """
+        """Encodes a frame from `to_movie_frame`. One without a time goes by its number."""
         import av
 
         frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
@@ -98,33 +85,7 @@ class Movie:
             self.origin = seconds if self.origin is None else self.origin
             self._ticks = max(round((seconds - self.origin) * _TICK.denominator), self._ticks + 1)
             frame.pts, frame.time_base = self._ticks, _TICK
-            self._encode(frame)
-
-    def _encode(self, frame: Any) -> None:
-        """Hands a frame to its encoder, and writes the packets that are ready.
-
-        One encoder is held back by the thread that feeds it. So with many cores, each group of
-        pictures has an encoder of its own, and several work at once.
-        """
-        import av
-
-        group, position = divmod(self._added, _GROUP)
-        thread, self._added = self._threads[group % len(self._threads)], self._added + 1
-        if self._threads[1:] and not position:
-            self._codec = av.CodecContext.create("h264", "w")
-            self._set_up(self._codec)
-            self._codec.flags |= av.codec.context.Flags.global_header
-            self._codec.thread_count = 2 * len(usable_cores()) // len(self._threads)
-        self._pending.append(submit(thread, self._codec.encode, frame))
-        if self._threads[1:] and position == _GROUP - 1:
-            self._pending.append(submit(thread, self._codec.encode, None))
-        self._write(self._room)
-
-    def _write(self, most_pending: int) -> None:
-        while self._pending and (len(self._pending) > most_pending or self._pending[0].done()):
-            for packet in self._pending.popleft().result():
-                packet.stream, packet.time_base = self._stream, _TICK
-                self._stream.container.mux(packet)
+            self._stream.container.mux(self._stream.encode(frame))
 
     def keep_earlier_frames(self) -> int:
         """Starts with the frames that an unfinished movie at this path has, and counts them.
@@ -160,42 +121,27 @@ class Movie:
     def close(self) -> None:
         """Writes the frames that the encoder still holds, and closes the file."""
         if self._stream is not None:
-            try:
-                with self._reporting(), self._output, self._stream.container:
-                    if self._added % _GROUP or not self._threads[1:]:
-                        thread = self._threads[self._added // _GROUP % len(self._threads)]
-                        self._pending.append(submit(thread, self._codec.encode, None))
-                    self._write(0)
-            finally:
-                self._stream = None
-                for thread in self._threads:
-                    thread.shutdown(cancel_futures=True)
+            stream, self._stream = self._stream, None
+            with self._reporting(), self._output, stream.container as file:
+                file.mux(stream.encode(None))
 
     def _open(self) -> Any:
         import av
 
+        # Large frames are encoded one at a time, by threads that share each of them.
+        large = frames_that_fit(self.size) < _FRAMES_HELD
+        options = ENCODING | ({"tune": "zerolatency"} if large else {})
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._output = _Output(self.path, "w")
         file = av.open(self._output, "w", "mp4", _FRAGMENTED)
-        stream = file.add_stream("h264", self._frame_rate)
-        stream.time_base, self._codec = _TICK, stream.codec_context
-        self._set_up(self._codec)
-        file.start_encoding()
-        return stream
-
-    @property
-    def _frame_rate(self) -> Fraction:
-        return (self.rate / self.stride).limit_denominator(1001)
-
-    def _set_up(self, codec: Any) -> None:
-        # Large frames are encoded one at a time, by threads that share each of them.
-        large = frames_that_fit(self.size) < _FRAMES_HELD
-        codec.options = ENCODING | ({"tune": "zerolatency"} if large else {})
+        stream = file.add_stream("h264", (self.rate / self.stride).limit_denominator(1001), options)
+        codec = stream.codec_context
         codec.width, codec.height = (side + side % 2 for side in self.size)
         codec.pix_fmt, codec.colorspace = "yuv420p", _BT601
         codec.sample_aspect_ratio = self.pixel_aspect
         codec.thread_type = "SLICE" if large else "FRAME"
-        codec.time_base, codec.framerate = _TICK, self._frame_rate
+        codec.time_base = stream.time_base = _TICK
+        return stream
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

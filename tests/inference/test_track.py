@@ -248,3 +248,18 @@ def test_large_frames_go_in_short_batches(checkpoint, frames, tmp_path, monkeypa
     monkeypatch.setattr("mmvis.video.frames._STAGE_BYTES", 2 * frames[0].nbytes)
     assert [frame.index for frame in model.track(video)] == [0, 1, 2, 3, 4]
     assert sorted(batches) == [1, 2, 2]
+
+
+@on_each_device
+def test_a_folder_of_jpeg_files_has_one_table_and_skips_a_damaged_frame(
+    mmvis, checkpoint, frames, tmp_path, only_that_device
+):
+    (folder := tmp_path / "frames").mkdir()
+    for number, frame in enumerate(frames[:5]):
+        Image.fromarray(frame).save(folder / f"{number}.jpg")
+    (folder / "3.jpg").write_bytes((folder / "3.jpg").read_bytes()[:200] + b"\xff\xd9")
+    assert mmvis("track", checkpoint, folder, "--out", tmp_path / "drawn")[0] == 0
+    status, _, log = mmvis("track", checkpoint, folder, "--out", tmp_path / "plain", "--no-overlay")
+    assert status == 0 and "3.jpg" in log
+    assert {int(row["frame"]) for row in rows_of(tmp_path / "plain")} == {0, 1, 2, 4}
+    assert rows_of(tmp_path / "drawn") == rows_of(tmp_path / "plain")

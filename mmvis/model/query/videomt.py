@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mmvis.config.geometry import VIDEOMT
 from mmvis.config.query import QueryModelConfig, QueryTrainConfig, SelectionConfig
@@ -19,6 +20,9 @@ from mmvis.model.network import Detections, Network, Past
 from mmvis.model.query.criterion import criterion
 from mmvis.model.query.heads import Prediction, QueryHeads
 from mmvis.model.query.selection import select
+
+# cuDNN compiles its attention for each canvas, of which training has many, at over a second each.
+_PRECOMPILED = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class VidEoMT(Network):
@@ -86,7 +90,8 @@ class VidEoMT(Network):
     def losses(self, batch: ClipBatch) -> dict[str, Tensor]:
         """Returns the losses of a batch of clips, with those of any auxiliary predictions added."""
         true_masks, train = draw_masks(batch), self.train_cfg
-        predictions, _ = self(batch.images, batch.sizes, auxiliary=train.auxiliary)
+        with sdpa_kernel(_PRECOMPILED):
+            predictions, _ = self(batch.images, batch.sizes, auxiliary=train.auxiliary)
         terms = [criterion(prediction, batch, true_masks, train) for prediction in predictions]
         return {name: torch.stack([each[name] for each in terms]).sum() for name in terms[0]}
 
