@@ -2,15 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mmvis.base.groups import Ints
 from mmvis.formats.clips import TrackMask
 from mmvis.masks import rle
+from mmvis.masks.volumes import Volume
 from mmvis.video.frames import Size
 
 CROWD = -1  # the id of every crowd's pixels
+
+
+class FlatFrame(NamedTuple):
+    """Holds a frame's id map as runs down its columns, and the mask that each id has in it."""
+
+    ids: Ints  # of each run
+    lengths: Ints
+    masks: dict[int, rle.Boundaries]
 
 
 @dataclass
@@ -25,19 +35,25 @@ class Flattener:
     cut: int = 0  # masks that lost some pixels
     hidden: int = 0  # masks that lost all
 
-    def flatten(
-        self, objects: Sequence[TrackMask], size: Size
-    ) -> tuple[NDArray[np.int32], dict[int, rle.Boundaries]]:
-        """Returns a frame's id map [height, width], and the mask that each id has in it."""
-        ids = np.zeros(size[::-1], np.int32, order="F")
-        layers = [(one, rle.decode(one.mask)) for one in objects]
-        layers.sort(key=lambda x: (not x[0].crowd, x[0].score or 0, -rle.area(x[1])))
-        for one, mask in layers:
-            ids[rle.to_bitmap(mask, *ids.shape)] = CROWD if one.crowd else one.track
-        masks = rle.from_ids(ids)
-        for one, mask in (layer for layer in layers if not layer[0].crowd):
-            left = rle.area(masks.get(one.track, rle.EMPTY))
+    def flatten(self, objects: Sequence[TrackMask], size: Size) -> FlatFrame:
+        """Returns a frame's id map. The cost follows the masks' runs, and not the frame's area."""
+        (width, height), texts = size, [one.mask["counts"] for one in objects]
+        volume = Volume.decode(texts, height, width) if texts else Volume.join([], height, width)
+        masks, areas = volume.split(), volume.areas.tolist()
+        layers = sorted(
+            zip(objects, masks, areas, strict=True),
+            key=lambda x: (not x[0].crowd, x[0].score or 0, -x[2]),
+        )
+        boundaries = np.unique(np.concatenate([(0, width * height), *masks]))
+        lengths = np.diff(boundaries)  # of runs that each lie wholly inside or outside every mask
+        ids = np.zeros_like(lengths)
+        for one, mask, _ in layers:
+            covered = rle.to_bitmap(boundaries.searchsorted(mask), len(ids), 1)[:, 0]
+            ids[covered] = CROWD if one.crowd else one.track
+        for one, _, area in (layer for layer in layers if not layer[0].crowd):
+            left = int(lengths @ (ids == one.track))
             self.classes[one.track] = one.category
-            self.hidden += left == 0 < rle.area(mask)
-            self.cut += 0 < left < rle.area(mask)
-        return ids, masks
+            self.hidden += left == 0 < area
+            self.cut += 0 < left < area
+        flat = {id_: boundaries[runs] for id_, runs in rle.from_ids(ids).items()}
+        return FlatFrame(ids, lengths, flat)

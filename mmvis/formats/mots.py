@@ -185,7 +185,7 @@ def write_mots(
     write_bytes(path.with_name(CLASS_LIST), listed.encode())
     with atomic_write(path) as file:
         for frame, objects in frames:
-            for id_, mask in flattener.flatten(objects, size)[1].items():
+            for id_, mask in flattener.flatten(objects, size).masks.items():
                 crowd = id_ == CROWD
                 ids = (IGNORE, _IGNORE_CLASS) if crowd else (id_, numbers[flattener.classes[id_]])
                 fields = frame, *ids, *size[::-1], rle.encode(mask, *size[::-1])["counts"]

@@ -203,14 +203,16 @@ def write_pngs(
     """
     flattener = Flattener()
     for name, objects in frames:
-        ids, _ = flattener.flatten(objects, size)
+        ids, lengths, _ = flattener.flatten(objects, size)
         if (highest := ids.max()) >= 2**16:
             raise MmvisError(f"{folder.name} has more tracks than a PNG has ids. Write it as coco.")
         if highest < VOID:
-            image = Image.fromarray(np.where(ids == CROWD, VOID, ids).astype(np.uint8))
-            image.putpalette([*PALETTE, 255, 255, 255])
+            values = np.where(ids == CROWD, VOID, ids).astype(np.uint8)
         else:
-            image = Image.fromarray(ids.clip(0).astype(np.uint16))
+            values = ids.clip(0).astype(np.uint16)
+        image = Image.fromarray(values.repeat(lengths).reshape(size).T)
+        if highest < VOID:
+            image.putpalette([*PALETTE, 255, 255, 255])
         image.save(content := io.BytesIO(), "png", compress_level=3)
         write_bytes(folder / f"{name}.png", content.getvalue())
     return flattener
