@@ -62,14 +62,15 @@ class _Frame(NamedTuple):
     pairs: Ints  # rows of _Pairs
     cells: tuple[Ints, Ints]  # where those lie in a table of the frame's masks
     shape: tuple[int, int]
+    earlier_pairs: Ints  # those of the last such frame before it
 
-    def assign(self, gains: Floats) -> Ints:
-        """Returns the one-to-one pairs with the most gain, given the gain of each pair."""
+    def assign(self, gains: Floats) -> Flags:
+        """Marks the one-to-one pairs with the most gain, given the gain of each pair."""
         table, partners = np.zeros(self.shape), np.full(self.shape[0], -1)
         table[self.cells] = gains
         rows, columns = best_pairs(table)
         partners[rows] = columns
-        return self.pairs[(partners[self.cells[0]] == self.cells[1]) & (gains > 0)]
+        return (partners[self.cells[0]] == self.cells[1]) & (gains > 0)
 
 
 def tally(overlaps: Overlaps, chosen: Flags) -> Tally:
@@ -81,9 +82,9 @@ def tally(overlaps: Overlaps, chosen: Flags) -> Tally:
         np.bincount(truths.tracks[shown])[true_tracks]
         + np.bincount(predictions.tracks[found])[predicted_tracks]
     )
-    frames = list(_frames(overlaps, shown, found, pairs))
+    frames = _contested_frames(overlaps, shown, found, pairs, pairs.ious > 0)
     hits = np.bincount(pairs.links[pairs.ious >= LEAST_IOU], minlength=len(lengths))
-    links = pairs.links[_match(frames, pairs)]
+    links = pairs.links[_match(overlaps, shown, found, pairs)]
     return Tally(
         int(shown.sum()),
         int(found.sum()),
@@ -116,7 +117,7 @@ def countable(
 def matches(overlaps: Overlaps, shown: Flags, found: Flags) -> tuple[Ints, Ints]:
     """Returns the rows of the marked true and predicted masks that match, in frame order."""
     pairs, _, _ = _pairs(overlaps, shown, found)
-    chosen = _match(list(_frames(overlaps, shown, found, pairs)), pairs)
+    chosen = _match(overlaps, shown, found, pairs)
     return pairs.truths[chosen], pairs.predictions[chosen]
 
 
@@ -145,23 +146,35 @@ def _pairs(overlaps: Overlaps, shown: Flags, found: Flags) -> tuple[_Pairs, Ints
     return _Pairs(t, p, _ious(overlaps)[kept], links), *np.divmod(keys, count)
 
 
-def _frames(overlaps: Overlaps, shown: Flags, found: Flags, pairs: _Pairs) -> Iterator[_Frame]:
-    """Yields the frames with both kinds of mask. `shown` and `found` mark those that count."""
+def _contested_frames(
+    overlaps: Overlaps, shown: Flags, found: Flags, pairs: _Pairs, eligible: Flags
+) -> Iterator[_Frame]:
+    """Yields the frames in which a mask has several `eligible` pairs. No other needs an assignment.
+
+    `shown` and `found` mark the masks that count.
+    """
+    t, p = pairs.truths[eligible], pairs.predictions[eligible]
+    has_rival = (np.bincount(t)[t] > 1) | (np.bincount(p)[p] > 1)
+    if not (contested := set(overlaps.truths.frames[t[has_rival]].tolist())):
+        return
     truths = _rows_by_frame(overlaps.truths.frames, np.flatnonzero(shown))
     predictions = _rows_by_frame(overlaps.predictions.frames, np.flatnonzero(found))
     touching = rows_by(overlaps.truths.frames[pairs.truths])
+    here = none = np.empty(0, np.int64)
     for frame in sorted(truths.keys() & predictions.keys()):
-        rows, columns = truths[frame], predictions[frame]
-        here = touching.get(frame, np.empty(0, np.int64))
-        cells = rows.searchsorted(pairs.truths[here]), columns.searchsorted(pairs.predictions[here])
-        yield _Frame(here, cells, (len(rows), len(columns)))
+        earlier, here = here, touching.get(frame, none)
+        if frame in contested:
+            rows, columns = truths[frame], predictions[frame]
+            t, p = pairs.truths[here], pairs.predictions[here]
+            cells = rows.searchsorted(t), columns.searchsorted(p)
+            yield _Frame(here, cells, (len(rows), len(columns)), earlier)
 
 
 def _rows_by_frame(frames: Ints, rows: Ints) -> dict[int, Ints]:
     return {frame: rows[places] for frame, places in rows_by(frames[rows]).items()}
 
 
-def _hota(frames: list[_Frame], pairs: _Pairs, lengths: Ints) -> tuple[Floats, Floats]:
+def _hota(contested: Iterator[_Frame], pairs: _Pairs, lengths: Ints) -> tuple[Floats, Floats]:
     """Returns the hits at each alpha, and the sum of their tracks' Jaccard indices.
 
     `lengths` counts the masks of each link's two tracks.
@@ -171,19 +184,21 @@ def _hota(frames: list[_Frame], pairs: _Pairs, lengths: Ints) -> tuple[Floats, F
     joint = np.bincount(links, ious / rivals)
     gains = (joint / (lengths - joint))[links] * ious
 
-    chosen = np.zeros(len(ious), bool)
-    for frame in frames:
-        chosen[frame.assign(gains[frame.pairs])] = True
+    chosen = np.ones(len(ious), bool)
+    for frame in contested:
+        chosen[frame.pairs] = frame.assign(gains[frame.pairs])
     hits = np.array([np.bincount(links[chosen & (ious >= a)], None, len(lengths)) for a in ALPHAS])
     return hits.sum(1, np.float64), (hits**2 / (lengths - hits)).sum(1)
 
 
-def _match(frames: list[_Frame], pairs: _Pairs) -> Ints:
+def _match(overlaps: Overlaps, shown: Flags, found: Flags, pairs: _Pairs) -> Ints:
     """Returns the rows of the pairs that match, in frame order."""
-    chosen, previous = [np.empty(0, np.int64)], set[int]()  # The last holds links.
-    for frame in frames:
-        ious = pairs.ious[frame.pairs]
-        lasts = np.array([link in previous for link in pairs.links[frame.pairs].tolist()])
-        chosen.append(frame.assign((ious + _CONTINUITY * lasts) * (ious >= LEAST_IOU)))
-        previous = set(pairs.links[chosen[-1]].tolist())
-    return np.concatenate(chosen)
+    eligible = pairs.ious >= LEAST_IOU
+    chosen = eligible.copy()
+    for frame in _contested_frames(overlaps, shown, found, pairs, eligible):
+        here, earlier = frame.pairs, frame.earlier_pairs
+        previous = set(pairs.links[earlier[chosen[earlier]]].tolist())
+        lasts = np.array([link in previous for link in pairs.links[here].tolist()])
+        chosen[here] = frame.assign((pairs.ious[here] + _CONTINUITY * lasts) * eligible[here])
+    rows = np.flatnonzero(chosen)
+    return rows[overlaps.truths.frames[pairs.truths[rows]].argsort(kind="stable")]
