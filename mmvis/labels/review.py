@@ -20,7 +20,7 @@ from mmvis.labels.dataset import Dataset
 from mmvis.labels.layouts import find_image_root
 from mmvis.labels.scenes import contact_sheet, label_scenes
 from mmvis.labels.sizes import USUAL_BOUNDS, fitted_bounds, warn_of_small_objects
-from mmvis.video.frames import read_frame
+from mmvis.video.frames import require_readable
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +123,7 @@ def _frame_faults(dataset: Dataset) -> list[str]:
     def fault(job: tuple[Video, str]) -> str | None:
         video, name = job
         try:
-            read_frame(dataset.image_root / name, (video.width, video.height), dataset.scales)
+            require_readable(dataset.image_root / name, (video.width, video.height), dataset.scales)
         except MmvisError as error:
             return str(error) if video.picture else f"Video {video.name}: {error}"
         return None

@@ -101,6 +101,20 @@ def read_frame(path: Path, frame_size: Size, scales: DepthScales | None = None) 
     return decode_frame(path, read_file(path), frame_size, scales)
 
 
+def require_readable(path: Path, frame_size: Size, scales: DepthScales) -> None:
+    """Refuses an image file that `read_frame` would refuse.
+
+    A plain JPEG is decoded at an eighth of its size, which reads all its data but is much faster.
+    """
+    content, (width, height) = read_file(path), frame_size
+    if plain_jpeg_size(content) == frame_size:
+        with suppress(cv2.error):
+            small = cv2.imdecode(content, cv2.IMREAD_REDUCED_COLOR_8)
+            if small is not None and small.shape[:2] == (-(-height // 8), -(-width // 8)):
+                return
+    decode_frame(path, content, frame_size, scales)
+
+
 def has_high_bit_depth(path: Path) -> bool:
     """Tells whether a frame is scaled to 8 bits, and so depends on the others in its folder.
 
