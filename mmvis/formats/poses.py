@@ -5,10 +5,11 @@ Both tools count from the middle of the first pixel, where mmvis counts from its
 
 import math
 from collections import defaultdict
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -105,22 +106,22 @@ def _load(source: Source) -> Any:
 
 def write_deeplabcut(folder: Path, name: str, poses: TrackedPoses) -> None:
     """Writes NAME.csv as DeepLabCut writes several animals' tracks, with a row for every frame."""
-    import pandas
-
     ids, owners = _individuals(poses)
-    levels = ["mmvis"], ids, _PARTS, ["x", "y", "likelihood"]
     names = ["scorer", "individuals", "bodyparts", "coords"]
-    columns = pandas.MultiIndex.from_product(levels, names=names)
+    columns = [*product(["mmvis"], ids, _PARTS, ["x", "y", "likelihood"])]
     scores = np.where(np.isnan(poses.points[..., 0]), np.nan, poses.scores[:, None])
     values = np.dstack([poses.points - 0.5, scores]).round(3)
     with atomic_write(folder / f"{name}.csv") as file:
+        file.writelines(f"{','.join(row)}\n".encode() for row in zip(names, *columns, strict=True))
         for first in range(0, poses.frame_count, step := 1 + _CELLS_AT_ONCE // len(columns)):
             frames = range(first, min(first + step, poses.frame_count))
             rows = slice(*poses.frames.searchsorted([frames.start, frames.stop]))
             cells = np.full((len(frames), len(ids), *values.shape[1:]), np.nan)
             cells[poses.frames[rows] - first, owners[rows]] = values[rows]
-            table = pandas.DataFrame(cells.reshape(len(frames), -1), frames, columns)
-            table.to_csv(file, header=not first, lineterminator="\n")
+            for frame, row in zip(frames, cells.reshape(len(frames), -1), strict=True):
+                # msgspec spells numbers as pandas does, and is ten times as fast. NaN becomes null.
+                text = msgspec.json.encode(row.tolist())[1:-1].replace(b"null", b"")
+                file.write(b"%d,%b\n" % (frame, text))
 
 
 def write_sleap(folder: Path, name: str, poses: TrackedPoses) -> None:
