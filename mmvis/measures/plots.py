@@ -71,17 +71,20 @@ class Plots:
 
     def _save(self, draw: Callable[["Figure"], None], title: str, name: Path) -> Path:
         from matplotlib import rc_context
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
         from matplotlib.figure import Figure
 
         with rc_context(_STYLE):
-            draw(figure := Figure(layout="constrained"))
+            draw(figure := Figure(dpi=110, layout="constrained"))
             if title:
                 figure.suptitle(title)
             make_legible(figure)
             for kind in self.formats:
                 with atomic_write(self.folder / f"{name}.{kind}") as file:
-                    dpi = 110 if kind == "png" else 200
-                    figure.savefig(file, format=kind, dpi=dpi, metadata=_UNDATED.get(kind))
+                    if kind == "png":  # savefig would draw it twice, the first time for the layout.
+                        FigureCanvasAgg(figure).print_png(file)
+                    else:
+                        figure.savefig(file, format=kind, dpi=200, metadata=_UNDATED[kind])
         return self.folder / f"{name}.png"
 
 
