@@ -142,7 +142,8 @@ class VideoTracks:
     def rles(self, rows: Ints) -> list[rle.Rle]:
         """Returns these rows' masks in COCO's form."""
         width, height = self.info.size or (0, 0)
-        return [{"size": (height, width), "counts": text} for text in self.mask_texts(rows)]
+        size = height, width  # A tuple for each mask would keep the garbage collector busy.
+        return [{"size": size, "counts": text} for text in self.mask_texts(rows)]
 
     def select(self, rows: Ints) -> Self:
         """Returns the same video with only these rows, which must keep the frames in order."""
