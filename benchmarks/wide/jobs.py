@@ -47,6 +47,6 @@ def print_table(jobs: Sequence[Job], factors: Sequence[float]) -> bool:
         except (Exception, SystemExit):
             print(f"{job.title} failed:\n{traceback.format_exc()}", file=sys.stderr)
             have_run = False
-        figures = " | ".join(f"{cell:.1f}" for cell in cells)
+        figures = " | ".join(f"{cell:.{1 if cell >= 1 else 2}f}" for cell in cells)
         print(f"| {job.title} | {job.usual:,} {job.unit} | {figures} |", flush=True)
     return have_run

@@ -210,6 +210,8 @@ def _load(
                         yield for_network
 
         batch = predictor.prepare(inputs(), footage.size)
+        if defer and unusable:  # The CPU takes over, whichever decoder has met the fault first.
+            raise FrameError(f"{footage.path} has an unusable frame.")
         skipped.extend(unusable)
         return bookmarks, images, batch
 

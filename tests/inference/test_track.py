@@ -252,8 +252,9 @@ def test_large_frames_go_in_short_batches(checkpoint, frames, tmp_path, monkeypa
 
 @on_each_device
 def test_a_folder_of_jpeg_files_has_one_table_and_skips_a_damaged_frame(
-    mmvis, checkpoint, frames, tmp_path, only_that_device
+    mmvis, checkpoint, frames, tmp_path, only_that_device, monkeypatch
 ):
+    monkeypatch.setattr("mmvis.data.canvas._decodes_on_gpu", lambda _: True)  # A CPU tries too.
     (folder := tmp_path / "frames").mkdir()
     for number, frame in enumerate(frames[:5]):
         Image.fromarray(frame).save(folder / f"{number}.jpg")
