@@ -18,7 +18,7 @@ def rectified_dot(x: Tensor, bias: Tensor, weights: Tensor) -> Tensor:
     wide = torch.promote_types(x.dtype, torch.float32)
     if x.is_cuda and x.shape[2] % PACK == 0:
         return _OnGpu.apply(x, bias, weights, wide)
-    return torch.bmm((x + bias).relu_(), weights[..., None])[..., 0].to(wide)
+    return ((x + bias).relu_() * weights[:, None]).sum(2, dtype=wide)
 
 
 def _run(direction: str, x: Tensor, *tensors: Tensor) -> None:

@@ -63,8 +63,7 @@ def _on_cpu(
     starts, ends = boxes.flatten(0, 1).to(dtype).chunk(2, 1)
     boxes = torch.cat([starts, ends.maximum(starts)], 1)
     levels = levels.flatten().where(boxes.isfinite().all(1), -1)
-    trains = torch.is_grad_enabled() and any(level.requires_grad for level in maps)
-    pool = _by_torchvision if trains or torch.compiler.is_exporting() else pool_by_lookups
+    pool = _by_torchvision if torch.compiler.is_exporting() else pool_by_lookups
     pooled = torch.zeros(len(boxes), bins, bins, maps[0].shape[1], dtype=dtype)
     with torch.autocast("cpu", enabled=False):
         for level, features in enumerate(maps):
@@ -74,7 +73,8 @@ def _on_cpu(
 
 
 def _by_torchvision(maps: Tensor, images: Tensor, boxes: Tensor, bins: int, samples: int) -> Tensor:
-    import torchvision  # This takes seconds, and a GPU does without it.
+    """Pools by the operator that ONNX files have."""
+    import torchvision  # This takes seconds.
 
     rois = torch.cat([images[:, None], boxes + 0.5], 1)  # Its cells have their values at i + 0.5.
     return torchvision.ops.roi_align(maps, rois, bins, 1, samples, True).permute(0, 2, 3, 1)

@@ -1,4 +1,4 @@
-"""Runs RoIAlign for inference on a CPU, with each bin as a weighted sum of rows of a table.
+"""Runs RoIAlign on a CPU, with each bin as a weighted sum of rows of a table.
 
 torchvision's op copies a channels-last map, and then reads it a channel at a time on one core.
 """
@@ -18,7 +18,8 @@ def pool_by_lookups(maps: Tensor, images: Tensor, boxes: Tensor, bins: int, samp
     """Pools N `boxes`, which lie in these `images`, from [B, C, H, W] to [N, bins, bins, C]."""
     _, channels, height, width = maps.shape
     table = maps.permute(0, 2, 3, 1).reshape(-1, channels)
-    pooled = table.new_zeros(len(boxes), bins, bins, channels)
+    # The sum of nothing gives a map without boxes its gradient of zero.
+    pooled = table[:0].sum().repeat(len(boxes), bins, bins, channels)
     if not len(boxes):
         return pooled
     # The tables of cells and weights are small, and NumPy's calls cost less than torch's.
