@@ -9,38 +9,28 @@ import argparse
 import json
 import os
 import tempfile
-import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
-import msgspec
 import torch
 
 from benchmarks import cpu, kernels, table, timing, tracking, workload
 from benchmarks.commands import python
+from benchmarks.inputs import CROWD, FEW, FULL, LEAST_SCORE, SMALL_SCHOOL, TOY, Inputs
 from benchmarks.peer import Peer
-from benchmarks.school import School
 from benchmarks.starting import time_bare_start, time_start
 from benchmarks.table import Figures, Row
 from mmvis import load_config, load_model, train
-from mmvis.checkpoint import native
-from mmvis.checkpoint.containers import write_container
 from mmvis.cli.options import count
 from mmvis.config import DEFAULT_CONFIG, PLUS_CONFIG, SMALL_CONFIG, Config
 from mmvis.config.loader import parse_option
 from mmvis.data.batch import collate
-from mmvis.data.pairs import Pairs
 from mmvis.distributed.world import World
-from mmvis.labels.checking import read_checked_annotations
-from mmvis.labels.dataset import Dataset, open_dataset
-from mmvis.model.network import Network
-from mmvis.ops import compiler
 from mmvis.ops.device import Compute
 from mmvis.training.step import StepSettings, TrainStep
 
@@ -50,50 +40,14 @@ ROWS = (
 )  # fmt: skip
 FURTHER_ROWS = ("fp16", "step5", "plus", "plus-test", "cpu")
 FEW_LABELS = "videomt_small_few_labels"
-SMALL_SCHOOL = 20  # objects in a frame, for training
 REPEATS = 20  # of a validation, and of loading a model
-TRAINING_VIDEOS = 140  # which make an epoch of 560 steps
 CORES = 5  # as few as a cluster may give with one GPU
-FEW, CROWD, LEAST_SCORE = 3, 50, 0.05  # objects in a frame, which the seeded weights find
-
-
-class Scale(NamedTuple):
-    """How much work a run is."""
-
-    steps: tuple[int, int]  # to warm up, in which each canvas is met and recorded, and to time
-    peer_steps: tuple[int, int]
-    video_length: int
-    test_videos: int
-    peer_videos: int
-    tracked_frames: int
-    cpu_frames: int
-    labelled_videos: int  # in the annotations that a start reads
-    depth: int  # of the ResNet
-    options: Mapping[str, object]
-
-
-FULL = Scale((60, 150), (10, 30), 32, 150, 4, 10_000, 5, workload.YOUTUBE_VIS[0], 50, {})
-_SMALL = {
-    "data.imgs_per_gpu": 1,
-    "data.train.img_scale": (64, 36),
-    "data.test.img_scale": (64, 36),
-    "train_cfg.rcnn.sampler.num": 4,
-    "train_cfg.rpn.sampler.num": 4,
-    "test_cfg.rpn.max_num": 4,
-    "test_cfg.rcnn.max_per_img": 2,
-}
-TOY = Scale((1, 1), (1, 1), 2, 2, 1, 4, 1, 2, 18, _SMALL)
 
 
 @dataclass(eq=False)
-class Bench:
-    """The workload, whose parts are written under `root` when a row first needs them."""
+class Bench(Inputs):
+    """Measures the table's rows."""
 
-    video: Path
-    root: Path
-    scale: Scale
-    options: Mapping[str, object]
-    checkpoint: str | None  # to track with
     peer_cpu_rates: list[float] = field(default_factory=list)
 
     def rows(self) -> dict[str, Row]:
@@ -290,125 +244,8 @@ class Bench:
     def peer_on_cpu(self) -> Figures:
         return {"frames/s": median(self.peer_cpu_rates)}
 
-    def config(self, changes: Mapping[str, object], name: str = DEFAULT_CONFIG) -> Config:
-        common = {
-            **self.splits,
-            "model.backbone.depth": self.scale.depth,
-            "load_from": self.weights,
-            "checkpoint_classes": "ytvis2019",
-            "work_dir": self.root / "run",
-            "seed": 0,
-        }
-        return load_config(name, {**common, **self.scale.options, **self.options, **changes})
-
     def peer(self) -> Peer:
         return Peer(self.detector(), self.config({}), self.compute)
-
-    def detector(self) -> torch.nn.Module:
-        return workload.seeded_mask_rcnn(backbone=f"resnet{self.scale.depth}")
-
-    @cached_property
-    def compute(self) -> Compute:
-        config = load_config(DEFAULT_CONFIG, self.options)
-        return Compute.choose(config.precision, config.cudnn_benchmark)
-
-    @cached_property
-    def weights(self) -> Path:
-        torch.save(self.detector().state_dict(), self.root / "weights.pth")
-        return self.root / "weights.pth"
-
-    @cached_property
-    def seeded(self) -> str:
-        """A checkpoint with those weights and a fresh match head."""
-        config = self.config({})
-        return _saved(timing.new_model(config), config, self.root / "seeded.pth")
-
-    @cached_property
-    def seeded_queries(self) -> str:
-        """A checkpoint of the default model's size, with fresh weights."""
-        config = load_config("videomt_small_youtubevis2019", {"model.pretrained": None})
-        torch.manual_seed(0)
-        model = timing.new_model(config)
-        workload.smooth_masks(model)
-        return _saved(model, config, self.root / "queries.pth")
-
-    @cached_property
-    def frames(self) -> dict[str, list[Path]]:
-        return workload.write_frames(self.video, self.root)
-
-    @cached_property
-    def small_school(self) -> School:
-        frames = self.frames["wide"][: 2 * self.scale.video_length]
-        return School(frames, SMALL_SCHOOL, self.root / "small_school")
-
-    @cached_property
-    def learnt_school(self) -> tuple[str, Path]:
-        """Trains the seeded weights on a school, and returns them with its video's folder."""
-        frames = self.frames["wide"][: 5 * self.scale.video_length]
-        school, steps = School(frames, CROWD, self.root / "school"), 4 * self.scale.steps[1]
-        fixed = {"img_scale": (640, 360), "least_crop": 1, "repeat": steps}
-        changes = {
-            "data.train": school.split(as_pictures=False) | fixed,
-            **{f"model.{head}.num_classes": None for head in ("bbox_head", "mask_head")},
-            "lr_config.warmup_iters": steps // 6,
-            "max_steps": steps,
-            "work_dir": school.folder / "run",
-        }
-        checkpoint = train(self.config(changes, PLUS_CONFIG))
-        (folder := school.folder / "footage").mkdir()
-        tracking.repeat(school.video, self.scale.tracked_frames, folder / "0.mp4")
-        return str(checkpoint), folder
-
-    @cached_property
-    def splits(self) -> dict[str, dict[str, Path]]:
-        wide, upright, cut = self.frames.values()
-        write, scale = workload.write_annotations, self.scale
-        mixed = [wide] * 8 + [upright, cut]
-        return {
-            "data.train": write(
-                mixed, TRAINING_VIDEOS, self.root / "train.json", scale.video_length
-            ),
-            "data.test": write(
-                [wide], scale.test_videos, self.root / "test.json", scale.video_length
-            ),
-        }
-
-    @cached_property
-    def pairs(self) -> Pairs:
-        data = self.config({}).data
-        return Pairs([open_dataset(*data.train.sources[0])], data, 0, inclusive=False)
-
-    @cached_property
-    def test_set(self) -> Dataset:
-        return open_dataset(*self.config({}).data.test.sources[0])
-
-    @cached_property
-    def footage(self) -> Path:
-        (folder := self.root / "footage").mkdir(exist_ok=True)
-        tracking.repeat(self.video, self.scale.tracked_frames, folder / "0.mp4")
-        return folder
-
-    @cached_property
-    def hevc_footage(self) -> Path:
-        (folder := self.root / "hevc").mkdir(exist_ok=True)
-        frames = self.scale.tracked_frames
-        clip = tracking.recoded(self.video, frames, self.root / "hevc.mp4", "hevc", (1920, 1080))
-        return tracking.repeat(clip, frames, folder / "0.mp4").parent
-
-    @cached_property
-    def cached_start(self) -> tuple[Config, float]:
-        """A config with large annotations, and the seconds that it takes to index them."""
-        sizes = self.scale.labelled_videos, self.root / "large.json", workload.YOUTUBE_VIS[1]
-        config = self.config(
-            {"data.train": workload.write_annotations([self.frames["wide"]], *sizes)}
-        )
-        if self.compute.on_gpu:
-            target = "sm_{}{}".format(*torch.cuda.get_device_capability())
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(partial(compiler.binary, target=target), compiler.sources()))
-        start = time.perf_counter()
-        read_checked_annotations(Path(config.data.train.sources[0][0]))
-        return config, time.perf_counter() - start
 
 
 def _tracked(checkpoint: str, footage: Path, flags: list[str]) -> Figures:
@@ -420,13 +257,6 @@ def _tracked(checkpoint: str, footage: Path, flags: list[str]) -> Figures:
         "s from the command to the first tracked frame": run.wait,
         "objects a frame": run.objects,
     }
-
-
-def _saved(model: Network, config: Config, path: Path) -> str:
-    settings = msgspec.to_builtins(config)
-    meta = native.Meta(list(model.classes), model.geometry, settings, native.Progress(), [], 0)
-    write_container(path, native.pack(meta, model.state_dict()))
-    return str(path)
 
 
 def _with_memory(measure: table.Measure) -> Figures:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.speed import FULL, Bench
+from benchmarks.inputs import FULL
+from benchmarks.speed import Bench
 from benchmarks.wide.files import file_jobs, print_starts
 from benchmarks.wide.jobs import print_table
 from benchmarks.wide.networks import network_jobs

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from benchmarks import tracking, workload
 from benchmarks.commands import mmvis
+from benchmarks.inputs import FEW, LEAST_SCORE
 from benchmarks.school import School
-from benchmarks.speed import FEW, LEAST_SCORE, Bench
+from benchmarks.speed import Bench
 from benchmarks.starting import time_bare_start
 from benchmarks.wide.jobs import Job, Work
 from mmvis import load_model
