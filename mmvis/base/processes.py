@@ -3,7 +3,7 @@
 A process gets its arguments through shared memory, and is woken through a socket. It keeps nothing,
 and ends when the socket does. So it cannot outlive the command, and if it fails, the call is made
 here instead. Unlike those of `multiprocessing`, it never imports the caller's script.
-The pipes of `concurrent.futures` would make the overlay three times as slow (196 frames/s, for 647).
+The pipes of `concurrent.futures` would make the overlay three times as slow.
 """
 
 import logging
