@@ -61,6 +61,18 @@ def read_ahead(items: Iterator[Job], size: int, room: int) -> Generator[list[Job
         yield from iter(lists.__next__, [])
 
 
+def started_beside(items: Iterator[Job], work: Callable[[], object]) -> Iterator[Job]:
+    """Yields the items. A thread makes the first, which may be slow, while this one does `work`."""
+    first = list[Job]()
+    with ThreadPoolExecutor(1, "mmvis-loader") as pool:
+        made = submit(pool, first.extend, islice(items, 1))
+        work()
+    made.result()
+    while first:
+        yield first.pop()
+    yield from items
+
+
 def submit(pool: ThreadPoolExecutor, work: Callable[[Job], Result], job: Job) -> Future[Result]:
     """Submits a job to run in the caller's context, so that `kept_warnings` sees its warnings."""
     try:

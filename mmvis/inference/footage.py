@@ -4,10 +4,9 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from itertools import chain, islice, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 import msgspec
@@ -15,7 +14,7 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from mmvis.base.errors import MmvisError, VideoFault
-from mmvis.base.prefetch import loader_threads, prefetch, read_ahead, submit
+from mmvis.base.prefetch import loader_threads, prefetch, read_ahead, started_beside
 from mmvis.data.canvas import deferring
 from mmvis.data.decoders import GpuDecoders
 from mmvis.data.loading import Jpeg, Unconverted
@@ -96,10 +95,8 @@ def track_footage(
     loaded = deque[tuple[list[Bookmark], list[Frame]]]()  # of the batches in the network
 
     def batches() -> Iterator[FrameBatch]:
-        with ThreadPoolExecutor(1) as thread:  # The network warms up while the decoders start.
-            first = submit(thread, list, islice(ready, 1))
-            predictor.warm_up(footage.size, Memory(None, start.room))
-        for bookmarks, images, batch in chain(first.result(), ready):
+        warm_up = partial(predictor.warm_up, footage.size, Memory(None, start.room))
+        for bookmarks, images, batch in started_beside(ready, warm_up):
             if bookmarks:
                 loaded.append((bookmarks, images))
                 yield batch
