@@ -23,6 +23,7 @@ _SUCCESSORS = 3  # of a tracklet, that count for it
 _STARTS, _ROUNDS, _SAMPLES = 3, 5, 32  # The first two multiply to the most sweeps without noise.
 _NOISE = 0.7  # A swap changes four noisy gains, whose sum then scatters as log odds should.
 _BUDGET = 20_000  # tracklets in all the noisy sweeps. A long video needs only a few.
+_SURE_HEADING = 0.7  # A tracklet with less passes on the heading of the one before it.
 _LEAST_NOISE = 0.1  # of an identity's mean appearance, as a share of one frame's variance
 
 
@@ -101,6 +102,7 @@ class _Search:
         self.tracklets, self.appearance, self.count, self.poll = tracklets, appearance, count, poll
         self.motion, self.losses = MotionModel(tracklets), _NEWCOMER + _LEFT_OUT * tracklets.scores
         self.successors, self.chances = self._successors()
+        self.is_headed = abs(tracklets.end_headings) > _SURE_HEADING
         # The tracklets of a group all share a frame, and so compete for the identities.
         self.groups, start, end = list[range](), 0, np.inf
         for tracklet, (first, last) in enumerate(zip(tracklets.first, tracklets.last, strict=True)):
@@ -124,6 +126,9 @@ class _Search:
         order = order[identities[order] != NONE]
         is_join = np.diff(identities[order]) == 0
         total = self.motion.gain(order[:-1][is_join], order[1:][is_join]).sum()
+        is_own = self.is_headed[order] | np.append(True, ~is_join)
+        headed = order[np.maximum.accumulate(np.arange(len(order)) * is_own)]
+        total += self.motion.heading_gain(headed[:-1][is_join], order[1:][is_join]).sum()
         total += self._own_gains(identities, from_afar=False)[order, identities[order]].sum()
         return float(total + self.losses[order].sum() + _NEWCOMER * (is_join.sum() - len(order)))
 
@@ -136,6 +141,7 @@ class _Search:
         identities, doubts = np.full(len(known), NONE), Doubts(reaches)
         # Each identity's latest tracklet, the one before that, and what the latest one has gained.
         latest, earlier, worth = np.full(count, NONE), np.full(count, NONE), np.zeros(count)
+        headed = np.arange(len(known))  # of each tracklet, its identity's last with a sure heading
         for group in self.groups:
             self.poll()
             rows = np.arange(group.start, group.stop)
@@ -143,6 +149,7 @@ class _Search:
             # A busy identity can still be had, at the price of leaving its latest tracklet out.
             previous = np.where(is_busy, earlier, latest)
             by_motion = self.motion.gain(previous, rows[:, None])
+            by_motion += self.motion.heading_gain(headed[previous], rows[:, None])
             by_motion[previous == NONE] = -_NEWCOMER
             gains = by_motion + fits[rows] + self.losses[rows, None]
             if rng:
@@ -156,6 +163,8 @@ class _Search:
                 doubts.add(rows[at], chosen, net[at], by_motion[at], previous[at])
             identities[latest[chosen[is_busy[at, chosen]]]] = NONE
             identities[rows[at]], earlier[chosen] = chosen, previous[at, chosen]
+            inherits = ~self.is_headed[rows[at]] & (earlier[chosen] != NONE)
+            headed[rows[at[inherits]]] = headed[earlier[chosen[inherits]]]
             latest[chosen], worth[chosen] = rows[at], gains[at, chosen]
         return identities, [x for x in doubts.joins if identities[x.tracklet] != NONE]
 

@@ -12,6 +12,8 @@ _JUMP = 7.0  # what motion costs at the most, since a detection may have been fa
 _PERSISTENCE = 4.0  # frames for which an object keeps its speed
 _WOBBLE = 0.35  # of a mask's centre at a cut, in sizes
 _LINKED = 0.5  # the gain of a join that the online tracker has made
+_STEADINESS, _HEADING_FRAMES = 4.0, 10.0  # A heading's concentration halves in so many frames.
+_ABRUPT = 0.02  # the share of the turns that may go any way
 
 HUE = slice(-2, None)  # of a descriptor. The columns before these hold the embedding.
 _HUE_NOISE = 0.01  # the least, as a share of a colour
@@ -54,6 +56,15 @@ class MotionModel:
         misfit = 4 * np.log1p(abs(miss) ** 2 / variance / 6)  # by Student's t
         gain = np.maximum(np.log(self.anywhere / variance) - misfit, -_JUMP)
         gain += _LINKED * (tracklets.tracks[earlier] == tracklets.tracks[later])
+        return gain * (tracklets.shots[earlier] == tracklets.shots[later])
+
+    def heading_gain(self, earlier: Any, later: Any) -> Floats:
+        """Compares the turn between two tracklets with one at random, by a von Mises density."""
+        tracklets = self.tracklets
+        gap = np.maximum(tracklets.first[later] - tracklets.last[earlier], 1)
+        turn = tracklets.start_headings[later] * tracklets.end_headings[earlier].conj()
+        turn = turn * _STEADINESS / (1 + gap / _HEADING_FRAMES)
+        gain = np.log(_ABRUPT + (1 - _ABRUPT) * np.exp(turn.real) / np.i0(abs(turn)))
         return gain * (tracklets.shots[earlier] == tracklets.shots[later])
 
 

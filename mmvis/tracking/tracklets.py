@@ -8,12 +8,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmvis.base.groups import Flags, Floats, Ints
 from mmvis.structures.video_tracks import VideoTracks
+from mmvis.tracking.headings import Points, end_headings
 
-Points = NDArray[np.complex128]  # as x + iy
 Poll = Callable[[], None]  # raises if the work is to stop
 
 NONE = -1
@@ -51,6 +50,8 @@ class Tracklets(NamedTuple):
     ends: Points
     start_speeds: Points
     end_speeds: Points
+    start_headings: Points  # as `end_headings` gives them
+    end_headings: Points
 
     def select(self, rows: Ints | Flags) -> "Tracklets":
         """Returns some of the tracklets."""
@@ -91,6 +92,8 @@ def cut(video: VideoTracks, poll: Poll, hues: Floats | None = None) -> tuple[Tra
     def speeds(start: Ints, end: Ints) -> Points:
         return (centres[end] - centres[start]) / np.maximum(times[end] - times[start], 1)
 
+    bodies = centres[order], columns["orientation"][order], np.sqrt(areas[order])
+    headings_at_ends = end_headings(*bodies, heads, lengths)
     tracklets = Tracklets(
         tracks=tracks[first],
         lengths=lengths,
@@ -105,6 +108,8 @@ def cut(video: VideoTracks, poll: Poll, hues: Floats | None = None) -> tuple[Tra
         ends=centres[last],
         start_speeds=speeds(first, order[heads + some]),
         end_speeds=speeds(order[heads + lengths - 1 - some], last),
+        start_headings=headings_at_ends[0],
+        end_headings=headings_at_ends[1],
     )
     members = np.empty(len(order), np.int64)
     members[order] = (begins.cumsum() - 1)[first].repeat(lengths)

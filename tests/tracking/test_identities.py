@@ -254,3 +254,29 @@ def test_a_second_run_gives_the_same_result():
     results = [SecondPass({None: 4})(video, pixels, int) for _ in range(2)]
     assert results[0].tracks.tolist() == results[1].tracks.tolist() == [1, 2, 3, 4] * 36
     assert results[0][1:3] == results[1][1:3]
+
+
+def meeting(half_length):
+    """Two animals cross at a shallow angle, and have one poor mask each for five frames.
+
+    Those masks never cross, so the online tracks bounce off each other.
+    """
+    images, masks, tracks = [], [], []
+    for t in range(-20, 21):
+        images.append(np.zeros((HEIGHT, WIDTH, 3), np.uint8))
+        masks.append([])
+        for side in (1, -1):
+            is_poor, slope = abs(t) < 3, side * np.sign(t) * 0.6
+            centre = 100 + 2 * t, 60 + side * (1 if is_poor else round(1.2 * abs(t)))
+            axes, degrees = (4, 4) if is_poor else (half_length, 4), np.degrees(np.arctan(slope))
+            blank = np.zeros((HEIGHT, WIDTH), np.uint8)
+            masks[-1].append(cv2.ellipse(blank, centre, axes, degrees, 0, 360, 1, -1) > 0)
+        tracks.append([1, 2] if t < -2 else [3, 4] if t < 3 else [5, 6])
+    video, pixels = video_of(images, masks, tracks)
+    return SecondPass({None: 2}, with_appearance=False)(video, pixels, lambda: None).tracks
+
+
+def test_long_animals_keep_their_headings_through_a_contact_and_round_ones_have_none():
+    long, round_ = meeting(12), meeting(4)
+    assert long[-2:].tolist() == long[1::-1].tolist()
+    assert round_[-2:].tolist() == round_[:2].tolist()
