@@ -16,6 +16,7 @@ from mmvis.data.batch import collate
 from mmvis.data.loading import Jpeg, Unconverted, Unresized, load_frame
 from mmvis.data.views import View, whole
 from mmvis.ops.resize import resize_into
+from mmvis.ops.streams import on_stream
 from mmvis.video.files import VideoFile
 from mmvis.video.frames import FrameError
 from tests.support import GOLDEN, needs_reference, pairs_of, tiny_config
@@ -172,8 +173,7 @@ def test_a_loader_thread_selects_no_gpu_but_its_ranks(monkeypatch):
         "set_stream": lambda stream: exchange(stream.device.index),
     }.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
-    monkeypatch.setattr(canvas, "_stream", stream_on)
-    with canvas._on_loader_stream(torch.device("cuda", 3)):
+    with on_stream(stream_on(torch.device("cuda", 3))):
         assert node.current == 3
     assert node.contexts == {3}
 

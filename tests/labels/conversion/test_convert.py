@@ -281,6 +281,7 @@ def test_cvats_other_shapes_and_slips(source, run, caplog):
         '<ellipse frame="0" cx="3" cy="2" rx="1.2" ry="9" rotation="90"/>'
         '<mask frame="1" left="-1" top="3" width="3" height="2" rle="0, 6"/>'
         '<polygon frame="2" points="1,1;2,2"/><polyline frame="3"/>'
+        '<polyline frame="4" outside="1"/>'
     )
     text = f'<track id="0" label="a">{frozen}</track><track id="1" label="b">{others}</track>'
     bitmaps = np.array(run(cvat_file(source, text, size=31))["v"][1][1][1])
