@@ -11,15 +11,12 @@ from statistics import median
 from typing import Any
 
 import cv2
-import msgspec
 import torch
 
-from benchmarks.workload import seeded_mask_rcnn
+from benchmarks.workload import seeded_mask_rcnn, write_checkpoint
 from mmvis import load_config, load_model
-from mmvis.checkpoint import native
 from mmvis.checkpoint.building import fresh_model
 from mmvis.checkpoint.classes import KNOWN
-from mmvis.checkpoint.containers import write_container
 from mmvis.config import FAMILY_CONFIGS
 from mmvis.config.schema import QUERY
 from mmvis.inference.loading import ModelChoice
@@ -44,10 +41,7 @@ def peer(detector: Any, video: Path) -> Iterator[object]:
 def write_queries(path: Path) -> None:
     """VidEoMT's small model, with seeded weights."""
     config = load_config(FAMILY_CONFIGS[QUERY], {"seed": 0})
-    model = fresh_model(config, KNOWN["ytvis2019"], None)
-    settings = msgspec.to_builtins(config)
-    meta = native.Meta(model.classes, model.geometry, settings, native.Progress(), [], 1)
-    write_container(path, native.pack(meta, model.state_dict()))
+    write_checkpoint(fresh_model(config, KNOWN["ytvis2019"], None), config, path)
 
 
 def rate(run: Run, frames: int) -> float:

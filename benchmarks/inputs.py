@@ -8,19 +8,15 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import torch
 
 from benchmarks import timing, tracking, workload
 from benchmarks.school import School
 from mmvis import load_config, train
-from mmvis.checkpoint import native
-from mmvis.checkpoint.containers import write_container
 from mmvis.config import DEFAULT_CONFIG, PLUS_CONFIG, Config
 from mmvis.data.pairs import Pairs
 from mmvis.labels.checking import read_checked_annotations
 from mmvis.labels.dataset import Dataset, open_dataset
-from mmvis.model.network import Network
 from mmvis.ops import compiler
 from mmvis.ops.device import Compute
 
@@ -95,7 +91,7 @@ class Inputs:
     def seeded(self) -> str:
         """A checkpoint with those weights and a fresh match head."""
         config = self.config({})
-        return _saved(timing.new_model(config), config, self.root / "seeded.pth")
+        return workload.write_checkpoint(timing.new_model(config), config, self.root / "seeded.pth")
 
     @cached_property
     def seeded_queries(self) -> str:
@@ -104,7 +100,7 @@ class Inputs:
         torch.manual_seed(0)
         model = timing.new_model(config)
         workload.smooth_masks(model)
-        return _saved(model, config, self.root / "queries.pth")
+        return workload.write_checkpoint(model, config, self.root / "queries.pth")
 
     @cached_property
     def frames(self) -> dict[str, list[Path]]:
@@ -129,9 +125,7 @@ class Inputs:
             "work_dir": school.folder / "run",
         }
         checkpoint = train(self.config(changes, PLUS_CONFIG))
-        (folder := school.folder / "footage").mkdir()
-        tracking.repeat(school.video, self.scale.tracked_frames, folder / "0.mp4")
-        return str(checkpoint), folder
+        return str(checkpoint), self._looped(school.video, school.folder / "footage")
 
     @cached_property
     def splits(self) -> dict[str, dict[str, Path]]:
@@ -158,16 +152,18 @@ class Inputs:
 
     @cached_property
     def footage(self) -> Path:
-        (folder := self.root / "footage").mkdir(exist_ok=True)
-        tracking.repeat(self.video, self.scale.tracked_frames, folder / "0.mp4")
-        return folder
+        return self._looped(self.video, self.root / "footage")
 
     @cached_property
     def hevc_footage(self) -> Path:
-        (folder := self.root / "hevc").mkdir(exist_ok=True)
         frames = self.scale.tracked_frames
         clip = tracking.recoded(self.video, frames, self.root / "hevc.mp4", "hevc", (1920, 1080))
-        return tracking.repeat(clip, frames, folder / "0.mp4").parent
+        return self._looped(clip, self.root / "hevc")
+
+    def _looped(self, video: Path, folder: Path) -> Path:
+        """Repeats a video to the tracked length, as the one file of a folder, and returns that."""
+        folder.mkdir(exist_ok=True)
+        return tracking.repeat(video, self.scale.tracked_frames, folder / "0.mp4").parent
 
     @cached_property
     def cached_start(self) -> tuple[Config, float]:
@@ -183,10 +179,3 @@ class Inputs:
         start = time.perf_counter()
         read_checked_annotations(Path(config.data.train.sources[0][0]))
         return config, time.perf_counter() - start
-
-
-def _saved(model: Network, config: Config, path: Path) -> str:
-    settings = msgspec.to_builtins(config)
-    meta = native.Meta(list(model.classes), model.geometry, settings, native.Progress(), [], 0)
-    write_container(path, native.pack(meta, model.state_dict()))
-    return str(path)

@@ -15,9 +15,13 @@ from torchvision.models.detection import MaskRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 from mmvis.base.prefetch import prefetch
+from mmvis.checkpoint import native
 from mmvis.checkpoint.classes import KNOWN
+from mmvis.checkpoint.containers import write_container
+from mmvis.config import Config
 from mmvis.distributed.ranks import usable_cores
 from mmvis.masks import rle
+from mmvis.model.network import Network
 from mmvis.video.frames import peek_size
 
 VIDEO_LENGTH = 32
@@ -93,6 +97,14 @@ def write_annotations(
     content = {"videos": videos, "annotations": tracks, "categories": categories}
     path.write_bytes(msgspec.json.encode(content))
     return {"ann_file": path, "img_prefix": sources[0][0].parent.parent}
+
+
+def write_checkpoint(model: Network, config: Config, path: Path) -> str:
+    """Saves a model that has not been trained, and returns the file's name."""
+    settings = msgspec.to_builtins(config)
+    meta = native.Meta(list(model.classes), model.geometry, settings, native.Progress(), [], 0)
+    write_container(path, native.pack(meta, model.state_dict()))
+    return str(path)
 
 
 @torch.no_grad()

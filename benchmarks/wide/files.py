@@ -29,7 +29,7 @@ import mmvis as api
 from benchmarks import linking, measuring, scoring, tracking, workload
 from benchmarks.commands import mmvis, python
 from benchmarks.speed import Bench
-from benchmarks.wide.jobs import Job, Work, seconds
+from benchmarks.wide.jobs import Job, Prepared, seconds
 from mmvis.base.files import write_json
 from mmvis.base.processes import NO_PROCESSES
 from mmvis.config import DEFAULT_CONFIG
@@ -49,8 +49,6 @@ _PARSERS: dict[str, Callable[[Path], object]] = {
     ".txt": lambda path: path.read_bytes().split(),
     ".xml": ElementTree.parse,
 }
-
-Prepared = tuple[Work, Callable[[], float]]
 
 
 def file_jobs(bench: Bench) -> list[Job]:

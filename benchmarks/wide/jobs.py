@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 Work = Callable[[], object]
+Prepared = tuple[Work, Callable[[], float]]
 
 
 class Job(NamedTuple):
@@ -21,7 +22,7 @@ class Job(NamedTuple):
     title: str
     usual: int
     unit: str
-    prepare: Callable[[int, Path], tuple[Work, Callable[[], float]]]
+    prepare: Callable[[int, Path], Prepared]
 
 
 def seconds(work: Work) -> float:

@@ -3,7 +3,6 @@
 A command's floor is importing torch to run one kernel, and then the network alone on each frame.
 """
 
-from collections.abc import Callable
 from functools import cache, partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -14,15 +13,13 @@ from benchmarks.inputs import FEW, LEAST_SCORE
 from benchmarks.school import School
 from benchmarks.speed import Bench
 from benchmarks.starting import time_bare_start
-from benchmarks.wide.jobs import Job, Work
+from benchmarks.wide.jobs import Job, Prepared
 from mmvis import load_model
 from mmvis.base.files import read_json, write_json
 from mmvis.video.frames import peek_size, read_frame
 
 _SHORT = 30  # frames, of each of the many videos
 _BOXES = 5  # in a picture
-
-Prepared = tuple[Work, Callable[[], float]]
 
 
 def network_jobs(bench: Bench, segment_flags: list[str]) -> list[Job]:
