@@ -1,4 +1,4 @@
-"""Scores the headings of real animals, in the tracks of `benchmarks.self_labelling` under seed 0.
+"""Scores the headings of real animals, in tracks such as those of `benchmarks.self_labelling`.
 
 A case is FOLDER:RADIUS, as for benchmarks.clicks. The headings that are scored in the fast frames
 are worked out without the motion of those frames, or of the frames beside them.
@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.clicks import case, read_centres
-from benchmarks.self_labelling import OUT, learn_and_track
 from mmvis import load_tracks
 from mmvis.base.groups import Places
 from mmvis.measures.heading import find_poses
@@ -36,21 +35,21 @@ def score(video: VideoTracks, raw: Paths, paths: Paths, true_travel: Places) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", type=case)
-    parser.add_argument("--out", type=Path, default=OUT)
+    parser.add_argument("case", type=case)
+    parser.add_argument("tracks", nargs="+", type=Path, help="folders of that video's tracks")
     args = parser.parse_args()
-    for one in args.cases:
-        truth = read_centres(one.folder / "truth.csv")
-        animals = sorted({name for rows in truth.values() for name in rows})
-        (video,) = load_tracks(learn_and_track(one, 0, args.out)[0]).values()
+    truth = read_centres(args.case.folder / "truth.csv")
+    animals = sorted({name for rows in truth.values() for name in rows})
+    for folder in args.tracks:
+        (video,) = load_tracks(folder).values()
         raw, paths = (join_paths(video, video.rows_by_track, Method(x), 1, 1) for x in (1, None))
         centres = np.full((video.frame_count, len(animals)), np.nan, complex)
         for frame, rows in truth.items():
             centres[frame, [*map(animals.index, rows)]] = [complex(*x) for x in rows.values()]
         apart = np.nan_to_num(abs(centres[raw.frames] - raw.places[:, None]), nan=np.inf)
         travel = np.asarray(np.gradient(centres, axis=0))[raw.frames, apart.argmin(1)] / raw.step
-        print(one.folder.name)
-        score(video, raw, paths, np.where(apart.min(1) < one.radius, travel, np.nan))
+        print(folder)
+        score(video, raw, paths, np.where(apart.min(1) < args.case.radius, travel, np.nan))
 
 
 if __name__ == "__main__":

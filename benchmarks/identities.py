@@ -74,7 +74,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint")
     parser.add_argument("cases", nargs="+", type=case)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
     parser.add_argument("--out", type=Path, default=Path("work_dirs/identities"))
     args = parser.parse_args()
     print("| Video | By | Found (%) | Right (% of found) | Estimate | Each seed | Swaps listed |")

@@ -18,7 +18,14 @@ import mmvis
 from mmvis.tracking.boxes import iou
 
 PEERS = {"ByteTrack": "bytetrack", "OC-SORT": "ocsort"}
+NOISE_SEEDS = 5
 Update = Callable[[mmvis.FrameDetections], Any]  # gives each box its track, or -1
+
+
+class Sequence(NamedTuple):
+    found: list[np.ndarray]
+    truth: list[np.ndarray]
+    rate: float
 
 
 class Condition(NamedTuple):
@@ -58,9 +65,9 @@ def sides(rows: np.ndarray) -> np.ndarray:
 
 
 def frames_under(
-    condition: Condition, found: list[np.ndarray], rate: float
+    condition: Condition, found: list[np.ndarray], rate: float, seed: int
 ) -> Iterator[mmvis.FrameDetections]:
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     for number in range(0, len(found), condition.stride):
         rows = spoilt(found[number], rng) if condition.noisy else found[number]
         seconds = number / rate if condition.timed else None
@@ -105,28 +112,39 @@ def judge(
     return HOTA().eval_sequence(data) | Identity({"PRINT_CONFIG": False}).eval_sequence(data)
 
 
-def compare(folder: Path, rates: dict[str, float], conditions: list[str], peers: bool) -> None:
+def score_tracker(
+    tracker: str, sequences: dict[str, Sequence], condition: Condition, seed: int
+) -> list[float]:
+    """Returns each sequence's HOTA, the HOTA and IDF1 of all, and the milliseconds for a frame."""
     from trackeval.metrics import HOTA, Identity
 
-    sequences = {x: (read(folder / f"{x}.det"), read(folder / f"{x}.gt")) for x in rates}
+    scores, seconds, count = {}, 0.0, 0
+    for name, (found, truth, rate) in sequences.items():
+        frames = list(frames_under(condition, found, rate, seed))
+        update = peer(PEERS[tracker]) if tracker in PEERS else mmvis.new_tracker().update
+        began = time.process_time()
+        answers = list(map(update, frames))
+        seconds, count = seconds + time.process_time() - began, count + len(frames)
+        scores[name] = judge(truth[:: condition.stride], frames, answers)
+    figures = [x["HOTA"].mean() for x in (*scores.values(), HOTA().combine_sequences(scores))]
+    figures.append(Identity({"PRINT_CONFIG": False}).combine_sequences(scores)["IDF1"])
+    return [*(100 * x for x in figures), 1000 * seconds / count]
+
+
+def compare(folder: Path, rates: dict[str, float], conditions: list[str], peers: bool) -> None:
+    sequences = {
+        name: Sequence(read(folder / f"{name}.det"), read(folder / f"{name}.gt"), rate)
+        for name, rate in rates.items()
+    }
     print(f"| Boxes | Tracker | {' | '.join(rates)} | All | IDF1 | ms a frame |")
     print("|---" * (len(rates) + 5) + "|")
     for name in conditions:
-        condition = CONDITIONS[name]
+        seeds = range(NOISE_SEEDS if CONDITIONS[name].noisy else 1)  # Nothing else is random.
         for tracker in ["mmvis", *PEERS] if peers else ["mmvis"]:
-            scores, seconds, count = {}, 0.0, 0
-            for sequence, (found, truth) in sequences.items():
-                frames = list(frames_under(condition, found, rates[sequence]))
-                update = peer(PEERS[tracker]) if tracker in PEERS else mmvis.new_tracker().update
-                began = time.process_time()
-                answers = list(map(update, frames))
-                seconds, count = seconds + time.process_time() - began, count + len(frames)
-                scores[sequence] = judge(truth[:: condition.stride], frames, answers)
-            whole = [*scores.values(), HOTA().combine_sequences(scores)]
-            figures = [x["HOTA"].mean() for x in whole]
-            figures.append(Identity({"PRINT_CONFIG": False}).combine_sequences(scores)["IDF1"])
-            cells = " | ".join(f"{100 * x:.1f}" for x in figures)
-            print(f"| {name} | {tracker} | {cells} | {1000 * seconds / count:.2f} |", flush=True)
+            runs = [score_tracker(tracker, sequences, CONDITIONS[name], seed) for seed in seeds]
+            *figures, milliseconds = np.mean(runs, 0)
+            cells = " | ".join(f"{x:.1f}" for x in figures)
+            print(f"| {name} | {tracker} | {cells} | {milliseconds:.2f} |", flush=True)
 
 
 def swarm(count: int, length: int = 200) -> list[mmvis.FrameDetections]:

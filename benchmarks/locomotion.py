@@ -123,7 +123,7 @@ def errors(video: VideoTracks, moving: dict[str, Motion], **settings: int) -> st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the network, the videos and their tracks")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     args = parser.parse_args()
     checkpoint = train(args.folder)
     print(

@@ -12,7 +12,7 @@ Figures = dict[str, float]
 
 def add_seed_flags(parser: ArgumentParser, name: str) -> None:
     """Adds --seeds, --at-once and --out, whose default is work_dirs/`name`."""
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     parser.add_argument("--at-once", type=int, default=1, help="runs that share the machine")
     parser.add_argument("--out", type=Path, default=Path("work_dirs", name))
 

@@ -52,14 +52,9 @@ def print_row(case: Case, seed: object, figures: Iterable[float]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", type=case)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
     parser.add_argument("--finetune", default="", metavar="'FLAGS'", help="more for it")
-    parser.add_argument(
-        "--out",
-        type=Path,
-        default=OUT,
-        help="what is there already is used again",
-    )
+    parser.add_argument("--out", type=Path, default=OUT, help="what is there is used again")
     args = parser.parse_args()
     print("| Video | Seed | Found (%) | Right (%) | Short (%) | finetune (s) | track (s) |")
     print("|---" * 7 + "|")
