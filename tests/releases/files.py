@@ -1,6 +1,8 @@
 """Makes a small file of every stored format in the current folder, as a user would."""
 
 import shutil
+import signal
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -17,8 +19,10 @@ from mmvis.data.shapes import _write_movie, generate, generate_example
 from mmvis.editor.corrected import save_corrected
 from mmvis.editor.exporting import export_labels
 from mmvis.editor.selection import Choices
-from mmvis.pipelines.track.video import _VideoJob
+from mmvis.editor.workspace import Train
+from mmvis.formats.store import VideoStore
 from mmvis.video.footage import VideoFile
+from tests.editor.test_rounds import ended, working
 from tests.editor.test_session import editing
 from tests.prompts.stand_in import StandIn
 from tests.releases import outcomes
@@ -50,8 +54,9 @@ SMALLEST = {
 SPLIT = "split data/labels.json"
 FINETUNE = "finetune data --config smallest.json --work_dir tuned"
 TRACK = "track trained.safetensors footage --stride 2 --count 3 --save results png mots"
-MEASURE = "measure tracks --smooth 3 --no-plots"
+MEASURE = "measure tracks --no-plots"
 SEGMENT = "convert clicks.csv segmented --frames data/frames/clip00 --classes shape --segment"
+RECORDING = Path("recording.mp4")
 
 
 def run(command, status=0):
@@ -84,6 +89,7 @@ def make_the_rest():
     _train()
     _track()
     _stop_segmenting()
+    _begin_a_round()
     shutil.copy(CONFIGS / "sites/abci3.toml", "site.toml")
     write_json(Path("shown.json"), {"data": _label(), "tracks": _mend()})
     outcomes.retrack()
@@ -93,6 +99,7 @@ def _convert():
     generate_example(Path("example"), clips=2)
     run("convert example/masks/clip00 data --frames example/videos/clip00.mp4 --classes shape")
     run(f"{SPLIT} --fraction 0.3 --seed 3")
+    run(f"{SPLIT} --out elsewhere")
     Path("footage").mkdir()
     for video in Path("example/videos").iterdir():
         frames = np.array([lazy.load() for lazy in VideoFile(video).frames()])
@@ -112,20 +119,23 @@ def _train():
     mmvis.train(mmvis.load_config("smallest.json", options))
 
 
-@mock.patch("mmvis.tracking.association._DOUBTFUL", np.inf)  # so that all joins are listed
+@mock.patch("mmvis.tracking.doubts.DOUBTFUL", 100)  # so that all joins are listed
 def _track():
     run(f"{TRACK} --out tracks")
     shutil.copy("zones.json", "tracks")
-    run(MEASURE)
+    run(f"{MEASURE} --smooth 3")
 
-    measure = _VideoJob._measure
+    append = VideoStore.append
 
-    def stopping(job, batch):
-        if job.info.id == 2:
-            job.worker.stop.received.append("SIGUSR1")
-        return measure(job, batch)
+    def stopping(store, *arguments):
+        append(store, *arguments)
+        if store.info.id == 2:  # The tracker's state is then saved early in the second video.
+            signal.raise_signal(signal.SIGUSR1)
 
-    with mock.patch.object(_VideoJob, "_measure", stopping):
+    with (
+        mock.patch.object(VideoStore, "append", stopping),
+        mock.patch("mmvis.inference.footage.SAVE_SECONDS", 0),
+    ):
         run(f"{TRACK} --out stopped", status=75)
 
 
@@ -147,6 +157,17 @@ def _stop_segmenting():
 
     with mock.patch("mmvis.prompts.load_model", return_value=Interrupted()):
         run(SEGMENT, status=130)
+
+
+def _begin_a_round():
+    """Asks the editor to train and track, through a program that ends at once."""
+    shutil.copy("footage/clip00.mp4", RECORDING)
+    with (
+        mock.patch("mmvis.editor.background.PROGRAM", [sys.executable, "-c", ""]),
+        working(RECORDING) as workspace,
+    ):
+        workspace.train(0, Train(3, category="shape"))
+        ended(workspace)
 
 
 def _middle(mask):

@@ -14,6 +14,7 @@ from mmvis import load_model
 from mmvis.editor.corrected import save_corrected
 from mmvis.editor.exporting import export_labels
 from mmvis.editor.selection import Choices
+from tests.editor.test_rounds import commands, working
 from tests.editor.test_session import editing
 from tests.inference.support import rows_of
 from tests.prompts.stand_in import StandIn
@@ -27,9 +28,25 @@ pytestmark = [
     ),
     pytest.mark.usefixtures("stored"),
 ]
-TRACKS, CORRECTED = Path("tracks"), Path("tracks.edits/mended_1")
+TRACKS = Path("tracks")
 MEASURES = "per_track.csv", "per_zone.csv", "per_line.csv"
-RAW = "--no-plots --smooth 1 --max-gap 0"  # the defaults of 0.2.0
+
+
+@pytest.fixture
+def corrected(release):
+    return Path("tracks.edits", "mended_1" if release.name == "0.2.0" else "corrected_1")
+
+
+@pytest.fixture
+def its_method(release):
+    """Returns the flags under which `measure` works as it did by default in that release."""
+    return "--smooth 1 --max-gap 0" if release.name == "0.2.0" else ""
+
+
+@pytest.fixture
+def after_0_2(release):
+    if release.name == "0.2.0":
+        pytest.skip("That release did not store this kind of file.")
 
 
 @pytest.fixture
@@ -96,7 +113,7 @@ def test_its_onnx_files_get_the_tracker_for_footage(model):
 
 
 def test_its_folder_still_refuses_another_least_score(run):
-    assert "score_thr: was 0.3" in run(f"{files.TRACK} --out stopped --min-score 0.6", status=1)
+    assert "_thr: was 0.3" in run(f"{files.TRACK} --out stopped --min-score 0.6", status=1)
 
 
 def test_its_split_keeps_its_sides_and_its_settings(run):
@@ -121,13 +138,14 @@ def test_its_checkpoint_knows_its_frames(run):
     assert "was trained on 8 frames" in run("test config.json run/epoch_1.pth")
 
 
-def test_its_finished_batch_is_put_together_from_its_parts(run):
+def test_its_finished_batch_is_put_together_from_its_parts(run, its_method):
     shutil.copytree(TRACKS, "before")
     for name in ("tracks.csv", "joins.csv", "per_track.csv", "videos.csv", "results.json"):
         (TRACKS / name).unlink()
     assert "2 of the 2 videos are tracked already" in run(f"{files.TRACK} --out tracks")
     assert_same_rows(TRACKS, "before", "tracks.csv", "joins.csv")
-    run(f"measure tracks --out raw {RAW} --zones {write_json(Path('none.json'), {'version': 1})}")
+    zones = write_json(Path("none.json"), {"version": 1})
+    run(f"measure tracks --out raw --no-plots {its_method} --zones {zones}")
     assert_same_rows("raw", "before", "per_track.csv")
     assert_holds(read_json("tracks/results.json"), read_json("before/results.json"))
     earlier = rows_of(Path("before"), "videos.csv")
@@ -148,9 +166,9 @@ def test_its_first_pass_spares_the_network(run, monkeypatch):
     assert_holds(read_json("again/results.json"), read_json("tracks/results.json"))
 
 
-def test_its_tracks_and_zones_give_its_measures(run):
+def test_its_tracks_and_zones_give_its_measures(run, its_method):
     shutil.copytree("tracks/measures", "before")
-    run(f"{files.MEASURE} --max-gap 0")
+    run(f"{files.MEASURE} {its_method} --smooth 3")
     assert_same_rows("tracks/measures", "before", *MEASURES)
 
 
@@ -162,10 +180,10 @@ def test_its_saved_masks_become_labels(run, saved):
     assert len(tracks) == len(results) and covered(tracks) == covered(results)
 
 
-def test_its_corrected_tracks_are_measured_and_drawn(run):
-    run(f"measure {CORRECTED} --out again {RAW}")
-    assert_same_rows("again", CORRECTED / "measures", *MEASURES)
-    run(f"show {CORRECTED} --frames footage --out drawn")
+def test_its_corrected_tracks_are_measured_and_drawn(run, corrected, its_method):
+    run(f"measure {corrected} --out again --no-plots {its_method}")
+    assert_same_rows("again", corrected / "measures", *MEASURES)
+    run(f"show {corrected} --frames footage --out drawn")
     assert sorted(path.stem for path in Path("drawn").glob("*.mp4")) == ["clip00", "clip01"]
 
 
@@ -182,19 +200,21 @@ def test_its_edits_are_there_to_redo_and_undo(source, frames):
         assert editor.status()["undo"] is None
 
 
-def test_its_edits_are_exported_as_they_were(run):
+def test_its_edits_are_exported_as_they_were(run, corrected, its_method):
     with editing(Path("data")) as editor:
         written = export_labels(editor.project, Choices(incomplete=True))  # as that release did
     labels = Path(written.folder, "labels.json")
     assert_holds(read_json(labels), read_json("data.edits/data_labels_1/labels.json"))
     with editing(TRACKS, frames=Path("footage")) as editor:
         folder = save_corrected(editor.project).folder
-    assert_same_rows(folder, CORRECTED, "tracks.csv")
-    run(f"measure {folder} --out raw {RAW}")
-    assert_same_rows("raw", CORRECTED / "measures", "per_zone.csv")
-    records = read_json(f"{folder}/results.json")  # That release rounded the scores.
-    rounded = [record | {"score": round(record["score"], 4)} for record in records]
-    assert_holds(rounded, read_json(CORRECTED / "results.json"))
+    assert_same_rows(folder, corrected, "tracks.csv")
+    run(f"measure {folder} --out raw --no-plots {its_method}")
+    assert_same_rows("raw", corrected / "measures", "per_zone.csv")
+    ours, theirs = (  # Release 0.2.0 rounded the scores.
+        [record | {"score": round(record["score"], 4)} for record in read_json(x / "results.json")]
+        for x in (Path(folder), corrected)
+    )
+    assert_holds(ours, theirs)
 
 
 def test_its_stopped_segmenting_goes_on(run, monkeypatch):
@@ -204,6 +224,30 @@ def test_its_stopped_segmenting_goes_on(run, monkeypatch):
     assert model.encoded == 8 - 3
     run(files.SEGMENT.replace("segmented", "afresh"))
     assert read_json("segmented/labels.json") == read_json("afresh/labels.json")
+
+
+@pytest.mark.usefixtures("after_0_2")
+def test_its_split_in_another_folder_finds_its_frames(run):
+    assert not Path("elsewhere/frames").exists()
+    assert "No faults." in run("check elsewhere/train.json")
+
+
+@pytest.mark.usefixtures("after_0_2")
+def test_its_exemplars_give_the_same_animals_their_numbers(run):
+    command = "track trained.safetensors footage/clip00.mp4 --stride 2 --count 3 --out again"
+    run(f"{command} --identities tracks/store/clip00")
+    theirs = [row for row in rows_of(TRACKS) if row["video"] == "clip00"]
+    outcomes.assert_same_table(rows_of(Path("again")), theirs)
+
+
+@pytest.mark.usefixtures("after_0_2")
+def test_its_unfinished_round_would_go_on_as_it_was_planned():
+    with working(files.RECORDING) as workspace:
+        assert workspace.status()["state"] == "stopped"
+        assert commands(workspace, 1) == [
+            "track recording.mp4 --count shape=3 --no-overlay --out recording.mp4.edits/round_1 "
+            "--learn"
+        ]
 
 
 def test_its_site_file_gives_a_job_script(run):
