@@ -102,7 +102,8 @@ def start_ranks(count, backend, work_dir, options, fault=None):
         place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": count, "LOCAL_WORLD_SIZE": count}
         # With a host id each, NCCL lets the ranks share a GPU, and links them by sockets.
         place |= {"NCCL_HOSTID": f"rank{rank}", "NCCL_SOCKET_IFNAME": "lo", "NCCL_NET": "Socket"}
-        place |= {"GLOO_SOCKET_IFNAME": "lo"}
+        # NCCL's watchdog sleeps for four times this before it ends a rank: a minute by default.
+        place |= {"GLOO_SOCKET_IFNAME": "lo", "TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": 500}
         environment = shared | {name: str(x) for name, x in place.items() if count > 1}
         stem = work_dir.with_name(f"{launch}-{rank}")
         ranks.append(Rank(stem, environment, fault if rank == count - 1 else None))
