@@ -120,8 +120,10 @@ def _is_surplus(video: VideoTracks, count: int) -> Flags:
     identity from the many short tracklets of a real animal.
     """
     _, tracks, lengths = np.unique(video.columns["track"], return_inverse=True, return_counts=True)
-    means = np.bincount(tracks, video.columns["score"]) / lengths
-    order, is_surplus = np.lexsort((-means[tracks], video.columns["frame"])), lengths < 0
+    scores = video.columns["score"]
+    # A sure track may begin as a faint duplicate, which must not beat the track that it doubles.
+    scores = np.minimum(scores, (np.bincount(tracks, scores) / lengths)[tracks])
+    order, is_surplus = np.lexsort((-scores, video.columns["frame"])), lengths < 0
     while len(order := order[~is_surplus[tracks[order]]]):
         frames = video.columns["frame"][order]
         ranks = np.arange(len(order)) - frames.searchsorted(frames)

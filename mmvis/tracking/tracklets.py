@@ -23,6 +23,9 @@ _MOST_GROWTH, _REACH = 0.3, 3.0
 _MOST_TINT = 0.04  # of the hue in a frame. More, and the mask has slid onto another body.
 _LONGEST_STEP = 1.5  # from where the object was heading
 _NEAR = 1.0  # A track that begins or ends this near may be of the same body.
+# A body that passes under a bar has two masks for up to so many frames, as one track hands it over
+# to the next. Only if that overlap is cut off can the rest of both tracks have one identity.
+_HANDOVER = 10
 _LEAD = 2.0  # A rival must be this many times as far away.
 # The footage jumps where most objects turn up this many times as far off as they do in three
 # frames of four, and at least so many sizes.
@@ -78,7 +81,8 @@ def cut(video: VideoTracks, poll: Poll, hues: Floats | None = None) -> tuple[Tra
     guesses = (centres, centres), (headings, centres), (centres, origins)
     misses = [_nearest(x, steps + 1, y, steps, poll)[0][:, 0] for x, y in guesses]
     shots = _shots(steps, np.min(misses, 0) / np.sqrt(areas))
-    is_sure = _are_sure(before, after, steps, centres, headings, np.log(areas), poll)
+    is_steady = (abs(np.log(areas[after] / areas[before])) < _MOST_GROWTH) & _are_inner(is_linked)
+    is_sure = _are_sure(before, after, steps, centres, headings, np.sqrt(areas), is_steady, poll)
     is_sure &= (shots[before] == shots[after]) & (times[after] - times[before] < _LONGEST_GAP)
     if hues is not None:
         is_sure &= ~(abs(hues[after] - hues[before]) > _MOST_TINT).any(1)
@@ -136,13 +140,21 @@ def _shots(steps: Ints, misses: Floats) -> Ints:
     return (known & (typical > max(_SUDDEN * usual, _LEAST_JUMP))).cumsum().repeat(counts)
 
 
+def _are_inner(is_linked: Flags) -> Flags:
+    """Tells which links lie far from both ends of their unbroken stretch of a track."""
+    links, breaks = np.flatnonzero(is_linked), np.flatnonzero(~np.pad(is_linked, 1)) - 1
+    following = breaks.searchsorted(links)
+    return np.minimum(links - breaks[following - 1], breaks[following] - links) > _HANDOVER
+
+
 def _are_sure(
     before: Ints,
     after: Ints,
     steps: Ints,
     centres: Points,
     headings: Points,
-    log_areas: Floats,
+    sizes: Floats,
+    is_steady: Flags,
     poll: Poll,
 ) -> Flags:
     """Tells which links from a row to one in the next frame are beyond doubt."""
@@ -156,8 +168,7 @@ def _are_sure(
         rival = np.minimum(rival, np.where(rows[:, 0] == linked, apart[:, 1], apart[:, 0]))
         loose = np.delete(places, linked), np.delete(steps, linked) + shift
         stray = np.minimum(stray, _nearest(*loose, wanted, steps[after], poll)[0][:, 0])
-    own, sizes = abs(centres[after] - headings[before]), np.exp(log_areas[before] / 2)
-    is_steady = abs(log_areas[after] - log_areas[before]) < _MOST_GROWTH
+    own, sizes = abs(centres[after] - headings[before]), sizes[before]
     is_alone = stray > sizes * np.where(is_steady, _NEAR, _REACH)
     return is_alone & (_LEAD * own < rival) & (own < _LONGEST_STEP * sizes)
 

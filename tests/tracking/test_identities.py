@@ -205,6 +205,29 @@ def test_a_double_that_takes_over_costs_only_the_frames_that_it_doubles():
     assert all(row.count(1) == 1 for row in run(frames, 1)[0])
 
 
+@pytest.mark.parametrize("overlap", [1, 4, 9])
+def test_a_body_that_passes_under_a_bar_keeps_its_identity_in_every_frame(overlap):
+    """Its front comes out as a new track, a body's length ahead, before its rear has gone under."""
+    frames = [
+        [(1, 20 + t, 20, 90)] * (t < 30 + overlap) + [(2, 36 + t, 20, 90)] * (t >= 30)
+        for t in range(70)
+    ]
+    assert all(row.count(1) == 1 for row in run(frames, 1, with_appearance=False)[0])
+
+
+def test_a_track_is_not_taken_for_a_fitting_beside_its_own_faint_duplicate():
+    """The duplicate later takes the animal over, and so has the higher mean score."""
+    frames = [
+        [(1, 20 + t // 4, 20, 90)] * (t < 120) + [(2, 20 + t // 4, 23, 90)] * (t >= 40)
+        for t in range(400)
+    ]
+    video, pixels = painted(frames)
+    is_duplicate = video.columns["track"] == 2
+    video.columns["score"][is_duplicate] = np.where(np.arange(40, 400) < 120, 0.7, 1)
+    tracks = SecondPass({None: 1}, with_appearance=False)(video, pixels, lambda: None).tracks
+    assert video.columns["frame"][tracks == 1].tolist() == [*range(400)]
+
+
 def test_spare_identities_stay_unused():
     frames = [[(t // 10, 20 + t, 20, 90)] * (t % 10 < 8) for t in range(40)]
     assert {who for row in run(frames, 1000)[0] for who in row} == {1}
