@@ -156,7 +156,8 @@ class TrainSplitConfig(SplitConfig, kw_only=True):
             camera that looks down.
         least_crop: the least share of its sides that a frame is cropped to, before it is resized.
         crop_side: the side in pixels of square crops that an R-CNN trains on, after resizing. Four
-            in five crops lie round an object, and an object that is mostly cut off is ignored.
+            in five crops lie round an object, and an object that is mostly cut off is ignored. Some
+            crops are smaller, so that the model meets padding.
         contacts: the share of an R-CNN's pairs into which up to three objects from the same folder
             are pasted, each against one of its class. With `overhead` they face any way. Hidden
             parts stay in the masks.

@@ -10,6 +10,9 @@ from mmvis.drawing.overlay import LUMA
 from mmvis.video.frames import Size
 
 _OFF_CENTRE = 0.2  # of a crop's side
+# This share of the crops is cut short, and so gets padding as whole frames do. A model that has
+# never seen padding finds so many objects along it that they crowd the real ones out.
+_PADDED, _MOST_CUT = 0.3, 0.25  # The second is a share of the side.
 
 
 def draw_views(
@@ -37,7 +40,8 @@ def draw_crops(
     """Draws views as `draw_views` does, but only of a crop near each of the `centres` [2, 2]."""
     assert split.crop_side is not None
     view, factor = _draw_view(frame_size, split, None, transposed, rng)
-    sides = np.minimum(max(round(split.crop_side / factor), 1), frame_size)
+    shares = 1 - rng.uniform(0, _MOST_CUT, 2) * (rng.random() < _PADDED)
+    sides = (shares * split.crop_side / factor).round().clip(1, frame_size).astype(int)
     corners = centres - sides * rng.uniform(0.5 - _OFF_CENTRE, 0.5 + _OFF_CENTRE, (2, 2))
     width, height = (sides * factor).round().clip(1, split.crop_side).astype(int).tolist()
     view = view._replace(size=(height, width) if transposed else (width, height))

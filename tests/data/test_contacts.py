@@ -70,9 +70,18 @@ def test_masks_are_drawn_as_opencv_resizes_them(size):
 
 def test_most_crops_show_the_same_object_in_both_frames_and_some_the_background(labels):
     pairs = [pair for pair, _ in drawn(labels, contacts=0, overhead=True)]
-    assert {x.key.shape for x in pairs} == {x.reference.shape for x in pairs} == {(128, 128, 3)}
+    assert all(x.key.shape == x.reference.shape for x in pairs)
     assert 0.7 < np.mean([x.matches == [1] for x in pairs]) < 0.95
     assert any(not x.labels for x in pairs)
+
+
+def test_some_crops_leave_padding_to_their_right_and_below_as_whole_frames_do(labels):
+    pairs = sampler(labels)
+    batches = [pairs.collate(pairs.load(epoch, 0)) for epoch in range(12)]
+    assert {batch.images.shape[-3:] for batch in batches} == {(128, 128, 3)}
+    padding = 128 - torch.cat([batch.sizes for batch in batches]).numpy()
+    assert 0.15 < (padding > 0).all(1).mean() < 0.45
+    assert (padding.min(0) == 0).all() and (padding.max(0) >= 28).all()
 
 
 @pytest.mark.parametrize("crop_side", [None, 128])
@@ -105,10 +114,18 @@ def test_copies_touch_and_hidden_parts_stay_only_when_seen_from_above(labels, ov
     assert max(overlaps) > 0.3 if overhead else max(overlaps) == 0
 
 
+def assert_same_batch(*batches):
+    """The canvas's padding holds anything, as the network never reads it."""
+    for batch in batches:
+        for image, (width, height) in zip(batch.images, batch.sizes.repeat(2, 1), strict=True):
+            image[height:] = image[:, width:] = 0
+    torch.testing.assert_close(*batches, rtol=0, atol=0)
+
+
 def test_a_batch_does_not_depend_on_those_before_it(labels):
     one, other = sampler(labels, overhead=True), sampler(labels, overhead=True)
     other.load(0, 0)
-    torch.testing.assert_close(one.collate(one.load(3, 0)), other.collate(other.load(3, 0)))
+    assert_same_batch(one.collate(one.load(3, 0)), other.collate(other.load(3, 0)))
 
 
 @pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="needs Linux")
@@ -122,8 +139,7 @@ def test_a_side_process_loads_the_same_batches_and_leaves_bad_frames_to_its_pare
     monkeypatch.setattr(other, "load", lambda *job: here.append(job) or load_here(*job))
     with side_loading(other, 1, None) as load:
         for job in product(range(3), range(len(one)), [False]):
-            found, expected = load(*job), one.collate(one.load(*job))
-            torch.testing.assert_close(found, expected, rtol=0, atol=0)
+            assert_same_batch(load(*job), one.collate(one.load(*job)))
     assert 1 < len(here) < 3 * len(one) and other.bad_frames.paths == one.bad_frames.paths
 
 
