@@ -30,6 +30,8 @@ _LEAD = 2.0  # A rival must be this many times as far away.
 # The footage jumps where most objects turn up this many times as far off as they do in three
 # frames of four, and at least so many sizes.
 _SUDDEN, _LEAST_JUMP = 4.0, 0.7
+# They must also be this share of their spacing away. A startled shoal darts, but by less.
+_SCRAMBLED = 1 / 3
 _LONGEST_GAP = 2.5  # between two frames of a tracklet, in usual intervals
 _ROWS_AT_ONCE = 2**17
 
@@ -80,9 +82,10 @@ def cut(video: VideoTracks, poll: Poll, hues: Floats | None = None) -> tuple[Tra
     origins[before] -= centres[after] - centres[before]
     guesses = (centres, centres), (headings, centres), (centres, origins)
     misses = [_nearest(x, steps + 1, y, steps, poll)[0][:, 0] for x, y in guesses]
-    shots = _shots(steps, np.min(misses, 0) / np.sqrt(areas))
+    spacings, sizes = _nearest(centres, steps, centres, steps, poll)[0][:, 1], np.sqrt(areas)
+    shots = _shots(steps, np.min(misses, 0) / sizes, spacings / sizes)
     is_steady = (abs(np.log(areas[after] / areas[before])) < _MOST_GROWTH) & _are_inner(is_linked)
-    is_sure = _are_sure(before, after, steps, centres, headings, np.sqrt(areas), is_steady, poll)
+    is_sure = _are_sure(before, after, steps, centres, headings, sizes, is_steady, poll)
     is_sure &= (shots[before] == shots[after]) & (times[after] - times[before] < _LONGEST_GAP)
     if hues is not None:
         is_sure &= ~(abs(hues[after] - hues[before]) > _MOST_TINT).any(1)
@@ -96,7 +99,7 @@ def cut(video: VideoTracks, poll: Poll, hues: Floats | None = None) -> tuple[Tra
     def speeds(start: Ints, end: Ints) -> Points:
         return (centres[end] - centres[start]) / np.maximum(times[end] - times[start], 1)
 
-    bodies = centres[order], columns["orientation"][order], np.sqrt(areas[order])
+    bodies = centres[order], columns["orientation"][order], sizes[order]
     headings_at_ends = end_headings(*bodies, heads, lengths)
     tracklets = Tracklets(
         tracks=tracks[first],
@@ -127,17 +130,20 @@ def _clock(video: VideoTracks) -> Floats:
     return np.append(0, (gaps / np.median(gaps)).cumsum()) if len(gaps) else np.zeros(1)
 
 
-def _shots(steps: Ints, misses: Floats) -> Ints:
+def _shots(steps: Ints, misses: Floats, spacings: Floats) -> Ints:
     """Counts for each row how often the footage has jumped, as it does where a stretch is missing.
 
     Some animal may then lie where another was, by chance, so no link across a jump is believed.
-    `misses` say how far each row lies from any object of the frame before.
+    `misses` say how far each row lies from any object of the frame before, and `spacings` from any
+    other of its own frame.
     """
     _, starts, counts = np.unique(steps, return_index=True, return_counts=True)
-    typical = misses[np.lexsort((misses, steps))][starts + (counts - 1) // 2]
+    middles = starts + (counts - 1) // 2
+    typical, spacing = (x[np.lexsort((x, steps))][middles] for x in (misses, spacings))
     known = np.isfinite(typical) & (np.minimum(counts, np.roll(counts, 1)) > 1)
     usual = np.quantile(typical[known], 0.75) if known.any() else 0
-    return (known & (typical > max(_SUDDEN * usual, _LEAST_JUMP))).cumsum().repeat(counts)
+    least = np.maximum(_SCRAMBLED * spacing, max(_SUDDEN * usual, _LEAST_JUMP))
+    return (known & (typical > least)).cumsum().repeat(counts)
 
 
 def _are_inner(is_linked: Flags) -> Flags:

@@ -113,6 +113,15 @@ def test_motion_is_not_believed_where_the_footage_jumps():
     assert run(before + after, 3)[0] == [[1, 2, 3]] * 30
 
 
+def test_twins_that_are_startled_together_are_still_followed_by_their_motion():
+    """All dart by a body's size at once, and the online tracker loses them."""
+    places = [(20, 15), (100, 15), (20, 95), (100, 95)]
+    before = [[(k, x + t, y, 99) for k, (x, y) in enumerate(places)] for t in range(15)]
+    after = [[(4 + k, x + 15, y + 11, 99) for k, x, y, _ in frame][::-1] for frame in before]
+    rows, result = run(before + after, 4, with_appearance=False)
+    assert rows == [[1, 2, 3, 4]] * 15 + [[4, 3, 2, 1]] * 15 and result.accuracy > 0.95
+
+
 def test_motion_repairs_a_swap_of_twins_that_cross():
     frames = [
         [(1 + (t > 10), 20 + 8 * t, 26, 99), (2 - (t > 10), 184 - 8 * t, 35, 99)] for t in range(21)
