@@ -165,6 +165,8 @@ def _are_sure(
 ) -> Flags:
     """Tells which links from a row to one in the next frame are beyond doubt."""
     rival, stray = np.full((2, len(before)), np.inf)
+    own, sizes = abs(centres[after] - headings[before]), sizes[before]
+    is_short, is_contested = own < _LONGEST_STEP * sizes, np.zeros(len(before), bool)
     # The later row looks back at where objects were heading, and the earlier one looks ahead.
     for places, linked, wanted, shift in (
         (headings, before, centres[after], 1),
@@ -172,11 +174,12 @@ def _are_sure(
     ):
         apart, rows = _nearest(places, steps + shift, wanted, steps[after], poll)
         rival = np.minimum(rival, np.where(rows[:, 0] == linked, apart[:, 1], apart[:, 0]))
+        # A swap spoils two links. If one is too long, the other may yet look perfect.
+        is_contested |= np.isin(linked, rows[~is_short, 0])
         loose = np.delete(places, linked), np.delete(steps, linked) + shift
         stray = np.minimum(stray, _nearest(*loose, wanted, steps[after], poll)[0][:, 0])
-    own, sizes = abs(centres[after] - headings[before]), sizes[before]
     is_alone = stray > sizes * np.where(is_steady, _NEAR, _REACH)
-    return is_alone & (_LEAD * own < rival) & (own < _LONGEST_STEP * sizes)
+    return is_alone & is_short & ~is_contested & (_LEAD * own < rival)
 
 
 def _nearest(

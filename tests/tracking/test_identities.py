@@ -104,6 +104,14 @@ def test_a_change_of_area_ends_a_tracklet_only_beside_a_track_that_ends():
     assert beside(150) == [0, 0] and beside(70) == [0, 0, 4]
 
 
+def test_a_perfect_link_is_cut_if_it_takes_the_place_that_another_track_was_heading_for():
+    """One animal stops, the other turns off beside it, and the online tracker swaps them."""
+    frames = [[(1, 20 + 9 * t, 60, 99), (2, 92, 49, 99)] for t in range(8)]
+    frames += [[(1, 92, 60, 99), (2, 120, 20, 99)]] * 4
+    tracklets = cut(painted(frames)[0], lambda: None)[0]
+    assert 8 in tracklets.first_frames[tracklets.tracks == 1]
+
+
 def test_motion_is_not_believed_where_the_footage_jumps():
     """After the cut, the light animal lies just where the dark one was heading."""
     before = [[(1, 20 + t, 15, 60), (2, 20 + t, 45, 140), (3, 20 + t, 75, 220)] for t in range(15)]
