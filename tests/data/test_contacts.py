@@ -71,6 +71,8 @@ def test_masks_are_drawn_as_opencv_resizes_them(size):
 def test_most_crops_show_the_same_object_in_both_frames_and_some_the_background(labels):
     pairs = [pair for pair, _ in drawn(labels, contacts=0, overhead=True)]
     assert all(x.key.shape == x.reference.shape for x in pairs)
+    shapes = np.array([x.key.shape for x in pairs])
+    assert shapes.max(0).tolist() == [128, 128, 3] and (shapes >= (96, 96, 3)).all()
     assert 0.7 < np.mean([x.matches == [1] for x in pairs]) < 0.95
     assert any(not x.labels for x in pairs)
 

@@ -112,8 +112,9 @@ def test_its_onnx_files_get_the_tracker_for_footage(model):
     assert test.tracker.for_footage and test.detection.score_thr < test.tracker.open_thr
 
 
-def test_its_folder_still_refuses_another_least_score(run):
-    assert "_thr: was 0.3" in run(f"{files.TRACK} --out stopped --min-score 0.6", status=1)
+def test_its_folder_still_refuses_another_least_score(run, release):
+    key = "score_thr" if release.name == "0.2.0" else "open_thr"
+    assert f"{key}: was 0.3" in run(f"{files.TRACK} --out stopped --min-score 0.6", status=1)
 
 
 def test_its_split_keeps_its_sides_and_its_settings(run):
@@ -200,7 +201,7 @@ def test_its_edits_are_there_to_redo_and_undo(source, frames):
         assert editor.status()["undo"] is None
 
 
-def test_its_edits_are_exported_as_they_were(run, corrected, its_method):
+def test_its_edits_are_exported_as_they_were(run, release, corrected, its_method):
     with editing(Path("data")) as editor:
         written = export_labels(editor.project, Choices(incomplete=True))  # as that release did
     labels = Path(written.folder, "labels.json")
@@ -210,11 +211,10 @@ def test_its_edits_are_exported_as_they_were(run, corrected, its_method):
     assert_same_rows(folder, corrected, "tracks.csv")
     run(f"measure {folder} --out raw --no-plots {its_method}")
     assert_same_rows("raw", corrected / "measures", "per_zone.csv")
-    ours, theirs = (  # Release 0.2.0 rounded the scores.
-        [record | {"score": round(record["score"], 4)} for record in read_json(x / "results.json")]
-        for x in (Path(folder), corrected)
-    )
-    assert_holds(ours, theirs)
+    records = read_json(f"{folder}/results.json")
+    if release.name == "0.2.0":  # It rounded the scores.
+        records = [record | {"score": round(record["score"], 4)} for record in records]
+    assert_holds(records, read_json(corrected / "results.json"))
 
 
 def test_its_stopped_segmenting_goes_on(run, monkeypatch):
