@@ -15,8 +15,6 @@ import mmvis
 from benchmarks import commands
 from benchmarks.clicks import Case, case, compare, read_centres
 
-OUT = Path("work_dirs/self_labelling")
-
 
 def scores(case: Case, tracks: Path) -> tuple[float, float, float]:
     """Returns the percentages of the centres that are found and right, and of the short frames."""
@@ -54,7 +52,8 @@ def main() -> None:
     parser.add_argument("cases", nargs="+", type=case)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
     parser.add_argument("--finetune", default="", metavar="'FLAGS'", help="more for it")
-    parser.add_argument("--out", type=Path, default=OUT, help="what is there is used again")
+    about = "what is there already is used again"
+    parser.add_argument("--out", type=Path, default=Path("work_dirs/self_labelling"), help=about)
     args = parser.parse_args()
     print("| Video | Seed | Found (%) | Right (%) | Short (%) | finetune (s) | track (s) |")
     print("|---" * 7 + "|")
