@@ -12,9 +12,8 @@ from torch import Tensor
 from mmvis.config.query import SelectionConfig
 from mmvis.model.layers import take
 from mmvis.model.network import Detections
-from mmvis.model.query.heads import Prediction
+from mmvis.model.query.heads import STRIDE, Prediction
 
-STRIDE = 4
 # Below this IoU, objects of two classes may be nested, like a head in a body.
 _LEAST_IOU_ACROSS_CLASSES = 0.5
 
@@ -26,9 +25,14 @@ def select(
 
     A query whose object is not in the frame has an empty mask.
     """
-    class_scores = prediction.logits.softmax(2)[..., :-1]
+    masks_of: Callable[[Tensor], Tensor]
+    if prediction.patch_logits is None:
+        class_scores, masks_of = prediction.logits.softmax(2)[..., :-1], prediction.masks
+    else:
+        masks = prediction.masks()
+        class_scores, masks_of = prediction.voted_scores(masks), partial(take, masks)
     found, query_ids = _best(
-        class_scores, prediction.masks, prediction.embeddings, STRIDE, sizes, scales, config
+        class_scores, masks_of, prediction.embeddings, STRIDE, sizes, scales, config
     )
     return found._replace(slots=query_ids)
 
