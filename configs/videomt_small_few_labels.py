@@ -3,7 +3,7 @@
 _base_ = "videomt_small_youtubevis2019.py"
 
 model = dict(pretrained="hf://facebook/dinov2-small", backbone=dict(registers=0), queries=30)
-train_cfg = dict(matching="clip", auxiliary=False, patch_votes=True)
+train_cfg = dict(matching="clip", auxiliary=False)
 test_cfg = dict(tracker=dict(classes_per_track=3, class_mean="scores", max_results=None))
 
 frames = dict(img_scale=(800, 448))  # Tracking gains from larger frames than training needs.

@@ -4,7 +4,7 @@
 _base_ = "videomt_small_few_labels.py"
 
 model = dict(pretrained=None, backbone=dict(width=64, depth=3, grid=8), queries=8, query_blocks=2)
-train_cfg = dict(points=256, patch_votes=False)  # Votes gain nothing without DINOv2's features.
+train_cfg = dict(points=256)
 
 data_root = "data/shapes/"
 frames = dict(img_scale=(128, 128))

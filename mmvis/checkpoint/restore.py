@@ -14,7 +14,7 @@ from mmvis.checkpoint.building import (
     with_prefix,
 )
 from mmvis.checkpoint.class_rows import class_names_of
-from mmvis.checkpoint.stored_config import incompatible_settings, with_trained_votes
+from mmvis.checkpoint.stored_config import incompatible_settings
 from mmvis.checkpoint.weights import Weights
 from mmvis.config import Config
 from mmvis.config.rcnn import ModelConfig
@@ -44,7 +44,7 @@ def restore_model(config: Config, weights: Weights, expected: Sequence[str]) -> 
         )
     if isinstance(config.model, ModelConfig):  # Its geometry is the one to train a new run in.
         config = replace(config, model=replace(config.model, geometry=None))
-    model = uninitialised_model(with_trained_votes(config, weights), names or expected, weights)
+    model = uninitialised_model(config, names or expected, weights)
     tensors = weights.tensors
     if not weights.expects_match_head and not weights.has_match_head:
         log.warning(

@@ -3,13 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from mmvis.base.errors import MmvisError, listing
 from mmvis.checkpoint.weights import Weights
 from mmvis.config import FAMILY_CONFIGS, Config, load_config, with_options
 from mmvis.config.compare import differences
-from mmvis.config.schema import QueryConfig
 from mmvis.config.sections import plugins_in
 
 # Settings that change what a tensor means, though not its shape.
@@ -41,15 +38,6 @@ def config_for(
     if weights.meta:
         return with_options(weights.meta.config, options, f"The config in {weights.path}")
     return load_config(default or FAMILY_CONFIGS[weights.family], weights.settings | dict(options))
-
-
-def with_trained_votes(config: Config, weights: Weights) -> Config:
-    """Returns the config with the weights' own `patch_votes`, as untrained patches cannot vote."""
-    if not isinstance(config, QueryConfig):
-        return config
-    trained = weights.meta.config["train_cfg"] if weights.meta else {}
-    votes = trained.get("patch_votes", False)
-    return replace(config, train_cfg=replace(config.train_cfg, patch_votes=votes))
 
 
 def refuse_stored_code(weights: Weights, *sections: object) -> None:

@@ -120,7 +120,7 @@ def read_vit(foreign: Mapping[str, Tensor], path: Path) -> VitFile | None:
     settings["model.backbone.grid"] = math.isqrt(len(tensors["backbone.positions"]))
     if [name.lower() for name in classes or []] == [name.lower() for name in KNOWN["ovis"]]:
         settings["data.test.img_scale"] = (1333, 544)  # as its published model was scored
-    settings |= {"model.queries": len(tensors["queries.weight"]), "train_cfg.patch_votes": False}
+    settings["model.queries"] = len(tensors["queries.weight"])
     return VitFile(
         f"VidEoMT of {'transformers' if hub else 'its authors'}", tensors, classes, settings
     )

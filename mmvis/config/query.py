@@ -54,17 +54,13 @@ class QueryTrainConfig(Section):
         matching: whether an object gets its query by the first frame that shows it, or by the whole
             clip.
         auxiliary: whether a prediction from the input of each query block is trained too.
-        patch_votes: whether the image's patches learn the classes too, and then vote on the class
-            of each mask that covers them. This suits classes that have few examples. A trained
-            model keeps the value that its run began with.
         points: the number of points at which a mask is compared with the truth.
-        loss_weights: factors for `loss_cls`, `loss_patch`, `loss_mask` and `loss_dice`, which
-            already weigh 2, 2, 5 and 5.
+        loss_weights: factors for `loss_cls`, `loss_mask` and `loss_dice`, which already weigh 2, 5
+            and 5.
     """
 
     matching: Literal["first_frame", "clip"] = "first_frame"
     auxiliary: bool = True
-    patch_votes: bool = False
     points: Annotated[int, Meta(ge=4)] = 12544
     loss_weights: dict[str, NonNegative] = field(default_factory=dict)
 

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from mmvis.base.errors import MmvisError
 from mmvis.checkpoint.containers import DamagedFile
 from mmvis.checkpoint.sources import fetch
-from mmvis.checkpoint.stored_config import with_trained_votes
 from mmvis.checkpoint.weights import Weights, read_weights
 from mmvis.config import Config
 from mmvis.config.compare import BOOKKEEPING, differences, inference_only
@@ -62,7 +61,6 @@ def find_start(
     config = replace(config, seed=_choose_seed(config, work_dir, resumed, restart))
     if resumed is None or resumed.progress is None:
         return Start(config, None, False, False), None
-    config = with_trained_votes(config, resumed)
     _check_settings(config, resumed, strict=same_run)
     if same_run and resumed.path != work_dir.latest:
         work_dir.link(work_dir.latest, resumed.path)  # A kill may have left it stale.

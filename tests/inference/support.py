@@ -23,14 +23,12 @@ def random_checkpoint(path, classes):
     return _saved(path, model, config)
 
 
-def random_queries(path, classes, patch_votes=False):
+def random_queries(path, classes):
     """The same of the query model, whose scores lie on both sides of the default least score."""
-    config = load_config(TINY_QUERIES, {"seed": 0, "train_cfg.patch_votes": patch_votes})
+    config = load_config(TINY_QUERIES, {"seed": 0})
     model = fresh_model(config, classes, None)
     with torch.no_grad():
         model.heads.classifier.weight *= 3
-        if patch_votes:  # Random patches disagree, so no class would score well.
-            model.heads.classifier.bias[0] += 4
     return _saved(path, model, config)
 
 

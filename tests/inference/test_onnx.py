@@ -67,12 +67,6 @@ def test_the_file_gives_the_checkpoints_tracks(pair, clip, size):
     assert assert_same_tracks(*(load_model(x, device="cpu").track(frames) for x in pair)) >= 5
 
 
-def test_the_file_counts_the_patches_votes(clip, tmp_path):
-    pair = random_queries(tmp_path / "a.pth", CLASSES, patch_votes=True), tmp_path / "a.onnx"
-    assert main(["export", *map(str, pair)]) == 0
-    assert assert_same_tracks(*(load_model(x, device="cpu").track(clip) for x in pair)) >= 5
-
-
 @pytest.mark.parametrize("least", [0.05, 0.6, 1.0])
 def test_the_least_score_can_change(pair, clip, least):
     models = (load_model(x, device="cpu", options={LEAST: least}) for x in pair)

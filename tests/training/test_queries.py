@@ -7,9 +7,7 @@ import pytest
 import torch
 
 from mmvis import MmvisError, load_config, train
-from mmvis.checkpoint.restore import restore_model
 from mmvis.checkpoint.start import start_model
-from mmvis.checkpoint.weights import read_weights
 from mmvis.config.geometry import VIDEOMT
 from mmvis.distributed.world import World
 from mmvis.labels.dataset import open_dataset
@@ -28,10 +26,9 @@ from tests.support import (
     write_json,
 )
 
-EVERY_PART = {
+PUBLISHED = {
     "train_cfg.matching": "first_frame",
     "train_cfg.auxiliary": True,
-    "train_cfg.patch_votes": True,
     "data.train.clips.frames": 3,
     "optimizer.layer_decay": 0.6,
 }
@@ -65,19 +62,9 @@ def test_it_learns_and_then_tests_tracks_and_exports(shapes, tmp_path, mmvis):
     assert frames and max(map(frames.count, frames)) <= 2
 
 
-@pytest.mark.parametrize("votes", [False, True])
-def test_a_model_keeps_the_patch_votes_that_its_run_began_with(shapes, tmp_path, votes):
-    began, other = ({"train_cfg.patch_votes": x, "work_dir": tmp_path} for x in (votes, not votes))
-    train(tiny(shapes, began | {"max_steps": 1}))
-    config = tiny(shapes, other | {"max_steps": 2})
-    weights = read_weights(train(config))
-    assert ["loss_patch" in record for record in metrics(tmp_path)] == [votes] * 2
-    assert restore_model(config, weights, []).heads.patch_votes == votes
-
-
 def test_resuming_and_two_ranks_give_the_same_weights(shapes, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    options = EVERY_PART | {"data.imgs_per_gpu": 2, "data.pairs_per_step": 4, "max_steps": 4}
+    options = PUBLISHED | {"data.imgs_per_gpu": 2, "data.pairs_per_step": 4, "max_steps": 4}
     whole, parts, ranks = (tiny(shapes, options | {"work_dir": tmp_path / x}) for x in "abc")
     expected = weights_of(train(whole))
 
@@ -101,7 +88,7 @@ def test_resuming_and_two_ranks_give_the_same_weights(shapes, tmp_path, monkeypa
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_the_step_is_a_graph_that_does_what_eager_calls_do(shapes, dtype):
-    config, compute = tiny(shapes, EVERY_PART), compute_on("cuda", dtype)
+    config, compute = tiny(shapes, PUBLISHED), compute_on("cuda", dtype)
     datasets, losses = [open_dataset(*config.data.train.sources[0])], []
     for graphs in (False, True):
         model = start_model(config, list("abc"), None)

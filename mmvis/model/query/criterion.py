@@ -11,7 +11,7 @@ from torch import Tensor
 from mmvis.config.query import QueryTrainConfig
 from mmvis.data.batch import ClipBatch
 from mmvis.model.layers import masked_mean
-from mmvis.model.query.heads import STRIDE, Prediction, patch_shares
+from mmvis.model.query.heads import Prediction
 from mmvis.ops.assign import assign
 
 CLASS_WEIGHT, MASK_WEIGHT, DICE_WEIGHT = 2.0, 5.0, 5.0  # in the matching and in the loss
@@ -23,7 +23,7 @@ _EMPTY_LOGIT = -30.0  # costs nothing where a mask is to be empty
 def criterion(
     prediction: Prediction, batch: ClipBatch, true_masks: Tensor, config: QueryTrainConfig
 ) -> dict[str, Tensor]:
-    """Returns the class, mask, Dice and patch losses of one prediction for a batch of clips.
+    """Returns the class, mask and Dice losses of one prediction for a batch of clips.
 
     In a frame that lacks an object, its query is to keep the class and give an empty mask,
     except in a region to ignore, where the object may be.
@@ -43,15 +43,11 @@ def criterion(
     entropy = F.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean(3)
     soft = logits.sigmoid()
     dice = _dice((soft * truth).sum(3), soft.sum(3), truth.sum(3))
-    losses = {
+    return {
         "loss_cls": CLASS_WEIGHT * _class_loss(prediction, queries, batch),
         "loss_mask": MASK_WEIGHT * masked_mean(entropy, matched),
         "loss_dice": DICE_WEIGHT * masked_mean(dice, matched),
     }
-    if prediction.patch_logits is not None:
-        by_patch = _patch_loss(prediction.patch_logits, batch, true_masks)
-        losses["loss_patch"] = CLASS_WEIGHT * by_patch
-    return losses
 
 
 @torch.no_grad()
@@ -99,25 +95,6 @@ def _class_loss(prediction: Prediction, queries: Tensor, batch: ClipBatch) -> Te
     spared = (2 * inside > masks.sum((2, 3))).flatten() & (labels == background)
     weights = weights.masked_fill(spared, 0)
     return (weights * entropy).sum() / weights.sum().clamp(min=BACKGROUND_WEIGHT)
-
-
-def _patch_loss(logits: Tensor, batch: ClipBatch, true_masks: Tensor) -> Tensor:
-    """Returns the cross-entropy of the patches' classes, outside any region to ignore.
-
-    Each object of a frame weighs as much as its whole background, so that small ones are learnt.
-    """
-    frames, background = batch.visible.shape[1], logits.shape[2] - 1
-    stride = batch.images.shape[3] // true_masks.shape[4]
-    objects = patch_shares(true_masks.flatten(0, 1), stride)
-    rest = 1 - objects.sum(1, keepdim=True)
-    if batch.ignored.numel():
-        rest = rest - patch_shares(batch.ignored.flatten(0, 1)[:, None].float(), STRIDE)
-    regions = torch.cat([objects, rest.clamp(min=0)], 1)  # [B * T, G + 1, patches]
-    labels = F.pad(batch.labels.clamp(min=0), (0, 1), value=background).repeat_interleave(frames, 0)
-    with torch.autocast(logits.device.type, enabled=False):
-        sums = (regions @ -logits.log_softmax(2)).take_along_dim(labels[..., None], 2)[..., 0]
-    areas = regions.sum(2)
-    return masked_mean(sums / areas.where(areas > 0, 1), areas > 0)
 
 
 def _uncertain_points(masks: Tensor, count: int) -> Tensor:

@@ -9,12 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmvis.model.backbones.vit import PATCH
 from mmvis.model.layers import LayerNorm, Linear, take
 from mmvis.model.network import ClassLayer
 from mmvis.ops.activate import activate
-
-STRIDE = 4  # of the predicted masks
 
 
 class Prediction(NamedTuple):
@@ -23,31 +20,12 @@ class Prediction(NamedTuple):
     logits: Tensor  # [N, Q, K + 1]
     embeddings: Tensor  # [N, Q, D]
     features: Tensor  # [N, h, w, D]
-    patch_logits: Tensor | None = None  # [N, patches, K + 1], if the patches vote on classes
 
     def masks(self, queries: Tensor | None = None) -> Tensor:
         """Returns the fp32 logits [N, queries, h, w] of these queries [N, queries], or of all."""
         embeddings = self.embeddings if queries is None else take(self.embeddings, queries)
         logits = embeddings @ self.features.flatten(1, 2).mT
         return logits.unflatten(2, self.features.shape[1:3]).float()
-
-    def voted_scores(self, masks: Tensor) -> Tensor:
-        """Returns class scores [N, Q, K], on which the patches under each of the `masks` vote.
-
-        A query that has seen few objects learns them by heart, and misnames a new one that its
-        patches name rightly. So the query only says how likely it is to have an object. It also has
-        one vote, which decides while its mask is empty.
-        """
-        assert self.patch_logits is not None
-        with torch.autocast(masks.device.type, enabled=False):
-            own, covered = self.logits.softmax(2), patch_shares((masks > 0).float(), STRIDE)
-            votes = (1 - own[..., -1:]) * (covered @ self.patch_logits.softmax(2))
-            return (votes + own)[..., :-1] / (covered.sum(2, keepdim=True) + 1)
-
-
-def patch_shares(masks: Tensor, stride: int) -> Tensor:
-    """Returns [N, masks, patches]: how much of each patch the masks of this stride cover."""
-    return F.avg_pool2d(masks, PATCH // stride).flatten(2)
 
 
 class Upscale(nn.Module):
@@ -68,20 +46,20 @@ class Upscale(nn.Module):
 
 
 class Classifier(nn.Linear):
-    """Classifies queries or patches, always in fp32, since rounded scores would tie."""
+    """Classifies queries, always in fp32, since rounded scores would tie."""
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        """Maps tokens [N, count, D] to logits [N, count, K + 1]."""
-        with torch.autocast(tokens.device.type, enabled=False):
-            return F.linear(tokens.float(), self.weight.float(), self.bias)
+    def forward(self, queries: Tensor) -> Tensor:
+        """Maps queries [N, Q, D] to logits [N, Q, K + 1]."""
+        with torch.autocast(queries.device.type, enabled=False):
+            return F.linear(queries.float(), self.weight.float(), self.bias)
 
 
 class QueryHeads(nn.Module):
     """Predicts each query's class, and its mask as a dot product with the upscaled patches."""
 
-    def __init__(self, width: int, classes: int, patch_votes: bool) -> None:
+    def __init__(self, width: int, classes: int) -> None:
         super().__init__()
-        self.classifier, self.patch_votes = Classifier(width, classes + 1), patch_votes
+        self.classifier = Classifier(width, classes + 1)
         self.by_class = {"classifier": ClassLayer(background=True)}
         self.embed = nn.Sequential(
             Linear(width, width), nn.GELU(), Linear(width, width), nn.GELU(), Linear(width, width)
@@ -90,7 +68,5 @@ class QueryHeads(nn.Module):
 
     def forward(self, queries: Tensor, patches: Tensor) -> Prediction:
         """Returns the prediction for queries [N, Q, D] and patches [N, h / 4, w / 4, D]."""
-        patches = patches.contiguous()
-        patch_logits = self.classifier(patches.flatten(1, 2)) if self.patch_votes else None
-        features = self.upscale(patches)
-        return Prediction(self.classifier(queries), self.embed(queries), features, patch_logits)
+        features = self.upscale(patches.contiguous())
+        return Prediction(self.classifier(queries), self.embed(queries), features)

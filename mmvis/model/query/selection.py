@@ -12,8 +12,9 @@ from torch import Tensor
 from mmvis.config.query import SelectionConfig
 from mmvis.model.layers import take
 from mmvis.model.network import Detections
-from mmvis.model.query.heads import STRIDE, Prediction
+from mmvis.model.query.heads import Prediction
 
+STRIDE = 4
 # Below this IoU, objects of two classes may be nested, like a head in a body.
 _LEAST_IOU_ACROSS_CLASSES = 0.5
 
@@ -25,14 +26,9 @@ def select(
 
     A query whose object is not in the frame has an empty mask.
     """
-    masks_of: Callable[[Tensor], Tensor]
-    if prediction.patch_logits is None:
-        class_scores, masks_of = prediction.logits.softmax(2)[..., :-1], prediction.masks
-    else:
-        masks = prediction.masks()
-        class_scores, masks_of = prediction.voted_scores(masks), partial(take, masks)
+    class_scores = prediction.logits.softmax(2)[..., :-1]
     found, query_ids = _best(
-        class_scores, masks_of, prediction.embeddings, STRIDE, sizes, scales, config
+        class_scores, prediction.masks, prediction.embeddings, STRIDE, sizes, scales, config
     )
     return found._replace(slots=query_ids)
 

@@ -47,7 +47,7 @@ class VidEoMT(Network):
         width, backbone = config.backbone.width, VisionTransformer(config.backbone)
         self.normalise, self.backbone = Normaliser(norm, backbone), backbone
         self.queries, self.updater = nn.Embedding(config.queries, width), Linear(width, width)
-        self.heads = QueryHeads(width, len(classes), train.patch_votes)
+        self.heads = QueryHeads(width, len(classes))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.classes, self.train_cfg, self.selection = list(classes), train, selection
         self.memory_shape, self.query_blocks = (config.queries, width), config.query_blocks

@@ -1,5 +1,3 @@
-from math import log
-
 import pytest
 import torch
 import torch.nn.functional as F
@@ -124,41 +122,6 @@ def test_losses_are_finite_if_every_query_lies_in_a_crowd(device):
     prediction = predicting([dict.fromkeys(range(QUERIES), (1, B))] * 2, device)
     batch = batch_of([([CROWD], [[B], [B]])], device)
     assert sum(criterion(prediction, *batch, QueryTrainConfig()).values()) == 0
-
-
-def with_patches(prediction, *regions):
-    """Each region is (mask, probabilities), painted over patches that surely say background."""
-    chances = torch.eye(BACKGROUND + 1)[BACKGROUND].repeat(SIDE // 16, SIDE // 16, 1)
-    for mask, values in regions:
-        chances[mask[8::16, 8::16]] = torch.tensor(values)
-    logits = chances.flatten(0, 1).clamp(min=1e-9).log().to(prediction.logits)
-    return prediction._replace(patch_logits=logits.expand(len(prediction.logits), -1, -1))
-
-
-LARGE, SMALL = square(0, 0, 32), square(48, 48, 16)  # four patches and one
-
-
-def test_patches_learn_each_object_equally_and_nothing_in_a_crowd(device):
-    def patch_loss(labels, masks):
-        regions = (LARGE, [0.2, 0.5, 0.2, 0.1]), (SMALL, [0.5, 0.2, 0.1, 0.2])
-        prediction = with_patches(predicting([{}, {}], device), *regions)
-        batch = batch_of([(labels, [masks] * 2)], device)
-        return criterion(prediction, *batch, QueryTrainConfig())["loss_patch"].item() / 2
-
-    assert patch_loss([1, 2], [LARGE, SMALL]) == pytest.approx(-(log(0.5) + log(0.1)) / 3)
-    assert patch_loss([1], [LARGE]) == pytest.approx(-(log(0.5) + log(0.2) / 12) / 2)
-    assert patch_loss([1, CROWD], [LARGE, SMALL]) == pytest.approx(-log(0.5) / 2)
-
-
-def test_patches_outvote_their_query_unless_its_mask_is_empty(device):
-    prediction = predicting([{0: (2, LARGE), 1: (0, NOTHING), 2: (BACKGROUND, LARGE)}], device)
-    prediction = with_patches(prediction, (LARGE, [0, 0.75, 0, 0.25]))
-    sizes, scales = (torch.tensor([[x, x]], device=device) for x in (SIDE, 1.0))
-    found = select(prediction, sizes, scales, SelectionConfig(0.01))
-    assert found.slots[found.kept].tolist() == [1, 0]
-    expected = torch.tensor([[1, 0, 0], [0, 4 * 0.75 / 5, 1 / 5]], device=device)
-    torch.testing.assert_close(found.class_scores[found.kept], expected)
-    assert found.boxes[0, 1].tolist() == [0, 0, 32, 32]
 
 
 def test_an_object_is_selected_once_but_may_hold_one_of_another_class(device):
