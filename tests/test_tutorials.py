@@ -74,10 +74,10 @@ def test_the_papers_table(follow, monkeypatch):
     )
 
     table = pandas.read_csv("comparison/groups.csv")
-    assert list(table["train_cfg.loss_weights.loss_dice"]) == [0, 1] and list(table["n"]) == [3, 3]
+    assert list(table["train_cfg.loss_weights.loss_dice"]) == [0, 1] and list(table["n"]) == [5, 5]
     for weight, row in table.iterrows():
         runs = sorted(Path("work_dirs/dice").glob(f"*loss_dice={weight}/seed=*"))
-        assert [metrics(run)[-1]["loss_dice"] > 0 for run in runs] == [weight > 0] * 3
+        assert [metrics(run)[-1]["loss_dice"] > 0 for run in runs] == [weight > 0] * 5
         scores = [100 * read_json(run / "final_scores.json")["summary"]["AP"] for run in runs]
         assert row["AP"] == pytest.approx(np.mean(scores)) and row["AP"] > 10
     assert Path("comparison/groups.tex").is_file() and Path("comparison/runs.png").is_file()
